@@ -1,0 +1,111 @@
+"""Argument checks, whose errors name the argument."""
+
+import math
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
+from numbers import Integral, Real
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+T = TypeVar('T')
+
+
+def count(name: str, value: int, low: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral | torch.SymInt):
+        raise TypeError(f"'{name}' must be a whole number (got {value!r})")
+    if value < low:
+        raise ValueError(f"'{name}' must be at least {low} (got {value})")
+    return value
+
+
+def non_negative(name: str, value: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"'{name}' must be a number (got {value!r})")
+    if not 0 <= value < math.inf:
+        raise ValueError(f"'{name}' must be finite and not negative (got {value})")
+    return float(value)
+
+
+def positive(name: str, value: float) -> float:
+    if non_negative(name, value) == 0:
+        raise ValueError(f"'{name}' must be above 0 (got {value})")
+    return float(value)
+
+
+def rate(name: str, value: float) -> float:
+    if isinstance(value, Real) and not 0 <= float(value) <= 1:
+        raise ValueError(f"'{name}' must lie in [0, 1] (got {value})")
+    return non_negative(name, value)
+
+
+def choice(name: str, value: str, options: Collection[str]) -> str:
+    if value not in options:
+        raise ValueError(f"'{name}' must be one of {list(options)} (got {value!r})")
+    return value
+
+
+def tensor(
+    name: str,
+    value: Tensor,
+    kind: str,
+    shape: tuple[int | None, ...],
+    device: torch.device | None = None,
+) -> None:
+    """Checks a dense tensor. `kind` is 'float', 'index' or 'bool', and `None`
+    in `shape` stands for any size."""
+    if not isinstance(value, Tensor) or value.layout != torch.strided:
+        got = value.layout if isinstance(value, Tensor) else type(value).__name__
+        raise TypeError(f"'{name}' must be a dense tensor (got {got})")
+    fits, wanted = {
+        'float': (value.is_floating_point(), 'a floating-point dtype'),
+        'index': (value.dtype in (torch.int64, torch.int32), 'dtype int64 or int32'),
+        'bool': (value.dtype == torch.bool, 'dtype bool'),
+    }[kind]
+    if not fits:
+        raise TypeError(f"'{name}' must have {wanted} (got {value.dtype})")
+    if value.dim() != len(shape) or any(
+        size is not None and size != actual
+        for size, actual in zip(shape, value.shape, strict=True)
+    ):
+        wanted = ', '.join('*' if size is None else str(size) for size in shape)
+        raise ValueError(
+            f"'{name}' must have shape [{wanted}] (got {list(value.shape)})"
+        )
+    if device is not None and value.device != device:
+        raise ValueError(f"'{name}' must be on device {device} (got {value.device})")
+
+
+def in_range(name: str, index: Tensor, size: int) -> None:
+    """Checks that `0 <= index < size`. On an accelerator this is an assertion
+    on the device, as in PyTorch's own indexing, so the host does not wait."""
+    if index.numel() == 0:
+        return
+    low, high = torch.aminmax(index)
+    message = f"'{name}' must lie in [0, {size})"
+    if index.device.type != 'cpu':
+        torch._assert_async((low >= 0) & (high < size), message)
+    elif int(low) < 0 or int(high) >= size:
+        raise IndexError(f'{message} (got {int(low if low < 0 else high)})')
+
+
+def flag(name: str, value: bool) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"'{name}' must be true or false (got {value!r})")
+    return value
+
+
+def lookup(kind: str, name: str, table: Mapping[str, T]) -> T:
+    """Finds a name in a table, ignoring letter case and hyphens."""
+    for key, value in table.items():
+        if key.lower().replace('-', '') == name.lower().replace('-', ''):
+            return value
+    raise ValueError(unknown(kind, name, table))
+
+
+def unknown(kind: str, name: str, known: Collection[str]) -> str:
+    lowered = {key.lower(): key for key in known}
+    nearest = get_close_matches(name.lower(), lowered, n=1)
+    hint = f"Did you mean '{lowered[nearest[0]]}'? " if nearest else ''
+    return f'Unknown {kind} {name!r}. {hint}Choose from: {", ".join(known)}'

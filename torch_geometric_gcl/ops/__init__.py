@@ -1,0 +1,26 @@
+"""Fused sparse kernels: Triton on CUDA, C++ on CPU, plain PyTorch elsewhere."""
+
+from torch_geometric_gcl.ops.contrast import info_nce
+from torch_geometric_gcl.ops.csr import CSR
+from torch_geometric_gcl.ops.dispatch import get_backend, use_backend
+from torch_geometric_gcl.ops.noise import perturb
+from torch_geometric_gcl.ops.product import edge_dot, spmm
+from torch_geometric_gcl.ops.propagation import propagate
+from torch_geometric_gcl.ops.ranking import top_k
+from torch_geometric_gcl.ops.sampling import sample_negatives
+from torch_geometric_gcl.ops.segment import scatter, softmax
+
+__all__ = [
+    'CSR',
+    'edge_dot',
+    'get_backend',
+    'info_nce',
+    'perturb',
+    'propagate',
+    'sample_negatives',
+    'scatter',
+    'softmax',
+    'spmm',
+    'top_k',
+    'use_backend',
+]

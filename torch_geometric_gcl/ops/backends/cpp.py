@@ -1,0 +1,129 @@
+"""The CPU back end: lays out buffers for the kernels in `ops/csrc`.
+
+The kernels compute in float32; half-precision inputs are widened first.
+"""
+
+import torch
+from torch import Tensor
+
+from torch_geometric_gcl.ops.backends.library import call, empty
+from torch_geometric_gcl.ops.backends.reference import Contrast, Noise
+from torch_geometric_gcl.ops.csr import Rows
+
+
+def _threads(work: int) -> int:
+    """Waking threads costs more than a small job."""
+    return torch.get_num_threads() if work > 2**15 else 1
+
+
+def _noise_args(noise: Noise | None) -> tuple[float, int, int]:
+    if noise is None:
+        return 0.0, 0, 0
+    return float(noise.length), int(noise.seed), noise.stream
+
+
+def product(
+    adj: Rows,
+    x: Tensor,
+    rows: Tensor | None = None,
+    x_slot: Tensor | None = None,
+    add: Tensor | None = None,
+    add_slot: Tensor | None = None,
+    noise: Noise | None = None,
+) -> Tensor:
+    num_entries, width = len(adj.col), x.size(1)
+    out = empty(len(adj.order if rows is None else rows), width)
+    call(
+        'product',
+        *(adj.ptr, adj.col, adj.value.float(), num_entries),
+        *(x.float(), width, rows, x_slot),
+        *(None if add is None else add.float(), add_slot),
+        *_noise_args(noise),
+        *(out, len(out), _threads(num_entries * width)),
+    )
+    return out.to(x.dtype)
+
+
+def edge_dot(adj: Rows, a: Tensor, b: Tensor) -> Tensor:
+    out, width = empty(len(adj.col)), a.size(1)
+    call(
+        'edge_dot',
+        *(adj.ptr, adj.col, adj.edge, len(a), a.float(), b.float(), width),
+        *(out, _threads(len(out) * width)),
+    )
+    return out.to(a.dtype)
+
+
+def softmax(adj: Rows, x: Tensor) -> Tensor:
+    out = empty(*x.shape)
+    call(
+        'softmax',
+        *(adj.ptr, adj.edge, len(adj.order), x.float(), x.size(1)),
+        *(out, _threads(8 * x.numel())),
+    )
+    return out.to(x.dtype)
+
+
+def perturb(x: Tensor, noise: Noise, rows: Tensor | None = None) -> Tensor:
+    out = empty(*x.shape)
+    call(
+        'perturb',
+        *(x.float(), *x.shape, rows, *_noise_args(noise)),
+        *(out, _threads(x.numel())),
+    )
+    return out.to(x.dtype)
+
+
+def info_nce(
+    query: Tensor, key: Tensor, spec: Contrast, with_grad: bool
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    # Rows that take no part are left out, and cost nothing.
+    queries = spec.weight.nonzero().view(-1)
+    keys, positive = torch.arange(len(key)), spec.positive[queries]
+    if spec.key_mask is not None:
+        keys = keys[spec.key_mask]
+        positive = (spec.key_mask.cumsum(0) - 1)[positive]
+
+    loss = empty(len(query)).zero_()
+    grads = [
+        None if not with_grad
+        else empty(*x.shape) if len(live) == len(x)
+        else empty(*x.shape).zero_()
+        for x, live in ((query, queries), (key, keys))
+    ]  # fmt: skip
+    width = query.size(1)
+    size = call('info_nce_workspace', len(queries), len(keys), width, with_grad)
+    call(
+        'info_nce',
+        *(query.float(), queries, len(queries), key.float(), keys, len(keys), width),
+        *(positive, spec.weight[queries].float()),
+        None if spec.key_bias is None else spec.key_bias[keys].float(),
+        None if spec.key_group is None else spec.key_group[keys],
+        *(float(spec.temperature), spec.normalize, spec.exclude_positive),
+        *(empty(size), loss, *grads, _threads(len(queries) * len(keys))),
+    )
+    return loss, grads[0], grads[1]
+
+
+def top_k(
+    query: Tensor,
+    key: Tensor,
+    k: int,
+    barred: tuple[Tensor, Tensor, Tensor] | None,
+    key_mask: Tensor | None,
+) -> tuple[Tensor, Tensor]:
+    score = empty(len(query), k)
+    index = torch.empty(score.shape, dtype=torch.int64)
+    call(
+        'top_k',
+        *(query.float(), len(query), key.float(), *key.shape, k),
+        *(barred or (None, None, None)),
+        *(key_mask, score, index, _threads((len(query) - 1) * len(key))),
+    )
+    return score, index
+
+
+def nth_absent(adj: Rows, rows: Tensor, rank: Tensor) -> Tensor:
+    out = torch.empty(len(rows), dtype=torch.int64)
+    call('nth_absent', adj.ptr, adj.col, rows, rank, len(out), out, _threads(len(out)))
+    return out

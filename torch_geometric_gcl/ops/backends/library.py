@@ -1,0 +1,87 @@
+"""Finds, loads and calls the compiled core."""
+
+import ctypes
+import importlib.util
+import weakref
+from collections import deque
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+SUPPORTED = {
+    'AVX512': ('avx512', 'avx2', 'portable'),
+    'AVX2': ('avx2', 'portable'),
+}
+HUGE_PAGE = 2**21  # Bytes.
+MAX_SPARE = 2**27  # Bytes of the largest block that is kept for reuse.
+
+_spare: deque[np.ndarray] = deque(maxlen=6)
+
+
+def _path(instruction_set: str) -> str | None:
+    spec = importlib.util.find_spec(f'{__package__}._core_{instruction_set}')
+    return spec.origin if spec else None
+
+
+@cache
+def instruction_sets() -> tuple[str, ...]:
+    """The builds that this CPU can run, fastest first."""
+    names = SUPPORTED.get(torch.backends.cpu.get_cpu_capability(), ('portable',))
+    return tuple(name for name in names if _path(name))
+
+
+@cache
+def load(instruction_set: str) -> ctypes.CDLL:
+    # torch has loaded its OpenMP runtime by now, so both share one thread pool.
+    return ctypes.CDLL(_path(instruction_set))
+
+
+def core() -> ctypes.CDLL:
+    return load(instruction_sets()[0])
+
+
+def call(name: str, *args: Tensor | int | float | None) -> int:
+    """Calls a kernel. Tensors go as pointers, integers as int64, floats as
+    doubles and `None` as a null pointer."""
+    function = getattr(core(), f'gcl_{name}')
+    function.restype = ctypes.c_int64
+    dense = [arg.contiguous() if isinstance(arg, Tensor) else arg for arg in args]
+    return function(*map(_to_c, dense))
+
+
+def _to_c(arg: Tensor | int | float | None) -> object:
+    if arg is None or isinstance(arg, Tensor):
+        return ctypes.c_void_p(None if arg is None else arg.data_ptr())
+    return ctypes.c_double(arg) if isinstance(arg, float) else ctypes.c_int64(arg)
+
+
+def empty(*shape: int) -> Tensor:
+    """An uninitialised float32 tensor.
+
+    A large one costs more in page faults than a product costs in arithmetic.
+    So it comes from NumPy, which asks Linux for huge pages, and its memory is
+    used again once the last tensor that views it has gone.
+    """
+    size = 4 * int(np.prod(shape))
+    if not HUGE_PAGE <= size <= MAX_SPARE:
+        return torch.empty(shape, dtype=torch.float32, device='cpu')
+    block = _take_block((size // HUGE_PAGE + 2) * HUGE_PAGE)
+    start = -block.ctypes.data % HUGE_PAGE
+    array = block[start : start + size].view(np.float32).reshape(shape)
+    weakref.finalize(array, _spare.append, block)
+    return torch.from_numpy(array)
+
+
+def _take_block(size: int) -> np.ndarray:
+    # Only atomic deque operations: other threads and finalizers come between.
+    for _ in range(len(_spare)):
+        try:
+            block = _spare.pop()
+        except IndexError:
+            break
+        if block.size == size:
+            return block
+        _spare.appendleft(block)
+    return np.empty(size, dtype=np.uint8)

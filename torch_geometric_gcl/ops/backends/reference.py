@@ -1,0 +1,228 @@
+"""The kernels in plain PyTorch, for any device and dtype.
+
+Half precision is widened to float32. Dense scores are made a block of queries
+at a time, so memory stays linear in the number of rows.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from torch_geometric_gcl.ops.csr import Rows
+
+BLOCK = 2**22  # Elements of the largest temporary.
+MIN_NORM = 1e-12
+
+
+class Noise(NamedTuple):
+    length: float
+    seed: Tensor  # An int64 scalar, on the device so that the host never waits.
+    stream: int  # Tells apart the layers and views of one seed.
+
+
+class Contrast(NamedTuple):
+    """The arguments of `ops.info_nce`, with their defaults filled in."""
+
+    positive: Tensor
+    weight: Tensor  # Of each query in the sum; zero if its positive is masked.
+    key_mask: Tensor | None
+    key_bias: Tensor | None
+    key_group: Tensor | None
+    temperature: float
+    normalize: bool
+    exclude_positive: bool
+
+
+def _wide(x: Tensor) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def _blocks(count: int, cost: int) -> list[slice]:
+    step = max(BLOCK // max(cost, 1), 1)
+    return [slice(start, start + step) for start in range(0, count, step)]
+
+
+def _from_slots(x: Tensor, slot: Tensor | None) -> Tensor:
+    """`x[slot]`, where slot -1 is a row of zeros."""
+    return x if slot is None else F.pad(x, (0, 0, 1, 0)).index_select(0, slot + 1)
+
+
+def product(
+    adj: Rows,
+    x: Tensor,
+    rows: Tensor | None = None,
+    x_slot: Tensor | None = None,
+    add: Tensor | None = None,
+    add_slot: Tensor | None = None,
+    noise: Noise | None = None,
+) -> Tensor:
+    """`(perturb(adj @ x[x_slot]) + add[add_slot])[rows]`.
+
+    The slots (int32) and `rows` (int64) may hold -1, for a row of zeros.
+    """
+    table = _from_slots(_wide(x), x_slot).detach().contiguous()
+    if table.numel() == 0:
+        out = table.new_zeros(len(adj.order), x.size(1))
+    else:
+        out = F.embedding_bag(
+            adj.col.long(),
+            table,
+            adj.ptr,
+            mode='sum',
+            per_sample_weights=adj.value.to(table.dtype),
+            include_last_offset=True,
+        )
+    if add is not None:
+        add = _from_slots(_from_slots(add, add_slot), rows)
+    out = _from_slots(out, rows)
+    if noise is not None:
+        out = perturb(out, noise, rows)
+    return (out if add is None else out + add).to(x.dtype)
+
+
+def edge_dot(adj: Rows, a: Tensor, b: Tensor) -> Tensor:
+    """`a[row] . b[col]` for each entry, in the caller's order."""
+    out, row = a.new_empty(len(adj.col)), adj.row_of_entries()
+    for block in _blocks(len(out), a.size(1)):
+        dot = (_wide(a[row[block]]) * _wide(b[adj.col[block]])).sum(1)
+        out[adj.edge[block]] = dot.to(a.dtype)
+    return out
+
+
+def softmax(adj: Rows, x: Tensor) -> Tensor:
+    """The softmax of `x`, a row per entry, over the entries of each row."""
+    row = torch.empty_like(adj.edge, dtype=torch.int64)
+    row[adj.edge] = adj.row_of_entries()
+    wide = _wide(x)
+    peak = wide.new_full((len(adj.order), x.size(1)), torch.finfo(wide.dtype).min)
+    peak.scatter_reduce_(0, row[:, None].expand_as(x), wide, 'amax')
+    exp = (wide - peak[row]).exp()
+    total = torch.zeros_like(peak).index_add_(0, row, exp)
+    return (exp / total.clamp(min=1)[row]).to(x.dtype).contiguous()
+
+
+def _mix(h: Tensor) -> Tensor:
+    """Wellons' `lowbias32` hash, on uint32 values held in int64."""
+    h = h & 0xFFFFFFFF
+    h = (h ^ (h >> 16)) * 0x7FEB352D & 0xFFFFFFFF
+    h = (h ^ (h >> 15)) * (0x846CA68B - 2**32) & 0xFFFFFFFF
+    return h ^ (h >> 16)
+
+
+def perturb(x: Tensor, noise: Noise, rows: Tensor | None = None) -> Tensor:
+    """Adds noise that depends only on (seed, stream, `rows[i]`, column)."""
+    if rows is None:
+        rows = torch.arange(len(x), device=x.device)
+    key = _mix(_mix(_mix(noise.seed) + noise.stream) ^ _mix(rows))
+    column = torch.arange(x.size(1), device=x.device) * 0x9E3779B9
+    out = x.new_empty(x.shape)
+    for block in _blocks(len(x), 32 * x.size(1)):
+        wide = _wide(x[block])
+        delta = (_mix(key[block, None] + column) >> 9).to(wide.dtype) + 0.5
+        out[block] = wide + noise.length * wide.sign() * F.normalize(delta)
+    return out
+
+
+def unit_rows(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows at unit length, and the factors for `unit_rows_grad`."""
+    norm = _wide(x).norm(dim=1, keepdim=True)
+    return x / norm.clamp(min=MIN_NORM), (1 / norm).masked_fill(norm <= MIN_NORM, 0)
+
+
+def unit_rows_grad(grad: Tensor, unit: Tensor, factor: Tensor) -> Tensor:
+    return (grad - unit * (grad * unit).sum(1, keepdim=True)) * factor
+
+
+def info_nce(
+    query: Tensor, key: Tensor, spec: Contrast, with_grad: bool
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    """The loss of each query, and the gradients of `(weight * loss).sum()`,
+    in float32 or wider. A query with no weight or no key has loss 0."""
+    query, key = _wide(query), _wide(key)
+    if spec.normalize:
+        (query, query_factor), (key, key_factor) = unit_rows(query), unit_rows(key)
+    loss = query.new_zeros(len(query))
+    query_grad, key_grad = query.new_zeros(query.shape), key.new_zeros(key.shape)
+
+    for block in _blocks(len(query), len(key)):
+        scaled, positive = query[block] / spec.temperature, spec.positive[block, None]
+        with torch.autocast(query.device.type, enabled=False):
+            logits = scaled @ key.T
+        if spec.key_bias is not None:
+            logits += spec.key_bias
+        target = logits.gather(1, positive)
+        if spec.key_group is not None:
+            logits.masked_fill_(spec.key_group == spec.key_group[positive], -torch.inf)
+            logits.scatter_(1, positive, target)
+        if spec.exclude_positive:
+            logits.scatter_(1, positive, -torch.inf)
+        if spec.key_mask is not None:
+            logits.masked_fill_(~spec.key_mask, -torch.inf)
+        total = logits.logsumexp(1, keepdim=True)
+        idle = (total == -torch.inf) | (spec.weight[block, None] == 0)
+        loss[block] = (total - target).masked_fill(idle, 0).view(-1)
+        if with_grad:
+            slope = logits.sub_(total).exp_()
+            slope.scatter_add_(1, positive, -torch.ones_like(target))
+            slope.mul_(spec.weight[block, None]).masked_fill_(idle, 0)
+            query_grad[block].addmm_(slope, key, alpha=1 / spec.temperature)
+            key_grad.addmm_(slope.T, scaled)
+
+    if not with_grad:
+        return loss, None, None
+    if spec.normalize:
+        query_grad = unit_rows_grad(query_grad, query, query_factor)
+        key_grad = unit_rows_grad(key_grad, key, key_factor)
+    return loss, query_grad, key_grad
+
+
+def top_k(
+    query: Tensor,
+    key: Tensor,
+    k: int,
+    barred: tuple[Tensor, Tensor, Tensor] | None,
+    key_mask: Tensor | None,
+) -> tuple[Tensor, Tensor]:
+    """The best `k <= len(key)` scores and keys of each query. With `barred =
+    (col, begin, end)`, query i may not get the keys `col[begin[i]:end[i]]`."""
+    query, key = _wide(query), _wide(key)
+    score = query.new_empty(len(query), k)
+    index = torch.empty_like(score, dtype=torch.int64)
+    for block in _blocks(len(query), len(key)):
+        with torch.autocast(query.device.type, enabled=False):
+            scores = query[block] @ key.T
+        scores.nan_to_num_(nan=-torch.inf, posinf=torch.inf, neginf=-torch.inf)
+        if key_mask is not None:
+            scores.masked_fill_(~key_mask, -torch.inf)
+        if barred is not None:
+            col, begin, end = barred[0], barred[1][block], barred[2][block]
+            row = torch.repeat_interleave(end - begin)
+            shift = end - (end - begin).cumsum(0)
+            entry = torch.arange(len(row), device=row.device) + shift[row]
+            scores[row, col[entry]] = -torch.inf
+        score[block], index[block] = _stable_top_k(scores, k)
+    return score, index.masked_fill_(score == -torch.inf, -1)
+
+
+def _stable_top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """`topk` breaks ties at random, so rows with one are sorted instead."""
+    score, index = scores.topk(min(k + 1, scores.size(1)))
+    tied = (score[:, 1:] == score[:, :-1]).any(1)
+    index[tied, :k] = scores[tied].argsort(dim=1, descending=True, stable=True)[:, :k]
+    return score[:, :k], index[:, :k]
+
+
+def nth_absent(adj: Rows, rows: Tensor, rank: Tensor) -> Tensor:
+    """The `rank[i]`-th column, from 0, that row `rows[i]` does not hold."""
+    if len(adj.col) == 0:
+        return rank.clone()
+    begin = adj.ptr[rows]
+    low, high = begin, adj.ptr[rows + 1]
+    for _ in range(len(adj.col).bit_length()):
+        middle = (low + high) // 2
+        held = adj.col[middle.clamp(max=len(adj.col) - 1)]
+        below = (held - (middle - begin) <= rank) & (low < high)
+        low, high = middle.add(1).where(below, low), high.where(below, middle)
+    return rank + low - begin

@@ -1,0 +1,189 @@
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+from torch_geometric import EdgeIndex
+
+from torch_geometric_gcl import _check
+
+MAX_SIZE = 2**31 - 1  # Columns and edges are stored as int32.
+
+
+class Rows(NamedTuple):
+    """One direction of a matrix, as the back ends read it."""
+
+    ptr: Tensor  # int64. Row r owns the entries ptr[r]:ptr[r + 1].
+    col: Tensor  # int32, rising within a row.
+    edge: Tensor  # int32. Where each entry stood in the caller's order.
+    order: Tensor  # int32. The rows by falling length, to balance a GPU.
+    value: Tensor
+
+    def row_of_entries(self) -> Tensor:
+        return torch.repeat_interleave(self.ptr.diff(), output_size=self.col.numel())
+
+
+def unpack(tensors: Sequence[Tensor]) -> tuple[Rows, Rows]:
+    """The matrix and its transpose, from the flat list that custom ops take."""
+    return Rows(*tensors[: len(Rows._fields)]), Rows(*tensors[len(Rows._fields) :])
+
+
+def _rows(row: Tensor, col: Tensor, edge: Tensor, size: int, weight: Tensor) -> Rows:
+    length = torch.bincount(row, minlength=size)
+    return Rows(
+        ptr=torch.cat([length.new_zeros(1), length.cumsum(0)]),
+        col=col.int().index_select(0, edge),
+        edge=edge,
+        order=length.argsort(descending=True, stable=True).int(),
+        value=weight.detach().index_select(0, edge),
+    )
+
+
+class CSR:
+    r"""A sparse matrix, checked once and sorted both ways, so that a product
+    and its gradient are each one gather.
+
+    It is a snapshot: later edits of :obj:`index` do not reach it, nor do edits
+    of a :obj:`weight` that needs no gradient. Repeated entries add up. Values
+    per edge always keep the order of :obj:`index`.
+
+    Args:
+        index (torch.Tensor): The row and the column of each entry, in any
+            order. To send messages along a PyG :obj:`edge_index`, pass
+            :obj:`edge_index.flip(0)`.
+        weight (torch.Tensor, optional): The value of each entry; it may need
+            a gradient. (default: ones)
+        size (Tuple[int, int]): The number of rows and of columns.
+
+    Shapes:
+        - **input:** index :math:`(2, |\mathcal{E}|)`,
+          weight :math:`(|\mathcal{E}|)`
+    """
+
+    def __init__(
+        self, index: Tensor, weight: Tensor | None = None, *, size: tuple[int, int]
+    ) -> None:
+        _check.tensor('index', index, 'index', (2, None))
+        num_rows, num_cols = (int(_check.count('size', n, low=0)) for n in size)
+        if max(num_rows, num_cols, index.size(1)) > MAX_SIZE:
+            raise ValueError(f"'size' and 'index' are limited to {MAX_SIZE:,} entries")
+        row, col = index.as_tensor() if isinstance(index, EdgeIndex) else index
+        _check.in_range('index[0]', row, num_rows)
+        _check.in_range('index[1]', col, num_cols)
+        if weight is None:
+            weight = torch.ones(row.numel(), device=row.device)
+        _check.tensor('weight', weight, 'float', (row.numel(),), row.device)
+
+        by_row = row.long().mul(num_cols).add_(col).argsort(stable=True).int()
+        by_col = by_row[col.int().index_select(0, by_row).argsort(stable=True)]
+        self._rows = _rows(row, col, by_row, num_rows, weight)
+        self._cols = _rows(col, row, by_col, num_cols, weight)
+        self._learned = weight if weight.requires_grad else None
+
+    @classmethod
+    def from_ptr(
+        cls, ptr: Tensor, col: Tensor, weight: Tensor | None = None, *, num_cols: int
+    ) -> Self:
+        r"""Builds the matrix whose row :obj:`r` holds the columns
+        :obj:`col[ptr[r]:ptr[r + 1]]`."""
+        index = expand_ptr(ptr, col)
+        _check.in_range('col', col, num_cols)
+        return cls(index, weight, size=(len(ptr) - 1, num_cols))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        r"""The number of rows and of columns."""
+        return self._rows.order.size(0), self._cols.order.size(0)
+
+    @property
+    def num_edges(self) -> int:
+        r"""The number of entries."""
+        return self._rows.col.size(0)
+
+    @property
+    def device(self) -> torch.device:
+        r"""The device of the matrix."""
+        return self._rows.ptr.device
+
+    @property
+    def index(self) -> Tensor:
+        r"""The row and column of each entry, in the order given."""
+        stored = torch.stack([self._rows.row_of_entries(), self._rows.col.long()])
+        return torch.empty_like(stored).index_copy_(1, self._rows.edge.long(), stored)
+
+    @property
+    def weight(self) -> Tensor:
+        r"""The value of each entry, in the order given."""
+        if self._learned is not None:
+            return self._learned
+        edge, value = self._rows.edge.long(), self._rows.value
+        return torch.empty_like(value).index_copy_(0, edge, value)
+
+    def count(self) -> Tensor:
+        r"""Returns the number of entries in each row."""
+        return self._rows.ptr.diff()
+
+    def t(self) -> Self:
+        r"""Returns the transpose, at no cost."""
+        return self._derive(self._cols, self._rows, self._learned)
+
+    def with_weight(self, weight: Tensor) -> Self:
+        r"""Returns the same entries with other values, without a new sort."""
+        _check.tensor('weight', weight, 'float', (self.num_edges,), self.device)
+        rows, cols = reweigh((self._rows, self._cols), weight)
+        return self._derive(rows, cols, weight if weight.requires_grad else None)
+
+    def to(
+        self, device: torch.device | str | None = None, dtype: torch.dtype | None = None
+    ) -> Self:
+        r"""Returns the matrix on :obj:`device`, with values of :obj:`dtype`."""
+        rows, cols = (
+            Rows(*(t.to(device) for t in side))._replace(
+                value=side.value.to(device, dtype)
+            )
+            for side in (self._rows, self._cols)
+        )
+        learned = None if self._learned is None else self._learned.to(device, dtype)
+        return self._derive(rows, cols, learned)
+
+    def _derive(self, rows: Rows, cols: Rows, learned: Tensor | None) -> Self:
+        out = object.__new__(type(self))
+        out._rows, out._cols, out._learned = rows, cols, learned
+        return out
+
+    def _tensors(self) -> list[Tensor]:
+        rows, cols = self._rows, self._cols
+        if self._learned is not None:  # An optimiser may have stepped since.
+            rows, cols = reweigh((rows, cols), self._learned)
+        return [*rows, *cols]
+
+    @cached_property
+    def _distinct(self) -> Rows:
+        """The rows without repeated entries."""
+        row, col = self._rows.row_of_entries(), self._rows.col.long()
+        if not ((row.diff() == 0) & (col.diff() == 0)).any():
+            return self._rows
+        return CSR(torch.stack([row, col]).unique(dim=1), size=self.shape)._rows
+
+    def __repr__(self) -> str:
+        return f'CSR(size={self.shape}, num_edges={self.num_edges})'
+
+
+def expand_ptr(ptr: Tensor, col: Tensor) -> Tensor:
+    """The row and column of each entry of a compressed matrix."""
+    _check.tensor('ptr', ptr, 'index', (None,))
+    _check.tensor('col', col, 'index', (None,), ptr.device)
+    rising = (ptr[1:] >= ptr[:-1]).all()
+    if len(ptr) == 0 or ptr[0] != 0 or ptr[-1] != len(col) or not rising:
+        raise ValueError(f"'ptr' must rise from 0 to the number of entries, {len(col)}")
+    return torch.stack([torch.repeat_interleave(ptr.long().diff()), col.long()])
+
+
+def reweigh(sides: tuple[Rows, Rows], weight: Tensor) -> list[Rows]:
+    return [s._replace(value=weight.detach().index_select(0, s.edge)) for s in sides]
+
+
+def check_csr(name: str, value: CSR) -> None:
+    if not isinstance(value, CSR):
+        raise TypeError(f"'{name}' must be an ops.CSR (got {type(value).__name__})")

@@ -1,0 +1,46 @@
+// Counter-based noise: a function of (seed, stream, row, column) alone.
+// `backends/reference.py` defines it; every back end draws the same numbers.
+#pragma once
+
+#include "simd.h"
+
+namespace gcl {
+
+template <class Bits>
+GCL_INLINE Bits mix(Bits h) {
+  h = (h ^ (h >> 16)) * 0x7feb352du;
+  h = (h ^ (h >> 15)) * 0x846ca68bu;
+  return h ^ (h >> 16);
+}
+
+class Noise {
+ public:
+  Noise(double length, i64 seed, i64 stream)
+      : length_(length), key_(mix(mix(u32(seed)) + u32(stream))) {}
+
+  // out = x + length * sign(x) * delta / |delta|. `delta` is scratch space for
+  // `width + kLanes` floats, and `out` may be `x`.
+  GCL_INLINE void add(i64 row, const float* x, float* out, i64 width,
+                      float* __restrict delta) const {
+    BitVec lane;
+    GCL_UNROLL for (int i = 0; i < kLanes; ++i) lane[i] = i;
+    const u32 key = mix(key_ ^ mix(u32(row)));
+    for (i64 c = 0; c < width; c += kLanes) {
+      const BitVec bits = mix(key + (lane + u32(c)) * 0x9e3779b9u);
+      store(delta + c, __builtin_convertvector((IntVec)(bits >> 9), Vec) + 0.5f);
+    }
+    const float scale = length_ / std::sqrt(dot(delta, delta, width));
+    i64 c = 0;
+    for (; c + kLanes <= width; c += kLanes) {
+      const Vec value = load(x + c), step = load(delta + c) * scale;
+      store(out + c, value + (value > 0 ? step : value < 0 ? -step : Vec{}));
+    }
+    for (; c < width; ++c) out[c] = x[c] + ((x[c] > 0) - (x[c] < 0)) * delta[c] * scale;
+  }
+
+ private:
+  float length_;
+  u32 key_;
+};
+
+}  // namespace gcl

@@ -1,0 +1,137 @@
+// Sparse products over a CSR matrix. One thread sums a row, in stored order, so
+// results do not depend on the number of threads.
+#include <vector>
+
+#include "noise.h"
+#include "simd.h"
+
+using namespace gcl;
+
+namespace {
+
+constexpr int kAhead = 16;  // Entries between a prefetch and its use.
+
+// The entries of one row, and for each a column to prefetch. Those run on into
+// the next row.
+struct Entries {
+  const i32 *col, *ahead;
+  const float* value;
+  i64 count;
+};
+
+template <int Vectors>
+GCL_INLINE void sum_columns(Entries row, const float* x, i64 width, float* out) {
+  Vec total[Vectors] = {};
+  for (i64 e = 0; e < row.count; ++e) {
+    prefetch(x + row.ahead[e] * width, Vectors * kLanes);
+    const float* from = x + row.col[e] * width;
+    GCL_UNROLL for (int v = 0; v < Vectors; ++v) {
+      total[v] += row.value[e] * load(from + v * kLanes);
+    }
+  }
+  GCL_UNROLL for (int v = 0; v < Vectors; ++v) store(out + v * kLanes, total[v]);
+}
+
+GCL_INLINE void sum_row(Entries row, const float* x, i64 width, float* out) {
+  if (width < kLanes) {
+    for (i64 c = 0; c < width; ++c) {
+      float total = 0;
+      for (i64 e = 0; e < row.count; ++e) total += row.value[e] * x[row.col[e] * width + c];
+      out[c] = total;
+    }
+    return;
+  }
+  i64 c = 0;
+  for (; c + 8 * kLanes <= width; c += 8 * kLanes) sum_columns<8>(row, x + c, width, out + c);
+  for (; c + 4 * kLanes <= width; c += 4 * kLanes) sum_columns<4>(row, x + c, width, out + c);
+  for (; c + 2 * kLanes <= width; c += 2 * kLanes) sum_columns<2>(row, x + c, width, out + c);
+  for (; c < width; c += kLanes) {
+    const i64 start = std::min(c, width - kLanes);  // The last vector overlaps.
+    sum_columns<1>(row, x + start, width, out + start);
+  }
+}
+
+// Keeps the entries whose column has a slot, and renames the column to it.
+class SlotFilter {
+ public:
+  GCL_INLINE Entries operator()(Entries row, const i32* slot) {
+    if (i64(col_.size()) < row.count) {
+      col_.resize(row.count);
+      value_.resize(row.count);
+    }
+    i32* const col = col_.data();
+    float* const value = value_.data();
+    i64 kept = 0;
+    for (i64 e = 0; e < row.count; ++e) {
+      const i32 at = slot[row.col[e]];
+      col[kept] = at;
+      value[kept] = row.value[e];
+      kept += at >= 0;
+    }
+    return {col, col, value, kept};
+  }
+
+ private:
+  std::vector<i32> col_;
+  std::vector<float> value_;
+};
+
+}  // namespace
+
+// See `product` in `backends/reference.py`. Null pointers are absent arguments.
+GCL_EXPORT void gcl_product(const i64* ptr, const i32* col, const float* value, i64 num_entries,
+                            const float* x, i64 width, const i64* rows, const i32* x_slot,
+                            const float* add, const i32* add_slot, double noise_length, i64 seed,
+                            i64 stream, float* out, i64 num_out, i64 threads) {
+  const Noise noise(noise_length, seed, stream);
+  const i64 rows_per_task = std::clamp<i64>(num_out / (16 * threads), 1, 512);
+#pragma omp parallel num_threads(threads)
+  {
+    SlotFilter filter;
+    std::vector<float> delta(width + kLanes);
+#pragma omp for schedule(dynamic, rows_per_task)
+    for (i64 i = 0; i < num_out; ++i) {
+      float* to = out + i * width;
+      prefetch(out + std::min(i + 4, num_out - 1) * width, width);
+      const i64 r = rows ? rows[i] : i;
+      if (r < 0) {
+        std::fill_n(to, width, 0.f);
+        continue;
+      }
+      const i64 begin = ptr[r], end = ptr[r + 1];
+      const i64 ahead = std::min<i64>(kAhead, num_entries - end);
+      Entries row{col + begin, col + begin + ahead, value + begin, end - begin};
+      if (x_slot) row = filter(row, x_slot);
+      sum_row(row, x, width, to);
+      if (noise_length != 0) noise.add(r, to, to, width, delta.data());
+      const i64 at = !add ? -1 : add_slot ? add_slot[r] : r;
+      if (at < 0) continue;
+      for (i64 c = 0; c < width; ++c) to[c] += add[at * width + c];
+    }
+  }
+}
+
+GCL_EXPORT void gcl_edge_dot(const i64* ptr, const i32* col, const i32* edge, i64 num_rows,
+                             const float* a, const float* b, i64 width, float* out, i64 threads) {
+  const i64 last = ptr[num_rows] - 1;
+#pragma omp parallel for schedule(dynamic, 128) num_threads(threads)
+  for (i64 r = 0; r < num_rows; ++r) {
+    for (i64 e = ptr[r]; e < ptr[r + 1]; ++e) {
+      prefetch(b + col[std::min(e + kAhead, last)] * width, width);
+      out[edge[e]] = dot(a + r * width, b + col[e] * width, width);
+    }
+  }
+}
+
+GCL_EXPORT void gcl_perturb(const float* x, i64 num_rows, i64 width, const i64* rows,
+                            double noise_length, i64 seed, i64 stream, float* out, i64 threads) {
+  const Noise noise(noise_length, seed, stream);
+#pragma omp parallel num_threads(threads)
+  {
+    std::vector<float> delta(width + kLanes);
+#pragma omp for schedule(static)
+    for (i64 i = 0; i < num_rows; ++i) {
+      noise.add(rows ? rows[i] : i, x + i * width, out + i * width, width, delta.data());
+    }
+  }
+}

@@ -1,0 +1,135 @@
+// Scoring, masking and top-k in one pass: scores live in the L1 cache only, and
+// nearly all are dismissed by one comparison with the k-th best so far.
+#include <vector>
+
+#include "matmul.h"
+#include "simd.h"
+
+using namespace gcl;
+
+namespace {
+
+constexpr i64 kBlock = 30;  // Keys scored at a time; a bit each in a 32-bit word.
+
+// The best keys of one query. Keys are offered in rising order, so that a tie
+// goes to the lower index.
+class Leaders {
+ public:
+  void start(i64 k, const i32* barred, const i32* barred_end) {
+    heap_.assign(k, {-kInf, -1});
+    barred_ = barred;
+    barred_end_ = barred_end;
+  }
+
+  float threshold() const { return heap_[0].score; }
+
+  // Takes a score above the threshold.
+  void offer(float score, i64 key) {
+    while (barred_ != barred_end_ && *barred_ < key) ++barred_;
+    if (barred_ != barred_end_ && *barred_ == key) return;
+    const Entry entry{score, key};
+    size_t at = 0;
+    for (size_t child = 1; child < heap_.size(); at = child, child = 2 * at + 1) {
+      child += child + 1 < heap_.size() && better(heap_[child], heap_[child + 1]);
+      if (better(heap_[child], entry)) break;
+      heap_[at] = heap_[child];
+    }
+    heap_[at] = entry;
+  }
+
+  void finish(float* score, i64* index) {
+    std::sort(heap_.begin(), heap_.end(), better);
+    for (const Entry& entry : heap_) *score++ = entry.score, *index++ = entry.key;
+  }
+
+ private:
+  struct Entry {
+    float score;
+    i64 key;
+  };
+
+  static bool better(const Entry& a, const Entry& b) {
+    return (a.score > b.score) | ((a.score == b.score) & (a.key < b.key));
+  }
+
+  std::vector<Entry> heap_;  // The worst entry is at the root.
+  const i32 *barred_, *barred_end_;
+};
+
+struct Keys {
+  const float* rows;
+  const bool* mask;
+  i64 count, width;
+};
+
+void rank_one(const float* query, const Keys& keys, Leaders& leaders) {
+  for (i64 k = 0; k < keys.count; ++k) {
+    if (keys.mask && !keys.mask[k]) continue;
+    const float score = dot(query, keys.rows + k * keys.width, keys.width);
+    if (score > leaders.threshold()) leaders.offer(score, k);
+  }
+}
+
+void rank_panel(const float* queries, i64 count, const Keys& keys, Leaders* leaders) {
+  const Aligned panel(keys.width * kPanel);
+  transpose_panel(queries, count, keys.width, panel);
+  alignas(64) float threshold[kPanel], scores[kBlock * kPanel];
+  for (i64 q = 0; q < kPanel; ++q) threshold[q] = q < count ? -kInf : kInf;
+
+  for (i64 begin = 0; begin < keys.count; begin += kBlock) {
+    const i64 size = std::min(kBlock, keys.count - begin);
+    score_panel(keys.rows + begin * keys.width, size, keys.width, panel, scores);
+    // Bit k of a query's word: key k is above the threshold.
+    BitVec above[kPanel / kLanes] = {};
+    for (i64 k = size - 1; k >= 0; --k) {
+      GCL_UNROLL for (i64 q = 0; q < kPanel; q += kLanes) {
+        BitVec& bits = above[q / kLanes];
+        bits += bits - (BitVec)(load(scores + k * kPanel + q) > load(threshold + q));
+      }
+    }
+    u32 words[kPanel];
+    std::memcpy(words, above, sizeof words);
+    uint64_t hits = 0;
+    for (i64 q = 0; q < kPanel; ++q) hits |= uint64_t(words[q] != 0) << q;
+    for (; hits; hits &= hits - 1) {
+      const int q = __builtin_ctzll(hits);
+      for (u32 bits = words[q]; bits; bits &= bits - 1) {
+        const int k = __builtin_ctz(bits);
+        const float score = scores[k * kPanel + q];
+        if (score <= threshold[q] || (keys.mask && !keys.mask[begin + k])) continue;
+        leaders[q].offer(score, begin + k);
+        threshold[q] = leaders[q].threshold();
+      }
+    }
+  }
+}
+
+}  // namespace
+
+// Query i may not get the keys `barred[barred_begin[i] : barred_end[i]]`, which
+// are sorted. `barred_begin` and `mask` may be null.
+GCL_EXPORT void gcl_top_k(const float* query, i64 num_queries, const float* key, i64 num_keys,
+                          i64 width, i64 k, const i32* barred, const i64* barred_begin,
+                          const i64* barred_end, const bool* mask, float* score, i64* index,
+                          i64 threads) {
+  const Keys keys{key, mask, num_keys, width};
+  const i64 step = num_queries < 16 ? 1 : kPanel;  // A few queries do not fill a panel.
+#pragma omp parallel num_threads(threads)
+  {
+    std::vector<Leaders> leaders(step);
+#pragma omp for schedule(dynamic)
+    for (i64 first = 0; first < num_queries; first += step) {
+      const i64 count = std::min(step, num_queries - first);
+      for (i64 q = 0; q < count; ++q) {
+        leaders[q].start(k, barred_begin ? barred + barred_begin[first + q] : nullptr,
+                         barred_begin ? barred + barred_end[first + q] : nullptr);
+      }
+      if (step == 1) {
+        rank_one(query + first * width, keys, leaders[0]);
+      } else {
+        rank_panel(query + first * width, count, keys, leaders.data());
+      }
+      for (i64 q = 0; q < count; ++q) leaders[q].finish(score + (first + q) * k, index + (first + q) * k);
+    }
+  }
+}

@@ -1,0 +1,88 @@
+// Vectors of GCL_LANES floats. The kernels use no intrinsics, so every
+// instruction set runs the same source, and any width runs on any CPU.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+
+#ifndef GCL_LANES
+#define GCL_LANES 4
+#endif
+
+#define GCL_EXPORT extern "C" __attribute__((visibility("default")))
+#define GCL_INLINE inline __attribute__((always_inline))
+#define GCL_UNROLL _Pragma("GCC unroll 16")
+
+namespace gcl {
+
+using i32 = int32_t;
+using i64 = int64_t;
+using u32 = uint32_t;
+
+constexpr int kLanes = GCL_LANES;
+constexpr float kInf = std::numeric_limits<float>::infinity();
+
+typedef float Vec __attribute__((vector_size(4 * kLanes)));
+typedef i32 IntVec __attribute__((vector_size(4 * kLanes)));
+typedef u32 BitVec __attribute__((vector_size(4 * kLanes)));
+typedef float LooseVec __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
+
+GCL_INLINE Vec load(const float* from) {
+  return *reinterpret_cast<const LooseVec*>(from);
+}
+
+GCL_INLINE void store(float* to, Vec value) {
+  *reinterpret_cast<LooseVec*>(to) = value;
+}
+
+GCL_INLINE Vec splat(float value) { return value - Vec{}; }
+
+GCL_INLINE Vec vmax(Vec a, Vec b) { return a > b ? a : b; }
+
+GCL_INLINE float sum(Vec value) {
+  float part[kLanes];
+  store(part, value);
+  GCL_UNROLL for (int half = kLanes / 2; half > 0; half /= 2) {
+    GCL_UNROLL for (int i = 0; i < half; ++i) part[i] += part[i + half];
+  }
+  return part[0];
+}
+
+// exp(x) for x <= 0, as 2^n * exp(r) with |r| <= ln(2) / 2. Results below
+// exp(-50) become zero: they vanish in a softmax, and their products would be
+// subnormal numbers, which are slow. NaN stays NaN.
+GCL_INLINE Vec vexp(Vec x) {
+  constexpr float kRound = 12582912.f + 127.f;  // Leaves n + 127 in the low bits.
+  const Vec rounded = x * 1.44269504f + kRound;
+  const Vec r = x - (rounded - kRound) * 0.69314718f;
+  Vec series = r * (1.f / 720) + 1.f / 120;
+  series = series * r + 1.f / 24;
+  series = series * r + 1.f / 6;
+  series = series * r + 0.5f;
+  series = series * r + 1.f;
+  series = series * r + 1.f;
+  return x < -50.f ? Vec{} : series * (Vec)((BitVec)rounded << 23);
+}
+
+GCL_INLINE float dot(const float* a, const float* b, i64 width) {
+  Vec even{}, odd{};
+  i64 c = 0;
+  for (; c + 2 * kLanes <= width; c += 2 * kLanes) {
+    even += load(a + c) * load(b + c);
+    odd += load(a + c + kLanes) * load(b + c + kLanes);
+  }
+  float total = sum(even + odd);
+  for (; c < width; ++c) total += a[c] * b[c];
+  return total;
+}
+
+GCL_INLINE void prefetch(const float* from, i64 count) {
+  for (i64 c = 0; c < count; c += 16) __builtin_prefetch(from + c);
+}
+
+constexpr i64 ceil_div(i64 a, i64 b) { return (a + b - 1) / b; }
+
+}  // namespace gcl

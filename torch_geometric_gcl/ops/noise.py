@@ -1,0 +1,54 @@
+import torch
+from torch import Tensor
+
+from torch_geometric_gcl import _check
+from torch_geometric_gcl.ops.backends.reference import Noise
+from torch_geometric_gcl.ops.dispatch import backend_for
+
+
+def perturb(x: Tensor, noise: float, *, seed: int | Tensor | None = None) -> Tensor:
+    r"""Adds the embedding noise of `SimGCL <https://arxiv.org/abs/2112.08679>`_
+    to each row:
+
+    .. math::
+        \mathbf{x}' = \mathbf{x} + \epsilon \, \mathrm{sign}(\mathbf{x}) \odot
+        \boldsymbol{\delta} / \| \boldsymbol{\delta} \|_2, \qquad
+        \boldsymbol{\delta} \sim U(0, 1)^F
+
+    The noise carries no gradient, and is a function of the seed, the row and
+    the column alone: the same on every back end and for any number of threads.
+
+    Args:
+        x (torch.Tensor): The embeddings.
+        noise (float): The length :math:`\epsilon`.
+        seed (int or torch.Tensor, optional): The seed, of which the low 32
+            bits count. (default: drawn from PyTorch's generator)
+
+    Shapes:
+        - **input:** :math:`(N, F)`
+        - **output:** :math:`(N, F)`
+    """
+    _check.tensor('x', x, 'float', (None, None))
+    return _perturb(x, _check.non_negative('noise', noise), as_seed(seed, x.device), 0)
+
+
+def as_seed(seed: int | Tensor | None, device: torch.device) -> Tensor:
+    if seed is None:
+        return torch.randint(2**32, (), device=device)
+    if not isinstance(seed, Tensor):
+        return torch.full((), _check.count('seed', seed, 0) % 2**32, device=device)
+    _check.tensor('seed', seed, 'index', (), device)
+    return seed.long()
+
+
+@torch.library.custom_op('torch_geometric_gcl::perturb', mutates_args=())
+def _perturb(x: Tensor, length: float, seed: Tensor, stream: int) -> Tensor:
+    return backend_for(x).perturb(x, Noise(length, seed, stream))
+
+
+@_perturb.register_fake
+def _(x: Tensor, length: float, seed: Tensor, stream: int) -> Tensor:
+    return x.new_empty(x.shape)
+
+
+_perturb.register_autograd(lambda ctx, grad: (grad, None, None, None))

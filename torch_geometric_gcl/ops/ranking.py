@@ -1,0 +1,95 @@
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from torch_geometric_gcl import _check
+from torch_geometric_gcl.ops.csr import CSR, check_csr
+from torch_geometric_gcl.ops.dispatch import backend_for, common_dtype, sum_dtype
+
+
+def top_k(
+    query: Tensor,
+    key: Tensor,
+    k: int,
+    *,
+    exclude: CSR | None = None,
+    rows: Tensor | None = None,
+    key_mask: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    r"""The exact :obj:`k` keys of largest dot product with each query, best
+    first, without the matrix of all scores.
+
+    A tie goes to the lower index, and a score of NaN is never returned. Where
+    fewer than :obj:`k` keys are allowed, the list ends in index :obj:`-1` and
+    score :math:`-\infty`. The scores carry no gradient.
+
+    Args:
+        query (torch.Tensor): The queries, such as users.
+        key (torch.Tensor): The keys, such as items.
+        k (int): The length of each list.
+        exclude (CSR, optional): The (query, key) pairs to leave out.
+            (default: :obj:`None`)
+        rows (torch.Tensor, optional): The row of :obj:`exclude` that belongs
+            to each query. (default: row :math:`i` to query :math:`i`)
+        key_mask (torch.Tensor, optional): Which keys may be returned.
+            (default: all)
+
+    Shapes:
+        - **input:** query :math:`(Q, F)`, key :math:`(K, F)`, exclude
+          :math:`(*, K)`, rows :math:`(Q)`, key_mask :math:`(K)`
+        - **output:** scores :math:`(Q, k)` and indices :math:`(Q, k)`
+    """
+    _check.tensor('query', query, 'float', (None, None))
+    _check.tensor('key', key, 'float', (None, query.size(1)), query.device)
+    _check.count('k', k)
+    if key_mask is not None:
+        _check.tensor('key_mask', key_mask, 'bool', (key.size(0),), query.device)
+    if rows is not None:
+        _check.tensor('rows', rows, 'index', (query.size(0),), query.device)
+    ptr = col = None
+    if exclude is not None:
+        check_csr('exclude', exclude)
+        shape = (query.size(0) if rows is None else exclude.shape[0], key.size(0))
+        if exclude.shape != shape or exclude.device != query.device:
+            raise ValueError(
+                f"'exclude' must have size {shape} and be on {query.device} "
+                f'(got {exclude} on {exclude.device})'
+            )
+        ptr, col = exclude._rows.ptr, exclude._rows.col
+    query, key = common_dtype(query.detach(), key.detach())
+    return _top_k(query, key, k, ptr, col, rows, key_mask)
+
+
+@torch.library.custom_op('torch_geometric_gcl::top_k', mutates_args=())
+def _top_k(
+    query: Tensor,
+    key: Tensor,
+    k: int,
+    ptr: Tensor | None,
+    col: Tensor | None,
+    rows: Tensor | None,
+    key_mask: Tensor | None,
+) -> tuple[Tensor, Tensor]:
+    barred = None
+    if ptr is not None and rows is None:
+        barred = col, ptr[:-1], ptr[1:]
+    elif ptr is not None and rows is not None:
+        _check.in_range('rows', rows, len(ptr) - 1)
+        barred = col, ptr[rows], ptr[rows + 1]
+    found = min(k, len(key))
+    if found == 0 or len(query) == 0:
+        score, index = _empty_lists(query, key, k)
+        return score.fill_(-torch.inf), index.fill_(-1)
+    score, index = backend_for(query).top_k(query, key, found, barred, key_mask)
+    if found == k:
+        return score, index
+    padding = (0, k - found)
+    return F.pad(score, padding, value=-torch.inf), F.pad(index, padding, value=-1)
+
+
+@_top_k.register_fake
+def _empty_lists(
+    query: Tensor, key: Tensor, k: int, *_: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    score = query.new_empty(query.size(0), k, dtype=sum_dtype(query))
+    return score, torch.empty_like(score, dtype=torch.int64)
