@@ -1,0 +1,127 @@
+"""Finding relations and their reverses in a graph, without assuming names."""
+
+import torch
+from torch import Tensor
+from torch_geometric import EdgeIndex
+from torch_geometric.data import HeteroData
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import _check
+
+
+def relations(data: HeteroData) -> list[EdgeType]:
+    return [key for key, store in data.edge_items() if 'edge_index' in store]
+
+
+def find_edge_type(data: HeteroData, edge_type: EdgeType | str) -> EdgeType:
+    """The relation with this triple, or this middle name."""
+    found = [
+        key
+        for key in relations(data)
+        if (key[1] == edge_type if isinstance(edge_type, str) else key == (*edge_type,))
+    ]
+    if len(found) != 1:
+        raise ValueError(
+            f"'edge_type' {edge_type!r} is {'ambiguous' if found else 'unknown'}. "
+            f'Choose from: {found or relations(data)}'
+        )
+    return found[0]
+
+
+def pair_keys(edge_index: Tensor) -> Tensor:
+    """One integer per (source, target) pair."""
+    return edge_index[0].long() << 32 | edge_index[1].long()
+
+
+def reverses(data: HeteroData, edge_type: EdgeType) -> list[EdgeType]:
+    """The other relations that are this one backwards: by PyG's `rev_` prefix,
+    or by holding the same pairs."""
+    source, name, target = edge_type
+    return [
+        key
+        for key in relations(data)
+        if key != edge_type
+        and (key[0], key[2]) == (target, source)
+        and (
+            key[1] == f'rev_{name}'
+            or name == f'rev_{key[1]}'
+            or _mirrors(data[edge_type].edge_index, data[key].edge_index)
+        )
+    ]
+
+
+def _mirrors(a: Tensor, b: Tensor) -> bool:
+    if a.shape != b.shape:
+        return False
+    if a[0].equal(b[1]) and a[1].equal(b[0]):
+        return True
+    return pair_keys(a).sort().values.equal(pair_keys(b.flip(0)).sort().values)
+
+
+def target_edge_type(
+    data: HeteroData, edge_type: EdgeType | str | None = None
+) -> EdgeType:
+    r"""Returns the relation to predict, from users to items.
+
+    Args:
+        data (HeteroData): The graph.
+        edge_type (Tuple[str, str, str] or str, optional): The relation, or its
+            middle name. (default: the only relation between two node types,
+            reverses aside, or the only one with an :obj:`edge_label_index`)
+    """
+    if not isinstance(data, HeteroData):
+        raise TypeError(f"'data' must be a HeteroData (got {type(data).__name__})")
+    if edge_type is not None:
+        found = find_edge_type(data, edge_type)
+        if found[0] == found[2]:
+            raise ValueError(f"'edge_type' must join two node types (got {found})")
+        return found
+    keys = [key for key in relations(data) if key[0] != key[2]]
+    keys = [key for key in keys if 'edge_label_index' in data[key]] or keys
+    candidates: list[EdgeType] = []
+    for key in sorted(keys, key=lambda key: key[1].startswith('rev_')):
+        if not any(key in reverses(data, earlier) for earlier in candidates):
+            candidates.append(key)
+    if len(candidates) != 1:
+        raise ValueError(
+            "Cannot infer the relation between users and items: pass 'edge_type'. "
+            f'Candidates: {candidates}'
+        )
+    return candidates[0]
+
+
+def count_nodes(data: HeteroData, node_type: str) -> int:
+    """The size of a node type; without one on record, its largest id + 1."""
+    store = dict(data.node_items()).get(node_type)
+    if store is not None and (store.can_infer_num_nodes or 'n_id' in store):
+        return store.num_nodes
+    ends = [
+        store[name][side]
+        for key, store in data.edge_items()
+        for name in store
+        if name.endswith(('edge_index', 'edge_label_index'))
+        for side in (0, 1)
+        if key[2 * side] == node_type
+    ]
+    return max((int(end.max()) + 1 for end in ends if end.numel()), default=0)
+
+
+def checked_pairs(data: HeteroData, edge_type: EdgeType) -> tuple[Tensor, int, int]:
+    """The distinct pairs of a relation in their stored order, and its size."""
+    pairs = data[edge_type].edge_index
+    _check.tensor('edge_index', pairs, 'index', (2, None))
+    pairs = (pairs.as_tensor() if isinstance(pairs, EdgeIndex) else pairs).long()
+    size = count_nodes(data, edge_type[0]), count_nodes(data, edge_type[2])
+    _check.in_range('edge_index[0]', pairs[0], size[0])
+    _check.in_range('edge_index[1]', pairs[1], size[1])
+    first = first_occurrence(pair_keys(pairs))
+    return (pairs if first.all() else pairs[:, first]), *size
+
+
+def first_occurrence(index: Tensor) -> Tensor:
+    """A mask of each value's first appearance. Unlike `unique`, it has a fixed
+    shape, so a GPU need not report back to the host."""
+    value, order = index.sort(stable=True)
+    first = torch.ones_like(index, dtype=torch.bool)
+    first[1:] = value[1:] != value[:-1]
+    return torch.empty_like(first).scatter_(0, order, first)

@@ -1,0 +1,212 @@
+"""Holding out edges for validation and testing."""
+
+import copy
+import warnings
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric import EdgeIndex
+from torch_geometric.data import HeteroData
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import _check
+from torch_geometric_gcl.data.interactions import ATTRIBUTES
+from torch_geometric_gcl.data.relations import (
+    checked_pairs,
+    count_nodes,
+    first_occurrence,
+    pair_keys,
+    reverses,
+    target_edge_type,
+)
+
+DEFAULT_RATIO = 0.1
+
+
+class Split(NamedTuple):
+    r"""Graphs to train, validate and test on, in the form of
+    :class:`~torch_geometric.transforms.RandomLinkSplit`: a held-out graph has
+    its targets in :obj:`edge_label_index`, and in :obj:`edge_index` the pairs
+    that its rankings leave out.
+
+    Args:
+        train (HeteroData): All that a model may see.
+        valid (HeteroData, optional): The graph that chooses the epoch.
+        test (HeteroData, optional): The graph that chooses nothing.
+        known (HeteroData, optional): Its :obj:`edge_index` holds the pairs
+            that recommendations leave out. (default: as :obj:`train`)
+    """
+
+    train: HeteroData
+    valid: HeteroData | None = None
+    test: HeteroData | None = None
+    known: HeteroData | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        r"""Returns the graphs as plain containers, which load with
+        :obj:`weights_only=True`."""
+        return {
+            part: {
+                key: {name: _plain(name, value) for name, value in store.items()}
+                for key, store in data.to_dict().items()
+            }
+            for part, data in self._asdict().items()
+            if data is not None
+        }
+
+    @classmethod
+    def from_dict(cls, state: dict[str, Any]) -> Self:
+        r"""The inverse of :meth:`to_dict`."""
+        return cls(**{name: HeteroData.from_dict(v) for name, v in state.items()})
+
+
+def _plain(name: str, value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return (
+            (value.as_tensor() if isinstance(value, EdgeIndex) else value)
+            .detach()
+            .cpu()
+        )
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(name, entry) for entry in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise TypeError(
+        f"Cannot save the attribute '{name}' of type {type(value).__name__}: "
+        'use tensors, numbers, text and lists of them'
+    )
+
+
+def split_edges(
+    data: HeteroData,
+    *,
+    edge_type: EdgeType | str | None = None,
+    valid_ratio: float | None = None,
+    test_ratio: float | None = None,
+    seed: int = 0,
+) -> Split:
+    r"""Holds out a random share of each user's pairs, unless :obj:`data` brings
+    its own (:obj:`edge_label_index` to test, :obj:`valid_edge_label_index` to
+    validate).
+
+    A repeated pair counts once, and no pair is in two parts. Held-out pairs
+    leave the reverse relation too. Each user keeps at least one training pair.
+
+    Args:
+        data (HeteroData): The graph. It is left intact.
+        edge_type (Tuple[str, str, str] or str, optional): The relation from
+            users to items. (default: inferred)
+        valid_ratio (float, optional): The share of the training pairs to
+            validate on; :obj:`0` for no validation. (default: the graph's own
+            pairs, or :obj:`0.1`)
+        test_ratio (float, optional): The share of all pairs to test on;
+            :obj:`0` for no test. (default: the graph's own pairs, or
+            :obj:`0.1`)
+        seed (int, optional): The seed of the draw. (default: :obj:`0`)
+    """
+    key = target_edge_type(data, edge_type)
+    pairs = checked_pairs(data, key)[0]
+    if pairs.size(1) == 0:
+        raise ValueError(f"'data' has no edge of type {key}")
+    generator = torch.Generator().manual_seed(_check.count('seed', seed, 0))
+    own = _own_targets(data, key, pairs)
+
+    rest, masked, targets = pairs, {}, {}
+    for part, ratio in (('test', test_ratio), ('valid', valid_ratio)):
+        name = f'{part}_ratio'
+        if ratio is not None and _check.rate(name, ratio) == 1:
+            raise ValueError(f"'{name}' must be below 1")
+        if ratio == 0:
+            continue
+        if part in own:
+            if ratio is not None:
+                warnings.warn(
+                    f"'{name}' is ignored: the data has its own {part} split",
+                    stacklevel=2,
+                )
+            targets[part] = own[part]
+        else:
+            held = _hold_out(rest[0], ratio or DEFAULT_RATIO, generator)
+            rest, targets[part] = rest[:, ~held], rest[:, held]
+        if targets[part].size(1) == 0:
+            raise ValueError(
+                f'No pair is left for the {part} split: each user keeps one for '
+                f"training. Raise '{name}', or set it to 0"
+            )
+        masked[part] = rest
+
+    train = _training_graph(data, key, rest)
+    graphs = {
+        part: _with_pairs(train, key, edge_index=masked[part], edge_label_index=pairs)
+        for part, pairs in targets.items()
+    }
+    known = torch.cat([pairs, own['valid']], dim=1) if 'valid' in own else pairs
+    return Split(train, known=_with_pairs(train, key, edge_index=known), **graphs)
+
+
+def held_out_pairs(data: HeteroData, key: EdgeType, name: str) -> Tensor:
+    """The distinct pairs of an attribute, less those labelled as negatives."""
+    store = data[key]
+    _check.tensor(name, store[name], 'index', (2, None))
+    pairs = store[name].long()
+    _check.in_range(name, pairs, 2**31)
+    if name == 'edge_label_index' and 'edge_label' in store:
+        pairs = pairs[:, store.edge_label > 0]
+    return pairs[:, first_occurrence(pair_keys(pairs))]
+
+
+def _own_targets(data: HeteroData, key: EdgeType, train: Tensor) -> dict[str, Tensor]:
+    targets, earlier = {}, pair_keys(train)
+    for part in ('valid', 'test'):
+        if ATTRIBUTES[part] not in data[key]:
+            continue
+        pairs = held_out_pairs(data, key, ATTRIBUTES[part])
+        repeated = torch.isin(pair_keys(pairs), earlier)
+        if repeated.any():
+            warnings.warn(
+                f'{int(repeated.sum()):,} {part} pair(s) are in an earlier split too, '
+                'and count only there',
+                stacklevel=3,
+            )
+        targets[part] = pairs[:, ~repeated]
+        earlier = torch.cat([earlier, pair_keys(targets[part])])
+    return targets
+
+
+def _hold_out(user: Tensor, ratio: float, generator: torch.Generator) -> Tensor:
+    """Marks `ratio` of each user's pairs, rounded up or down at random."""
+    device, user = user.device, user.cpu()
+    count = user.bincount()
+    quota = count * ratio + torch.rand(len(count), generator=generator)
+    quota = quota.long().minimum(count - 1)
+    order = torch.randperm(len(user), generator=generator)
+    order = order[user[order].argsort(stable=True)]
+    rank = torch.empty_like(order).scatter_(0, order, torch.arange(len(order)))
+    return (rank - (count.cumsum(0) - count)[user] < quota[user]).to(device)
+
+
+def _training_graph(data: HeteroData, key: EdgeType, pairs: Tensor) -> HeteroData:
+    out, kept, masks = copy.copy(data), pair_keys(pairs), {}
+    for node_type in (key[0], key[2]):
+        out[node_type].num_nodes = count_nodes(data, node_type)
+    for relation in (key, *reverses(data, key)):
+        store = out[relation]
+        for name in [name for name in store if 'edge_label' in name]:
+            del store[name]
+        keys = pair_keys(
+            store.edge_index.flip(0) if relation != key else store.edge_index
+        )
+        if not keys.equal(kept):
+            masks[relation] = torch.isin(keys, kept) & first_occurrence(keys)
+    return out.edge_subgraph(masks)
+
+
+def _with_pairs(train: HeteroData, key: EdgeType, **attributes: Tensor) -> HeteroData:
+    out = HeteroData({key: attributes})
+    for node_type in (key[0], key[2]):
+        out[node_type].num_nodes = train[node_type].num_nodes
+    return out

@@ -1,0 +1,71 @@
+"""The splits published with LightGCN."""
+
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from torch_geometric_gcl.data.interactions import as_pairs, interaction_graph
+from torch_geometric_gcl.datasets.published import PublishedDataset
+
+URL = (
+    'https://raw.githubusercontent.com/kuandeng/LightGCN/'
+    'b067ec05f16a24e0e1efe63cd82385f0c469af20/Data'
+)
+
+
+def read_lists(path: Path) -> Tensor:
+    """Reads lines of `user item item ...`, whose ids are the node numbers."""
+    try:
+        lines = path.read_text('utf-8-sig').splitlines()
+        rows = [
+            np.array(line.split(), dtype=np.uint32) for line in lines if line.strip()
+        ]
+        users = np.repeat([row[0] for row in rows], [len(row) - 1 for row in rows])
+        return as_pairs(users, np.concatenate([row[1:] for row in rows]))
+    except (ValueError, OverflowError, TypeError) as error:
+        raise ValueError(
+            f"'{path}' must hold lines of whole numbers, 'user item item ...' ({error})"
+        ) from None
+
+
+class ListDataset(PublishedDataset):
+    def read(self, folder: Path) -> HeteroData:
+        parts = {part: read_lists(folder / f'{part}.txt') for part in ('train', 'test')}
+        return interaction_graph(parts, *(parts['train'].amax(1) + 1).tolist())
+
+
+class Yelp2018(ListDataset):
+    r"""Reviews of businesses from the Yelp Dataset Challenge 2018, as split for
+    `LightGCN <https://arxiv.org/abs/2002.02126>`_: 31,668 users, 38,048 items,
+    1,237,259 training and 324,147 test pairs. Yelp's dataset terms apply.
+
+    Args:
+        root (str, optional): Where to keep the download. (default: under
+            :obj:`$TORCH_GCL_HOME` or :obj:`~/.cache/torch_geometric_gcl`)
+        raw_dir (str, optional): A folder with :obj:`train.txt` and
+            :obj:`test.txt`, to read instead of downloading.
+        transform (callable, optional): Applied to the graph on every access.
+    """
+
+    url = f'{URL}/yelp2018'
+    files: ClassVar = {
+        'train.txt': 'cda12361055ba448ae4bd1070f6000c16dea8f22',
+        'test.txt': '30dfbc3437b27b74cb2970b435a5ec93ad9f2468',
+    }
+
+
+class Gowalla(ListDataset):
+    r"""Check-ins collected by Cho, Myers and Leskovec (KDD 2011), as split for
+    `NGCF <https://arxiv.org/abs/1905.08108>`_: 29,858 users, 40,981 items,
+    810,128 training and 217,242 test pairs. Takes the arguments of
+    :class:`Yelp2018`.
+    """
+
+    url = f'{URL}/gowalla'
+    files: ClassVar = {
+        'train.txt': 'a27782bd7a1d4d0744148dc0460ea94da74763f2',
+        'test.txt': '9ed5af4b5d21511f33740b4e22e3852f45671800',
+    }

@@ -1,0 +1,71 @@
+"""What the published datasets share: a checked download, or a given folder."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import ClassVar
+
+from torch_geometric.data import HeteroData, InMemoryDataset, download_url
+
+
+def default_root() -> Path:
+    home = os.environ.get('TORCH_GCL_HOME', '~/.cache/torch_geometric_gcl')
+    return Path(home).expanduser()
+
+
+def git_blob_id(content: bytes) -> str:
+    return hashlib.sha1(b'blob %d\0' % len(content) + content).hexdigest()
+
+
+class PublishedDataset(InMemoryDataset):
+    """Subclasses give `url`, `files` and `read`. Nothing but the downloaded
+    files is written: reading them again is as fast as a cache would be."""
+
+    url: ClassVar[str]
+    files: ClassVar[dict[str, str]]  # Name to git blob id.
+
+    def __init__(
+        self,
+        root: str | Path | None = None,
+        *,
+        raw_dir: str | Path | None = None,
+        transform: Callable | None = None,
+    ) -> None:
+        self._given_dir = None if raw_dir is None else Path(raw_dir).expanduser()
+        root = default_root() / type(self).__name__.lower() if root is None else root
+        if self._given_dir is not None:
+            missing = [n for n in self.files if not (self._given_dir / n).is_file()]
+            if missing:
+                raise FileNotFoundError(f"'{raw_dir}' lacks {', '.join(missing)}")
+        super().__init__(str(root), transform, log=False)
+        self.data = self.read(Path(self.raw_dir))
+
+    @property
+    def raw_dir(self) -> str:
+        return str(self._given_dir or super().raw_dir)
+
+    @property
+    def raw_file_names(self) -> list[str]:
+        return list(self.files)
+
+    def download(self) -> None:
+        for name, blob_id in self.files.items():
+            url, target = f'{self.url}/{name}', Path(self.raw_dir, name)
+            if target.exists():
+                continue
+            with TemporaryDirectory(dir=self.raw_dir) as folder:
+                try:
+                    file = Path(download_url(url, folder))
+                except OSError as error:
+                    raise OSError(
+                        f'Cannot download {url} ({error}). Fetch the files '
+                        "yourself and name their folder with 'raw_dir' (--raw-dir)"
+                    ) from None
+                if git_blob_id(file.read_bytes()) != blob_id:
+                    raise OSError(f'The download of {url} has the wrong checksum')
+                file.replace(target)
+
+    def read(self, folder: Path) -> HeteroData:
+        raise NotImplementedError

@@ -1,0 +1,5 @@
+"""Batches for training."""
+
+from torch_geometric_gcl.loader.triplet import TripletLoader
+
+__all__ = ['TripletLoader']

@@ -1,0 +1,76 @@
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch_geometric import metrics
+
+from torch_geometric_gcl import _check
+from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
+
+PER_USER = {
+    'recall': metrics.LinkPredRecall,
+    'ndcg': metrics.LinkPredNDCG,
+    'precision': metrics.LinkPredPrecision,
+    'hit_ratio': metrics.LinkPredHitRatio,
+    'mrr': metrics.LinkPredMRR,
+    'map': metrics.LinkPredMAP,
+}
+NAMES = (*PER_USER, 'coverage')
+
+
+def ranking_metrics(
+    ranked: Tensor, targets: Tensor, num_items: int, cutoffs: Sequence[int] = (10, 20)
+) -> dict[str, float]:
+    r"""Scores ranked lists with :mod:`torch_geometric.metrics`, under keys such
+    as :obj:`"recall@20"`. For a user with targets :math:`T` and hits at the
+    ranks :math:`r_1 < \dots < r_h \le k`:
+
+    - :obj:`recall` is :math:`h / |T|` and :obj:`precision` is :math:`h / k`;
+    - :obj:`hit_ratio` is 1 if :math:`h > 0`, and :obj:`mrr` is :math:`1 / r_1`;
+    - :obj:`ndcg` is :math:`\sum_j 1 / \log_2(r_j + 1)` over its largest
+      possible value;
+    - :obj:`map` is :math:`\sum_j (j / r_j) / \min(|T|, k)`.
+
+    These are averaged over the users who have a target. :obj:`coverage` is the
+    share of all items that some list holds.
+
+    Args:
+        ranked (torch.Tensor): Each user's items, best first and each once. A
+            short list ends in :obj:`-1`.
+        targets (torch.Tensor): Pairs of a row of :obj:`ranked` and a relevant
+            item. An item from :obj:`num_items` on counts as missed.
+        num_items (int): The size of the catalogue.
+        cutoffs (List[int], optional): The list lengths :math:`k`.
+            (default: :obj:`(10, 20)`)
+
+    Shapes:
+        - **input:** ranked :math:`(U, \max k)`, targets :math:`(2, T)`
+    """
+    _check.tensor('ranked', ranked, 'index', (None, None))
+    _check.tensor('targets', targets, 'index', (2, None), ranked.device)
+    ranked, targets = ranked.long().cpu(), targets.long().cpu()
+    if max(_check.count('cutoffs', k) for k in cutoffs) > ranked.size(1):
+        raise ValueError(f"'ranked' needs {max(cutoffs)} columns")
+    if targets.size(1) == 0:
+        raise ValueError("'targets' is empty")
+    _check.in_range('ranked', ranked[ranked != -1], num_items)
+    _check.in_range('targets[0]', targets[0], len(ranked))
+    _check.in_range('targets[1]', targets[1], 2**31)
+    ordered = ranked.sort(dim=1).values
+    if ((ordered.diff(dim=1) == 0) & (ordered[:, 1:] >= 0)).any():
+        raise ValueError("'ranked' repeats an item within a list")
+
+    # PyG would count a repeated target twice, and could take -1 for a hit.
+    targets = targets[:, first_occurrence(pair_keys(targets))]
+    nothing = max(num_items, int(targets[1].max()) + 1)
+    collection = metrics.LinkPredMetricCollection(
+        {f'{name}@{k}': cls(k) for k in cutoffs for name, cls in PER_USER.items()}
+    )
+    collection.update(ranked.where(ranked >= 0, nothing), targets)
+    out = {name: float(value) for name, value in collection.compute().items()}
+    for k in cutoffs:
+        listed = ranked[:, :k][ranked[:, :k] >= 0]
+        coverage = metrics.LinkPredCoverage(1, num_items)
+        coverage.update(listed.view(-1, 1), torch.empty_like(targets[:, :0]))
+        out[f'coverage@{k}'] = float(coverage.compute())
+    return out

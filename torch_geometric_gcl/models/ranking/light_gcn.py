@@ -1,0 +1,54 @@
+from torch import Tensor
+from torch_geometric.data import HeteroData
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.models.ranking.base import EmbeddingModel, mean
+from torch_geometric_gcl.nn import BPRLoss, L2Penalty
+
+
+class LightGCN(EmbeddingModel):
+    r"""The model from `"LightGCN: Simplifying and Powering Graph Convolution
+    Network for Recommendation" <https://arxiv.org/abs/2002.02126>`_:
+
+    .. math::
+        \mathbf{H} = \frac{1}{L + 1} \sum_{l=0}^{L} \mathbf{\hat{A}}^l \mathbf{E}
+
+    The terms are :obj:`bpr` (a mean) and :obj:`l2` (the squared form, on the
+    batch's three rows of :math:`\mathbf{E}`).
+
+    Args:
+        data (HeteroData): The training graph.
+        edge_type (Tuple[str, str, str] or str, optional): The relation from
+            users to items. (default: inferred)
+        embedding_dim (int, optional): The width. (default: :obj:`64`)
+        num_layers (int, optional): :math:`L`. (default: :obj:`3`)
+        l2_weight (float, optional): The weight of the penalty.
+            (default: :obj:`1e-4`)
+    """
+
+    def __init__(
+        self,
+        data: HeteroData,
+        *,
+        edge_type: EdgeType | str | None = None,
+        embedding_dim: int = 64,
+        num_layers: int = 3,
+        l2_weight: float = 1e-4,
+    ) -> None:
+        super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
+        self.num_layers = _check.count('num_layers', num_layers, 0)
+        self.l2_weight = _check.non_negative('l2_weight', l2_weight)
+        self.bpr, self.l2 = BPRLoss(), L2Penalty('squared')
+
+    def forward(self) -> tuple[Tensor, Tensor]:
+        layers = ops.propagate([self.adj] * self.num_layers, self.embedding)
+        return self.by_type(mean(layers))
+
+    def loss(self, batch: HeteroData) -> dict[str, Tensor]:
+        at = self.triplets(batch)
+        layers = ops.propagate([self.adj] * self.num_layers, at.table, rows=at.rows)
+        return {
+            'bpr': self.bpr(*mean(layers).chunk(3)),
+            'l2': self.l2_weight * self.l2(*layers[0].chunk(3)),
+        }

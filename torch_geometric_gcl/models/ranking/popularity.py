@@ -1,0 +1,18 @@
+from torch import Tensor
+
+from torch_geometric_gcl.models.ranking.base import RankingModel
+
+
+class Popularity(RankingModel):
+    r"""The baseline that every model should beat: an item's score is its number
+    of training pairs, for every user alike. It has nothing to train.
+
+    Args:
+        data (HeteroData): The training graph.
+        edge_type (Tuple[str, str, str] or str, optional): The relation from
+            users to items. (default: inferred)
+    """
+
+    def forward(self) -> tuple[Tensor, Tensor]:
+        count = self.edge_index[1].bincount(minlength=self.num_items).float()
+        return count.new_ones(self.num_users, 1), count.unsqueeze(1)

@@ -1,0 +1,79 @@
+from torch import Tensor
+from torch_geometric.data import HeteroData
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.models.ranking.base import mean
+from torch_geometric_gcl.models.ranking.sim_gcl import SimGCL
+
+
+class XSimGCL(SimGCL):
+    r"""The model from `"XSimGCL: Towards Extremely Simple Graph Contrastive
+    Learning for Recommendation" <https://arxiv.org/abs/2209.02544>`_. It ranks
+    as :class:`SimGCL` does, and trains on a single noisy pass:
+
+    .. math::
+        \mathbf{\tilde{E}}^{(l)} = \mathrm{perturb}(\mathbf{\hat{A}}
+        \mathbf{\tilde{E}}^{(l-1)}), \qquad
+        \mathbf{\tilde{H}} = \frac{1}{L} \sum_{l=1}^{L} \mathbf{\tilde{E}}^{(l)}
+
+    The terms are those of :class:`SimGCL`, all on :math:`\mathbf{\tilde{H}}`,
+    which is contrasted with its own layer :math:`l^*`.
+
+    Args:
+        data (HeteroData): The training graph.
+        edge_type (Tuple[str, str, str] or str, optional): The relation from
+            users to items. (default: inferred)
+        embedding_dim (int, optional): The width. (default: :obj:`64`)
+        num_layers (int, optional): :math:`L`. (default: :obj:`3`)
+        contrast_layer (int, optional): :math:`l^*`, from 0 to :math:`L`.
+            (default: :obj:`1`)
+        noise (float, optional): The length of the noise. (default: :obj:`0.2`)
+        temperature (float, optional): The temperature of the contrast.
+            (default: :obj:`0.15`)
+        contrast_weight (float, optional): The weight of the contrast.
+            (default: :obj:`0.2`)
+        l2_weight (float, optional): The weight of the penalty.
+            (default: :obj:`1e-4`)
+    """
+
+    def __init__(
+        self,
+        data: HeteroData,
+        *,
+        edge_type: EdgeType | str | None = None,
+        embedding_dim: int = 64,
+        num_layers: int = 3,
+        contrast_layer: int = 1,
+        noise: float = 0.2,
+        temperature: float = 0.15,
+        contrast_weight: float = 0.2,
+        l2_weight: float = 1e-4,
+    ) -> None:
+        super().__init__(
+            data,
+            edge_type=edge_type,
+            embedding_dim=embedding_dim,
+            num_layers=num_layers,
+            noise=noise,
+            temperature=temperature,
+            contrast_weight=contrast_weight,
+            l2_weight=l2_weight,
+        )
+        self.contrast_layer = _check.count('contrast_layer', contrast_layer, 0)
+        if contrast_layer > num_layers:
+            raise ValueError(f"'contrast_layer' must be at most {num_layers = }")
+
+    def loss(self, batch: HeteroData) -> dict[str, Tensor]:
+        at = self.triplets(batch)
+        adjs = [self.adj] * self.num_layers
+        layers = ops.propagate(adjs, at.table, rows=at.rows, noise=self.noise)
+        user, positive, negative = mean(layers[1:]).chunk(3)
+        user_key, item_key, _ = layers[self.contrast_layer].chunk(3)
+        on_users = self.contrast(user, user_key, at.user)
+        on_items = self.contrast(positive, item_key, at.positive)
+        return {
+            'bpr': self.bpr(user, positive, negative),
+            'contrast': self.contrast_weight * (on_users + on_items),
+            'l2': self.l2_weight * self.l2(user, positive),
+        }

@@ -1,0 +1,110 @@
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.data.relations import first_occurrence
+
+
+class BPRLoss(torch.nn.Module):
+    r"""The loss from `"BPR: Bayesian Personalized Ranking from Implicit
+    Feedback" <https://arxiv.org/abs/1205.2618>`_:
+
+    .. math::
+        \ell = \mathrm{softplus}(\mathbf{u}^{\top} \mathbf{n} -
+        \mathbf{u}^{\top} \mathbf{p})
+
+    Args:
+        reduction (str, optional): :obj:`"mean"`, :obj:`"sum"` or
+            :obj:`"none"`. (default: :obj:`"mean"`)
+
+    Shapes:
+        - **input:** users, positive and negative items, each :math:`(B, F)`
+        - **output:** a scalar, or :math:`(B)`
+    """
+
+    def __init__(self, reduction: str = 'mean') -> None:
+        super().__init__()
+        self.reduction = _check.choice('reduction', reduction, ('mean', 'sum', 'none'))
+
+    def forward(self, user: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+        _check.tensor('user', user, 'float', (None, None))
+        _check.tensor('positive', positive, 'float', user.shape)
+        _check.tensor('negative', negative, 'float', user.shape)
+        loss = F.softplus((user * (negative - positive)).sum(1))
+        return loss if self.reduction == 'none' else getattr(loss, self.reduction)()
+
+
+class InfoNCELoss(torch.nn.Module):
+    r"""The in-batch contrast between two views of the same nodes, as in `SimGCL
+    <https://arxiv.org/abs/2112.08679>`_. For other forms, call
+    :func:`~torch_geometric_gcl.ops.info_nce`.
+
+    .. math::
+        \ell_i = -\cos(\mathbf{q}_i, \mathbf{k}_i) / \tau + \ln \sum_j
+        \exp(\cos(\mathbf{q}_i, \mathbf{k}_j) / \tau)
+
+    Args:
+        temperature (float, optional): :math:`\tau`. (default: :obj:`0.2`)
+        reduction (str, optional): :obj:`"mean"`, :obj:`"sum"` or
+            :obj:`"none"`. (default: :obj:`"mean"`)
+
+    Shapes:
+        - **input:** query :math:`(B, F)`, key :math:`(B, F)`, and the node of
+          each row :math:`(B)` *(optional)*, so that a repeated node counts once
+        - **output:** a scalar, or :math:`(B)`
+    """
+
+    def __init__(self, temperature: float = 0.2, reduction: str = 'mean') -> None:
+        super().__init__()
+        self.temperature = _check.positive('temperature', temperature)
+        self.reduction = _check.choice('reduction', reduction, ('mean', 'sum', 'none'))
+
+    def forward(self, query: Tensor, key: Tensor, node: Tensor | None = None) -> Tensor:
+        if node is not None:
+            _check.tensor('node', node, 'index', (key.size(0),), key.device)
+        mask = None if node is None else first_occurrence(node)
+        return ops.info_nce(
+            query, key, self.temperature, key_mask=mask, reduction=self.reduction
+        )
+
+    def extra_repr(self) -> str:
+        return f'temperature={self.temperature}'
+
+
+class L2Penalty(torch.nn.Module):
+    r"""The three penalties that the literature calls "L2". A weight that suits
+    one does not suit another. For matrices :math:`\mathbf{X}` of :math:`B` rows:
+
+    - :obj:`"squared"` is :math:`\sum \| \mathbf{X} \|_F^2 / (2B)`, as in
+      `LightGCN <https://arxiv.org/abs/2002.02126>`_;
+    - :obj:`"norm"` is :math:`\sum \| \mathbf{X} \|_F / B`, as in the code of
+      `SimGCL <https://arxiv.org/abs/2112.08679>`_;
+    - :obj:`"total"` is :math:`\sum \| \mathbf{X} \|_F^2`, for whole tables, as
+      in `LightGCL <https://arxiv.org/abs/2302.08191>`_.
+
+    Args:
+        form (str, optional): Which of them. (default: :obj:`"squared"`)
+
+    Shapes:
+        - **input:** one or more :math:`(B, F)`; any shapes for :obj:`"total"`
+        - **output:** a scalar
+    """
+
+    def __init__(self, form: str = 'squared') -> None:
+        super().__init__()
+        self.form = _check.choice('form', form, ('squared', 'norm', 'total'))
+
+    def forward(self, *xs: Tensor) -> Tensor:
+        if not xs:
+            raise ValueError('L2Penalty needs at least one tensor')
+        norms = torch.stack([torch.linalg.vector_norm(x) for x in xs])
+        if self.form == 'total':
+            return norms.square().sum()
+        if any(x.size(0) != xs[0].size(0) for x in xs):
+            raise ValueError(f"The '{self.form}' form needs matrices of equal height")
+        total = norms.sum() if self.form == 'norm' else norms.square().sum() / 2
+        return total / xs[0].size(0)
+
+    def extra_repr(self) -> str:
+        return repr(self.form)

@@ -1,0 +1,73 @@
+"""The files of a run. `docs/runs.md` describes the format."""
+
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from torch_geometric_gcl import _files
+from torch_geometric_gcl._version import __version__
+from torch_geometric_gcl.data import Split
+
+FORMAT = 1
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.manifest = self.path / 'run.json'
+        self.data = self.path / 'data.pt'
+        self.checkpoint = self.path / 'checkpoint.pt'
+        self.metrics = self.path / 'metrics.json'
+        self.baseline = self.path / 'baseline.json'
+
+    def is_taken(self) -> bool:
+        """Whether anything but an unfinished write is in the way."""
+        return self.path.exists() and (
+            not self.path.is_dir()
+            or any(file.suffix != '.partial' for file in self.path.iterdir())
+        )
+
+    def write_manifest(
+        self, model: str, data: str, digest: str, settings: dict
+    ) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        manifest = {
+            'format': FORMAT,
+            'version': __version__,
+            'model': model,
+            'data': data,
+            'data_sha256': digest,
+            'settings': settings,
+        }
+        _files.save_json(manifest, self.manifest)
+
+    def read_manifest(self) -> dict[str, Any]:
+        if not self.manifest.is_file():
+            raise FileNotFoundError(f"'{self.path}' is not a run: it has no run.json")
+        manifest = _files.load_json(self.manifest)
+        kinds = {'format': int, 'model': str, 'data_sha256': str, 'settings': dict}
+        for key, kind in kinds.items():
+            if not isinstance(manifest, dict) or not isinstance(
+                manifest.get(key), kind
+            ):
+                raise ValueError(f"'{self.manifest}' is damaged: it lacks '{key}'")
+            if manifest['format'] > FORMAT:
+                raise ValueError(
+                    f"'{self.path}' has format {manifest['format']}, and this release "
+                    f'reads up to {FORMAT}: upgrade torch_geometric_gcl'
+                )
+        return manifest
+
+    def read_split(self) -> Split:
+        return Split.from_dict(_files.load_tensors(self.data))
+
+
+def default_folder(model: str, data: str, resume: bool) -> RunFolder:
+    """The first free one of `runs/<model>-<data>`, `...-2`, and so on; to
+    resume, the last taken one."""
+    stem = f'runs/{model.lower()}-{data}'
+    folders = (RunFolder(stem if n == 1 else f'{stem}-{n}') for n in count(1))
+    last = folder = next(folders)
+    while folder.is_taken():
+        last, folder = folder, next(folders)
+    return last if resume else folder

@@ -1,0 +1,63 @@
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from torch_geometric_gcl.data import Split
+
+
+class Batches(Protocol):
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[HeteroData]: ...
+
+
+class Task(ABC):
+    r"""What a model is trained for. A task owns its split, batches and metrics,
+    so the trainer never asks which model it has.
+
+    Attributes:
+        split (Split): The graphs.
+        monitor (str): The validation metric that chooses the epoch.
+        maximize (bool): Whether more of it is better.
+        user_type (str): The node type that gets recommendations.
+        item_type (str): The node type that is recommended.
+    """
+
+    split: Split
+    monitor: str
+    maximize: bool = True
+    user_type: str
+    item_type: str
+
+    @abstractmethod
+    def __init__(self, split: Split) -> None: ...
+
+    @staticmethod
+    @abstractmethod
+    def make_split(data: HeteroData) -> Split:
+        r"""Splits a graph for this task."""
+
+    @abstractmethod
+    def batches(self, device: torch.device) -> Batches:
+        r"""Returns the training batches; each pass over them is an epoch."""
+
+    @abstractmethod
+    def evaluate(self, model: Any, part: str) -> dict[str, float]:
+        r"""Returns the metrics of :obj:`"valid"` or :obj:`"test"` by name, or
+        none if the split lacks that part."""
+
+    @abstractmethod
+    def recommend(self, model: Any, users: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        r"""Returns the scores and indices of each user's best :obj:`k` new
+        items. A short list ends in index :obj:`-1`."""
+
+    @abstractmethod
+    def is_cold(self, users: Tensor) -> Tensor:
+        r"""Returns which of the users have no training pair."""
+
+    @abstractmethod
+    def describe(self) -> list[str]:
+        r"""Returns lines that say what the data holds."""

@@ -1,0 +1,127 @@
+import copy
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.data import Split, split_edges, target_edge_type
+from torch_geometric_gcl.data.relations import checked_pairs
+from torch_geometric_gcl.data.split import held_out_pairs
+from torch_geometric_gcl.loader import TripletLoader
+from torch_geometric_gcl.metrics import ranking_metrics
+from torch_geometric_gcl.metrics.ranking import NAMES
+from torch_geometric_gcl.tasks.base import Batches, Task
+
+
+class RankingTask(Task):
+    r"""Top-k recommendation from implicit feedback, judged by ranking all items
+    for every user with a held-out pair (see
+    :func:`~torch_geometric_gcl.metrics.ranking_metrics`).
+
+    Held-out pairs whose user or item has no training pair stay in the metrics,
+    and :meth:`describe` counts them.
+
+    Args:
+        split (Split): The graphs, from
+            :func:`~torch_geometric_gcl.data.split_edges` or from
+            :class:`~torch_geometric.transforms.RandomLinkSplit`.
+        edge_type (Tuple[str, str, str] or str, optional): The relation from
+            users to items. (default: inferred)
+        batch_size (int, optional): Triplets per step. (default: :obj:`2048`)
+        cutoffs (List[int], optional): The list lengths to report.
+            (default: :obj:`(10, 20)`)
+        monitor (str, optional): The metric that chooses the epoch.
+            (default: recall at the last cutoff)
+    """
+
+    make_split = staticmethod(split_edges)
+
+    def __init__(
+        self,
+        split: Split,
+        *,
+        edge_type: EdgeType | str | None = None,
+        batch_size: int = 2048,
+        cutoffs: Sequence[int] = (10, 20),
+        monitor: str | None = None,
+    ) -> None:
+        self.split = Split(*split)
+        self.edge_type = target_edge_type(self.split.train, edge_type)
+        self.user_type, _, self.item_type = self.edge_type
+        self.batch_size = _check.count('batch_size', batch_size)
+        if not isinstance(cutoffs, list | tuple) or not cutoffs:
+            raise TypeError(f"'cutoffs' must be a list, as [10, 20] (got {cutoffs!r})")
+        self.cutoffs = [_check.count('cutoffs', k) for k in cutoffs]
+        names = [f'{name}@{k}' for k in self.cutoffs for name in NAMES]
+        self.monitor = _check.choice(
+            'monitor', monitor or f'recall@{cutoffs[-1]}', names
+        )
+
+        pairs, self.num_users, self.num_items = checked_pairs(
+            self.split.train, self.edge_type
+        )
+        self._user_count = pairs[0].bincount(minlength=self.num_users).cpu()
+        self._item_count = pairs[1].bincount(minlength=self.num_items).cpu()
+        self._last_masked: tuple[str, ops.CSR] | None = None
+
+    def batches(self, device: torch.device) -> Batches:
+        data = copy.copy(self.split.train).to(device)
+        return TripletLoader(data, self.batch_size, edge_type=self.edge_type)
+
+    def evaluate(self, model: Any, part: str) -> dict[str, float]:
+        if _check.choice('part', part, ('valid', 'test')) not in self._targets:
+            return {}
+        user, item = self._targets[part]
+        users, row = user.unique(return_inverse=True)
+        ranked = torch.full((len(users), max(self.cutoffs)), -1)
+        known = users < self.num_users
+        ranked[known] = self._rank(model, part, users[known], ranked.size(1))[1]
+        targets = torch.stack([row, item])
+        return ranking_metrics(ranked, targets, self.num_items, self.cutoffs)
+
+    def recommend(self, model: Any, users: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        part = 'train' if self.split.known is None else 'known'
+        return self._rank(model, part, users, k)
+
+    def is_cold(self, users: Tensor) -> Tensor:
+        return self._user_count[users] == 0
+
+    def describe(self) -> list[str]:
+        lines = [
+            f'{self.num_users:,} users, {self.num_items:,} items, '
+            f'{int(self._user_count.sum()):,} training pairs'
+        ]
+        if full := int((self._user_count == self.num_items).sum()):
+            lines.append(f'{full:,} user(s) have every item, and are not trained on')
+        warm_users = self._user_count.nonzero().view(-1)
+        warm_items = self._item_count.nonzero().view(-1)
+        for part, (user, item) in self._targets.items():
+            warm = torch.isin(user, warm_users) & torch.isin(item, warm_items)
+            lines.append(
+                f'{len(user):,} {part} pairs, of which {int((~warm).sum()):,} have a '
+                'user or item without a training pair (they count in the metrics)'
+            )
+        return lines
+
+    @cached_property
+    def _targets(self) -> dict[str, Tensor]:
+        return {
+            part: held_out_pairs(data, self.edge_type, 'edge_label_index').cpu()
+            for part, data in (('valid', self.split.valid), ('test', self.split.test))
+            if data is not None
+        }
+
+    def _rank(
+        self, model: Any, part: str, users: Tensor, k: int
+    ) -> tuple[Tensor, Tensor]:
+        if self._last_masked is None or self._last_masked[0] != part:
+            pairs = getattr(self.split, part)[self.edge_type].edge_index
+            size = self.num_users, self.num_items
+            self._last_masked = part, ops.CSR(pairs, size=size)
+        exclude = self._last_masked[1].to(model.device)
+        score, index = model.recommend(users.to(model.device), k, exclude=exclude)
+        return score.cpu(), index.cpu()

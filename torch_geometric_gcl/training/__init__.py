@@ -1,0 +1,6 @@
+"""The one training loop."""
+
+from torch_geometric_gcl.training.history import History
+from torch_geometric_gcl.training.trainer import Trainer
+
+__all__ = ['History', 'Trainer']

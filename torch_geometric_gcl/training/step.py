@@ -1,0 +1,32 @@
+"""One optimiser step, with no host synchronisation."""
+
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from torch_geometric_gcl.models import Model
+
+
+def make_optimizer(
+    model: Model, learning_rate: float = 1e-3, weight_decay: float = 0.0
+) -> torch.optim.Optimizer:
+    return torch.optim.Adam(
+        model.parameter_groups(),
+        lr=learning_rate,
+        weight_decay=weight_decay,
+        fused=True,
+        capturable=model.device.type == 'cuda',
+    )
+
+
+def train_step(
+    model: Model, optimizer: torch.optim.Optimizer, batch: HeteroData
+) -> dict[str, Tensor]:
+    """Trains on one batch, and returns the terms of its loss."""
+    terms = {}
+    for step in model.steps(batch):
+        optimizer.zero_grad()
+        sum(step.values(), torch.zeros(())).backward()
+        optimizer.step()
+        terms.update({name: value.detach() for name, value in step.items()})
+    return terms

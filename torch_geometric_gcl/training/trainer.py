@@ -1,0 +1,208 @@
+import math
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from torch_geometric_gcl import _check, _files
+from torch_geometric_gcl.models import Model
+from torch_geometric_gcl.tasks import Task
+from torch_geometric_gcl.tasks.base import Batches
+from torch_geometric_gcl.training.history import History
+from torch_geometric_gcl.training.seeding import seeded
+from torch_geometric_gcl.training.step import make_optimizer, train_step
+
+CHECK_EVERY = 32  # Steps between two looks at the loss; a GPU waits at each.
+
+
+class Trainer:
+    r"""The training loop of every model: Adam, early stopping on validation,
+    and a checkpoint after each epoch. It never reads the test split.
+
+    Args:
+        epochs (int, optional): The most epochs to run. (default: :obj:`300`)
+        learning_rate (float, optional): Adam's. (default: :obj:`1e-3`)
+        weight_decay (float, optional): Adam's. (default: :obj:`0.0`)
+        patience (int, optional): Stops after this many epochs without a better
+            validation score. Contrastive models can dip for 20 epochs before
+            their real rise. (default: :obj:`30`)
+        validate_every (int, optional): Epochs between two validations.
+            (default: :obj:`1`)
+        seed (int, optional): The seed of batches, negatives and views.
+            (default: :obj:`0`)
+    """
+
+    def __init__(
+        self,
+        *,
+        epochs: int = 300,
+        learning_rate: float = 1e-3,
+        weight_decay: float = 0.0,
+        patience: int = 30,
+        validate_every: int = 1,
+        seed: int = 0,
+    ) -> None:
+        self.epochs = _check.count('epochs', epochs)
+        self.learning_rate = _check.positive('learning_rate', learning_rate)
+        self.weight_decay = _check.non_negative('weight_decay', weight_decay)
+        self.patience = _check.count('patience', patience)
+        self.validate_every = _check.count('validate_every', validate_every)
+        self.seed = _check.count('seed', seed, 0)
+
+    def fit(
+        self,
+        model: Model,
+        task: Task,
+        *,
+        checkpoint: str | Path | None = None,
+        progress: bool = True,
+        callbacks: Sequence[Callable[[dict[str, Any]], None]] = (),
+    ) -> History:
+        r"""Trains :obj:`model` on its own device, and leaves it in evaluation
+        mode with the weights of the best epoch.
+
+        Args:
+            model (Model): The model, built on :obj:`task.split.train`.
+            task (Task): The task.
+            checkpoint (str or Path, optional): The file to save to after each
+                epoch. If it exists, training goes on from it, and on the CPU
+                ends with the very weights of an unbroken run.
+            progress (bool, optional): Whether to show a bar and a line per
+                epoch. (default: :obj:`True`)
+            callbacks (List[callable], optional): Each is given the record of
+                every epoch (see :class:`History`), once it is saved.
+
+        Raises:
+            FloatingPointError: If a loss term or a weight is not finite. The
+                checkpoint then still holds the last good epoch.
+        """
+        history = History()
+        if not model.is_trainable():
+            model.eval()
+            return history
+        path = None if checkpoint is None else Path(checkpoint)
+        optimizer = make_optimizer(model, self.learning_rate, self.weight_decay)
+        best: dict[str, Tensor] = {}
+        if path is not None and path.exists():
+            history, best = _restore(path, model, optimizer)
+
+        batches = task.batches(model.device)
+        while not self._is_done(history):
+            epoch, start = len(history.epochs) + 1, time.perf_counter()
+            with seeded(self.seed, epoch, model.device):
+                loss = _train_epoch(model, optimizer, batches, epoch, progress)
+                model.eval()
+                due = epoch % self.validate_every == 0
+                valid = task.evaluate(model, 'valid') if due else {}
+            record = {
+                'epoch': epoch,
+                'loss': loss,
+                'valid': valid,
+                'seconds': time.perf_counter() - start,
+            }
+            state = {k: v.to('cpu', copy=True) for k, v in model.state_dict().items()}
+            if history.add(record, task.monitor, task.maximize):
+                best = state
+            if path is not None:
+                _save(path, state, best, optimizer, history)
+            if progress:
+                tqdm.write(_line(record, task.monitor, best is state), file=sys.stderr)
+            for callback in callbacks:
+                callback(record)
+
+        model.load_state_dict(best)
+        model.eval()
+        return history
+
+    def _is_done(self, history: History) -> bool:
+        done = len(history.epochs)
+        just_validated = done > 0 and bool(history.epochs[-1]['valid'])
+        stalled = just_validated and done - history.best_epoch >= self.patience
+        return done >= self.epochs or stalled
+
+
+def _train_epoch(
+    model: Model,
+    optimizer: torch.optim.Optimizer,
+    batches: Batches,
+    epoch: int,
+    progress: bool,
+) -> dict[str, float]:
+    """Returns the mean of each term."""
+    model.train()
+    model.on_epoch_start(epoch)
+    values, unread = defaultdict(list), []
+    with tqdm(
+        batches, f'epoch {epoch}', leave=False, disable=None if progress else True
+    ) as bar:
+        for step, batch in enumerate(bar, start=1):
+            unread += train_step(model, optimizer, batch).items()
+            if step % CHECK_EVERY and step < len(batches):
+                continue
+            for name, term in unread:
+                values[name].append(float(term))
+                if not math.isfinite(values[name][-1]):
+                    raise _diverged(f"The loss term '{name}'", epoch)
+            unread.clear()
+            bar.set_postfix({name: seen[-1] for name, seen in values.items()})
+    optimizer.zero_grad()
+    for name, weight in model.named_parameters():
+        if not weight.isfinite().all():
+            raise _diverged(f"The parameter '{name}'", epoch)
+    return {name: fmean(seen) for name, seen in values.items()}
+
+
+def _diverged(what: str, epoch: int) -> FloatingPointError:
+    return FloatingPointError(
+        f'{what} is not finite in epoch {epoch}; any checkpoint still holds the epoch '
+        "before. Try a lower 'learning_rate', or a lower weight for that term"
+    )
+
+
+def _line(record: dict[str, Any], monitor: str, is_best: bool) -> str:
+    parts = [f'epoch {record["epoch"]:>3}']
+    parts += [f'{name} {value:.4g}' for name, value in record['loss'].items()]
+    parts += [f'{record["seconds"]:.1f}s']
+    if record['valid']:
+        parts += [f'valid {monitor} {record["valid"][monitor]:.4f}' + ' *' * is_best]
+    return '  '.join(parts)
+
+
+def _save(
+    path: Path,
+    state: dict[str, Tensor],
+    best: dict[str, Tensor],
+    optimizer: torch.optim.Optimizer,
+    history: History,
+) -> None:
+    content = {
+        'model': state,
+        'best_model': best,
+        'optimizer': optimizer.state_dict()['state'],
+        'history': asdict(history),
+    }
+    _files.save_tensors(content, path)
+
+
+def _restore(
+    path: Path, model: Model, optimizer: torch.optim.Optimizer
+) -> tuple[History, dict[str, Tensor]]:
+    content = _files.load_tensors(path)
+    model.load_state_dict(content['model'])
+    optimizer.load_state_dict({**optimizer.state_dict(), 'state': content['optimizer']})
+    return History(**content['history']), content['best_model']
+
+
+def load_best(path: Path, model: Model) -> History:
+    """Gives `model` the best weights of a checkpoint."""
+    content = _files.load_tensors(path)
+    model.load_state_dict(content['best_model'])
+    return History(**content['history'])
