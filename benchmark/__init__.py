@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy. Run as `python -m benchmark.NAME` from the root."""

@@ -1,0 +1,58 @@
+"""The models as they are usually written: `torch.sparse.mm` on a COO matrix,
+stacked layers, dense logits and PyTorch's default Adam."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def normalized_coo(pairs: Tensor, num_users: int, num_items: int) -> Tensor:
+    user, item, size = pairs[0], pairs[1] + num_users, num_users + num_items
+    index = torch.stack([torch.cat([user, item]), torch.cat([item, user])])
+    scale = index[0].bincount(minlength=size).float().rsqrt()
+    weight = scale[index[0]] * scale[index[1]]
+    return torch.sparse_coo_tensor(index, weight, (size, size)).coalesce()
+
+
+def layers(adj: Tensor, x: Tensor, count: int, noise: float = 0.0) -> list[Tensor]:
+    out = [x]
+    for _ in range(count):
+        x = torch.sparse.mm(adj, x)
+        if noise:
+            x = x + noise * x.detach().sign() * F.normalize(torch.rand_like(x))
+        out.append(x)
+    return out
+
+
+def readout(stack: list[Tensor]) -> Tensor:
+    return torch.stack(stack, dim=1).mean(dim=1)
+
+
+def info_nce(query: Tensor, key: Tensor, tau: float, positive: Tensor | None = None):
+    logits = F.normalize(query) @ F.normalize(key).T / tau
+    if positive is None:
+        positive = torch.arange(len(query), device=query.device)
+    return F.cross_entropy(logits, positive)
+
+
+def bpr(user: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+    return F.softplus((user * negative).sum(1) - (user * positive).sum(1)).mean()
+
+
+def _noise_loss(h, first, second, triplets, weight: float, tau: float) -> Tensor:
+    user, positive, negative = (h[index] for index in triplets)
+    nodes = triplets[0].unique(), triplets[1].unique()
+    contrast = sum(info_nce(first[index], second[index], tau) for index in nodes)
+    penalty = (user.norm() + positive.norm()) / len(user)
+    return bpr(user, positive, negative) + weight * contrast + 1e-4 * penalty
+
+
+def xsimgcl(adj: Tensor, x: Tensor, triplets) -> Tensor:
+    stack = layers(adj, x, 3, noise=0.2)
+    h = readout(stack[1:])
+    return _noise_loss(h, h, stack[1], triplets, 0.2, 0.15)
+
+
+def simgcl(adj: Tensor, x: Tensor, triplets) -> Tensor:
+    views = [readout(layers(adj, x, 3, noise)[1:]) for noise in (0.0, 0.1, 0.1)]
+    return _noise_loss(*views, triplets, 0.5, 0.2)
