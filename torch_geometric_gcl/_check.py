@@ -77,6 +77,11 @@ def tensor(
         raise ValueError(f"'{name}' must be on device {device} (got {value.device})")
 
 
+def on_host(value: Tensor) -> bool:
+    """Whether reading the tensor is free. Reading a GPU's stalls the host."""
+    return value.device.type == 'cpu'
+
+
 def in_range(name: str, index: Tensor, size: int) -> None:
     """Checks that `0 <= index < size`. On an accelerator this is an assertion
     on the device, as in PyTorch's own indexing, so the host does not wait."""
@@ -84,7 +89,7 @@ def in_range(name: str, index: Tensor, size: int) -> None:
         return
     low, high = torch.aminmax(index)
     message = f"'{name}' must lie in [0, {size})"
-    if index.device.type != 'cpu':
+    if not on_host(index):
         torch._assert_async((low >= 0) & (high < size), message)
     elif int(low) < 0 or int(high) >= size:
         raise IndexError(f'{message} (got {int(low if low < 0 else high)})')

@@ -9,6 +9,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric_gcl import _check
 
 MAX_SIZE = 2**31 - 1  # Columns and edges are stored as int32.
+CHUNK = 128  # A GPU cuts long rows at multiples of this many entries.
 
 
 class Rows(NamedTuple):
@@ -18,6 +19,7 @@ class Rows(NamedTuple):
     col: Tensor  # int32, rising within a row.
     edge: Tensor  # int32. Where each entry stood in the caller's order.
     order: Tensor  # int32. The rows by falling length, to balance a GPU.
+    whole: Tensor  # bool. Whether each run of CHUNK entries lies within one row.
     value: Tensor
 
     def row_of_entries(self) -> Tensor:
@@ -31,11 +33,13 @@ def unpack(tensors: Sequence[Tensor]) -> tuple[Rows, Rows]:
 
 def _rows(row: Tensor, col: Tensor, edge: Tensor, size: int, weight: Tensor) -> Rows:
     length = torch.bincount(row, minlength=size)
+    chunks = edge[: len(edge) // CHUNK * CHUNK].view(-1, CHUNK)
     return Rows(
         ptr=torch.cat([length.new_zeros(1), length.cumsum(0)]),
         col=col.int().index_select(0, edge),
         edge=edge,
         order=length.argsort(descending=True, stable=True).int(),
+        whole=row[chunks[:, 0]] == row[chunks[:, -1]],
         value=weight.detach().index_select(0, edge),
     )
 

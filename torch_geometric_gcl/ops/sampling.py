@@ -38,7 +38,7 @@ def _sample_negatives(
     _check.in_range('rows', rows, len(matrix.order))
     free = num_cols - (matrix.ptr[rows + 1] - matrix.ptr[rows])
     message = "'rows' names a row that holds every column, and so has no negative"
-    if rows.device.type != 'cpu':
+    if not _check.on_host(rows):
         torch._assert_async(free.all(), message)
     elif not free.all():
         raise ValueError(f'{message} (row {int(rows[free == 0][0])})')

@@ -1,0 +1,57 @@
+import importlib.util
+import os
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+# Read when Triton is imported. With a GPU, the same tests run on it instead.
+if not torch.cuda.is_available():
+    os.environ['TRITON_INTERPRET'] = '1'
+
+from torch_geometric_gcl import ops
+from torch_geometric_gcl.ops.backends import library
+
+settings.register_profile(
+    'seeded',
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=12,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+settings.load_profile('seeded')
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has one seed, one thread and its own folder."""
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv('TORCH_GCL_HOME', str(tmp_path / 'home'))
+
+
+def _triton_device():
+    if importlib.util.find_spec('triton') is None:
+        pytest.skip('Triton is not installed')
+    return 'cuda' if torch.cuda.is_available() else 'cpu'
+
+
+@pytest.fixture
+def triton_device():
+    with ops.use_backend('triton'):
+        yield _triton_device()
+
+
+@pytest.fixture(params=['reference', 'portable', 'avx2', 'avx512', 'triton'])
+def device(request, monkeypatch):
+    """Runs a test on every back end and instruction set; gives the device."""
+    name = request.param
+    if name not in ('reference', 'triton'):
+        if name not in library.instruction_sets():
+            pytest.skip(f'{name} is not built, or this CPU lacks it')
+        monkeypatch.setattr(library, 'core', lambda build=name: library.load(build))
+        name = 'cpp'
+    with ops.use_backend(name):
+        yield _triton_device() if name == 'triton' else 'cpu'

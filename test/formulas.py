@@ -1,0 +1,65 @@
+"""Holds a model's loss against a float64 transcription of its formulas."""
+
+import oracles
+import torch
+from helpers import KEY, assert_near, dense, first_batch, random_graph
+
+USERS, ITEMS = 13, 19
+
+
+class Case:
+    """A small graph with an isolated user and item, and one batch of it."""
+
+    def __init__(self, batch_size=24):
+        self.data = random_graph(USERS - 1, ITEMS - 1)
+        self.data['user'].num_nodes, self.data['item'].num_nodes = USERS, ITEMS
+        self.pairs = self.data[KEY].edge_index
+        self.matrix = dense(self.pairs, torch.ones(self.pairs.size(1)), (USERS, ITEMS))
+        self.adj = oracles.symmetric(oracles.normalized(self.matrix))
+        self.batch = first_batch(self.data, batch_size)
+        self.u = self.batch['user'].src_index
+        self.i = self.batch['item'].dst_pos_index + USERS
+        self.j = self.batch['item'].dst_neg_index + USERS
+        self.users, self.items = torch.arange(USERS + ITEMS).split([USERS, ITEMS])
+
+    def bpr(self, h):
+        return oracles.bpr(h[self.u], h[self.i], h[self.j])
+
+    def squared(self, e):
+        rows = torch.cat([self.u, self.i, self.j])
+        return e[rows].square().sum() / (2 * len(self.u))
+
+    def norm(self, e, *sides):
+        return sum(e[side].square().sum().sqrt() for side in sides) / len(self.u)
+
+    def check(self, model, oracle, loss=None, tolerance=5e-5):
+        """`oracle` maps float64 parameters, by name, to the terms. Both sides
+        start from one seed, and each term has its own gradient check."""
+        names, narrow = zip(*model.named_parameters(), strict=True)
+        wide = [weight.detach().double().requires_grad_() for weight in narrow]
+        torch.manual_seed(5)
+        actual = (loss or model.loss)(self.batch)
+        torch.manual_seed(5)
+        expected = oracle(dict(zip(names, wide, strict=True)))
+        assert actual.keys() == expected.keys()
+        options = {'retain_graph': True, 'materialize_grads': True}
+        for name, term in actual.items():
+            assert_near(term, expected[name], tolerance)
+            got = torch.autograd.grad(term, narrow, **options)
+            wanted = torch.autograd.grad(expected[name], wide, **options)
+            for ours, theirs in zip(got, wanted, strict=True):
+                assert_near(ours, theirs, tolerance)
+
+    def check_ranking(self, model, h):
+        """The model ranks by the dot products of `h`, whatever its mode."""
+        for training in (True, False):
+            user, item = model.train(training)()
+            assert_near(user @ item.T, h[self.users] @ h[self.items].T)
+
+
+def next_seed():
+    return int(torch.randint(2**32, ()))
+
+
+def mean(layers):
+    return torch.stack(layers).mean(0)

@@ -1,0 +1,93 @@
+"""Small graphs, and comparisons with float64."""
+
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import strategies as st
+from torch_geometric.data import HeteroData
+
+from torch_geometric_gcl.loader import TripletLoader
+
+ROOT = Path(__file__).parents[1]
+KEY = ('user', 'likes', 'item')
+REVERSE = ('item', 'liked_by', 'user')
+
+seeds = st.integers(0, 2**16)
+widths = st.sampled_from([1, 7, 16, 33, 64, 300])
+
+
+def real_data(name):
+    """The files of a published dataset, from `$TORCH_GCL_TEST_DATA/<name>`."""
+    folder = Path(os.environ.get('TORCH_GCL_TEST_DATA', 'missing'), name)
+    if not folder.is_dir():
+        pytest.skip('TORCH_GCL_TEST_DATA does not hold this dataset')
+    return folder
+
+
+def random_index(rows, cols, count):
+    """Unsorted, with repeats, and skewed so that some rows are long or empty."""
+    row = (torch.rand(count) ** 3 * rows).long().clamp(max=rows - 1)
+    return torch.stack([row, torch.randint(cols, (count,))])
+
+
+def dense(index, weight, size):
+    out = torch.zeros(size, dtype=torch.float64)
+    return out.index_put(tuple(index.cpu()), weight.double(), accumulate=True)
+
+
+def graph(pairs, num_users, num_items):
+    data = HeteroData()
+    data['user'].num_nodes, data['item'].num_nodes = num_users, num_items
+    data[KEY].edge_index = torch.as_tensor(pairs).long().view(-1, 2).T.contiguous()
+    return data
+
+
+def random_graph(num_users=13, num_items=19, density=0.3):
+    return graph(
+        (torch.rand(num_users, num_items) < density).nonzero(), num_users, num_items
+    )
+
+
+def pair_set(edge_index):
+    return set(map(tuple, edge_index.T.tolist()))
+
+
+def assert_near(actual, expected, tolerance=2e-5):
+    """Equal to within `tolerance` of the largest expected value."""
+    scale = float(expected.detach().abs().max()) if expected.numel() else 0
+    torch.testing.assert_close(
+        actual.detach().cpu().double(),
+        expected.detach().cpu().double(),
+        rtol=0,
+        atol=tolerance * max(scale, 1e-2),
+    )
+
+
+def assert_matches(ours, oracle, *inputs, device='cpu', tolerance=2e-5):
+    """`ours` has the values and gradients that `oracle` has in float64."""
+    narrow = [x.detach().to(device).requires_grad_() for x in inputs]
+    wide = [x.detach().double().requires_grad_() for x in inputs]
+    actual, expected = ours(*narrow), oracle(*wide)
+    assert_near(actual, expected, tolerance)
+    grad = torch.randn(expected.shape).to(actual.dtype)
+    actual_grads = torch.autograd.grad(actual, narrow, grad.to(device))
+    expected_grads = torch.autograd.grad(expected, wide, grad.double())
+    for got, wanted in zip(actual_grads, expected_grads, strict=True):
+        assert_near(got, wanted, tolerance)
+
+
+def first_batch(data, size=24):
+    return next(iter(TripletLoader(data, size)))
+
+
+def write_log(path, num_users=20):
+    """Writes a CSV of twelve items per user, and returns each user's."""
+    seen = {
+        f'ann-{user}': {f'sku-{(3 * user + step) % 40}' for step in range(12)}
+        for user in range(num_users)
+    }
+    rows = [f'{user},{item}\n' for user in seen for item in sorted(seen[user])]
+    Path(path).write_text(''.join(['user,item\n', *rows]))
+    return seen

@@ -1,0 +1,73 @@
+import inspect
+
+import pytest
+import torch
+from helpers import KEY, ROOT, assert_near, first_batch, random_graph
+
+from torch_geometric_gcl import models, ops
+from torch_geometric_gcl.pipeline.settings import keywords
+from torch_geometric_gcl.testing import check_model
+
+LEARNED = [cls for cls in models.ZOO.values() if issubclass(cls, models.EmbeddingModel)]
+
+
+@pytest.mark.parametrize('name', models.ZOO)
+def test_contract(name):
+    check_model(models.ZOO[name])
+
+
+@pytest.mark.parametrize('name', models.ZOO)
+def test_model_is_documented(name):
+    cls = models.ZOO[name]
+    assert name in models.__all__
+    assert f'`{name}`' in (ROOT / 'docs' / 'models.md').read_text()
+    for keyword in keywords(cls):
+        assert f'{keyword} (' in inspect.getdoc(cls)
+
+
+@pytest.mark.parametrize('cls', LEARNED)
+def test_every_number_is_checked(cls):
+    for name, default in keywords(cls).items():
+        if type(default) in (int, float):
+            for bad in ('3', float('nan')):
+                with pytest.raises((TypeError, ValueError), match=f"'{name}'"):
+                    cls(random_graph(), **{name: bad})
+
+
+@pytest.mark.parametrize('cls', LEARNED)
+def test_reset_parameters(cls):
+    model = cls(random_graph())
+    for weight in model.parameters():
+        weight.detach().fill_(7)
+    model.reset_parameters()
+    assert all((weight != 7).all() for weight in model.parameters())
+    for table in model.by_type(model.embedding.detach()):  # Each has its own scale.
+        assert table.std() == pytest.approx((2 / sum(table.shape)) ** 0.5, rel=0.1)
+
+
+@pytest.mark.parametrize('cls', LEARNED)
+def test_a_batch_out_of_range_is_named(cls):
+    data = random_graph()
+    model, batch = cls(data), first_batch(data)
+    model.on_epoch_start(1)
+    batch['user'].src_index[0] = data['user'].num_nodes  # The row of an item.
+    with pytest.raises(IndexError, match="'src_index'"):
+        model.loss(batch)
+
+
+def test_popularity_ranks_by_count():
+    data = random_graph()
+    user, item = data[KEY].edge_index
+    nothing = ops.CSR(torch.empty(2, 0, dtype=torch.long), size=(13, 19))
+    score, index = models.Popularity(data).recommend(user[:1], 19, exclude=nothing)
+    assert_near(score[0], item.bincount().sort(descending=True).values)
+    assert_near(score[0], item.bincount()[index[0]])
+
+
+def test_a_loss_compiles_without_a_graph_break():
+    data = random_graph()
+    model, batch = models.XSimGCL(data, noise=0.0), first_batch(data)
+    expected = model.loss(batch)
+    actual = torch.compile(model.loss, backend='aot_eager', fullgraph=True)(batch)
+    for name, value in expected.items():
+        assert_near(actual[name], value)

@@ -1,0 +1,54 @@
+"""The formulas, written out densely in float64, without the package."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+
+def noise_direction(seed, stream, rows, width):
+    """The documented counter-based draw, in NumPy's own uint32 arithmetic."""
+
+    def mix(h):
+        h = np.atleast_1d(h).astype(np.uint32)
+        h = (h ^ (h >> 16)) * np.uint32(0x7FEB352D)
+        h = (h ^ (h >> 15)) * np.uint32(0x846CA68B)
+        return h ^ (h >> 16)
+
+    key = mix(mix(mix(seed) + np.uint32(stream)) ^ mix(np.arange(rows)))
+    bits = mix(key[:, None] + np.arange(width, dtype=np.uint32) * np.uint32(0x9E3779B9))
+    return F.normalize(torch.from_numpy((bits >> 9) + 0.5))
+
+
+def layers(matrices, x, noise=0.0, seed=0, view=0):
+    out = [x]
+    for layer, matrix in enumerate(matrices):
+        x = matrix @ x
+        x = x + noise * x.sign() * noise_direction(seed, view << 16 | layer, *x.shape)
+        out.append(x)
+    return out
+
+
+def normalized(matrix):
+    """D^-1/2 R D^-1/2, with factor 0 for a node of degree 0."""
+    left, right = (
+        torch.where(d > 0, d.clamp(min=1e-300) ** -0.5, 0)
+        for d in (matrix.sum(1), matrix.sum(0))
+    )
+    return left[:, None] * matrix * right
+
+
+def symmetric(matrix):
+    """[[0, R], [R^T, 0]]."""
+    users, items = matrix.shape
+    return torch.cat([F.pad(matrix, (users, 0)), F.pad(matrix.T, (0, items))])
+
+
+def bpr(user, positive, negative):
+    margin = (user * positive).sum(1) - (user * negative).sum(1)
+    return -margin.sigmoid().log().mean()
+
+
+def nce(x, y, anchors, keys, tau):
+    """The loss of each anchor: row a of x against row a of y, among y[keys]."""
+    cosine = F.normalize(x) @ F.normalize(y).T / tau
+    return cosine[anchors][:, keys].exp().sum(1).log() - cosine[anchors, anchors]

@@ -1,0 +1,18 @@
+"""The CUDA back end. No function here makes the host wait, or uses an atomic."""
+
+from torch_geometric_gcl.ops.backends.triton.contrast import info_nce
+from torch_geometric_gcl.ops.backends.triton.noise import perturb
+from torch_geometric_gcl.ops.backends.triton.product import edge_dot, product
+from torch_geometric_gcl.ops.backends.triton.ranking import top_k
+from torch_geometric_gcl.ops.backends.triton.sampling import nth_absent
+from torch_geometric_gcl.ops.backends.triton.softmax import softmax
+
+__all__ = [
+    'edge_dot',
+    'info_nce',
+    'nth_absent',
+    'perturb',
+    'product',
+    'softmax',
+    'top_k',
+]

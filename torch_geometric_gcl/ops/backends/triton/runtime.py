@@ -1,0 +1,36 @@
+"""Launching kernels, and sizing their tiles."""
+
+from typing import Any
+
+import torch
+import triton
+from torch import Tensor
+
+PROGRAMS = 512  # Enough to fill a large GPU a few times over.
+
+
+def launch(kernel: Any, grid: tuple[int, ...], *args: Any, **options: Any) -> None:
+    """Runs a kernel on the device of its first argument."""
+    if 0 in grid:
+        return
+    dense = [arg.contiguous() if isinstance(arg, Tensor) else arg for arg in args]
+    with torch.cuda.device_of(args[0]):
+        kernel[grid](*dense, enable_fp_fusion=True, **options)
+
+
+def tile(size: int, low: int, high: int) -> int:
+    """The power of two in [low, high] that covers `size` best."""
+    return min(max(triton.next_power_of_2(size), low), high)
+
+
+def share(count: int, block: int, programs: int) -> int:
+    """How many of `count` rows a program should loop over, in whole blocks,
+    given that the rest of the grid has only `programs` programs."""
+    parts = min(max(PROGRAMS // max(programs, 1), 1), 32)
+    return max(triton.cdiv(count, parts * block), 4) * block
+
+
+def dot_precision() -> str:
+    """Three TF32 products are nearly as exact as float32, on tensor cores. One
+    is used where the user has allowed that for PyTorch's own products."""
+    return 'tf32' if torch.backends.cuda.matmul.fp32_precision == 'tf32' else 'tf32x3'

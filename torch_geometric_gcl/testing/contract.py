@@ -1,0 +1,132 @@
+import copy
+import inspect
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from torch_geometric.data import HeteroData
+
+from torch_geometric_gcl.models import BASELINES, Model
+from torch_geometric_gcl.pipeline import Run, train
+
+Fit = Callable[..., Run]
+RELATION = ('reader', 'borrows', 'book')
+
+
+def check_model(
+    model: type[Model], *, device: torch.device | str = 'cpu', **settings: Any
+) -> None:
+    r"""Trains a model on small generated graphs, and raises an
+    :obj:`AssertionError` unless it keeps the promises of the zoo:
+
+    - it takes the graph, and then only keywords with defaults;
+    - it accepts any type names, isolated nodes and a graph of three users, and
+      leaves its input intact;
+    - it finds two separate communities, and trains each of its parameters;
+    - it recommends unseen items, each once, best first, and the same ones after
+      saving, loading and copying;
+    - on the CPU, a resumed run ends with the very state of an unbroken one, so
+      all that training changes is in its :meth:`state_dict`.
+
+    Args:
+        model (type): A subclass of :class:`~torch_geometric_gcl.models.Model`.
+        device (torch.device or str, optional): Where to train.
+            (default: :obj:`"cpu"`)
+        **settings (optional): Settings, as for
+            :func:`~torch_geometric_gcl.train`.
+    """
+    for parameter in list(inspect.signature(model).parameters.values())[1:]:
+        _require(
+            parameter.default is not parameter.empty,
+            f"'{parameter.name}' must be a keyword with a default",
+        )
+    with TemporaryDirectory() as folder, warnings.catch_warnings():
+        warnings.filterwarnings('ignore', 'The model loses')
+
+        def fit(name: str, data: HeteroData, **options: Any) -> Run:
+            options = {'batch_size': 256, **settings, **options}
+            out = Path(folder, name)
+            return train(model, data, out=out, device=device, progress=False, **options)
+
+        _check_learning(fit)
+        _check_tiny_graph(fit)
+        if torch.device(device).type == 'cpu':
+            _check_resume(fit)
+
+
+def _require(condition: Any, message: str) -> None:
+    if not condition:
+        raise AssertionError(message)
+
+
+def _graph(has_edge: torch.Tensor) -> HeteroData:
+    data = HeteroData({RELATION: {'edge_index': has_edge.nonzero().T.contiguous()}})
+    data[RELATION[0]].num_nodes, data[RELATION[2]].num_nodes = has_edge.shape
+    return data
+
+
+def _communities() -> HeteroData:
+    """Even users take even items, and odd ones odd. The last of each has none."""
+    draw = torch.rand(61, 91, generator=torch.Generator().manual_seed(0))
+    has_edge = (draw < 0.4) & (torch.arange(61)[:, None] % 2 == torch.arange(91) % 2)
+    has_edge[-1], has_edge[:, -1] = False, False
+    return _graph(has_edge)
+
+
+def _check_learning(fit: Fit) -> None:
+    data = _communities()
+    first = fit('first', data, epochs=1, valid_ratio=0, test_ratio=0)
+    run = fit('learn', data, epochs=40, valid_ratio=0, test_ratio=0)
+    _require(
+        data.edge_types == [RELATION]
+        and data[RELATION].edge_index.equal(_communities()[RELATION].edge_index),
+        'The model must leave its input intact',
+    )
+    for name, weight in run.model.named_parameters():
+        moved = not weight.equal(first.model.get_parameter(name))
+        _require(moved or not weight.requires_grad, f"'{name}' is never trained")
+
+    lines = run.recommend(run.users[:-1], k=5)
+    right = sum(int(line.user) % 2 == int(line.item) % 2 for line in lines) / len(lines)
+    _require(
+        right > 0.8 or type(run.model) in BASELINES.values(),
+        f"Only {right:.0%} of the recommendations are from the user's own community",
+    )
+    twin = Run(run.path, copy.deepcopy(run.model), run.task, run.settings, run.history)
+    loaded = Run.load(run.path, device=run.model.device, model=type(run.model))
+    for other in (twin, loaded):
+        again = other.recommend(run.users[:-1], k=5)
+        _require(
+            [line.item for line in again] == [line.item for line in lines],
+            'A copied or loaded model must give the same recommendations',
+        )
+
+
+def _check_tiny_graph(fit: Fit) -> None:
+    has_edge = torch.tensor([[1, 1, 0, 1, 0], [0, 1, 1, 0, 0], [1, 0, 0, 0, 1]])
+    options = {'epochs': 2, 'valid_ratio': 0, 'test_ratio': 0, 'batch_size': 3}
+    run = fit('tiny', _graph(has_edge), **options)  # The last batch has one row.
+    for user, row in zip(run.users, has_edge, strict=True):
+        lines = run.recommend(user, k=4)
+        unseen = (row == 0).nonzero().view(-1).tolist()
+        scores = [line.score for line in lines]
+        _require(
+            sorted(int(line.item) for line in lines) == unseen
+            and scores == sorted(scores, reverse=True),
+            f'User {user} must get the items {unseen}, best first (got {lines})',
+        )
+
+
+def _check_resume(fit: Fit) -> None:
+    data = _communities()
+    unbroken = fit('unbroken', data, epochs=4, valid_ratio=0)
+    fit('resumed', data, epochs=2, valid_ratio=0)
+    resumed = fit('resumed', data, epochs=4, resume=True).model.state_dict()
+    for name, value in unbroken.model.state_dict().items():
+        _require(
+            value.equal(resumed[name]),
+            f"'{name}' differs after a resume: is all state in the state_dict?",
+        )
