@@ -17,6 +17,7 @@ from torch_geometric_gcl import models, ops
 from torch_geometric_gcl.data.interactions import EDGE_TYPE
 from torch_geometric_gcl.loader import TripletLoader
 from torch_geometric_gcl.nn import bipartite_adjacency
+from torch_geometric_gcl.training.replay import WARM_UP, Replay
 from torch_geometric_gcl.training.step import make_optimizer, train_step
 
 WIDTH, BATCH = 64, 2048
@@ -35,11 +36,17 @@ class Field:
     def random(self, rows: int) -> Tensor:
         return (0.01 * torch.randn(rows, WIDTH, device=self.device)).requires_grad_()
 
-    def our_step(self, cls: type[models.Model], **options) -> Contestant:
+    def our_step(
+        self, cls: type[models.Model], replay: bool = False, **options
+    ) -> Contestant:
         model, batches = cls(self.data, **options).to(self.device), cycle(self.batches)
         model.on_epoch_start(1)
-        optimizer = make_optimizer(model)
-        return lambda: train_step(model, optimizer, next(batches))
+        step = partial(train_step, model, make_optimizer(model))
+        if replay:
+            step = Replay(step, self.device)
+            for _ in range(WARM_UP):
+                step(next(batches))
+        return lambda: step(next(batches))
 
     def peer_step(self, loss: Callable, parameters: list[Tensor]) -> Contestant:
         optimizer, shift = torch.optim.Adam(parameters, lr=1e-3), self.size[0]

@@ -1,3 +1,4 @@
+import ctypes
 import importlib.util
 import os
 
@@ -51,7 +52,9 @@ def device(request, monkeypatch):
     if name not in ('reference', 'triton'):
         if name not in library.instruction_sets():
             pytest.skip(f'{name} is not built, or this CPU lacks it')
-        monkeypatch.setattr(library, 'core', lambda build=name: library.load(build))
+        other = os.environ.get('TORCH_GCL_TEST_CORE')  # A build with a sanitizer.
+        core = ctypes.CDLL(other) if other else library.load(name)
+        monkeypatch.setattr(library, 'core', lambda: core)
         name = 'cpp'
     with ops.use_backend(name):
         yield _triton_device() if name == 'triton' else 'cpu'

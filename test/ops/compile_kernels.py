@@ -31,7 +31,7 @@ def compile_instead(kernel, grid, *args, **options):
         if torch.is_tensor(value) or (isinstance(value, int) and value % 16 == 0):
             hints[at,] = [['tt.divisibility', 16]]
     source = ASTSource(kernel, signature, constants, hints)
-    compiled = triton.compile(source, target=TARGET, options=options)
+    compiled = triton.compile(source, TARGET, {**options, 'enable_fp_fusion': True})
     assert compiled.asm['cubin']
     assert compiled.metadata.shared <= SHARED_MEMORY, compiled.metadata.shared
     print(f'{kernel.fn.__module__}.{kernel.fn.__name__}')

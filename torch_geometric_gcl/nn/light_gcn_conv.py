@@ -96,7 +96,7 @@ class LightGCNConv(MessagePassing):
             count = target.size(self.node_dim)
         if count is None:
             count = int(index[0].max()) + 1 if index.numel() else 0
-        return count, source.size(self.node_dim)
+        return count, source.shape[int(self.node_dim)]
 
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
         shape = [1] * x_j.dim()

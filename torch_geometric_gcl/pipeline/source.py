@@ -55,7 +55,9 @@ def fingerprint(source: Source) -> str:
             for name, value in sorted(store.items()):
                 digest.update(name.encode())
                 if isinstance(value, Tensor):
-                    digest.update(value.contiguous().view(-1).view(torch.uint8).numpy())
+                    digest.update(
+                        value.contiguous().view(-1).view(torch.uint8).numpy().data
+                    )
                 else:
                     digest.update(repr(value).encode())
     return digest.hexdigest()

@@ -31,7 +31,9 @@ class RankingTask(Task):
             :class:`~torch_geometric.transforms.RandomLinkSplit`.
         edge_type (Tuple[str, str, str] or str, optional): The relation from
             users to items. (default: inferred)
-        batch_size (int, optional): Triplets per step. (default: :obj:`2048`)
+        batch_size (int, optional): Triplets per step. (default: :obj:`2048`,
+            or on a small log a sixteenth of the pairs, since patience is
+            counted in epochs)
         cutoffs (List[int], optional): The list lengths to report.
             (default: :obj:`(10, 20)`)
         monitor (str, optional): The metric that chooses the epoch.
@@ -45,14 +47,13 @@ class RankingTask(Task):
         split: Split,
         *,
         edge_type: EdgeType | str | None = None,
-        batch_size: int = 2048,
+        batch_size: int | None = None,
         cutoffs: Sequence[int] = (10, 20),
         monitor: str | None = None,
     ) -> None:
         self.split = Split(*split)
         self.edge_type = target_edge_type(self.split.train, edge_type)
         self.user_type, _, self.item_type = self.edge_type
-        self.batch_size = _check.count('batch_size', batch_size)
         if not isinstance(cutoffs, list | tuple) or not cutoffs:
             raise TypeError(f"'cutoffs' must be a list, as [10, 20] (got {cutoffs!r})")
         self.cutoffs = [_check.count('cutoffs', k) for k in cutoffs]
@@ -64,6 +65,9 @@ class RankingTask(Task):
         pairs, self.num_users, self.num_items = checked_pairs(
             self.split.train, self.edge_type
         )
+        if batch_size is None:
+            batch_size = min(max(-(-pairs.size(1) // 16), 32), 2048)
+        self.batch_size = _check.count('batch_size', batch_size)
         self._user_count = pairs[0].bincount(minlength=self.num_users).cpu()
         self._item_count = pairs[1].bincount(minlength=self.num_items).cpu()
         self._last_masked: tuple[str, ops.CSR] | None = None

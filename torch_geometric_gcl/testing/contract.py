@@ -47,8 +47,7 @@ def check_model(
         warnings.filterwarnings('ignore', 'The model loses')
 
         def fit(name: str, data: HeteroData, **options: Any) -> Run:
-            options = {'batch_size': 256, **settings, **options}
-            out = Path(folder, name)
+            out, options = Path(folder, name), settings | options
             return train(model, data, out=out, device=device, progress=False, **options)
 
         _check_learning(fit)
@@ -79,7 +78,7 @@ def _communities() -> HeteroData:
 def _check_learning(fit: Fit) -> None:
     data = _communities()
     first = fit('first', data, epochs=1, valid_ratio=0, test_ratio=0)
-    run = fit('learn', data, epochs=40, valid_ratio=0, test_ratio=0)
+    run = fit('learn', data, epochs=20, valid_ratio=0, test_ratio=0)
     _require(
         data.edge_types == [RELATION]
         and data[RELATION].edge_index.equal(_communities()[RELATION].edge_index),

@@ -1,10 +1,14 @@
 """One optimiser step, with no host synchronisation."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl.models import Model
+
+Step = Callable[[HeteroData], dict[str, Tensor]]
 
 
 def make_optimizer(

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -17,8 +18,9 @@ from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.tasks.base import Batches
 from torch_geometric_gcl.training.history import History
+from torch_geometric_gcl.training.replay import Replay
 from torch_geometric_gcl.training.seeding import seeded
-from torch_geometric_gcl.training.step import make_optimizer, train_step
+from torch_geometric_gcl.training.step import Step, make_optimizer, train_step
 
 CHECK_EVERY = 32  # Steps between two looks at the loss; a GPU waits at each.
 
@@ -38,6 +40,8 @@ class Trainer:
             (default: :obj:`1`)
         seed (int, optional): The seed of batches, negatives and views.
             (default: :obj:`0`)
+        cuda_graph (bool, optional): On a GPU, records a step once per epoch and
+            replays it, which saves the launches. (default: :obj:`False`)
     """
 
     def __init__(
@@ -49,6 +53,7 @@ class Trainer:
         patience: int = 30,
         validate_every: int = 1,
         seed: int = 0,
+        cuda_graph: bool = False,
     ) -> None:
         self.epochs = _check.count('epochs', epochs)
         self.learning_rate = _check.positive('learning_rate', learning_rate)
@@ -56,6 +61,7 @@ class Trainer:
         self.patience = _check.count('patience', patience)
         self.validate_every = _check.count('validate_every', validate_every)
         self.seed = _check.count('seed', seed, 0)
+        self.cuda_graph = _check.flag('cuda_graph', cuda_graph)
 
     def fit(
         self,
@@ -98,7 +104,10 @@ class Trainer:
         while not self._is_done(history):
             epoch, start = len(history.epochs) + 1, time.perf_counter()
             with seeded(self.seed, epoch, model.device):
-                loss = _train_epoch(model, optimizer, batches, epoch, progress)
+                step: Step = partial(train_step, model, optimizer)
+                if self.cuda_graph and model.device.type == 'cuda':
+                    step = Replay(step, model.device)
+                loss = _train_epoch(model, step, batches, epoch, progress)
                 model.eval()
                 due = epoch % self.validate_every == 0
                 valid = task.evaluate(model, 'valid') if due else {}
@@ -131,7 +140,7 @@ class Trainer:
 
 def _train_epoch(
     model: Model,
-    optimizer: torch.optim.Optimizer,
+    step: Step,
     batches: Batches,
     epoch: int,
     progress: bool,
@@ -139,13 +148,14 @@ def _train_epoch(
     """Returns the mean of each term."""
     model.train()
     model.on_epoch_start(epoch)
-    values, unread = defaultdict(list), []
+    values: dict[str, list[float]] = defaultdict(list)
+    unread: list[tuple[str, Tensor]] = []
     with tqdm(
         batches, f'epoch {epoch}', leave=False, disable=None if progress else True
     ) as bar:
-        for step, batch in enumerate(bar, start=1):
-            unread += train_step(model, optimizer, batch).items()
-            if step % CHECK_EVERY and step < len(batches):
+        for done, batch in enumerate(bar, start=1):
+            unread += step(batch).items()
+            if done % CHECK_EVERY and done < len(batches):
                 continue
             for name, term in unread:
                 values[name].append(float(term))
@@ -153,7 +163,7 @@ def _train_epoch(
                     raise _diverged(f"The loss term '{name}'", epoch)
             unread.clear()
             bar.set_postfix({name: seen[-1] for name, seen in values.items()})
-    optimizer.zero_grad()
+    model.zero_grad()
     for name, weight in model.named_parameters():
         if not weight.isfinite().all():
             raise _diverged(f"The parameter '{name}'", epoch)

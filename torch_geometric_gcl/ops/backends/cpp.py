@@ -91,8 +91,8 @@ def info_nce(
         else empty(*x.shape).zero_()
         for x, live in ((query, queries), (key, keys))
     ]  # fmt: skip
-    width = query.size(1)
-    size = call('info_nce_workspace', len(queries), len(keys), width, with_grad)
+    width, whole = query.size(1), grads[1] if len(keys) == len(key) else None
+    size = call('info_nce_workspace', len(queries), len(keys), width, with_grad, whole)
     call(
         'info_nce',
         *(query.float(), queries, len(queries), key.float(), keys, len(keys), width),
@@ -100,7 +100,7 @@ def info_nce(
         None if spec.key_bias is None else spec.key_bias[keys].float(),
         None if spec.key_group is None else spec.key_group[keys],
         *(float(spec.temperature), spec.normalize, spec.exclude_positive),
-        *(empty(size), loss, *grads, _threads(len(queries) * len(keys))),
+        *(empty(size), loss, *grads, whole, _threads(len(queries) * len(keys))),
     )
     return loss, grads[0], grads[1]
 
@@ -116,7 +116,7 @@ def top_k(
     index = torch.empty(score.shape, dtype=torch.int64)
     call(
         'top_k',
-        *(query.float(), len(query), key.float(), *key.shape, k),
+        *(query.float(), len(query), key.float(), len(key), key.size(1), k),
         *(barred or (None, None, None)),
         *(key_mask, score, index, _threads((len(query) - 1) * len(key))),
     )

@@ -36,12 +36,14 @@ struct Side {
   i64 count, width, padded;
   float *rows, *grad, *inverse_norm;
 
-  Side(Arena& arena, i64 count, i64 width, bool with_grad)
+  // `whole_grad` is the result's buffer if every row takes part. Where no
+  // padding is needed either, the gradient is summed right there.
+  Side(Arena& arena, i64 count, i64 width, bool with_grad, float* whole_grad = nullptr)
       : count(count),
         width(width),
         padded(ceil_div(width, kLanes) * kLanes),
         rows(arena.take(count * padded)),
-        grad(arena.take(with_grad ? count * padded : 0)),
+        grad(whole_grad && padded == width ? whole_grad : arena.take(with_grad * count * padded)),
         inverse_norm(arena.take(count)) {}
 
   void pack(const float* x, const i64* index, bool normalize, float scale, bool with_grad) {
@@ -88,9 +90,10 @@ struct Contrast {
   const i64* group;
   bool exclude_positive;
 
-  Contrast(Arena& arena, i64 num_queries, i64 num_keys, i64 width, bool with_grad)
+  Contrast(Arena& arena, i64 num_queries, i64 num_keys, i64 width, bool with_grad,
+           float* whole_key_grad)
       : query(arena, num_queries, width, with_grad),
-        key(arena, num_keys, width, with_grad),
+        key(arena, num_keys, width, with_grad, whole_key_grad),
         chunk_size(std::max<i64>(ceil_div(num_keys, kMaxChunks * kBlock), 2) * kBlock),
         num_chunks(ceil_div(num_keys, chunk_size)),
         exps(arena.take(num_keys * kPanel)),
@@ -230,24 +233,27 @@ struct Contrast {
 }  // namespace
 
 // The number of floats that `gcl_info_nce` needs as workspace.
-GCL_EXPORT i64 gcl_info_nce_workspace(i64 num_queries, i64 num_keys, i64 width, i64 with_grad) {
+GCL_EXPORT i64 gcl_info_nce_workspace(i64 num_queries, i64 num_keys, i64 width, i64 with_grad,
+                                      float* whole_key_grad) {
   Arena arena{nullptr};
-  Contrast(arena, num_queries, num_keys, width, with_grad);
+  Contrast(arena, num_queries, num_keys, width, with_grad, whole_key_grad);
   return arena.used;
 }
 
 // Only the rows in `query_index` and `key_index` are read and written.
 // `positive`, `weight`, `bias` and `group` follow the order of those lists.
+// `whole_key_grad` is `key_grad` if all keys are listed, and else null.
 GCL_EXPORT void gcl_info_nce(const float* query, const i64* query_index, i64 num_queries,
                              const float* key, const i64* key_index, i64 num_keys, i64 width,
                              const i64* positive, const float* weight, const float* bias,
                              const i64* group, double temperature, i64 normalize,
                              i64 exclude_positive, float* workspace, float* loss,
-                             float* query_grad, float* key_grad, i64 threads) {
+                             float* query_grad, float* key_grad, float* whole_key_grad,
+                             i64 threads) {
   const bool with_grad = query_grad != nullptr;
   const float scale = 1 / temperature;
   Arena arena{workspace};
-  Contrast contrast(arena, num_queries, num_keys, width, with_grad);
+  Contrast contrast(arena, num_queries, num_keys, width, with_grad, whole_key_grad);
   contrast.positive = positive;
   contrast.weight = weight;
   contrast.bias = bias;

@@ -1,0 +1,59 @@
+"""Measures resident memory, on Linux: of one InfoNCE, and of a whole run."""
+
+import argparse
+import re
+import resource
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from benchmark import plain
+from benchmark.graphs import YELP2018
+from torch_geometric_gcl import ops
+
+
+def _resident_peak() -> int:
+    status = Path('/proc/self/status').read_text()
+    return 1024 * int(re.search(r'VmHWM:\s*(\d+)', status)[1])
+
+
+def info_nce_megabytes(loss, num_keys: int) -> float:
+    """How far forward and backward raise the peak, the gradients included."""
+    query, key = (torch.randn(n, 64, requires_grad=True) for n in (2048, num_keys))
+    loss(torch.randn(256, 64, requires_grad=True), key[:256].detach(), 0.2).backward()
+    Path('/proc/self/clear_refs').write_text('5')  # The peak starts again from now.
+    before = _resident_peak()
+    loss(query, key, 0.2).backward()
+    return (_resident_peak() - before) / 1e6
+
+
+def run_megabytes(*options: str) -> float:
+    with TemporaryDirectory() as folder:
+        command = [sys.executable, '-m', 'torch_geometric_gcl', 'train', 'XSimGCL']
+        subprocess.run([*command, '--out', folder, *options], check=True, stdout=2)
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6
+
+
+def main(args: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('--data', default='yelp2018')
+    parser.add_argument('--raw-dir', help="the dataset's files (default: download)")
+    parser.add_argument('--epochs', default='15')
+    options = parser.parse_args(args)
+
+    given = ['--raw-dir', options.raw_dir] if options.raw_dir else []
+    # First: a child's peak starts from its parent's.
+    run = run_megabytes(
+        '--data', options.data, '--valid-ratio', '0', '--epochs', options.epochs, *given
+    )
+    print(f'A whole XSimGCL run on {options.data}: {run:,.0f} MB')
+    for name, loss in (('ours', ops.info_nce), ('dense', plain.info_nce)):
+        extra = info_nce_megabytes(loss, YELP2018[1])
+        print(f'InfoNCE 2,048 x {YELP2018[1]:,}, {name}: {extra:,.0f} MB extra')
+
+
+if __name__ == '__main__':
+    main()

@@ -1,0 +1,43 @@
+"""The benchmarks at toy size. Nothing here asserts a speed."""
+
+import pytest
+import torch
+from helpers import assert_near
+
+from benchmark import gpu, plain, speed
+from benchmark.graphs import power_law
+from benchmark.races import RACES, Field
+from torch_geometric_gcl import models
+from torch_geometric_gcl.ops.backends import cpp
+
+ONCE = ['--rounds', '1', '--burst', '0']
+TOY_GPU = ['--device', 'cpu', '--scales', '0.004', *ONCE]
+
+
+def test_speed(capsys):
+    speed.main(['--generated', '0.004', *ONCE])
+    assert capsys.readouterr().out.count('x**') >= len(RACES)
+
+
+def test_gpu_on_the_cpu(capsys):
+    gpu.main(TOY_GPU)
+    out, err = capsys.readouterr()
+    assert 'agrees with the reference' in out and 'XSimGCL step' in out
+    assert all(f'{name}, eager' in err for name in models.ZOO)
+
+
+def test_gpu_refuses_to_time_a_wrong_kernel(monkeypatch):
+    monkeypatch.setattr(gpu, 'check_models', lambda field: [])
+    monkeypatch.setattr(cpp, 'softmax', lambda adj, x: x.clone())
+    with pytest.raises(SystemExit, match='Wrong results.*softmax'):
+        gpu.main(TOY_GPU)
+
+
+@pytest.mark.parametrize('name', ['SimGCL', 'XSimGCL'])
+def test_a_plain_peer_computes_the_same_loss(monkeypatch, name):
+    field = Field(power_law(0.004), 64)
+    model, batch = models.ZOO[name](field.data, noise=0.0), field.batches[0]
+    monkeypatch.setattr(torch, 'rand_like', torch.zeros_like)
+    table, *triplets = model.triplets(batch)
+    theirs = getattr(plain, name.lower())(field.coo, table, triplets)
+    assert_near(sum(model.loss(batch).values()), theirs)
