@@ -8,7 +8,7 @@ from itertools import cycle, islice
 import torch
 from torch import Tensor
 
-from benchmark.races import Field
+from benchmark.field import Field
 from torch_geometric_gcl import models, ops
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.nn import bipartite_adjacency

@@ -9,8 +9,9 @@ import torch
 
 from benchmark import plain
 from benchmark.checks import check_models, check_ops
+from benchmark.field import Field
 from benchmark.graphs import power_law
-from benchmark.races import Field, info_nce_race, product_contestants, ranking
+from benchmark.op_races import info_nce_race, product_contestants, ranking
 from benchmark.timing import Race, describe_machine, print_races
 from torch_geometric_gcl import models
 

@@ -6,9 +6,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-def normalized_coo(pairs: Tensor, num_users: int, num_items: int) -> Tensor:
+def normalized_coo(
+    pairs: Tensor, num_users: int, num_items: int, self_loops: bool = False
+) -> Tensor:
     user, item, size = pairs[0], pairs[1] + num_users, num_users + num_items
-    index = torch.stack([torch.cat([user, item]), torch.cat([item, user])])
+    loops = torch.arange(size * self_loops, device=pairs.device)
+    index = torch.cat([user, item, loops, item, user, loops]).view(2, -1)
     scale = index[0].bincount(minlength=size).float().rsqrt()
     weight = scale[index[0]] * scale[index[1]]
     return torch.sparse_coo_tensor(index, weight, (size, size)).coalesce()
@@ -56,3 +59,31 @@ def xsimgcl(adj: Tensor, x: Tensor, triplets) -> Tensor:
 def simgcl(adj: Tensor, x: Tensor, triplets) -> Tensor:
     views = [readout(layers(adj, x, 3, noise)[1:]) for noise in (0.0, 0.1, 0.1)]
     return _noise_loss(*views, triplets, 0.5, 0.2)
+
+
+def _all_keys(query, key, triplets, num_users: int, tau: float) -> list[Tensor]:
+    user, item = triplets[:2]
+    return [
+        info_nce(query[user], key[:num_users], tau, user),
+        info_nce(query[item], key[num_users:], tau, item - num_users),
+    ]
+
+
+def sgl(adj: Tensor, x: Tensor, triplets, num_users: int, views) -> Tensor:
+    h, first, second = (readout(layers(matrix, x, 3)) for matrix in (adj, *views))
+    contrast = sum(_all_keys(first, second, triplets, num_users, 0.2))
+    penalty = x[torch.cat(triplets)].square().sum() / (2 * len(triplets[0]))
+    return bpr(*(h[index] for index in triplets)) + 0.1 * contrast + 1e-4 * penalty
+
+
+def ncl(adj: Tensor, x: Tensor, triplets, num_users: int, centers, cluster) -> Tensor:
+    stack = layers(adj, x, 3)
+    h = readout(stack)
+    on_users, on_items = _all_keys(stack[2], x, triplets, num_users, 0.05)
+    prototype = sum(
+        info_nce(x[index], keys, 0.05, cluster[index])
+        for index, keys in zip(triplets[:2], centers, strict=True)
+    )
+    penalty = sum(x[index].norm() for index in triplets) / len(triplets[0])
+    loss = bpr(*(h[index] for index in triplets)) + 1e-4 * penalty
+    return loss + 4e-3 * (on_users + 1.5 * on_items) + 4e-4 * prototype

@@ -1,32 +1,56 @@
 """Times the ops and training steps on the CPU, beside their peers."""
 
 import argparse
+from functools import cache
+from pathlib import Path
 
 import torch
 
+from benchmark import op_races, step_races
+from benchmark.field import Field
 from benchmark.graphs import power_law
-from benchmark.races import RACES, Field
 from benchmark.timing import describe_machine, print_races
-from torch_geometric_gcl.datasets import Yelp2018
+from torch_geometric_gcl.datasets import DATASETS
+
+YELP2018, LASTFM = ('yelp2018', 2048), ('lastfm', 4096)  # With the batch size.
+RACES = {
+    'xsimgcl': (step_races.xsimgcl, YELP2018),
+    'simgcl': (step_races.simgcl, YELP2018),
+    'lightgcn': (step_races.lightgcn, YELP2018),
+    'sgl': (step_races.sgl, YELP2018),
+    'ncl': (step_races.ncl, YELP2018),
+    'adagcl': (step_races.adagcl, LASTFM),
+    'product': (op_races.product, YELP2018),
+    'info_nce': (op_races.info_nce, YELP2018),
+    'ranking': (op_races.ranking, YELP2018),
+    'edge_dropout': (op_races.edge_dropout, YELP2018),
+}
 
 
 def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--only', nargs='+', choices=RACES, default=list(RACES))
-    parser.add_argument('--raw-dir', help="Yelp2018's files (default: download)")
+    parser.add_argument(
+        '--data-dir', type=Path, help='a folder per dataset (default: download)'
+    )
     parser.add_argument('--generated', type=float, help='a generated graph, this scale')
     parser.add_argument('--rounds', type=int, default=7)
     parser.add_argument('--burst', type=float, default=0.4, help='seconds per turn')
     options = parser.parse_args(args)
 
+    @cache
+    def field(dataset: str, batch_size: int) -> Field:
+        if options.generated:
+            return Field(power_law(options.generated), 256)
+        raw_dir = options.data_dir and options.data_dir / dataset
+        return Field(DATASETS[dataset](raw_dir=raw_dir)[0], batch_size)
+
     torch.manual_seed(0)
-    if options.generated:
-        field = Field(power_law(options.generated))
-    else:
-        field = Field(Yelp2018(raw_dir=options.raw_dir)[0])
-    print(describe_machine(field.device))
-    races = (race for name in options.only for race in RACES[name](field))
-    print_races(races, field.device, options.rounds, options.burst)
+    cpu = torch.device('cpu')
+    print(describe_machine(cpu))
+    chosen = (RACES[name] for name in options.only)
+    races = (race for make, data in chosen for race in make(field(*data)))
+    print_races(races, cpu, options.rounds, options.burst)
 
 
 if __name__ == '__main__':

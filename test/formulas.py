@@ -25,6 +25,24 @@ class Case:
     def bpr(self, h):
         return oracles.bpr(h[self.u], h[self.i], h[self.j])
 
+    def by_type(self, x, y, tau, keys='all'):
+        """The mean InfoNCE of the batch's users, and that of its positives."""
+        return [
+            oracles.nce(
+                x, y, rows, nodes if keys == 'all' else rows.unique(), tau
+            ).mean()
+            for rows, nodes in ((self.u, self.users), (self.i, self.items))
+        ]
+
+    def dropped(self, p):
+        """The matrix after `nn.dropout_entries`, from the same draw."""
+        if p == 0:
+            return self.adj
+        user, item = self.pairs[0], self.pairs[1] + USERS
+        index = torch.stack([torch.cat([user, item]), torch.cat([item, user])])
+        kept = torch.rand(index.size(1)) >= p
+        return self.adj * dense(index, kept, self.adj.shape) / (1 - p)
+
     def squared(self, e):
         rows = torch.cat([self.u, self.i, self.j])
         return e[rows].square().sum() / (2 * len(self.u))
@@ -55,6 +73,15 @@ class Case:
         for training in (True, False):
             user, item = model.train(training)()
             assert_near(user @ item.T, h[self.users] @ h[self.items].T)
+
+
+def truncated(matrix, rank):
+    u, sigma, vh = torch.linalg.svd(matrix, full_matrices=False)
+    return oracles.symmetric((u * sigma)[:, :rank] @ vh[:rank])
+
+
+def as_dense(adj):
+    return dense(adj.index, adj.weight, adj.shape)
 
 
 def next_seed():

@@ -10,6 +10,7 @@ from torch_geometric_gcl import (
     ops,
     tasks,
     training,
+    transforms,
 )
 from torch_geometric_gcl._version import __version__
 from torch_geometric_gcl.pipeline import Recommendation, Run, train
@@ -28,4 +29,5 @@ __all__ = [
     'tasks',
     'train',
     'training',
+    'transforms',
 ]

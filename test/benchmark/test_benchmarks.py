@@ -2,11 +2,12 @@
 
 import pytest
 import torch
+from formulas import as_dense
 from helpers import assert_near
 
 from benchmark import gpu, plain, speed
+from benchmark.field import Field
 from benchmark.graphs import power_law
-from benchmark.races import RACES, Field
 from torch_geometric_gcl import models
 from torch_geometric_gcl.ops.backends import cpp
 
@@ -16,7 +17,7 @@ TOY_GPU = ['--device', 'cpu', '--scales', '0.004', *ONCE]
 
 def test_speed(capsys):
     speed.main(['--generated', '0.004', *ONCE])
-    assert capsys.readouterr().out.count('x**') >= len(RACES)
+    assert capsys.readouterr().out.count('x**') >= len(speed.RACES)
 
 
 def test_gpu_on_the_cpu(capsys):
@@ -38,6 +39,20 @@ def test_a_plain_peer_computes_the_same_loss(monkeypatch, name):
     field = Field(power_law(0.004), 64)
     model, batch = models.ZOO[name](field.data, noise=0.0), field.batches[0]
     monkeypatch.setattr(torch, 'rand_like', torch.zeros_like)
-    table, *triplets = model.triplets(batch)
-    theirs = getattr(plain, name.lower())(field.coo, table, triplets)
+    at = model.triplets(batch)
+    theirs = getattr(plain, name.lower())(field.coo, at.table, at.rows.chunk(3))
     assert_near(sum(model.loss(batch).values()), theirs)
+
+
+@pytest.mark.parametrize('name', ['SGL', 'NCL'])
+def test_a_plain_peer_with_all_keys_computes_the_same_loss(name):
+    field = Field(power_law(0.004), 64)
+    options = {'num_clusters': 9} if name == 'NCL' else {}
+    model, batch = models.ZOO[name](field.data, **options), field.batches[0]
+    model.on_epoch_start(99)
+    if name == 'SGL':
+        rest = [[as_dense(view[0]).float().to_sparse() for view in model._views]]
+    else:
+        rest = model.centroids.chunk(2), model.cluster
+    inputs = field.coo, model.embedding, next(field.triplets()), field.size[0], *rest
+    assert_near(sum(model.loss(batch).values()), getattr(plain, name.lower())(*inputs))

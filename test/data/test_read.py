@@ -9,7 +9,7 @@ PAIRS = [('ann', '007'), ('Zoë', '7'), ('ann', 'NA')]
 
 
 def pairs(data, name='edge_index'):
-    users, items = data['user'].raw_id, data['item'].raw_id
+    users, items = data.raw_ids['user'], data.raw_ids['item']
     return [(users[u], items[i]) for u, i in data['interacts'][name].T.tolist()]
 
 

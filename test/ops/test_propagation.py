@@ -79,6 +79,9 @@ def test_every_back_end_draws_the_same_noise(device, width):
         x,
         device=device,
     )
+    rows = torch.tensor([7, 2, 7])
+    part = ops.perturb(x[rows].to(device), 0.25, rows=rows.to(device), seed=2**32 - 5)
+    assert_near(part, (x + 0.25 * x.sign() * direction)[rows])
 
 
 def test_noise_is_uniform_and_independent():

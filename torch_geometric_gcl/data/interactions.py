@@ -19,10 +19,11 @@ def interaction_graph(
     """The graph that readers and datasets return. A number stands for the ids
     '0', '1', and so on."""
     data = HeteroData()
+    data.raw_ids = {}  # Not on the node stores: PyG's loaders cannot slice text.
     for node_type, ids in (('user', users), ('item', items)):
         names = [str(n) for n in range(ids)] if isinstance(ids, int) else list(ids)
         data[node_type].num_nodes = len(names)
-        data[node_type].raw_id = names
+        data.raw_ids[node_type] = names
     for part, pairs in parts.items():
         data[EDGE_TYPE][ATTRIBUTES[part]] = pairs
     return data

@@ -30,7 +30,7 @@ def read_interactions(path: str | Path) -> HeteroData:
     r"""Reads an interaction log as a graph with the relation
     :obj:`("user", "interacts", "item")`.
 
-    Ids are text, and each node type lists them in :obj:`raw_id`. A file is a
+    Ids are text, listed by node type in :obj:`data.raw_ids`. A file is a
     table whose header names a :obj:`user` and an :obj:`item` column, or a
     :obj:`.txt` file with lines :obj:`user item item ...`.
 

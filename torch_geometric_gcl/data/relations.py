@@ -45,12 +45,28 @@ def reverses(data: HeteroData, edge_type: EdgeType) -> list[EdgeType]:
         and (
             key[1] == f'rev_{name}'
             or name == f'rev_{key[1]}'
-            or _mirrors(data[edge_type].edge_index, data[key].edge_index)
+            or mirrors(data[edge_type].edge_index, data[key].edge_index)
         )
     ]
 
 
-def _mirrors(a: Tensor, b: Tensor) -> bool:
+def with_reverses(data: HeteroData, edge_type: EdgeType | str) -> list[EdgeType]:
+    """The named relation, and then its reverses."""
+    key = find_edge_type(data, edge_type)
+    back = [other for other in relations(data) if other[::2] == key[::-2]]
+    # A sample holds other pairs in each direction, so they cannot be compared.
+    if is_sampled(data) and len(back) == 1 and key[0] != key[2]:
+        return [key, *back]
+    return [key, *reverses(data, key)]
+
+
+def is_sampled(data: HeteroData) -> bool:
+    """Whether a loader has cut this graph from a larger one."""
+    return any('n_id' in store for store in data.node_stores)
+
+
+def mirrors(a: Tensor, b: Tensor) -> bool:
+    """Whether `b` holds the pairs of `a` backwards, in any order."""
     if a.shape != b.shape:
         return False
     if a[0].equal(b[1]) and a[1].equal(b[0]):
@@ -118,6 +134,13 @@ def checked_pairs(data: HeteroData, edge_type: EdgeType) -> tuple[Tensor, int, i
     return (pairs if first.all() else pairs[:, first]), *size
 
 
+def pair_graph(edge_type: EdgeType, pairs: Tensor, size: tuple[int, int]) -> HeteroData:
+    """A graph of one relation, and nothing else."""
+    data = HeteroData({edge_type: {'edge_index': pairs}})
+    data[edge_type[0]].num_nodes, data[edge_type[2]].num_nodes = size
+    return data
+
+
 def first_occurrence(index: Tensor) -> Tensor:
     """A mask of each value's first appearance. Unlike `unique`, it has a fixed
     shape, so a GPU need not report back to the host."""
@@ -125,3 +148,10 @@ def first_occurrence(index: Tensor) -> Tensor:
     first = torch.ones_like(index, dtype=torch.bool)
     first[1:] = value[1:] != value[:-1]
     return torch.empty_like(first).scatter_(0, order, first)
+
+
+def occurrences(index: Tensor) -> Tensor:
+    """For each entry of `index`, how often its value appears."""
+    ordered, index = index.sort().values, index.contiguous()
+    first = torch.searchsorted(ordered, index)
+    return torch.searchsorted(ordered, index, right=True) - first

@@ -17,6 +17,7 @@ from torch_geometric_gcl.data.relations import (
     checked_pairs,
     count_nodes,
     first_occurrence,
+    pair_graph,
     pair_keys,
     reverses,
     target_edge_type,
@@ -73,11 +74,13 @@ def _plain(name: str, value: Any) -> Any:
         return value.tolist()
     if isinstance(value, list | tuple):
         return [_plain(name, entry) for entry in value]
+    if isinstance(value, dict):
+        return {key: _plain(name, entry) for key, entry in value.items()}
     if value is None or isinstance(value, str | int | float):
         return value
     raise TypeError(
         f"Cannot save the attribute '{name}' of type {type(value).__name__}: "
-        'use tensors, numbers, text and lists of them'
+        'use tensors, numbers, text and lists or dictionaries of them'
     )
 
 
@@ -109,7 +112,7 @@ def split_edges(
         seed (int, optional): The seed of the draw. (default: :obj:`0`)
     """
     key = target_edge_type(data, edge_type)
-    pairs = checked_pairs(data, key)[0]
+    pairs, num_users, num_items = checked_pairs(data, key)
     if pairs.size(1) == 0:
         raise ValueError(f"'data' has no edge of type {key}")
     generator = torch.Generator().manual_seed(_check.count('seed', seed, 0))
@@ -139,13 +142,12 @@ def split_edges(
             )
         masked[part] = rest
 
-    train = _training_graph(data, key, rest)
-    graphs = {
-        part: _with_pairs(train, key, edge_index=masked[part], edge_label_index=pairs)
-        for part, pairs in targets.items()
-    }
-    known = torch.cat([pairs, own['valid']], dim=1) if 'valid' in own else pairs
-    return Split(train, known=_with_pairs(train, key, edge_index=known), **graphs)
+    masked['known'] = torch.cat([pairs, own['valid']], 1) if 'valid' in own else pairs
+    size = num_users, num_items
+    graphs = {part: pair_graph(key, pairs, size) for part, pairs in masked.items()}
+    for part, held in targets.items():
+        graphs[part][key].edge_label_index = held
+    return Split(_training_graph(data, key, rest), **graphs)
 
 
 def held_out_pairs(data: HeteroData, key: EdgeType, name: str) -> Tensor:
@@ -203,10 +205,3 @@ def _training_graph(data: HeteroData, key: EdgeType, pairs: Tensor) -> HeteroDat
         if not keys.equal(kept):
             masks[relation] = torch.isin(keys, kept) & first_occurrence(keys)
     return out.edge_subgraph(masks)
-
-
-def _with_pairs(train: HeteroData, key: EdgeType, **attributes: Tensor) -> HeteroData:
-    out = HeteroData({key: attributes})
-    for node_type in (key[0], key[2]):
-        out[node_type].num_nodes = train[node_type].num_nodes
-    return out

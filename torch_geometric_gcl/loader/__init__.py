@@ -1,5 +1,6 @@
 """Batches for training."""
 
+from torch_geometric_gcl.loader.neighbor_sampler import NeighborSampler
 from torch_geometric_gcl.loader.triplet import TripletLoader
 
-__all__ = ['TripletLoader']
+__all__ = ['NeighborSampler', 'TripletLoader']

@@ -1,16 +1,39 @@
 """The zoo. A model is a plain module, built on the training graph."""
 
 from torch_geometric_gcl.models.base import Model
+from torch_geometric_gcl.models.ranking.ada_gcl import AdaGCL
 from torch_geometric_gcl.models.ranking.base import EmbeddingModel, RankingModel
+from torch_geometric_gcl.models.ranking.direct_au import DirectAU
+from torch_geometric_gcl.models.ranking.item_knn import ItemKNN
+from torch_geometric_gcl.models.ranking.light_gcl import LightGCL
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
 from torch_geometric_gcl.models.ranking.mf_bpr import MFBPR
+from torch_geometric_gcl.models.ranking.mfccl import MFCCL
+from torch_geometric_gcl.models.ranking.ncl import NCL
 from torch_geometric_gcl.models.ranking.popularity import Popularity
+from torch_geometric_gcl.models.ranking.rec_dcl import RecDCL
+from torch_geometric_gcl.models.ranking.sgl import SGL
 from torch_geometric_gcl.models.ranking.sim_gcl import SimGCL
 from torch_geometric_gcl.models.ranking.xsim_gcl import XSimGCL
 
 #: Every model by name. The command line, the docs and the tests read this.
 ZOO: dict[str, type[Model]] = {
-    cls.__name__: cls for cls in (Popularity, MFBPR, LightGCN, SimGCL, XSimGCL)
+    cls.__name__: cls
+    for cls in (
+        Popularity,
+        ItemKNN,
+        MFBPR,
+        DirectAU,
+        LightGCN,
+        SGL,
+        SimGCL,
+        XSimGCL,
+        NCL,
+        AdaGCL,
+        LightGCL,
+        MFCCL,
+        RecDCL,
+    )
 }
 
 #: The trivial model that a run of each task is compared with.
@@ -18,12 +41,20 @@ BASELINES = {cls.task: cls for cls in (Popularity,)}
 
 __all__ = [
     'MFBPR',
+    'MFCCL',
+    'NCL',
+    'SGL',
     'ZOO',
+    'AdaGCL',
+    'DirectAU',
     'EmbeddingModel',
+    'ItemKNN',
+    'LightGCL',
     'LightGCN',
     'Model',
     'Popularity',
     'RankingModel',
+    'RecDCL',
     'SimGCL',
     'XSimGCL',
 ]

@@ -45,3 +45,16 @@ class Model(torch.nn.Module):
     def device(self) -> torch.device:
         r"""The device of the model."""
         return next(chain(self.parameters(), self.buffers())).device
+
+
+class Epoch(torch.nn.Module):
+    """The current epoch, for a model with a schedule. Unlike a buffer it stays
+    on the host, so reading it makes nobody wait; it is saved all the same."""
+
+    value = 1
+
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self.value)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.value = int(state)

@@ -1,15 +1,36 @@
 """Layers and losses that work alone, in anyone's training loop."""
 
-from torch_geometric_gcl.nn.adjacency import bipartite_adjacency
+from torch_geometric_gcl.nn.adjacency import bipartite_adjacency, dropout_entries
+from torch_geometric_gcl.nn.clustering import k_means
+from torch_geometric_gcl.nn.geometry_losses import (
+    AlignmentLoss,
+    BarlowTwinsLoss,
+    UniformityLoss,
+)
+from torch_geometric_gcl.nn.graph_contrast import GraphContrast
 from torch_geometric_gcl.nn.light_gcn_conv import LightGCNConv
 from torch_geometric_gcl.nn.losses import BPRLoss, InfoNCELoss, L2Penalty
+from torch_geometric_gcl.nn.low_rank import LowRankConv
 from torch_geometric_gcl.nn.noise import EmbeddingNoise
+from torch_geometric_gcl.nn.view_generators import (
+    DenoisingViewGenerator,
+    VariationalViewGenerator,
+)
 
 __all__ = [
+    'AlignmentLoss',
     'BPRLoss',
+    'BarlowTwinsLoss',
+    'DenoisingViewGenerator',
     'EmbeddingNoise',
+    'GraphContrast',
     'InfoNCELoss',
     'L2Penalty',
     'LightGCNConv',
+    'LowRankConv',
+    'UniformityLoss',
+    'VariationalViewGenerator',
     'bipartite_adjacency',
+    'dropout_entries',
+    'k_means',
 ]

@@ -1,4 +1,4 @@
-"""From each of PyG's graph formats to `ops.CSR`, and degree normalisation."""
+"""From each of PyG's graph formats to `ops.CSR`."""
 
 from typing import Any
 
@@ -9,29 +9,11 @@ from torch_geometric import EdgeIndex
 from torch_geometric.typing import SparseTensor
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.ops.csr import expand_ptr
+from torch_geometric_gcl.data.degrees import normalized_weight
+from torch_geometric_gcl.ops.csr import check_csr, expand_ptr
 
 # An entry goes when its graph does, and serves every layer that sees the graph.
 _sorted: WeakIdKeyDictionary = WeakIdKeyDictionary()
-
-
-def inverse_sqrt(degree: Tensor) -> Tensor:
-    """`degree ** -0.5`, with value and gradient 0 at degree 0."""
-    isolated = degree == 0
-    return degree.masked_fill(isolated, 1).rsqrt().masked_fill(isolated, 0)
-
-
-def normalized_weight(
-    index: Tensor, weight: Tensor, size: tuple[int, int], bipartite: bool
-) -> Tensor:
-    """`weight / sqrt(degree of target * degree of source)` for the entries
-    `index = (target, source)`. Within one node set, both are in-degrees, as in
-    PyG's `gcn_norm`."""
-    wide = weight.to(torch.promote_types(weight.dtype, torch.float32))
-    target = source = inverse_sqrt(wide.new_zeros(size[0]).index_add(0, index[0], wide))
-    if bipartite:
-        source = inverse_sqrt(wide.new_zeros(size[1]).index_add(0, index[1], wide))
-    return target.index_select(0, index[0]) * wide * source.index_select(0, index[1])
 
 
 def entries(graph: Any, weight: Tensor | None, flow: str) -> tuple[Tensor, Any]:
@@ -89,7 +71,9 @@ def sorted_matrix(owner: Any, index: Tensor, size: tuple[int, int]) -> ops.CSR:
     return known[1]
 
 
-def bipartite_adjacency(edge_index: Tensor, size: tuple[int, int]) -> ops.CSR:
+def bipartite_adjacency(
+    edge_index: Tensor, size: tuple[int, int], *, self_loops: bool = False
+) -> ops.CSR:
     r"""The matrix that `LightGCN <https://arxiv.org/abs/2002.02126>`_
     propagates with, over the users followed by the items:
 
@@ -104,6 +88,8 @@ def bipartite_adjacency(edge_index: Tensor, size: tuple[int, int]) -> ops.CSR:
     Args:
         edge_index (torch.Tensor): The (user, item) pairs, in one direction.
         size (Tuple[int, int]): The number of users and of items.
+        self_loops (bool, optional): If :obj:`True`, adds the identity before
+            normalising. Its entries come last. (default: :obj:`False`)
 
     Shapes:
         - **input:** :math:`(2, |\mathcal{E}|)`
@@ -112,8 +98,26 @@ def bipartite_adjacency(edge_index: Tensor, size: tuple[int, int]) -> ops.CSR:
     _check.tensor('edge_index', edge_index, 'index', (2, None))
     _check.in_range('edge_index[0]', edge_index[0], size[0])
     _check.in_range('edge_index[1]', edge_index[1], size[1])
-    ones = torch.ones(edge_index.size(1), device=edge_index.device)
-    weight = normalized_weight(edge_index, ones, size, bipartite=True)
     user, item = edge_index[0].int(), edge_index[1].int() + size[0]
-    index = torch.cat([user, item, item, user]).view(2, -1)
-    return ops.CSR(index, weight.repeat(2), size=(sum(size), sum(size)))
+    loops = torch.arange(sum(size) * self_loops, dtype=user.dtype, device=user.device)
+    index = torch.cat([user, item, loops, item, user, loops]).view(2, -1)
+    ones, square = torch.ones_like(index[0], dtype=torch.float), (sum(size), sum(size))
+    weight = normalized_weight(index, ones, square, bipartite=False)
+    return ops.CSR(index, weight, size=square)
+
+
+def dropout_entries(adj: ops.CSR, p: float) -> ops.CSR:
+    r"""The edge dropout of `LightGCL <https://arxiv.org/abs/2302.08191>`_, cheap
+    enough for every layer of every step: sets each entry to zero with
+    probability :obj:`p`, and divides the rest by :math:`1 - p`. The two
+    directions of an edge are independent, and degrees are not counted again.
+
+    Args:
+        adj (CSR): The matrix.
+        p (float): The drop probability.
+    """
+    check_csr('adj', adj)
+    if _check.rate('p', p) == 0:
+        return adj
+    kept = torch.rand(adj.num_edges, device=adj.device) >= p
+    return adj.with_weight(adj.weight * kept / ((1 - p) or 1))

@@ -6,10 +6,10 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import Adj, OptPairTensor, OptTensor
 
 from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.nn.adjacency import (
     declared_targets,
     entries,
-    normalized_weight,
     sorted_matrix,
 )
 

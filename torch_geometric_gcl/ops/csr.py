@@ -170,6 +170,11 @@ class CSR:
             return self._rows
         return CSR(torch.stack([row, col]).unique(dim=1), size=self.shape)._rows
 
+    @cached_property
+    def _keys(self) -> Tensor:
+        """Each entry's place in the flattened matrix, rising."""
+        return self._rows.row_of_entries() * self.shape[1] + self._rows.col
+
     def __repr__(self) -> str:
         return f'CSR(size={self.shape}, num_edges={self.num_edges})'
 
@@ -191,3 +196,13 @@ def reweigh(sides: tuple[Rows, Rows], weight: Tensor) -> list[Rows]:
 def check_csr(name: str, value: CSR) -> None:
     if not isinstance(value, CSR):
         raise TypeError(f"'{name}' must be an ops.CSR (got {type(value).__name__})")
+
+
+def values_at(adj: CSR, index: Tensor) -> Tensor:
+    """`adj[index[0], index[1]]`, for a matrix without repeated entries."""
+    value = adj._rows.value
+    if adj.num_edges == 0:
+        return value.new_zeros(index.size(1))
+    wanted = index[0] * adj.shape[1] + index[1]
+    at = torch.searchsorted(adj._keys, wanted).clamp(max=adj.num_edges - 1)
+    return value[at] * (adj._keys[at] == wanted)

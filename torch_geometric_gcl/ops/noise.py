@@ -6,7 +6,13 @@ from torch_geometric_gcl.ops.backends.reference import Noise
 from torch_geometric_gcl.ops.dispatch import backend_for
 
 
-def perturb(x: Tensor, noise: float, *, seed: int | Tensor | None = None) -> Tensor:
+def perturb(
+    x: Tensor,
+    noise: float,
+    *,
+    rows: Tensor | None = None,
+    seed: int | Tensor | None = None,
+) -> Tensor:
     r"""Adds the embedding noise of `SimGCL <https://arxiv.org/abs/2112.08679>`_
     to each row:
 
@@ -21,6 +27,9 @@ def perturb(x: Tensor, noise: float, *, seed: int | Tensor | None = None) -> Ten
     Args:
         x (torch.Tensor): The embeddings.
         noise (float): The length :math:`\epsilon`.
+        rows (torch.Tensor, optional): If :obj:`x` is part of a table, the row
+            that each of its rows is. Repeats get the same noise.
+            (default: :obj:`None`)
         seed (int or torch.Tensor, optional): The seed, of which the low 32
             bits count. (default: drawn from PyTorch's generator)
 
@@ -29,7 +38,11 @@ def perturb(x: Tensor, noise: float, *, seed: int | Tensor | None = None) -> Ten
         - **output:** :math:`(N, F)`
     """
     _check.tensor('x', x, 'float', (None, None))
-    return _perturb(x, _check.non_negative('noise', noise), as_seed(seed, x.device), 0)
+    if rows is not None:
+        _check.tensor('rows', rows, 'index', (x.size(0),), x.device)
+        rows = rows.long()
+    length = _check.non_negative('noise', noise)
+    return _perturb(x, rows, length, as_seed(seed, x.device), 0)
 
 
 def as_seed(seed: int | Tensor | None, device: torch.device) -> Tensor:
@@ -42,13 +55,15 @@ def as_seed(seed: int | Tensor | None, device: torch.device) -> Tensor:
 
 
 @torch.library.custom_op('torch_geometric_gcl::perturb', mutates_args=())
-def _perturb(x: Tensor, length: float, seed: Tensor, stream: int) -> Tensor:
-    return backend_for(x).perturb(x, Noise(length, seed, stream))
+def _perturb(
+    x: Tensor, rows: Tensor | None, length: float, seed: Tensor, stream: int
+) -> Tensor:
+    return backend_for(x).perturb(x, Noise(length, seed, stream), rows)
 
 
 @_perturb.register_fake
-def _(x: Tensor, length: float, seed: Tensor, stream: int) -> Tensor:
+def _(x: Tensor, *args: object) -> Tensor:
     return x.new_empty(x.shape)
 
 
-_perturb.register_autograd(lambda ctx, grad: (grad, None, None, None))
+_perturb.register_autograd(lambda ctx, grad: (grad, None, None, None, None))

@@ -101,7 +101,7 @@ def _layer_by_layer(
         h = x
         for layer, adj in enumerate(adjs):
             h = spmm(adj, h)
-            h = _perturb(h, length, seed, _stream(view, layer)) if length else h
+            h = _perturb(h, None, length, seed, _stream(view, layer)) if length else h
             layers[layer + 1].append(h)
     return [
         torch.stack([h if rows is None else h.index_select(0, rows) for h in layer])

@@ -166,8 +166,9 @@ class Run:
         return {part: self.task.evaluate(model, part) for part in ('valid', 'test')}
 
     def _ids(self, node_type: str) -> list[str]:
-        store = self.task.split.train[node_type]
-        ids = store.get('raw_id', range(count_nodes(self.task.split.train, node_type)))
+        data = self.task.split.train
+        size = count_nodes(data, node_type)
+        ids = getattr(data, 'raw_ids', {}).get(node_type, range(size))
         return [str(name) for name in (ids.tolist() if hasattr(ids, 'tolist') else ids)]
 
     @cached_property

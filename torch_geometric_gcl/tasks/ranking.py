@@ -1,17 +1,19 @@
-import copy
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch_geometric.loader import LinkLoader
+from torch_geometric.transforms import ToUndirected
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.data import Split, split_edges, target_edge_type
-from torch_geometric_gcl.data.relations import checked_pairs
+from torch_geometric_gcl.data.relations import checked_pairs, pair_graph
 from torch_geometric_gcl.data.split import held_out_pairs
-from torch_geometric_gcl.loader import TripletLoader
+from torch_geometric_gcl.loader import NeighborSampler, TripletLoader
+from torch_geometric_gcl.loader.neighbor_sampler import check_fan_out
 from torch_geometric_gcl.metrics import ranking_metrics
 from torch_geometric_gcl.metrics.ranking import NAMES
 from torch_geometric_gcl.tasks.base import Batches, Task
@@ -34,6 +36,10 @@ class RankingTask(Task):
         batch_size (int, optional): Triplets per step. (default: :obj:`2048`,
             or on a small log a sixteenth of the pairs, since patience is
             counted in epochs)
+        num_neighbors (List[int], optional): Trains on sampled subgraphs with
+            this fan-out per layer (see
+            :class:`~torch_geometric_gcl.loader.NeighborSampler`).
+            (default: the whole graph)
         cutoffs (List[int], optional): The list lengths to report.
             (default: :obj:`(10, 20)`)
         monitor (str, optional): The metric that chooses the epoch.
@@ -48,12 +54,16 @@ class RankingTask(Task):
         *,
         edge_type: EdgeType | str | None = None,
         batch_size: int | None = None,
+        num_neighbors: Sequence[int] | None = None,
         cutoffs: Sequence[int] = (10, 20),
         monitor: str | None = None,
     ) -> None:
         self.split = Split(*split)
         self.edge_type = target_edge_type(self.split.train, edge_type)
         self.user_type, _, self.item_type = self.edge_type
+        self.num_neighbors = (
+            None if num_neighbors is None else check_fan_out(num_neighbors)
+        )
         if not isinstance(cutoffs, list | tuple) or not cutoffs:
             raise TypeError(f"'cutoffs' must be a list, as [10, 20] (got {cutoffs!r})")
         self.cutoffs = [_check.count('cutoffs', k) for k in cutoffs]
@@ -73,8 +83,20 @@ class RankingTask(Task):
         self._last_masked: tuple[str, ops.CSR] | None = None
 
     def batches(self, device: torch.device) -> Batches:
-        data = copy.copy(self.split.train).to(device)
-        return TripletLoader(data, self.batch_size, edge_type=self.edge_type)
+        pairs = checked_pairs(self.split.train, self.edge_type)[0]
+        data = pair_graph(self.edge_type, pairs, (self.num_users, self.num_items))
+        if self.num_neighbors is None:
+            return TripletLoader(data.to(device), self.batch_size)
+        pairs, data = pairs.cpu(), ToUndirected()(data.cpu())
+        return LinkLoader(
+            data,
+            NeighborSampler(data, self.num_neighbors),
+            (self.edge_type, pairs[:, self._user_count[pairs[0]] < self.num_items]),
+            neg_sampling='triplet',
+            transform=lambda batch: batch.to(device),
+            batch_size=self.batch_size,
+            shuffle=True,
+        )
 
     def evaluate(self, model: Any, part: str) -> dict[str, float]:
         if _check.choice('part', part, ('valid', 'test')) not in self._targets:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl.data.relations import pair_graph
 from torch_geometric_gcl.models import BASELINES, Model
 from torch_geometric_gcl.pipeline import Run, train
 
@@ -44,7 +45,7 @@ def check_model(
             f"'{parameter.name}' must be a keyword with a default",
         )
     with TemporaryDirectory() as folder, warnings.catch_warnings():
-        warnings.filterwarnings('ignore', 'The model loses')
+        warnings.simplefilter('ignore', UserWarning)  # Of how small the graphs are.
 
         def fit(name: str, data: HeteroData, **options: Any) -> Run:
             out, options = Path(folder, name), settings | options
@@ -62,9 +63,7 @@ def _require(condition: Any, message: str) -> None:
 
 
 def _graph(has_edge: torch.Tensor) -> HeteroData:
-    data = HeteroData({RELATION: {'edge_index': has_edge.nonzero().T.contiguous()}})
-    data[RELATION[0]].num_nodes, data[RELATION[2]].num_nodes = has_edge.shape
-    return data
+    return pair_graph(RELATION, has_edge.nonzero().T, (len(has_edge), has_edge.size(1)))
 
 
 def _communities() -> HeteroData:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl.data.relations import is_sampled
 from torch_geometric_gcl.training.step import Step
 
 WARM_UP = 3  # Ordinary steps, which compile kernels and build Adam's state.
@@ -16,7 +17,7 @@ Terms = dict[str, Tensor]
 class Replay:
     """Does what `step` does. After the first few batches it records the step,
     and then only copies each batch into the recorded one. A batch of another
-    shape, such as an epoch's last, takes the ordinary step.
+    shape, such as an epoch's last or a sampled one, takes the ordinary step.
 
     A recording holds addresses, so it must not outlive the epoch's views.
     """
@@ -26,7 +27,7 @@ class Replay:
 
     def __call__(self, batch: HeteroData) -> Terms:
         self._calls += 1
-        if self._calls <= WARM_UP:
+        if self._calls <= WARM_UP or is_sampled(batch):
             return self._step(batch)
         if self._calls == WARM_UP + 1:
             recorded = batch.clone()

@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -7,10 +6,17 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.data.relations import checked_pairs, target_edge_type
+from torch_geometric_gcl.data.relations import (
+    checked_pairs,
+    pair_graph,
+    reverses,
+    target_edge_type,
+)
 from torch_geometric_gcl.models.base import Model
-from torch_geometric_gcl.nn import bipartite_adjacency
+from torch_geometric_gcl.models.ranking.triplets import Triplets, read_triplets
+from torch_geometric_gcl.nn import LowRankConv, bipartite_adjacency
 from torch_geometric_gcl.tasks import RankingTask
+from torch_geometric_gcl.transforms import SVDView
 
 
 class RankingModel(Model):
@@ -63,20 +69,6 @@ class RankingModel(Model):
         return ops.top_k(user[users], item, k, exclude=exclude, rows=users)
 
 
-class Triplets(NamedTuple):
-    r"""A batch, as rows of a table that holds users and then items."""
-
-    table: Tensor
-    user: Tensor
-    positive: Tensor
-    negative: Tensor
-
-    @property
-    def rows(self) -> Tensor:
-        r"""The users, then the positives, then the negatives."""
-        return torch.cat([self.user, self.positive, self.negative])
-
-
 class EmbeddingModel(RankingModel):
     r"""A ranking model that learns one :obj:`embedding` table, of the users and
     then the items. Each of the two has its own Xavier-uniform start.
@@ -87,6 +79,8 @@ class EmbeddingModel(RankingModel):
             users to items. (default: inferred)
         embedding_dim (int, optional): The width. (default: :obj:`64`)
     """
+
+    _self_loops = False
 
     def __init__(
         self,
@@ -101,6 +95,7 @@ class EmbeddingModel(RankingModel):
         self.embedding = torch.nn.Parameter(
             self.edge_index.new_empty(size, dtype=torch.float)
         )
+        self._edge_types = [self.edge_type, *reverses(data, self.edge_type)]
         self._adj: ops.CSR | None = None
         EmbeddingModel.reset_parameters(self)
 
@@ -115,7 +110,9 @@ class EmbeddingModel(RankingModel):
         if self._adj is None or self._adj.device != self.device:
             with torch.inference_mode(False):  # Training will use it too.
                 size = self.num_users, self.num_items
-                self._adj = bipartite_adjacency(self.edge_index, size)
+                self._adj = bipartite_adjacency(
+                    self.edge_index, size, self_loops=self._self_loops
+                )
         return self._adj
 
     def by_type(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -123,24 +120,34 @@ class EmbeddingModel(RankingModel):
         user, item = x.split([self.num_users, self.num_items])
         return user, item
 
-    def triplets(self, batch: HeteroData) -> Triplets:
-        r"""Finds the rows of a batch."""
-        users, items = batch[self.edge_type[0]], batch[self.edge_type[2]]
-        user, positive = users.src_index, items.dst_pos_index
-        negative = items.dst_neg_index
-        if negative.dim() == 2:  # Several negatives make several triplets.
-            user, positive = (
-                index.repeat_interleave(negative.size(1)) for index in (user, positive)
-            )
-        if not torch.compiler.is_compiling():
-            _check.in_range('src_index', user, self.num_users)
-            _check.in_range('dst_pos_index', positive, self.num_items)
-            _check.in_range('dst_neg_index', negative, self.num_items)
-        shift = self.num_users
-        return Triplets(
-            self.embedding, user, positive + shift, negative.flatten() + shift
-        )
+    def triplets(self, batch: HeteroData, *, whole_graph: bool = False) -> Triplets:
+        r"""Finds the rows of a batch, from a
+        :class:`~torch_geometric_gcl.loader.TripletLoader` or from any of PyG's
+        link loaders in triplet mode.
+
+        Args:
+            batch (HeteroData): The batch.
+            whole_graph (bool, optional): If :obj:`True`, a sampled batch gives
+                only its triplets, as rows of the whole table.
+                (default: :obj:`False`)
+        """
+        size = self.num_users, self.num_items
+        return read_triplets(batch, self._edge_types, self.embedding, size, whole_graph)
+
+    def _graph(self) -> HeteroData:
+        """The training pairs, as transforms take them."""
+        size = self.num_users, self.num_items
+        return pair_graph(self.edge_type, self.edge_index, size)
+
+    def _low_rank(self, rank: int, normalize: bool) -> LowRankConv:
+        view = SVDView(rank, normalize=normalize)(self._graph())
+        user, item = (view[node_type] for node_type in self.edge_type[::2])
+        return LowRankConv(user.svd_source, item.svd_target)
 
 
-def mean(layers: Sequence[Tensor]) -> Tensor:
-    return sum(layers[1:], layers[0]) / len(layers)
+def total(terms: Sequence[Tensor]) -> Tensor:
+    return sum(terms[1:], terms[0])
+
+
+def mean(terms: Sequence[Tensor]) -> Tensor:
+    return total(terms) / len(terms)

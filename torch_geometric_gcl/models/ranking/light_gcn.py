@@ -4,6 +4,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.models.ranking.base import EmbeddingModel, mean
+from torch_geometric_gcl.models.ranking.triplets import Triplets
 from torch_geometric_gcl.nn import BPRLoss, L2Penalty
 
 
@@ -46,8 +47,11 @@ class LightGCN(EmbeddingModel):
         return self.by_type(mean(layers))
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
-        at = self.triplets(batch)
-        layers = ops.propagate([self.adj] * self.num_layers, at.table, rows=at.rows)
+        return self._ranking_terms(self.triplets(batch))
+
+    def _ranking_terms(self, at: Triplets) -> dict[str, Tensor]:
+        adjs = [at.local(self.adj)] * self.num_layers
+        layers = ops.propagate(adjs, at.table, rows=at.rows)
         return {
             'bpr': self.bpr(*mean(layers).chunk(3)),
             'l2': self.l2_weight * self.l2(*layers[0].chunk(3)),

@@ -40,6 +40,6 @@ class MFBPR(EmbeddingModel):
         return self.by_type(self.embedding)
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
-        at = self.triplets(batch)
+        at = self.triplets(batch, whole_graph=True)
         rows = at.table.index_select(0, at.rows).chunk(3)
         return {'bpr': self.bpr(*rows), 'l2': self.l2_weight * self.l2(*rows)}

@@ -61,7 +61,8 @@ class SimGCL(EmbeddingModel):
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         at = self.triplets(batch)
-        adjs, views = [self.adj] * self.num_layers, [0.0, self.noise, self.noise]
+        adjs = [at.local(self.adj)] * self.num_layers
+        views = [0.0, self.noise, self.noise]
         layers = ops.propagate(adjs, at.table, rows=at.rows, noise=views)
         clean, first, second = (view.chunk(3) for view in mean(layers[1:]).unbind())
         on_users = self.contrast(first[0], second[0], at.user)

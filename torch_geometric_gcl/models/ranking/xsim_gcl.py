@@ -66,7 +66,7 @@ class XSimGCL(SimGCL):
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         at = self.triplets(batch)
-        adjs = [self.adj] * self.num_layers
+        adjs = [at.local(self.adj)] * self.num_layers
         layers = ops.propagate(adjs, at.table, rows=at.rows, noise=self.noise)
         user, positive, negative = mean(layers[1:]).chunk(3)
         user_key, item_key, _ = layers[self.contrast_layer].chunk(3)

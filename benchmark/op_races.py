@@ -1,107 +1,28 @@
-"""Each op and training step, beside its peers."""
+"""Ops and transforms, beside their peers."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import cycle, islice
 
 import torch
 import torch.nn.functional as F
 import torch_geometric
 from torch import Tensor
-from torch_geometric.data import HeteroData
 from torch_geometric.typing import WITH_TORCH_SCATTER, WITH_TORCH_SPARSE, SparseTensor
+from torch_geometric.utils import dropout_edge
 
 from benchmark import plain
+from benchmark.field import Field
+from benchmark.graphs import YELP2018
 from benchmark.timing import Contestant, Race
-from torch_geometric_gcl import models, ops
+from torch_geometric_gcl import ops
 from torch_geometric_gcl.data.interactions import EDGE_TYPE
-from torch_geometric_gcl.loader import TripletLoader
+from torch_geometric_gcl.data.relations import pair_graph
 from torch_geometric_gcl.nn import bipartite_adjacency
-from torch_geometric_gcl.training.replay import WARM_UP, Replay
-from torch_geometric_gcl.training.step import make_optimizer, train_step
-
-WIDTH, BATCH = 64, 2048
-
-
-class Field:
-    """One graph, in the forms that the contestants take."""
-
-    def __init__(self, data: HeteroData, batch_size: int = BATCH) -> None:
-        self.data, self.pairs = data, data[EDGE_TYPE].edge_index
-        self.device, self.batch_size = self.pairs.device, batch_size
-        self.size = data['user'].num_nodes, data['item'].num_nodes
-        self.coo = plain.normalized_coo(self.pairs, *self.size)
-        self.batches = list(islice(TripletLoader(data, batch_size), 16))
-
-    def random(self, rows: int) -> Tensor:
-        return (0.01 * torch.randn(rows, WIDTH, device=self.device)).requires_grad_()
-
-    def our_step(
-        self, cls: type[models.Model], replay: bool = False, **options
-    ) -> Contestant:
-        model, batches = cls(self.data, **options).to(self.device), cycle(self.batches)
-        model.on_epoch_start(1)
-        step = partial(train_step, model, make_optimizer(model))
-        if replay:
-            step = Replay(step, self.device)
-            for _ in range(WARM_UP):
-                step(next(batches))
-        return lambda: step(next(batches))
-
-    def peer_step(self, loss: Callable, parameters: list[Tensor]) -> Contestant:
-        optimizer, shift = torch.optim.Adam(parameters, lr=1e-3), self.size[0]
-        triplets = cycle(
-            (user.src_index, item.dst_pos_index + shift, item.dst_neg_index + shift)
-            for user, item in ((batch['user'], batch['item']) for batch in self.batches)
-        )
-
-        def step() -> None:
-            optimizer.zero_grad()
-            loss(next(triplets)).backward()
-            optimizer.step()
-
-        return step
-
-    def plain_step(self, loss: Callable, *constants) -> Contestant:
-        x = self.random(sum(self.size))
-        return self.peer_step(lambda rows: loss(self.coo, x, rows, *constants), [x])
+from torch_geometric_gcl.transforms import EdgeDropout
 
 
 def _both_ways(function: Callable, *inputs: Tensor, grad: Tensor | None = None):
     return lambda: torch.autograd.grad(function(*inputs), inputs, grad)
-
-
-def xsimgcl(field: Field) -> Iterator[Race]:
-    peers = {'plain': field.plain_step(plain.xsimgcl)}
-    yield Race('XSimGCL step', field.our_step(models.XSimGCL), peers, 15)
-
-
-def simgcl(field: Field) -> Iterator[Race]:
-    peers = {'plain': field.plain_step(plain.simgcl)}
-    yield Race('SimGCL step', field.our_step(models.SimGCL), peers, 20)
-
-
-def lightgcn(field: Field) -> Iterator[Race]:
-    def pyg(adj, normalize: bool = False) -> Contestant:
-        model = torch_geometric.nn.LightGCN(
-            sum(field.size), WIDTH, num_layers=3, normalize=normalize
-        ).to(field.device)
-
-        def loss(triplets) -> Tensor:
-            user, positive, negative = triplets
-            pairs = torch.stack([user.repeat(2), torch.cat([positive, negative])])
-            scores = model(adj, pairs).chunk(2)
-            return model.recommendation_loss(*scores, node_id=pairs.unique())
-
-        return field.peer_step(loss, list(model.parameters()))
-
-    # The matrices are normalised beforehand, which spares PyG that work.
-    peers = {'PyG on CSR': pyg(field.coo.to_sparse_csr())}
-    if WITH_TORCH_SPARSE:
-        adj = SparseTensor.from_torch_sparse_coo_tensor(field.coo).fill_cache_()
-        peers['on SparseTensor'] = pyg(adj)
-    peers['on edge_index'] = pyg(field.coo.indices(), normalize=True)
-    yield Race('LightGCN step', field.our_step(models.LightGCN), peers, 10)
 
 
 def product_contestants(field: Field) -> tuple[Contestant, dict[str, Contestant]]:
@@ -177,7 +98,16 @@ def ranking(field: Field) -> Iterator[Race]:
     )
 
 
-RACES = {
-    race.__name__: race
-    for race in (xsimgcl, simgcl, lightgcn, product, info_nce, ranking)
-}
+def edge_dropout(field: Field) -> Iterator[Race]:
+    """Ten million edges for Yelp2018. We drop both directions, and PyG one."""
+    count = round(field.pairs.size(1) * 10**7 / YELP2018[2])
+    size = 8 * field.size[0], 8 * field.size[1]
+    pairs = torch.stack([torch.randint(n, (count,)) for n in size])
+    data = pair_graph(EDGE_TYPE, pairs, size)
+    data['item', 'seen_by', 'user'].edge_index = pairs.flip(0)[:, torch.randperm(count)]
+    yield Race(
+        f'Edge dropout, {count:,} edges and their shuffled reverse',
+        partial(EdgeDropout(0.1), data),
+        {'dropout_edge, one direction': partial(dropout_edge, pairs, 0.1)},
+        0.5,
+    )

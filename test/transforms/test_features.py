@@ -1,0 +1,34 @@
+import pytest
+import torch
+from helpers import random_graph
+from torch_geometric.data import Data
+
+from torch_geometric_gcl import transforms as T
+
+
+@pytest.mark.parametrize(('p', 'kept'), [(0, 1), (0.1, 0.9), (1, 0)])
+@pytest.mark.parametrize('mode', ['col', 'row', 'all'])
+def test_masking(p, kept, mode):
+    x = T.FeatureMasking(p, mode)(Data(x=torch.ones(1000, 1000))).x
+    assert x.mean() == pytest.approx(kept, abs=0.03 if p == 0.1 else 0)
+    if p == 0.1:
+        whole = [bool((x.amin(dim) == x.amax(dim)).all()) for dim in (0, 1)]
+        assert whole == [mode == 'col', mode == 'row']
+
+
+def test_noise_on_one_attribute_of_one_type():
+    data = random_graph()
+    data['user'].z, data['item'].z = torch.ones(13, 900), torch.ones(19, 2)
+    view = T.FeatureNoise(0.3, attr='z', node_type='user')(data)
+    assert view['user'].z.mean() == pytest.approx(1, abs=0.01)
+    assert view['user'].z.std() == pytest.approx(0.3, abs=0.01)
+    assert view['item'].z is data['item'].z
+
+
+def test_missing_or_unfit_features_are_named():
+    data = random_graph()
+    data['user'].x = torch.ones(13, 2, dtype=torch.long)
+    with pytest.raises(ValueError, match="'item' has no node features 'x'"):
+        T.FeatureMasking(node_type='item')(data)
+    with pytest.raises(TypeError, match="'x' must have a floating-point dtype"):
+        T.FeatureNoise()(data)

@@ -1,0 +1,23 @@
+"""Dividing edge weights by degrees."""
+
+import torch
+from torch import Tensor
+
+
+def inverse_sqrt(degree: Tensor) -> Tensor:
+    """`degree ** -0.5`, with value and gradient 0 at degree 0."""
+    isolated = degree == 0
+    return degree.masked_fill(isolated, 1).rsqrt().masked_fill(isolated, 0)
+
+
+def normalized_weight(
+    index: Tensor, weight: Tensor, size: tuple[int, int], bipartite: bool
+) -> Tensor:
+    """`weight / sqrt(degree of target * degree of source)` for the entries
+    `index = (target, source)`. Within one node set, both are in-degrees, as in
+    PyG's `gcn_norm`."""
+    wide = weight.to(torch.promote_types(weight.dtype, torch.float32))
+    target = source = inverse_sqrt(wide.new_zeros(size[0]).index_add(0, index[0], wide))
+    if bipartite:
+        source = inverse_sqrt(wide.new_zeros(size[1]).index_add(0, index[1], wide))
+    return target.index_select(0, index[0]) * wide * source.index_select(0, index[1])

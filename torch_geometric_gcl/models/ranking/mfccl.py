@@ -1,0 +1,156 @@
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric.data import HeteroData
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.models.ranking.base import EmbeddingModel, mean, total
+from torch_geometric_gcl.nn import (
+    BPRLoss,
+    InfoNCELoss,
+    L2Penalty,
+    dropout_entries,
+)
+
+
+class MFCCL(EmbeddingModel):
+    r"""A **reconstruction** of the model from `"Recommendation Algorithm Based on
+    Multi-view Fusion Cross-layer Contrastive Learning"
+    <https://doi.org/10.19678/j.issn.1000-3428.0066906>`_. No code was found, and
+    the available text lacks its equations: these follow its prose, and
+    otherwise the first version of LightGCL.
+
+    Two residual streams of two layers start from one table, with
+    :math:`\mathbf{E}^{(l)} = \mathbf{Z}^{(l)} + \mathbf{E}^{(l-1)}` in each. With
+    :math:`\mathbf{\bar{E}}` their mean and :math:`\phi` a leaky ReLU:
+
+    .. math::
+        \mathbf{Z}_D^{(l)} &= \phi(\mathrm{drop}(\mathbf{\hat{A}})
+        \mathbf{E}_D^{(l-1)}), \qquad \mathbf{Z}_N^{(l)} =
+        \mathrm{perturb}(\phi(\mathbf{\hat{A}} \mathbf{E}_N^{(l-1)}))
+
+        \mathbf{G}^{(l)} &= \phi(\mathbf{A}_q \mathbf{\bar{E}}^{(l-1)}), \qquad
+        \mathbf{H} = \sum_{l=0}^{2} \mathbf{\bar{E}}^{(l)}
+
+    The terms are :obj:`bpr` (a mean), :obj:`l2` (the total form), :obj:`contrast`
+    (each :math:`\mathbf{Z}^{(l)}` with :math:`\mathbf{G}^{(l)}`) and :obj:`fusion`
+    (:math:`\mathbf{Z}_D^{(1)} + \mathbf{Z}_N^{(1)}` with :math:`\mathbf{Z}_D^{(2)}
+    + \mathbf{Z}_N^{(2)}`, and the same with the layers of :math:`N` crossed). Each
+    contrast is the mean over the batch's distinct users plus that over its
+    distinct items; the paper's weight of :obj:`1e-7` suits only sums. It always
+    propagates over the whole graph.
+
+    Args:
+        data (HeteroData): The training graph.
+        edge_type (Tuple[str, str, str] or str, optional): The relation from
+            users to items. (default: inferred)
+        embedding_dim (int, optional): The width. (default: :obj:`32`)
+        ablation (str, optional): The paper's variants: :obj:`"c"` has no fusion,
+            :obj:`"d"` no dropout stream, and :obj:`"n"` no noise stream.
+            (default: :obj:`None`)
+        rank (int, optional): :math:`q`, for the unnormalised graph.
+            (default: :obj:`5`)
+        drop_rate (float, optional): The share of entries dropped, anew for each
+            layer and batch. (default: :obj:`0.25`)
+        noise (float, optional): The length of the noise; a guess.
+            (default: :obj:`0.1`)
+        negative_slope (float, optional): Of :math:`\phi`; a guess.
+            (default: :obj:`0.5`)
+        readout (str, optional): Whether :math:`\mathbf{H}` sums the
+            :obj:`"mean"` of the streams or the :obj:`"noise"` stream alone; the
+            prose fits both. (default: :obj:`"mean"`)
+        temperature (float, optional): The temperature of the contrast.
+            (default: :obj:`0.5`)
+        contrast_weight (float, optional): The weight of :obj:`contrast` and of
+            :obj:`fusion`. (default: :obj:`0.02`)
+        l2_weight (float, optional): The weight of the penalty.
+            (default: :obj:`1e-6`)
+    """
+
+    def __init__(
+        self,
+        data: HeteroData,
+        *,
+        edge_type: EdgeType | str | None = None,
+        embedding_dim: int = 32,
+        ablation: str | None = None,
+        rank: int = 5,
+        drop_rate: float = 0.25,
+        noise: float = 0.1,
+        negative_slope: float = 0.5,
+        readout: str = 'mean',
+        temperature: float = 0.5,
+        contrast_weight: float = 0.02,
+        l2_weight: float = 1e-6,
+    ) -> None:
+        super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
+        self.ablation = ablation and _check.choice('ablation', ablation, tuple('cdn'))
+        self.drop_rate = _check.rate('drop_rate', drop_rate)
+        self.noise = _check.non_negative('noise', noise)
+        self.negative_slope = _check.rate('negative_slope', negative_slope)
+        self.readout = _check.choice('readout', readout, ('mean', 'noise'))
+        if (ablation, readout) == ('n', 'noise'):
+            raise ValueError(
+                "'readout' names the noise stream, which 'ablation' removes"
+            )
+        self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
+        self.l2_weight = _check.non_negative('l2_weight', l2_weight)
+        self.bpr, self.l2 = BPRLoss(), L2Penalty('total')
+        self.contrast = InfoNCELoss(temperature)
+        self.low_rank = self._low_rank(rank, normalize=False)
+
+    def _stream(
+        self, rows: Tensor | None, drop_rate: float = 0.0, noise: float = 0.0
+    ) -> tuple[Tensor, Tensor]:
+        """The first layer's message for all nodes, and the second's for `rows`."""
+
+        def message(x: Tensor, rows: Tensor | None) -> Tensor:
+            adj = dropout_entries(self.adj, drop_rate)
+            z = (
+                ops.spmm(adj, x)
+                if rows is None
+                else ops.propagate([adj], x, rows=rows)[1]
+            )
+            z = F.leaky_relu(z, self.negative_slope)
+            return ops.perturb(z, noise, rows=rows) if noise else z
+
+        first = message(self.embedding, None)
+        return first, message(self.embedding + first, rows)
+
+    def forward(self) -> tuple[Tensor, Tensor]:
+        first, second = self._stream(None)  # Without chance, the streams are one.
+        return self.by_type(3 * self.embedding + 2 * first + second)
+
+    def loss(self, batch: HeteroData) -> dict[str, Tensor]:
+        at = self.triplets(batch, whole_graph=True)
+        rows, sizes = at.rows, [len(at.user), 2 * len(at.user)]
+        streams = []
+        if self.ablation != 'd':
+            streams.append(self._stream(rows, drop_rate=self.drop_rate))
+        if self.ablation != 'n':
+            streams.append(self._stream(rows, noise=self.noise))
+        inputs = at.table, at.table + mean([first for first, _ in streams])
+        g = [F.leaky_relu(self.low_rank(x, rows), self.negative_slope) for x in inputs]
+        z = [(first.index_select(0, rows), second) for first, second in streams]
+        read = z[-1:] if self.readout == 'noise' else z
+        h = 3 * at.table.index_select(0, rows) + mean([2 * a + b for a, b in read])
+
+        def contrast(*pairs: tuple[Tensor, Tensor]) -> Tensor:
+            terms = [
+                self.contrast(*side)
+                for query, key in pairs
+                for side in zip(
+                    *(x.split(sizes) for x in (query, key, rows)), strict=True
+                )
+            ]
+            return self.contrast_weight * total(terms)
+
+        terms = {
+            'bpr': self.bpr(*h.chunk(3)),
+            'contrast': contrast(*((layers[n], g[n]) for layers in z for n in (0, 1))),
+            'l2': self.l2_weight * self.l2(at.table),
+        }
+        if not self.ablation:
+            (d1, d2), (n1, n2) = z
+            terms['fusion'] = contrast((d1 + n1, d2 + n2), (d1 + n2, d2 + n1))
+        return terms

@@ -1,0 +1,88 @@
+"""Losses that shape the embeddings without negatives."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from torch_geometric_gcl import _check, ops
+
+
+class AlignmentLoss(torch.nn.Module):
+    r"""The mean of :math:`\| \mathbf{\bar{x}}_i - \mathbf{\bar{y}}_i \|_2^2` over
+    pairs of rows scaled to unit length, from `"Understanding Contrastive
+    Representation Learning through Alignment and Uniformity on the Hypersphere"
+    <https://arxiv.org/abs/2005.10242>`_.
+
+    Shapes:
+        - **input:** x :math:`(B, F)`, y :math:`(B, F)`
+        - **output:** a scalar
+    """
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        _check.tensor('x', x, 'float', (None, None))
+        _check.tensor('y', y, 'float', x.shape)
+        return (F.normalize(x) - F.normalize(y)).square().sum(1).mean()
+
+
+class UniformityLoss(torch.nn.Module):
+    r"""The uniformity loss of the `same paper
+    <https://arxiv.org/abs/2005.10242>`_ as :class:`AlignmentLoss`, in memory
+    linear in the number of rows. It is 0 for a single row.
+
+    .. math::
+        \ln \frac{1}{B (B - 1)} \sum_{a \ne b}
+        \exp(-t \| \mathbf{\bar{x}}_a - \mathbf{\bar{x}}_b \|_2^2)
+
+    Args:
+        t (float, optional): The sharpness :math:`t`. (default: :obj:`2.0`)
+
+    Shapes:
+        - **input:** :math:`(B, F)`
+        - **output:** a scalar
+    """
+
+    def __init__(self, t: float = 2.0) -> None:
+        super().__init__()
+        self.t = _check.positive('t', t)
+
+    def forward(self, x: Tensor) -> Tensor:
+        # The exponent is 2t (cos - 1), and a row's cosine with itself is that 1.
+        rows = ops.info_nce(x, x, 0.5 / self.t, exclude_positive=True, reduction='none')
+        return rows.logsumexp(0) - math.log(max(len(x) * (len(x) - 1), 1))
+
+
+class BarlowTwinsLoss(torch.nn.Module):
+    r"""The loss from `"Barlow Twins: Self-Supervised Learning via Redundancy
+    Reduction" <https://arxiv.org/abs/2103.03230>`_, per feature, on two batches
+    whose columns are already standardised:
+
+    .. math::
+        \frac{1}{F} \sum_m \Big[ (1 - C_{mm})^2 + \gamma \sum_{n \ne m} C_{mn}^2
+        \Big], \qquad \mathbf{C} = \mathbf{X}^{\top} \mathbf{Y} / B
+
+    Args:
+        redundancy_weight (float, optional): :math:`\gamma`.
+            (default: :obj:`0.01`)
+
+    Shapes:
+        - **input:** x :math:`(B, F)`, y :math:`(B, F)`
+        - **output:** a scalar
+    """
+
+    def __init__(self, redundancy_weight: float = 0.01) -> None:
+        super().__init__()
+        self.redundancy_weight = _check.non_negative(
+            'redundancy_weight', redundancy_weight
+        )
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        _check.tensor('x', x, 'float', (None, None))
+        _check.tensor('y', y, 'float', x.shape)
+        correlation = x.T @ y / len(x)
+        own = correlation.diagonal()
+        redundancy = correlation.square().sum() - own.square().sum()
+        return ((1 - own).square().sum() + self.redundancy_weight * redundancy) / len(
+            own
+        )

@@ -1,0 +1,27 @@
+"""Augmentations for any PyG pipeline. Each returns a view, and leaves its input
+intact: a `Data`, a `HeteroData`, a `Batch` or a sampled mini-batch."""
+
+from torch_geometric_gcl.transforms.addition import EdgeAddition
+from torch_geometric_gcl.transforms.combine import MultiView, RandomChoice
+from torch_geometric_gcl.transforms.dropout import (
+    EdgeDropout,
+    LayerwiseEdgeDropout,
+    NodeDropout,
+)
+from torch_geometric_gcl.transforms.features import FeatureMasking, FeatureNoise
+from torch_geometric_gcl.transforms.subgraph import KHopSubgraph, RandomWalkSubgraph
+from torch_geometric_gcl.transforms.svd import SVDView
+
+__all__ = [
+    'EdgeAddition',
+    'EdgeDropout',
+    'FeatureMasking',
+    'FeatureNoise',
+    'KHopSubgraph',
+    'LayerwiseEdgeDropout',
+    'MultiView',
+    'NodeDropout',
+    'RandomChoice',
+    'RandomWalkSubgraph',
+    'SVDView',
+]

@@ -1,0 +1,115 @@
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from torch_geometric_gcl import _check
+from torch_geometric_gcl.transforms.base import RandomTransform
+from torch_geometric_gcl.transforms.stores import Graph, check_graph, check_node_type
+
+
+class FeatureTransform(RandomTransform):
+    """Replaces one attribute of the nodes by `_change` of it."""
+
+    def __init__(
+        self, attr: str, node_type: str | None, generator: torch.Generator | None
+    ) -> None:
+        super().__init__(generator)
+        self.attr = attr
+        self.node_type = node_type
+
+    def forward(self, data: Graph) -> Graph:
+        check_graph(data)
+        hetero = isinstance(data, HeteroData)
+        stores = dict(data.node_items()) if hetero else {None: data}
+        check_node_type(self.node_type, list(stores))
+        chosen = [
+            store
+            for name, store in stores.items()
+            if self.node_type in (None, name) and self.attr in store
+        ]
+        if not chosen:
+            owner = f'The node type {self.node_type!r}' if self.node_type else "'data'"
+            raise ValueError(f"{owner} has no node features '{self.attr}'")
+        for store in chosen:
+            x = store[self.attr]
+            if not isinstance(x, Tensor) or x.layout != torch.strided or x.dim() == 0:
+                raise TypeError(f"'{self.attr}' must be a dense tensor, a row per node")
+            store[self.attr] = self._change(x)
+        return data
+
+    def _change(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class FeatureMasking(FeatureTransform):
+    r"""Masks node features with probability :obj:`p`, as in `GRACE
+    <https://arxiv.org/abs/2006.04131>`_. The rest is not rescaled.
+
+    Args:
+        p (float, optional): The probability of masking. (default: :obj:`0.1`)
+        mode (str, optional): What is drawn: :obj:`"col"` for whole features,
+            :obj:`"row"` for whole nodes, :obj:`"all"` for single entries.
+            (default: :obj:`"col"`)
+        fill_value (float, optional): The masked value. (default: :obj:`0`)
+        attr (str, optional): The attribute. (default: :obj:`"x"`)
+        node_type (str, optional): The one type to change.
+            (default: all that have the attribute)
+        generator (torch.Generator, optional): The source of randomness.
+            (default: :obj:`None`)
+    """
+
+    def __init__(
+        self,
+        p: float = 0.1,
+        mode: str = 'col',
+        *,
+        fill_value: float = 0,
+        attr: str = 'x',
+        node_type: str | None = None,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__(attr, node_type, generator)
+        self.p = _check.rate('p', p)
+        self.mode = _check.choice('mode', mode, ('col', 'row', 'all'))
+        self.fill_value = fill_value
+
+    def _change(self, x: Tensor) -> Tensor:
+        shape = {
+            'col': (1, *x.shape[1:]),
+            'row': (len(x), *[1] * (x.dim() - 1)),
+            'all': x.shape,
+        }[self.mode]
+        masked = self.draw(torch.rand, shape, device=x.device) < self.p
+        return x.masked_fill(masked, self.fill_value)
+
+
+class FeatureNoise(FeatureTransform):
+    r"""Adds Gaussian noise to node features, as `SimCLR
+    <https://arxiv.org/abs/2002.05709>`_ does to images:
+    :math:`x' = x + \sigma \xi` with :math:`\xi \sim \mathcal{N}(0, 1)`. For the
+    noise of SimGCL, see :class:`~torch_geometric_gcl.nn.EmbeddingNoise`.
+
+    Args:
+        std (float, optional): :math:`\sigma`. (default: :obj:`0.1`)
+        attr (str, optional): The attribute. (default: :obj:`"x"`)
+        node_type (str, optional): The one type to change.
+            (default: all that have the attribute)
+        generator (torch.Generator, optional): The source of randomness.
+            (default: :obj:`None`)
+    """
+
+    def __init__(
+        self,
+        std: float = 0.1,
+        *,
+        attr: str = 'x',
+        node_type: str | None = None,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__(attr, node_type, generator)
+        self.std = _check.non_negative('std', std)
+
+    def _change(self, x: Tensor) -> Tensor:
+        _check.tensor(self.attr, x, 'float', x.shape)
+        noise = self.draw(torch.randn, x.shape, dtype=x.dtype, device=x.device)
+        return x.add(noise, alpha=self.std)

@@ -1,0 +1,149 @@
+"""Reading and editing the stores of `Data` and `HeteroData` alike.
+
+Everything here assigns to the shallow copy that `BaseTransform` hands over, and
+edits no tensor in place. The one node type of a `Data` is `None`.
+"""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import torch
+from torch import Tensor
+from torch_geometric import EdgeIndex
+from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import _check
+from torch_geometric_gcl.data.relations import (
+    count_nodes,
+    relations,
+    with_reverses,
+)
+
+Graph: TypeAlias = Data | HeteroData
+NodeType = str | None
+
+# What a loader or a split asks the model about. These may happen to be as long
+# as the edges, which is all that PyG goes by.
+SUPERVISION = (
+    'edge_label',
+    'input_id',
+    'seed_time',
+    'src_index',
+    'dst_pos_index',
+    'dst_neg_index',
+    'num_sampled',
+)
+
+
+class Relation(NamedTuple):
+    store: Any
+    source: NodeType
+    target: NodeType
+    edge_index: Tensor  # Checked, and a plain tensor.
+
+
+def check_graph(data: Graph) -> None:
+    if not isinstance(data, Data | HeteroData):
+        raise TypeError(f"'data' must be a Data or HeteroData (got {type(data)})")
+
+
+def find_relations(
+    data: Graph, edge_type: EdgeType | str | None
+) -> tuple[list[Relation], dict[NodeType, int]]:
+    """The named relation and its reverses, or else all; and their node counts."""
+    check_graph(data)
+    if isinstance(data, HeteroData):
+        keys = relations(data) if edge_type is None else with_reverses(data, edge_type)
+        ends = [(data[key], key[0], key[2]) for key in keys]
+        sizes = {name: count_nodes(data, name) for key in keys for name in key[::2]}
+    elif edge_type is not None:
+        raise ValueError(f"'edge_type' {edge_type!r} is unknown: a Data has no types")
+    elif 'edge_index' in data:
+        data.num_nodes = data.num_nodes  # Dropping edges must not change it.
+        ends, sizes = [(data.stores[0], None, None)], {None: data.num_nodes}
+    else:
+        ends = []
+    if not ends:
+        raise ValueError("'data' has no 'edge_index'")
+
+    found = []
+    for store, source, target in ends:
+        index = store.edge_index
+        _check.tensor('edge_index', index, 'index', (2, None))
+        index = index.as_tensor() if isinstance(index, EdgeIndex) else index
+        _check.in_range('edge_index[0]', index[0], sizes[source])
+        _check.in_range('edge_index[1]', index[1], sizes[target])
+        found.append(Relation(store, source, target, index))
+    return found, sizes
+
+
+def check_node_type(node_type: NodeType, known: Sequence[NodeType]) -> None:
+    if node_type is not None and node_type not in known:
+        options = [name for name in known if name is not None]
+        raise ValueError(
+            f"'node_type' {node_type!r} is unknown. Choose from: {options}"
+        )
+
+
+def edge_attributes(data: Graph, store: Any) -> dict[str, int]:
+    """The names of the values per edge, with the dimension that runs over them."""
+    return {
+        name: data.__cat_dim__(name, store[name], store)
+        for name in store.edge_attrs()
+        if not any(word in name for word in SUPERVISION)
+    }
+
+
+def keep_edges(data: Graph, store: Any, mask: Tensor) -> None:
+    """Keeps the marked edges, in order, with their attributes."""
+    kept, attributes = mask.nonzero().view(-1), edge_attributes(data, store)
+    for name, dim in attributes.items():
+        store[name] = _select(store[name], dim, kept, mask)
+    if 'num_sampled_edges' in store:
+        hops = mask.split(list(store.num_sampled_edges))
+        store.num_sampled_edges = [int(hop.sum()) for hop in hops]
+    if isinstance(data, Batch):
+        slices = _own_table(data, '_slice_dict', store)
+        ptr = torch.searchsorted(kept, slices['edge_index'].to(kept.device)).cpu()
+        slices.update({name: ptr for name in attributes if name in slices})
+
+
+def _select(value: Any, dim: int, kept: Tensor, mask: Tensor) -> Any:
+    if isinstance(value, EdgeIndex):  # A mask keeps the record of its order.
+        return value[:, mask]
+    if isinstance(value, Tensor) and value.dim() == 2 and dim in (1, -1):
+        return value.gather(1, kept.expand(len(value), -1))  # Beats `index_select`.
+    if isinstance(value, Tensor):
+        return value.index_select(dim, kept)
+    if isinstance(value, list | tuple):
+        return type(value)(map(value.__getitem__, kept.tolist()))
+    return value.take(kept.cpu().numpy(), axis=dim)
+
+
+def set_edge_attribute(data: Graph, store: Any, name: str, value: Tensor) -> None:
+    store[name] = value
+    if isinstance(data, Batch):
+        slices = _own_table(data, '_slice_dict', store)
+        slices[name] = slices['edge_index']
+        _own_table(data, '_inc_dict', store)[name] = None
+
+
+def _own_table(batch: Batch, name: str, store: Any) -> dict[str, Any]:
+    """A store's part of the tables by which a batch comes apart again, no
+    longer shared with the input."""
+    table = copy.copy(getattr(batch, name))
+    setattr(batch, name, table)
+    if isinstance(batch, HeteroData):
+        table[store._key] = copy.copy(table[store._key])
+        return table[store._key]
+    return table
+
+
+def graph_by_graph(batch: Batch, transform: Callable[[Graph], Graph]) -> Batch:
+    """For transforms that must not reach from one graph into another."""
+    out = Batch.from_data_list([transform(graph) for graph in batch.to_data_list()])
+    for new, old in zip(out.stores, batch.stores, strict=True):
+        new.update({name: value for name, value in old.items() if name not in new})
+    return out

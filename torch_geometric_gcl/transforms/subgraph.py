@@ -1,0 +1,126 @@
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Batch
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import _check
+from torch_geometric_gcl.transforms.base import RandomTransform
+from torch_geometric_gcl.transforms.stores import (
+    Graph,
+    find_relations,
+    graph_by_graph,
+    keep_edges,
+)
+
+
+class SubgraphTransform(RandomTransform):
+    """Keeps the edges among the nodes that `_reach` finds from random seeds."""
+
+    def __init__(
+        self,
+        seed_ratio: float,
+        edge_type: EdgeType | str | None,
+        generator: torch.Generator | None,
+    ) -> None:
+        super().__init__(generator)
+        self.seed_ratio = _check.rate('seed_ratio', seed_ratio)
+        self.edge_type = edge_type
+
+    def forward(self, data: Graph) -> Graph:
+        if isinstance(data, Batch):
+            return graph_by_graph(data, self)
+        relations, sizes = find_relations(data, self.edge_type)
+        start = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
+        edges = [  # In one numbering of all nodes.
+            torch.stack([row.long() + start[source], col.long() + start[target]])
+            for _, source, target, (row, col) in relations
+        ]
+        both_ways = torch.cat([*edges, *(index.flip(0) for index in edges)], dim=1)
+        degree = both_ways[0].bincount(minlength=sum(sizes.values()))
+        nodes = degree.nonzero().view(-1)
+        count = max(round(self.seed_ratio * len(nodes)), int(self.seed_ratio > 0))
+        seeds = nodes[
+            self.draw(torch.randperm, len(nodes), device=nodes.device)[:count]
+        ]
+        reached = self._reach(both_ways, degree, seeds)
+        for relation, index in zip(relations, edges, strict=True):
+            keep_edges(data, relation.store, reached[index].all(0))
+        return data
+
+    def _reach(self, edges: Tensor, degree: Tensor, seeds: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class RandomWalkSubgraph(SubgraphTransform):
+    r"""Keeps the subgraph induced by random walks, as in `GraphCL
+    <https://arxiv.org/abs/2010.13902>`_ and `GCC
+    <https://arxiv.org/abs/2006.09963>`_: the edges whose two ends were both
+    visited. A step takes a uniform edge of its node, in either direction. All
+    nodes keep their ids and features.
+
+    Args:
+        walk_length (int, optional): The steps of each walk. (default: :obj:`10`)
+        seed_ratio (float, optional): The share of the nodes with an edge that
+            start a walk; at least one in each graph. (default: :obj:`0.1`)
+        edge_type (Tuple[str, str, str] or str, optional): The one relation to
+            walk on and thin out, with its reverse. (default: all)
+        generator (torch.Generator, optional): The source of randomness.
+            (default: :obj:`None`)
+    """
+
+    def __init__(
+        self,
+        walk_length: int = 10,
+        seed_ratio: float = 0.1,
+        *,
+        edge_type: EdgeType | str | None = None,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__(seed_ratio, edge_type, generator)
+        self.walk_length = _check.count('walk_length', walk_length)
+
+    def _reach(self, edges: Tensor, degree: Tensor, seeds: Tensor) -> Tensor:
+        neighbor = edges[1, edges[0].argsort(stable=True)]
+        first, at = degree.cumsum(0) - degree, seeds
+        reached = torch.zeros_like(degree, dtype=torch.bool).index_fill_(0, seeds, True)
+        for _ in range(self.walk_length):
+            draw = self.draw(torch.randint, 2**62, at.shape, device=at.device)
+            at = neighbor[first[at] + draw % degree[at]]
+            reached[at] = True
+        return reached
+
+
+class KHopSubgraph(SubgraphTransform):
+    r"""Keeps the ego networks of random seeds, as in `GCC
+    <https://arxiv.org/abs/2006.09963>`_: the edges whose two ends both lie
+    within :obj:`num_hops` of a seed, in either direction. All nodes keep their
+    ids and features.
+
+    Args:
+        num_hops (int, optional): The radius. (default: :obj:`2`)
+        seed_ratio (float, optional): The share of the nodes with an edge that
+            are seeds; at least one in each graph. (default: :obj:`0.1`)
+        edge_type (Tuple[str, str, str] or str, optional): The one relation to
+            follow and thin out, with its reverse. (default: all)
+        generator (torch.Generator, optional): The source of randomness.
+            (default: :obj:`None`)
+    """
+
+    def __init__(
+        self,
+        num_hops: int = 2,
+        seed_ratio: float = 0.1,
+        *,
+        edge_type: EdgeType | str | None = None,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__(seed_ratio, edge_type, generator)
+        self.num_hops = _check.count('num_hops', num_hops)
+
+    def _reach(self, edges: Tensor, degree: Tensor, seeds: Tensor) -> Tensor:
+        reached = torch.zeros_like(degree, dtype=torch.bool).index_fill_(0, seeds, True)
+        for _ in range(self.num_hops):
+            reached[edges[1, reached[edges[0]]]] = True
+        return reached

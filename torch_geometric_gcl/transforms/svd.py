@@ -1,0 +1,87 @@
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric.data import Batch, HeteroData
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.data.degrees import normalized_weight
+from torch_geometric_gcl.data.relations import target_edge_type
+from torch_geometric_gcl.transforms.base import RandomTransform
+from torch_geometric_gcl.transforms.stores import Graph, find_relations, graph_by_graph
+
+OVERSAMPLING = 10
+
+
+class SVDView(RandomTransform):
+    r"""The low-rank view of `LightGCL <https://arxiv.org/abs/2302.08191>`_, by
+    `randomised SVD <https://arxiv.org/abs/0909.4061>`_ of a relation's matrix:
+
+    .. math::
+        \mathbf{D}_s^{-1/2} \mathbf{R} \mathbf{D}_t^{-1/2} \approx
+        (\mathbf{P} \boldsymbol{\Sigma}) \, \mathbf{Q}^{\top}
+
+    The view would be dense, so it is never formed. The source nodes get
+    :math:`\mathbf{P} \boldsymbol{\Sigma}` as :obj:`svd_source`, and the target
+    nodes :math:`\mathbf{Q}` as :obj:`svd_target`. The messages to the targets
+    are :obj:`svd_target @ (svd_source.T @ x)`. An :obj:`edge_weight` counts.
+
+    Args:
+        rank (int, optional): The rank :math:`q`. Columns beyond the size of the
+            matrix are zero. (default: :obj:`5`)
+        edge_type (Tuple[str, str, str] or str, optional): The relation.
+            (default: inferred)
+        normalize (bool, optional): If :obj:`False`, does not divide by the
+            degrees. (default: :obj:`True`)
+        num_iterations (int, optional): The number of power iterations.
+            (default: :obj:`4`)
+        generator (torch.Generator, optional): The source of randomness.
+            (default: :obj:`None`)
+
+    Shapes:
+        - **output:** :obj:`svd_source` :math:`(|\mathcal{V_s}|, q)`,
+          :obj:`svd_target` :math:`(|\mathcal{V_t}|, q)`
+    """
+
+    def __init__(
+        self,
+        rank: int = 5,
+        *,
+        edge_type: EdgeType | str | None = None,
+        normalize: bool = True,
+        num_iterations: int = 4,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__(generator)
+        self.rank = _check.count('rank', rank)
+        self.edge_type = edge_type
+        self.normalize = _check.flag('normalize', normalize)
+        self.num_iterations = _check.count('num_iterations', num_iterations, 0)
+
+    def forward(self, data: Graph) -> Graph:
+        if isinstance(data, Batch):
+            return graph_by_graph(data, self)
+        edge_type, hetero = self.edge_type, isinstance(data, HeteroData)
+        if hetero and edge_type is None:
+            edge_type = target_edge_type(data)
+        [(store, source, target, index), *_], sizes = find_relations(data, edge_type)
+        size = sizes[source], sizes[target]
+        weight = store.get('edge_weight', torch.ones_like(index[0])).detach().float()
+        if self.normalize:
+            weight = normalized_weight(index, weight, size, bipartite=True)
+        left, right = self._factors(ops.CSR(index, weight, size=size))
+        (data[source] if hetero else data).svd_source = left
+        (data[target] if hetero else data).svd_target = right
+        return data
+
+    def _factors(self, matrix: ops.CSR) -> tuple[Tensor, Tensor]:
+        width = min(self.rank + OVERSAMPLING, *matrix.shape)
+        right = self.draw(torch.randn, matrix.shape[1], width, device=matrix.device)
+        with torch.autocast(matrix.device.type, enabled=False):
+            for _ in range(self.num_iterations + 1):
+                basis = torch.linalg.qr(ops.spmm(matrix, right)).Q
+                right, small = torch.linalg.qr(ops.spmm(matrix.t(), basis))
+            u, sigma, vh = torch.linalg.svd(small.T)  # matrix ~ basis small^T right^T.
+            left, right = basis @ (u * sigma), right @ vh.T
+        padding = 0, self.rank - width  # A negative one cuts.
+        return F.pad(left, padding), F.pad(right, padding)
