@@ -26,20 +26,21 @@ def _both_ways(function: Callable, *inputs: Tensor, grad: Tensor | None = None):
 
 
 def product_contestants(field: Field) -> tuple[Contestant, dict[str, Contestant]]:
-    """Peers without autograd are timed as two products, on a cached transpose."""
+    """Peers without autograd are timed as two products, on a cached transpose.
+    The matrix is symmetric, so for them as for us, that is the matrix itself."""
     x, grad = field.random(sum(field.size)), field.random(sum(field.size)).detach()
-    both = field.coo.to_sparse_csr(), field.coo.t().coalesce().to_sparse_csr()
+    csr = field.coo.to_sparse_csr()
     (row, col), value = field.coo.indices(), field.coo.values()
 
-    def twice(product: Callable, matrices=both) -> Contestant:
-        return lambda: (product(matrices[0], x.detach()), product(matrices[1], grad))
+    def twice(product: Callable, matrix=csr) -> Contestant:
+        return lambda: (product(matrix, x.detach()), product(matrix, grad))
 
     def bag(adj, h: Tensor) -> Tensor:
         options = {'mode': 'sum', 'include_last_offset': True}
         return F.embedding_bag(adj[1], h, adj[0], per_sample_weights=adj[2], **options)
 
-    parts = [(m.crow_indices().int(), m.col_indices().int(), m.values()) for m in both]
-    narrow = [torch.sparse_csr_tensor(*part, field.coo.shape) for part in parts]
+    parts = csr.crow_indices().int(), csr.col_indices().int(), csr.values()
+    narrow = torch.sparse_csr_tensor(*parts, csr.shape)
     peers = {'embedding_bag': twice(bag, parts), 'torch CSR': twice(torch.mm, narrow)}
     if WITH_TORCH_SPARSE:
         adj = SparseTensor.from_torch_sparse_coo_tensor(field.coo).fill_cache_()

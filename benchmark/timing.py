@@ -13,6 +13,7 @@ import torch_geometric
 from torch_geometric_gcl.pipeline.info import describe_install
 
 Contestant = Callable[[], object]
+OURS = 'ours'
 
 
 class Race(NamedTuple):
@@ -38,15 +39,20 @@ def measure(
     contestants: dict[str, Contestant], device: torch.device, rounds: int, burst: float
 ) -> dict[str, list[float]]:
     """Seconds per call in each round. The contestants take turns, for about
-    `burst` seconds each, so that a machine's slow spells hit them all."""
+    `burst` seconds each, so that a machine's slow spells hit them all. A peer
+    that takes four times as long as the best one drops out after a round."""
     repeats = {}
     for name, run in contestants.items():
         run()  # Compiles, and fills caches.
         repeats[name] = max(int(burst / _clock(run, 1, device)), 1)
     times: dict[str, list[float]] = {name: [] for name in contestants}
     for _ in range(rounds):
-        for name, run in contestants.items():
-            times[name].append(_clock(run, repeats[name], device))
+        for name in repeats:
+            times[name].append(_clock(contestants[name], repeats[name], device))
+        best = min(values[0] for name, values in times.items() if name != OURS)
+        repeats = {
+            k: n for k, n in repeats.items() if k == OURS or times[k][0] < 4 * best
+        }
     return times
 
 
@@ -56,10 +62,10 @@ def print_races(
     print('| Work | Ours, ms | Peers, ms | Ratio (range) | Required |')
     print('|---|---|---|---|---|')
     for race in races:
-        times = measure({'': race.ours, **race.peers}, device, rounds, burst)
-        ours = times.pop('')
+        times = measure({OURS: race.ours, **race.peers}, device, rounds, burst)
+        ours = times.pop(OURS)
         medians = {name: statistics.median(values) for name, values in times.items()}
-        best = min(medians, key=medians.__getitem__)
+        best = min(medians, key=lambda name: (-len(times[name]), medians[name]))
         ratios = [peer / own for peer, own in zip(times[best], ours, strict=True)]
         ratio = statistics.median(ratios)
         peers = '; '.join(f'{name} {_ms(value)}' for name, value in medians.items())

@@ -3,9 +3,9 @@
 import pytest
 import torch
 from formulas import as_dense
-from helpers import assert_near
+from helpers import assert_near, real_data
 
-from benchmark import gpu, plain, speed
+from benchmark import accuracy, gpu, plain, speed
 from benchmark.field import Field
 from benchmark.graphs import power_law
 from torch_geometric_gcl import models
@@ -56,3 +56,17 @@ def test_a_plain_peer_with_all_keys_computes_the_same_loss(name):
         rest = model.centroids.chunk(2), model.cluster
     inputs = field.coo, model.embedding, next(field.triplets()), field.size[0], *rest
     assert_near(sum(model.loss(batch).values()), getattr(plain, name.lower())(*inputs))
+
+
+def test_accuracy(capsys):
+    data_dir = str(real_data('lastfm').parent)
+    accuracy.main(['--only', 'lastfm/popularity', '--data-dir', data_dir])
+    assert '| lastfm | Popularity |  | 0.0' in capsys.readouterr().out
+    with pytest.raises(SystemExit):
+        accuracy.main(['--only', 'lastfm/nobody'])
+
+
+def test_a_short_figure_is_marked():
+    run = {'valid': {}, 'test': {'recall@20': 0.2, 'ndcg@20': 0.1}, 'best_epoch': 3}
+    lines = [accuracy.line(accuracy.Row('a', 'b', bar), [run]) for bar in (0.19, 0.21)]
+    assert ['short' in line for line in lines] == [False, True]

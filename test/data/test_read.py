@@ -19,6 +19,7 @@ def pairs(data, name='edge_index'):
         ('log.csv', 'user,item\nann,007\nZoë,7\nann,NA\n'),
         ('log.csv', '\ufeffuser,item\r\nann,007\r\n"Zoë","7"\r\n\r\nann,NA'),
         ('log.csv', 'Item ID;time;User_Id\n007;1;ann\n7;2;Zoë\nNA;3;ann\n;;\n'),
+        ('log.csv', 'user, item\nann, 007\n Zoë , 7\n , \nann, NA\n'),
         ('log [1]*.tsv', 'user\titem\nann\t007\nZoë\t7\nann\tNA\n'),
         ("it's.csv.gz", 'user,item\nann,007\nZoë,7\nann,NA\n'),
         ('log.txt', '\ufeffann 007\r\n\r\nZoë\t7 \nnobody\nann NA'),

@@ -16,7 +16,8 @@ from torch_geometric_gcl import ops
 from torch_geometric_gcl.ops.backends import triton as backend
 from torch_geometric_gcl.ops.backends.reference import Contrast, Noise
 
-SHARED_MEMORY = 99 * 1024  # Bytes that a block gets on the smallest Ampere GPU.
+# Bytes that a block gets on the smallest GPU of each generation.
+SHARED_MEMORY = {'80': 99 * 1024, '90': 227 * 1024}[sys.argv[1]]
 TARGET = GPUTarget('cuda', int(sys.argv[1]), 32)
 
 

@@ -96,7 +96,9 @@ def _append(db: 'DuckDBPyConnection', part: int, file: Path) -> None:
         header = [column[0] for column in described]
         user, item = (_find_column(file, header, name) for name in COLUMNS)
         rows = f"""
-            SELECT * FROM (SELECT #{user} AS u, #{item} AS i FROM {TABLE})
+            SELECT * FROM (
+                SELECT nullif(trim(#{user}), '') AS u, nullif(trim(#{item}), '') AS i
+                FROM {TABLE})
             WHERE u IS NOT NULL OR i IS NOT NULL"""
     db.execute(f'INSERT INTO log SELECT {part}, * FROM ({rows})', values)
 

@@ -82,7 +82,12 @@ class CSR:
         by_row = row.long().mul(num_cols).add_(col).argsort(stable=True).int()
         by_col = by_row[col.int().index_select(0, by_row).argsort(stable=True)]
         self._rows = _rows(row, col, by_row, num_rows, weight)
-        self._cols = _rows(col, row, by_col, num_cols, weight)
+        cols = _rows(col, row, by_col, num_cols, weight)
+        # The two sides of a symmetric matrix share their memory, and the cache.
+        pairs = zip(self._rows, cols, strict=True)
+        self._cols = Rows(
+            *(a if _check.on_host(a) and a.equal(b) else b for a, b in pairs)
+        )
         self._learned = weight if weight.requires_grad else None
 
     @classmethod

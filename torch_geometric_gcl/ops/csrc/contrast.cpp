@@ -17,6 +17,7 @@ constexpr float kMinNorm = 1e-12f;
 constexpr float kLowest = std::numeric_limits<float>::lowest();
 constexpr i64 kBlock = 48;  // Keys whose gradients are taken together.
 constexpr i64 kMaxChunks = 64;
+constexpr i64 kCached = 1 << 19;  // Floats of keys that are worth pinning to a core.
 constexpr int kVectors = kPanel / kLanes;
 
 // Hands out cache-aligned pieces of the caller's workspace.
@@ -195,38 +196,46 @@ struct Contrast {
     }
   }
 
-  // Runs inside a parallel region.
+  void add_query_grad(i64 row, i64 q) const {
+    float* to = query.grad + row * key.padded;
+    for (i64 chunk = 0; chunk < num_chunks; ++chunk) {
+      const float* from = chunk_grad + (chunk * kPanel + q) * key.padded;
+      for (i64 c = 0; c < key.padded; c += kLanes) store(to + c, load(to + c) + load(from + c));
+    }
+  }
+
+  // Runs inside a parallel region. One visit to a chunk finishes a panel and
+  // starts the next, so its keys and exponentials are fetched once for both.
   void run(float* loss, const i64* query_index, bool with_grad) const {
     const i64 width = key.padded;
     const Aligned transposed(width * kPanel);
-    Panel panel;
-    for (panel.first = 0; panel.first < query.count; panel.first += kPanel) {
+    Panel old{}, panel{};
+    const auto visit = [&](i64 chunk) {
+      if (old.count && with_grad) differentiate(old, chunk);
+      if (panel.count) exponentiate(panel, transposed, chunk);
+    };
+    do {
+      old = panel;
+      panel.first += panel.count;
       panel.count = std::min(kPanel, query.count - panel.first);
       transpose_panel(query.rows + panel.first * width, panel.count, width, transposed);
       for (i64 q = 0; group && q < panel.count; ++q) panel.group[q] = group[positive[panel.first + q]];
+      if (key.count * width > kCached) {
+#pragma omp for schedule(dynamic, 2)
+        for (i64 chunk = 0; chunk < num_chunks; ++chunk) visit(chunk);
+      } else {
 #pragma omp for schedule(static)
-      for (i64 chunk = 0; chunk < num_chunks; ++chunk) exponentiate(panel, transposed, chunk);
-      join_chunks(panel);
-#pragma omp for schedule(static) nowait
-      for (i64 q = 0; q < panel.count; ++q) {
+        for (i64 chunk = 0; chunk < num_chunks; ++chunk) visit(chunk);
+      }
+      if (panel.count) join_chunks(panel);
+#pragma omp for schedule(static)
+      for (i64 q = 0; q < kPanel; ++q) {
+        if (q < old.count && with_grad) add_query_grad(old.first + q, q);
+        if (q >= panel.count) continue;
         const float gap = panel.peak[q] - positive_logit[panel.first + q];
         loss[query_index[panel.first + q]] = panel.total[q] != 0 ? gap + std::log(panel.total[q]) : 0;
       }
-#pragma omp for schedule(static)
-      for (i64 chunk = 0; chunk < num_chunks; ++chunk) {
-        if (with_grad) differentiate(panel, chunk);
-      }
-      if (!with_grad) continue;
-#pragma omp for schedule(static) nowait
-      for (i64 q = 0; q < panel.count; ++q) {
-        float* to = query.grad + (panel.first + q) * width;
-        for (i64 chunk = 0; chunk < num_chunks; ++chunk) {
-          const float* from = chunk_grad + (chunk * kPanel + q) * width;
-          for (i64 c = 0; c < width; c += kLanes) store(to + c, load(to + c) + load(from + c));
-        }
-      }
-    }
-#pragma omp barrier
+    } while (panel.count);
   }
 };
 
