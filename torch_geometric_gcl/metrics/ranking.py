@@ -2,18 +2,17 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch_geometric import metrics
 
 from torch_geometric_gcl import _check
 from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
 
 PER_USER = {
-    'recall': metrics.LinkPredRecall,
-    'ndcg': metrics.LinkPredNDCG,
-    'precision': metrics.LinkPredPrecision,
-    'hit_ratio': metrics.LinkPredHitRatio,
-    'mrr': metrics.LinkPredMRR,
-    'map': metrics.LinkPredMAP,
+    'recall': 'LinkPredRecall',
+    'ndcg': 'LinkPredNDCG',
+    'precision': 'LinkPredPrecision',
+    'hit_ratio': 'LinkPredHitRatio',
+    'mrr': 'LinkPredMRR',
+    'map': 'LinkPredMAP',
 }
 NAMES = (*PER_USER, 'coverage')
 
@@ -46,6 +45,8 @@ def ranking_metrics(
     Shapes:
         - **input:** ranked :math:`(U, \max k)`, targets :math:`(2, T)`
     """
+    from torch_geometric import metrics  # It loads torchmetrics, where installed.
+
     _check.tensor('ranked', ranked, 'index', (None, None))
     _check.tensor('targets', targets, 'index', (2, None), ranked.device)
     ranked, targets = ranked.long().cpu(), targets.long().cpu()
@@ -64,7 +65,11 @@ def ranking_metrics(
     targets = targets[:, first_occurrence(pair_keys(targets))]
     nothing = max(num_items, int(targets[1].max()) + 1)
     collection = metrics.LinkPredMetricCollection(
-        {f'{name}@{k}': cls(k) for k in cutoffs for name, cls in PER_USER.items()}
+        {
+            f'{name}@{k}': getattr(metrics, cls)(k)
+            for k in cutoffs
+            for name, cls in PER_USER.items()
+        }
     )
     collection.update(ranked.where(ranked >= 0, nothing), targets)
     out = {name: float(value) for name, value in collection.compute().items()}
