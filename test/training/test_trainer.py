@@ -55,6 +55,18 @@ def test_a_resumed_run_keeps_its_best_epoch_and_its_patience():
     assert resumed.epochs[-1]['loss'] == unbroken.epochs[-1]['loss']
 
 
+def test_the_learning_rate_decays_across_a_resume():
+    task, options = (
+        Scripted([0.1] * 3),
+        {'learning_rate': 0.01, 'learning_rate_decay': 0.1},
+    )
+    task.batch_size = 10**6  # One step, in which Adam moves by about the rate.
+    fit(task, MFBPR, 'state.pt', epochs=2, **options)
+    fit(task, MFBPR, 'state.pt', epochs=3, **options)
+    moves = torch.stack(task.seen).diff(dim=0).abs().amax((1, 2))
+    assert moves.tolist() == pytest.approx([1e-3, 1e-4], rel=0.02)
+
+
 def test_the_test_split_chooses_nothing():
     data, runs = random_graph(30, 40), []
     pairs = data[KEY].edge_index

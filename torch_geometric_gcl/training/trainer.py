@@ -32,6 +32,8 @@ class Trainer:
     Args:
         epochs (int, optional): The most epochs to run. (default: :obj:`300`)
         learning_rate (float, optional): Adam's. (default: :obj:`1e-3`)
+        learning_rate_decay (float, optional): Its factor after each epoch.
+            (default: :obj:`1.0`)
         weight_decay (float, optional): Adam's. (default: :obj:`0.0`)
         patience (int, optional): Stops after this many epochs without a better
             validation score. Contrastive models can dip for 20 epochs before
@@ -49,6 +51,7 @@ class Trainer:
         *,
         epochs: int = 300,
         learning_rate: float = 1e-3,
+        learning_rate_decay: float = 1.0,
         weight_decay: float = 0.0,
         patience: int = 30,
         validate_every: int = 1,
@@ -57,6 +60,9 @@ class Trainer:
     ) -> None:
         self.epochs = _check.count('epochs', epochs)
         self.learning_rate = _check.positive('learning_rate', learning_rate)
+        self.learning_rate_decay = _check.rate(
+            'learning_rate_decay', learning_rate_decay
+        )
         self.weight_decay = _check.non_negative('weight_decay', weight_decay)
         self.patience = _check.count('patience', patience)
         self.validate_every = _check.count('validate_every', validate_every)
@@ -96,6 +102,7 @@ class Trainer:
             return history
         path = None if checkpoint is None else Path(checkpoint)
         optimizer = make_optimizer(model, self.learning_rate, self.weight_decay)
+        rates = [group['lr'] for group in optimizer.param_groups]
         best: dict[str, Tensor] = {}
         if path is not None and path.exists():
             history, best = _restore(path, model, optimizer)
@@ -103,6 +110,8 @@ class Trainer:
         batches = task.batches(model.device)
         while not self._is_done(history):
             epoch, start = len(history.epochs) + 1, time.perf_counter()
+            for group, rate in zip(optimizer.param_groups, rates, strict=True):
+                group['lr'] = rate * self.learning_rate_decay ** (epoch - 1)
             with seeded(self.seed, epoch, model.device):
                 step: Step = partial(train_step, model, optimizer)
                 if self.cuda_graph and model.device.type == 'cuda':
