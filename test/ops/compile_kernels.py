@@ -14,7 +14,7 @@ from triton.runtime.jit import mangle_type
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl.ops.backends import triton as backend
-from torch_geometric_gcl.ops.backends.reference import Contrast, Noise
+from torch_geometric_gcl.ops.backends.reference import Contrast, Factor, Noise
 
 # Bytes that a block gets on the smallest GPU of each generation.
 SHARED_MEMORY = {'80': 99 * 1024, '90': 227 * 1024}[sys.argv[1]]
@@ -46,6 +46,8 @@ def launch_all(dtype, count, width, options):
     backend.softmax(adj, x)
     backend.nth_absent(adj, rows, rows)
     if options:
+        backend.scaled_product(adj, x, Factor(x, adj.col))
+        backend.edge_dot(adj, x, x, Factor(x, adj.col))
         backend.product(adj, x, rows, rows.int(), x, rows.int(), noise)
         backend.perturb(x, noise, rows)
         spec = Contrast(rows, ones, ones > 0, ones, rows, 0.2, False, True)

@@ -7,6 +7,7 @@ from torch_geometric_gcl.ops.noise import perturb
 from torch_geometric_gcl.ops.product import edge_dot, spmm
 from torch_geometric_gcl.ops.propagation import propagate
 from torch_geometric_gcl.ops.ranking import top_k
+from torch_geometric_gcl.ops.relational import relational_spmm
 from torch_geometric_gcl.ops.sampling import sample_negatives
 from torch_geometric_gcl.ops.segment import scatter, softmax
 
@@ -17,6 +18,7 @@ __all__ = [
     'info_nce',
     'perturb',
     'propagate',
+    'relational_spmm',
     'sample_negatives',
     'scatter',
     'softmax',

@@ -163,7 +163,8 @@ class CSR:
 
     def _tensors(self) -> list[Tensor]:
         rows, cols = self._rows, self._cols
-        if self._learned is not None:  # An optimiser may have stepped since.
+        # An optimiser may have stepped a leaf since.
+        if self._learned is not None and self._learned.is_leaf:
             rows, cols = reweigh((rows, cols), self._learned)
         return [*rows, *cols]
 
@@ -194,7 +195,7 @@ def expand_ptr(ptr: Tensor, col: Tensor) -> Tensor:
     return torch.stack([torch.repeat_interleave(ptr.long().diff()), col.long()])
 
 
-def reweigh(sides: tuple[Rows, Rows], weight: Tensor) -> list[Rows]:
+def reweigh(sides: Sequence[Rows], weight: Tensor) -> list[Rows]:
     return [s._replace(value=weight.detach().index_select(0, s.edge)) for s in sides]
 
 

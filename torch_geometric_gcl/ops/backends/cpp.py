@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl.ops.backends.library import call, empty
-from torch_geometric_gcl.ops.backends.reference import Contrast, Noise
+from torch_geometric_gcl.ops.backends.reference import Contrast, Factor, Noise
 from torch_geometric_gcl.ops.csr import Rows
 
 
@@ -44,11 +44,22 @@ def product(
     return out.to(x.dtype)
 
 
-def edge_dot(adj: Rows, a: Tensor, b: Tensor) -> Tensor:
+def scaled_product(adj: Rows, x: Tensor, factor: Factor) -> Tensor:
+    out, width = empty(len(adj.order), x.size(1)), x.size(1)
+    call(
+        'scaled_product',
+        *(adj.ptr, adj.col, adj.value.float(), len(out), x.float(), width),
+        *(factor.table.float(), factor.row, out, _threads(len(adj.col) * width)),
+    )
+    return out.to(x.dtype)
+
+
+def edge_dot(adj: Rows, a: Tensor, b: Tensor, factor: Factor | None = None) -> Tensor:
     out, width = empty(len(adj.col)), a.size(1)
     call(
         'edge_dot',
         *(adj.ptr, adj.col, adj.edge, len(a), a.float(), b.float(), width),
+        *((None, None) if factor is None else (factor.table.float(), factor.row)),
         *(out, _threads(len(out) * width)),
     )
     return out.to(a.dtype)

@@ -22,6 +22,13 @@ class Noise(NamedTuple):
     stream: int  # Tells apart the layers and views of one seed.
 
 
+class Factor(NamedTuple):
+    """A vector `table[row[e]]` that scales entry e, column by column."""
+
+    table: Tensor
+    row: Tensor  # int32, in stored order.
+
+
 class Contrast(NamedTuple):
     """The arguments of `ops.info_nce`, with their defaults filled in."""
 
@@ -82,12 +89,23 @@ def product(
     return (out if add is None else out + add).to(x.dtype)
 
 
-def edge_dot(adj: Rows, a: Tensor, b: Tensor) -> Tensor:
-    """`a[row] . b[col]` for each entry, in the caller's order."""
+def scaled_product(adj: Rows, x: Tensor, factor: Factor) -> Tensor:
+    """`adj @ x`, with each entry's message scaled by its factor."""
+    out, row = _wide(x.new_zeros(len(adj.order), x.size(1))), adj.row_of_entries()
+    for block in _blocks(len(row), x.size(1)):
+        message = _wide(x[adj.col[block]]) * factor.table[factor.row[block]]
+        out.index_add_(0, row[block], message.mul_(adj.value[block, None]))
+    return out.to(x.dtype)
+
+
+def edge_dot(adj: Rows, a: Tensor, b: Tensor, factor: Factor | None = None) -> Tensor:
+    """`a[row] . (factor * b[col])` for each entry, in the caller's order."""
     out, row = a.new_empty(len(adj.col)), adj.row_of_entries()
     for block in _blocks(len(out), a.size(1)):
-        dot = (_wide(a[row[block]]) * _wide(b[adj.col[block]])).sum(1)
-        out[adj.edge[block]] = dot.to(a.dtype)
+        terms = _wide(a[row[block]]) * _wide(b[adj.col[block]])
+        if factor is not None:
+            terms *= factor.table[factor.row[block]]
+        out[adj.edge[block]] = terms.sum(1).to(a.dtype)
     return out
 
 

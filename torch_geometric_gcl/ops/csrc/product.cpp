@@ -111,14 +111,37 @@ GCL_EXPORT void gcl_product(const i64* ptr, const i32* col, const float* value, 
   }
 }
 
+// Entry e is scaled, column by column, by row `index[e]` of `table`.
+GCL_EXPORT void gcl_scaled_product(const i64* ptr, const i32* col, const float* value,
+                                   i64 num_rows, const float* x, i64 width, const float* table,
+                                   const i32* index, float* out, i64 threads) {
+  const i64 last = ptr[num_rows] - 1;
+  const i64 rows_per_task = std::clamp<i64>(num_rows / (64 * threads), 1, 512);
+#pragma omp parallel for schedule(dynamic, rows_per_task) num_threads(threads)
+  for (i64 r = 0; r < num_rows; ++r) {
+    float* __restrict to = out + r * width;
+    std::fill_n(to, width, 0.f);
+    for (i64 e = ptr[r]; e < ptr[r + 1]; ++e) {
+      const i64 soon = std::min(e + kAhead / 2, last);
+      prefetch(x + col[soon] * width, width);
+      prefetch(table + index[soon] * width, width);
+      const float *from = x + col[e] * width, *factor = table + index[e] * width;
+      for (i64 c = 0; c < width; ++c) to[c] += value[e] * factor[c] * from[c];
+    }
+  }
+}
+
+// `table` and `index` are as above, or null.
 GCL_EXPORT void gcl_edge_dot(const i64* ptr, const i32* col, const i32* edge, i64 num_rows,
-                             const float* a, const float* b, i64 width, float* out, i64 threads) {
+                             const float* a, const float* b, i64 width, const float* table,
+                             const i32* index, float* out, i64 threads) {
   const i64 last = ptr[num_rows] - 1;
 #pragma omp parallel for schedule(dynamic, 128) num_threads(threads)
   for (i64 r = 0; r < num_rows; ++r) {
     for (i64 e = ptr[r]; e < ptr[r + 1]; ++e) {
       prefetch(b + col[std::min(e + kAhead, last)] * width, width);
-      out[edge[e]] = dot(a + r * width, b + col[e] * width, width);
+      const float *left = a + r * width, *right = b + col[e] * width;
+      out[edge[e]] = table ? dot(left, right, table + index[e] * width, width) : dot(left, right, width);
     }
   }
 }

@@ -79,6 +79,15 @@ GCL_INLINE float dot(const float* a, const float* b, i64 width) {
   return total;
 }
 
+GCL_INLINE float dot(const float* a, const float* b, const float* factor, i64 width) {
+  Vec part{};
+  i64 c = 0;
+  for (; c + kLanes <= width; c += kLanes) part += load(a + c) * load(b + c) * load(factor + c);
+  float total = sum(part);
+  for (; c < width; ++c) total += a[c] * b[c] * factor[c];
+  return total;
+}
+
 GCL_INLINE void prefetch(const float* from, i64 count) {
   for (i64 c = 0; c < count; c += 16) __builtin_prefetch(from + c);
 }

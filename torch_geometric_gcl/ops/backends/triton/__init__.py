@@ -2,7 +2,11 @@
 
 from torch_geometric_gcl.ops.backends.triton.contrast import info_nce
 from torch_geometric_gcl.ops.backends.triton.noise import perturb
-from torch_geometric_gcl.ops.backends.triton.product import edge_dot, product
+from torch_geometric_gcl.ops.backends.triton.product import (
+    edge_dot,
+    product,
+    scaled_product,
+)
 from torch_geometric_gcl.ops.backends.triton.ranking import top_k
 from torch_geometric_gcl.ops.backends.triton.sampling import nth_absent
 from torch_geometric_gcl.ops.backends.triton.softmax import softmax
@@ -13,6 +17,7 @@ __all__ = [
     'nth_absent',
     'perturb',
     'product',
+    'scaled_product',
     'softmax',
     'top_k',
 ]

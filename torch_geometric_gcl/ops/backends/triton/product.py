@@ -11,7 +11,7 @@ import triton.language as tl
 from torch import Tensor
 from triton.language import constexpr, tensor
 
-from torch_geometric_gcl.ops.backends.reference import Noise
+from torch_geometric_gcl.ops.backends.reference import Factor, Noise
 from torch_geometric_gcl.ops.backends.triton import runtime
 from torch_geometric_gcl.ops.backends.triton.noise import add_noise
 from torch_geometric_gcl.ops.backends.triton.tiles import (
@@ -40,6 +40,8 @@ def _messages(
     value: tensor,
     x: tensor,
     x_slot: tensor,
+    table: tensor,
+    index: tensor,
     entry: tensor,
     live: tensor,
     d: tensor,
@@ -50,7 +52,12 @@ def _messages(
         source = tl.load(x_slot + source, mask=live, other=-1)
         live = source >= 0
     weight = tl.load(value + entry, mask=live, other=0.0).to(tl.float32)
-    return weight[:, :, None] * _gather(x, source, live, d, width)
+    out = weight[:, :, None] * _gather(x, source, live, d, width)
+    if table is not None:
+        out *= _gather(
+            table, tl.load(index + entry, mask=live, other=0), live, d, width
+        )
+    return out
 
 
 @triton.jit
@@ -59,6 +66,8 @@ def _sum_chunks(
     value: tensor,
     x: tensor,
     x_slot: tensor,
+    table: tensor,
+    index: tensor,
     partial: tensor,
     width: int,
     whole: tensor,
@@ -72,7 +81,9 @@ def _sum_chunks(
         total = tl.zeros((1, ENTRIES, COLS), tl.float32)
         for start in range(0, CHUNK, ENTRIES):
             entry = chunk[:, None] * CHUNK + start + tl.arange(0, ENTRIES)[None, :]
-            total += _messages(col, value, x, x_slot, entry, entry >= 0, d, width)
+            total += _messages(
+                col, value, x, x_slot, table, index, entry, entry >= 0, d, width
+            )
         store_rows(partial, chunk, chunk >= 0, d, width, tl.sum(total, 1))
 
 
@@ -82,6 +93,8 @@ def _sum_rows(
     value: tensor,
     x: tensor,
     x_slot: tensor,
+    table: tensor,
+    index: tensor,
     partial: tensor,
     width: int,
     ptr: tensor,
@@ -114,7 +127,7 @@ def _sum_rows(
         j = start + tl.arange(0, ENTRIES)
         entry = loose_entries(first, chunks, begin, j, CHUNK)
         live = j[None, :] < loose[:, None]
-        total += _messages(col, value, x, x_slot, entry, live, d, width)
+        total += _messages(col, value, x, x_slot, table, index, entry, live, d, width)
     for start in range(0, tl.max(chunks), ENTRIES):
         j = start + tl.arange(0, ENTRIES)
         live = j[None, :] < chunks[:, None]
@@ -139,13 +152,15 @@ def product(
     add: Tensor | None = None,
     add_slot: Tensor | None = None,
     noise: Noise | None = None,
+    factor: Factor | None = None,
 ) -> Tensor:
     count, width = len(adj.order if rows is None else rows), x.size(1)
     out = x.new_empty(count, width)
     partial = x.new_empty(len(adj.whole), width, dtype=torch.float32)
     cols = runtime.tile(width, 4, 128)
     slices, height = triton.cdiv(width, cols), min(TILE // (ENTRIES * cols), 64)
-    shared = adj.col, adj.value, x.contiguous(), x_slot, partial, width
+    table, index = factor or (None, None)
+    shared = adj.col, adj.value, x.contiguous(), x_slot, table, index, partial, width
     runtime.launch(
         _sum_chunks,
         (len(partial), slices),
@@ -161,6 +176,10 @@ def product(
     return out
 
 
+def scaled_product(adj: Rows, x: Tensor, factor: Factor) -> Tensor:
+    return product(adj, x, factor=factor)
+
+
 @triton.jit
 def _edge_dot(
     row: tensor,
@@ -168,6 +187,8 @@ def _edge_dot(
     edge: tensor,
     a: tensor,
     b: tensor,
+    table: tensor,
+    index: tensor,
     out: tensor,
     count: int,
     width: int,
@@ -182,18 +203,29 @@ def _edge_dot(
     for start in range(0, width, COLS):
         d = start + tl.arange(0, COLS)
         left = load_rows(a, i, live, d, width).to(tl.float32)
+        if table is not None:
+            k = tl.load(index + entry, mask=live, other=0)
+            left *= load_rows(table, k, live, d, width).to(tl.float32)
         total += left * load_rows(b, j, live, d, width).to(tl.float32)
     target = out + tl.load(edge + entry, mask=live, other=0)
     tl.store(target, tl.sum(total, 1).to(out.dtype.element_ty), mask=live)
 
 
-def edge_dot(adj: Rows, a: Tensor, b: Tensor) -> Tensor:
+def edge_dot(adj: Rows, a: Tensor, b: Tensor, factor: Factor | None = None) -> Tensor:
     out, cols = a.new_empty(len(adj.col)), runtime.tile(a.size(1), 4, 128)
     entries = TILE // (2 * cols)
     runtime.launch(
         _edge_dot,
         (triton.cdiv(len(out), entries),),
-        *(adj.row_of_entries(), adj.col, adj.edge, a, b, out),
+        *(
+            adj.row_of_entries(),
+            adj.col,
+            adj.edge,
+            a,
+            b,
+            *(factor or (None, None)),
+            out,
+        ),
         *(len(out), a.size(1), entries, cols),
     )
     return out
