@@ -5,13 +5,17 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import cycle, islice
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from benchmark.field import Field
 from torch_geometric_gcl import models, ops
-from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.data.interactions import EDGE_TYPE, PICKS
+from torch_geometric_gcl.data.relations import pair_graph
+from torch_geometric_gcl.datasets.planted import plant
 from torch_geometric_gcl.nn import bipartite_adjacency
+from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.training.replay import WARM_UP, Replay
 from torch_geometric_gcl.training.step import make_optimizer, train_step
 
@@ -44,8 +48,17 @@ def check_ops(field: Field) -> Iterator[Check]:
     adj, rows = bipartite_adjacency(field.pairs, field.size), field.pairs[0, ::50]
     user, item = (100 * field.random(count).detach() for count in field.size)
     table, edge = torch.cat([user, item]), torch.randn_like(seen.weight)
+    types = ops.CSR(
+        torch.stack([field.pairs[1] % 7, field.pairs[0]]), size=(7, len(user))
+    )
     cases = {
         'spmm': (lambda w, x: ops.spmm(seen.with_weight(w), x), edge, item),
+        'relational_spmm': (
+            lambda w, *xs: ops.relational_spmm(seen.with_weight(w), types, *xs),
+            edge,
+            item,
+            user[:7],
+        ),
         'edge_dot': (partial(ops.edge_dot, seen), user, item),
         'scatter': (partial(ops.scatter, seen, reduce='mean'), edge),
         'softmax': (partial(ops.softmax, seen), edge),
@@ -88,19 +101,32 @@ def _never_waiting(device: torch.device) -> Iterator[None]:
             torch.cuda.set_sync_debug_mode('default')
 
 
+def _task(field: Field, cls: type[Task]) -> Task:
+    """The field's graph, with the side information that a task needs."""
+    key = PICKS if cls.name == 'bundle' else EDGE_TYPE
+    data, taste = (
+        pair_graph(key, field.pairs.cpu(), field.size),
+        np.arange(field.size[1]) % 8,
+    )
+    data = plant(data, key, taste, cls.name, np.random.RandomState(0))
+    return cls(
+        cls.make_split(data, valid_ratio=0, test_ratio=0), batch_size=field.batch_size
+    )
+
+
 def _train(field: Field, cls: type[models.Model], mode: str = '') -> list[Tensor]:
     """The losses of a few steps, and then some users' best scores."""
     torch.manual_seed(0)
-    model, losses = cls(field.data).to(field.device), []
+    task = _task(field, cls.task)
+    model, losses = cls(task.split.train).to(field.device), []
     if model.is_trainable():
         model.on_epoch_start(99)  # Past any warm-up of the model's own.
         step = partial(train_step, model, make_optimizer(model))
         step = Replay(step, field.device) if mode == 'replayed' else step
-        *early, last = islice(cycle(field.batches), WARM_UP + 2)
+        *early, last = islice(cycle(task.batches(field.device)), WARM_UP + 2)
         losses = [sum(step(batch).values()) for batch in early]
         with _never_waiting(field.device if mode else torch.device('cpu')):
             losses.append(sum(step(last).values()))
-    task = cls.task(Split(field.data))
     score = task.recommend(model.eval(), field.pairs[0, ::500].cpu(), 5)[0]
     return [*losses, score.mean().to(field.device)]
 

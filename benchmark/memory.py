@@ -1,16 +1,17 @@
-"""Measures resident memory, on Linux: of one InfoNCE, and of a whole run."""
+"""Measures resident memory, on Linux: of a whole run, of one InfoNCE, or of layers."""
 
 import argparse
 import re
 import resource
 import subprocess
 import sys
+from multiprocessing import Pool
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
 
-from benchmark import plain
+from benchmark import layer_races, plain
 from benchmark.graphs import YELP2018
 from torch_geometric_gcl import ops
 
@@ -20,14 +21,24 @@ def _resident_peak() -> int:
     return 1024 * int(re.search(r'VmHWM:\s*(\d+)', status)[1])
 
 
+def extra_megabytes(work) -> float:
+    Path('/proc/self/clear_refs').write_text('5')  # The peak starts again from now.
+    before = _resident_peak()
+    work()
+    return (_resident_peak() - before) / 1e6
+
+
 def info_nce_megabytes(loss, num_keys: int) -> float:
     """How far forward and backward raise the peak, the gradients included."""
     query, key = (torch.randn(n, 64, requires_grad=True) for n in (2048, num_keys))
     loss(torch.randn(256, 64, requires_grad=True), key[:256].detach(), 0.2).backward()
-    Path('/proc/self/clear_refs').write_text('5')  # The peak starts again from now.
-    before = _resident_peak()
-    loss(query, key, 0.2).backward()
-    return (_resident_peak() - before) / 1e6
+    return extra_megabytes(lambda: loss(query, key, 0.2).backward())
+
+
+def layer_megabytes(name: str, fuse: bool) -> float:
+    """Of a first call, so the fused path's sorted matrices count too."""
+    layer_races.contestant(name, fuse, 1000)()
+    return extra_megabytes(layer_races.contestant(name, fuse, 10**6))
 
 
 def run_megabytes(*options: str) -> float:
@@ -42,7 +53,17 @@ def main(args: list[str] | None = None) -> None:
     parser.add_argument('--data', default='yelp2018')
     parser.add_argument('--raw-dir', help="the dataset's files (default: download)")
     parser.add_argument('--epochs', default='15')
+    parser.add_argument('--layers', action='store_true', help='measure these instead')
     options = parser.parse_args(args)
+
+    if options.layers:
+        for name in layer_races.LAYERS:
+            with Pool(1, maxtasksperchild=1) as pool:  # A fresh heap for each.
+                fused, plain_path = (
+                    pool.apply(layer_megabytes, (name, fuse)) for fuse in (True, False)
+                )
+            print(f'{name}: {fused:,.0f} MB fused, {plain_path:,.0f} MB by messages')
+        return
 
     given = ['--raw-dir', options.raw_dir] if options.raw_dir else []
     # First: a child's peak starts from its parent's.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from benchmark import op_races, step_races
+from benchmark import layer_races, op_races, step_races
 from benchmark.field import Field
 from benchmark.graphs import power_law
 from benchmark.timing import describe_machine, print_races
@@ -23,6 +23,7 @@ RACES = {
     'product': (op_races.product, YELP2018),
     'info_nce': (op_races.info_nce, YELP2018),
     'ranking': (op_races.ranking, YELP2018),
+    'layers': (layer_races.layers, YELP2018),
     'edge_dropout': (op_races.edge_dropout, YELP2018),
 }
 

@@ -50,23 +50,8 @@ class Case:
     def norm(self, e, *sides):
         return sum(e[side].square().sum().sqrt() for side in sides) / len(self.u)
 
-    def check(self, model, oracle, loss=None, tolerance=5e-5):
-        """`oracle` maps float64 parameters, by name, to the terms. Both sides
-        start from one seed, and each term has its own gradient check."""
-        names, narrow = zip(*model.named_parameters(), strict=True)
-        wide = [weight.detach().double().requires_grad_() for weight in narrow]
-        torch.manual_seed(5)
-        actual = (loss or model.loss)(self.batch)
-        torch.manual_seed(5)
-        expected = oracle(dict(zip(names, wide, strict=True)))
-        assert actual.keys() == expected.keys()
-        options = {'retain_graph': True, 'materialize_grads': True}
-        for name, term in actual.items():
-            assert_near(term, expected[name], tolerance)
-            got = torch.autograd.grad(term, narrow, **options)
-            wanted = torch.autograd.grad(expected[name], wide, **options)
-            for ours, theirs in zip(got, wanted, strict=True):
-                assert_near(ours, theirs, tolerance)
+    def check(self, model, oracle, tolerance=5e-5):
+        check_terms(model, self.batch, oracle, tolerance)
 
     def check_ranking(self, model, h):
         """The model ranks by the dot products of `h`, whatever its mode."""
@@ -90,3 +75,22 @@ def next_seed():
 
 def mean(layers):
     return torch.stack(layers).mean(0)
+
+
+def check_terms(model, batch, oracle, tolerance=5e-5):
+    """`oracle` maps float64 parameters, by name, to the terms. Both sides
+    start from one seed, and each term has its own gradient check."""
+    names, narrow = zip(*model.named_parameters(), strict=True)
+    wide = [weight.detach().double().requires_grad_() for weight in narrow]
+    torch.manual_seed(5)
+    actual = model.loss(batch)
+    torch.manual_seed(5)
+    expected = oracle(dict(zip(names, wide, strict=True)))
+    assert actual.keys() == expected.keys()
+    options = {'retain_graph': True, 'materialize_grads': True}
+    for name, term in actual.items():
+        assert_near(term, expected[name], tolerance)
+        got = torch.autograd.grad(term, narrow, **options)
+        wanted = torch.autograd.grad(expected[name], wide, **options)
+        for ours, theirs in zip(got, wanted, strict=True):
+            assert_near(ours, theirs, tolerance)

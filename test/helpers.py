@@ -3,16 +3,22 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import strategies as st
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl import models
+from torch_geometric_gcl.data.relations import pair_graph
+from torch_geometric_gcl.datasets.planted import plant
 from torch_geometric_gcl.loader import TripletLoader
 
 ROOT = Path(__file__).parents[1]
 KEY = ('user', 'likes', 'item')
 REVERSE = ('item', 'liked_by', 'user')
+
+LEARNED = [cls for cls in models.ZOO.values() if hasattr(cls, 'reset_parameters')]
 
 seeds = st.integers(0, 2**16)
 widths = st.sampled_from([1, 7, 16, 33, 64, 300])
@@ -80,6 +86,23 @@ def assert_matches(ours, oracle, *inputs, device='cpu', tolerance=2e-5):
 
 def first_batch(data, size=24):
     return next(iter(TripletLoader(data, size)))
+
+
+def planted(task, data=None):
+    """A small graph with what a task needs."""
+    data = random_graph() if data is None else data
+    key, taste = KEY, np.arange(data['item'].num_nodes) % 3
+    if task.name == 'bundle':
+        key = ('user', 'picks', 'bundle')
+        data = pair_graph(key, data[KEY].edge_index, data[KEY].size())
+    return plant(data, key, taste, task.name, np.random.RandomState(0))
+
+
+def build(cls, device='cpu', batch_size=12, **options):
+    """Any model of the zoo on a small graph, and its batches."""
+    split = cls.task.make_split(planted(cls.task), valid_ratio=0, test_ratio=0)
+    batches = cls.task(split, batch_size=batch_size).batches(device)
+    return cls(split.train, **options).to(device), batches
 
 
 def write_log(path, num_users=20):

@@ -52,3 +52,43 @@ def nce(x, y, anchors, keys, tau):
     """The loss of each anchor: row a of x against row a of y, among y[keys]."""
     cosine = F.normalize(x) @ F.normalize(y).T / tau
     return cosine[anchors][:, keys].exp().sum(1).log() - cosine[anchors, anchors]
+
+
+def discriminate(x, w, y):
+    scores, rows = x @ w @ y.T, torch.arange(len(x))
+    true, false = scores[rows, rows], scores[rows, torch.randperm(len(x))]
+    return -(true.sigmoid().log() + (1 - false.sigmoid()).log()).mean()
+
+
+def knowledge_layer(source, target, relation, index, types, weight, kind):
+    """Node by node. An edge of weight w is listed w times."""
+    out = []
+    for head in range(len(target)):
+        edges = torch.repeat_interleave(weight.long() * (index[1] == head))
+        tails, vectors = source[index[0, edges]], relation[types[edges]]
+        share = torch.ones(len(edges), dtype=torch.float64)
+        if kind != 'mean':
+            left = torch.cat([target[head].expand_as(tails), vectors], dim=1)
+            share = (left * torch.cat([tails, vectors], dim=1)).sum(1).softmax(0)
+        divisor = 1 if kind == 'attention alone' else max(len(edges), 1)
+        out.append(share @ (vectors * tails) / divisor)
+    return torch.stack(out)
+
+
+def routing(source, target, member, intents, rounds, depth):
+    """The targets' layers. `member` is the targets x sources matrix."""
+    c = list(target.chunk(intents, dim=1))
+    i = list(source.split(c[0].size(1), dim=1))
+    i, out = i * (intents // len(i)), [target]
+    logits = torch.ones(intents, *member.shape, dtype=torch.float64)
+    for _ in range(depth):
+        for _ in range(rounds):
+            w = [normalized(share * member) for share in logits.softmax(0)]
+            y = [c[k] + w[k] @ i[k] for k in range(intents)]
+            gains = [
+                F.normalize(y[k]) @ F.normalize(i[k]).tanh().T for k in range(intents)
+            ]
+            logits = logits + torch.stack(gains)
+        c, i = y, [i[k] + w[k].T @ c[k] for k in range(intents)]
+        out.append(torch.cat(c, dim=1))
+    return out

@@ -50,3 +50,8 @@ def load_tensors(path: Path) -> Any:
             return torch.load(file, map_location='cpu', weights_only=True)
         except Exception as error:  # Each kind of damage has its own error type.
             raise ValueError(f"'{path}' is damaged, or not ours") from error
+
+
+def cache_folder() -> Path:
+    home = os.environ.get('TORCH_GCL_HOME', '~/.cache/torch_geometric_gcl')
+    return Path(home).expanduser()

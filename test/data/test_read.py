@@ -46,10 +46,10 @@ def test_a_folder_of_splits(tmp_path):
     ('content', 'cause'),
     [
         (b'', 'log.csv'),
-        (b'user,item\n', 'no interaction'),
+        (b'user,item\n', 'no rows'),
         (b'who,what\n1,2\n', "column named 'user'"),
         (b'user,item,item_id\n1,2,3\n', "one column named 'item'"),
-        (b'user,item\n1,2\n3,\n', '1 row.* without a user or item'),
+        (b'user,item\n1,2\n3,\n', "1 row.* without any 'item'.*row 2"),
         (b'user,item\nZo\xeb,2\n', 'log.csv'),
         (b'user,item\n1,2\n3,4,5\n6,7\n', 'log.csv'),
     ],

@@ -102,3 +102,21 @@ def test_the_demo_has_tastes_times_and_a_long_tail():
     tastes = (24 * user + data['item'].taste[item]).bincount(minlength=24 * 300)
     assert tastes.view(300, 24).topk(2).values.sum() > 0.7 * len(item)
     assert (data['interacts'].time.diff()[user.diff() == 0] >= 0).all()
+
+
+@pytest.mark.parametrize(
+    ('name', 'nodes', 'edges'),
+    [
+        ('music', [1872, 3846, 9366], [21173, 15518]),
+        ('book', [17860, 14967, 77903], [69873, 151500]),
+        ('youshu', [8039, 4771, 32770], [34416, 138515, 176667]),
+        ('musical_instruments', [1429, 900], [10261]),
+    ],
+)
+def test_published_counts_with_side_information(name, nodes, edges):
+    cls, folder = datasets.DATASETS[name], real_data(name)
+    data = cls(raw_dir=folder)[0]
+    assert [store.num_nodes for store in data.node_stores] == nodes
+    assert [store.num_edges for store in data.edge_stores] == edges
+    for file, blob_id in cls.files.items():
+        assert blob_id in (None, git_blob_id((folder / file).read_bytes()))

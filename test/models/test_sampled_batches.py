@@ -21,7 +21,9 @@ SAME_ON_A_SAMPLE = {
     'RecDCL': {'embedding_dim': 8},
 }
 LEARNED = [
-    name for name, cls in models.ZOO.items() if issubclass(cls, models.EmbeddingModel)
+    name
+    for name, cls in models.ZOO.items()
+    if issubclass(cls, models.EmbeddingModel) and cls.task.name == 'ranking'
 ]
 
 

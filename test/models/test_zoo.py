@@ -2,13 +2,11 @@ import inspect
 
 import pytest
 import torch
-from helpers import KEY, ROOT, assert_near, first_batch, random_graph
+from helpers import KEY, LEARNED, ROOT, assert_near, build, first_batch, random_graph
 
 from torch_geometric_gcl import models, ops
 from torch_geometric_gcl.pipeline.settings import keywords
 from torch_geometric_gcl.testing import check_model
-
-LEARNED = [cls for cls in models.ZOO.values() if issubclass(cls, models.EmbeddingModel)]
 
 
 @pytest.mark.parametrize('name', models.ZOO)
@@ -31,28 +29,42 @@ def test_every_number_is_checked(cls):
         if type(default) in (int, float):
             for bad in ('3', float('nan')):
                 with pytest.raises((TypeError, ValueError), match=f"'{name}'"):
-                    cls(random_graph(), **{name: bad})
+                    build(cls, **{name: bad})
 
 
 @pytest.mark.parametrize('cls', LEARNED)
 def test_reset_parameters(cls):
-    model = cls(random_graph())
+    model = build(cls)[0]
     for weight in model.parameters():
         weight.detach().fill_(7)
     model.reset_parameters()
     assert all((weight != 7).all() for weight in model.parameters())
-    for table in model.by_type(model.embedding.detach()):  # Each has its own scale.
+
+
+def test_users_and_items_each_have_their_own_xavier_scale():
+    model = models.MFBPR(random_graph(13, 400))
+    for table in model.by_type(model.embedding.detach()):
         assert table.std() == pytest.approx((2 / sum(table.shape)) ** 0.5, rel=0.1)
 
 
 @pytest.mark.parametrize('cls', LEARNED)
 def test_a_batch_out_of_range_is_named(cls):
-    data = random_graph()
-    model, batch = cls(data), first_batch(data)
-    model.on_epoch_start(1)
-    batch['user'].src_index[0] = data['user'].num_nodes  # The row of an item.
-    with pytest.raises(IndexError, match="'src_index'"):
+    model, batches = build(cls)
+    batch = next(iter(batches))
+    users = (
+        batch[KEY].edge_label_index[0] if batch.edge_types else batch['user'].src_index
+    )
+    users[0] = model.num_users  # In the table, the row of an item.
+    with pytest.raises(IndexError, match="'src_index'|'edge_label_index"):
         model.loss(batch)
+
+
+@pytest.mark.parametrize('name', models.ZOO)
+def test_predict_gives_the_scores_of_recommend(name):
+    model, users = build(models.ZOO[name])[0].eval(), torch.arange(13)
+    score, item = model.recommend(users, 2)
+    pairs = torch.stack([users.repeat_interleave(2), item.flatten()])
+    assert_near(model.predict(pairs), score.flatten())
 
 
 def test_popularity_ranks_by_count():

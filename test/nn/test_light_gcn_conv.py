@@ -8,7 +8,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric.nn import HeteroConv, LGConv, LightGCN, to_hetero
 from torch_geometric.typing import WITH_TORCH_SPARSE, SparseTensor
 
-from torch_geometric_gcl import ops
+from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.nn import LightGCNConv, bipartite_adjacency
 
 FORMATS = ['index', 'EdgeIndex', 'coo', 'csr', 'csc', 'CSR', 'SparseTensor']
@@ -110,6 +110,14 @@ def test_the_cache_notices_a_changed_graph():
     assert_near(conv(x, index), LGConv()(x, index))
     more = torch.randn(11, 3)
     assert_near(copy.deepcopy(conv)(more, index), LGConv()(more, index))
+
+
+def test_off_the_host_the_cache_goes_by_versions(monkeypatch):
+    monkeypatch.setattr(_check, 'on_host', lambda value: False)
+    conv, index, x = LightGCNConv(), random_index(8, 8, 20), torch.randn(8, 3)
+    for _ in range(2):
+        assert_near(conv(x, index), LGConv()(x, index))
+        index[1] = index[1].roll(1)
 
 
 def test_zero_degrees_keep_gradients_finite():

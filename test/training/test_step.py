@@ -5,14 +5,12 @@ from itertools import islice
 
 import pytest
 import torch
-from helpers import assert_near, random_graph
+from helpers import LEARNED, assert_near, build
 
 from torch_geometric_gcl import _check, models, ops
-from torch_geometric_gcl.loader import TripletLoader
 from torch_geometric_gcl.training import replay
 from torch_geometric_gcl.training.step import make_optimizer, train_step
 
-LEARNED = [cls for cls in models.ZOO.values() if issubclass(cls, models.EmbeddingModel)]
 # Each makes the host read a value, or a shape that depends on values.
 WAITS = (
     'aten::_local_scalar_dense',
@@ -29,11 +27,10 @@ EXEMPT = ('aten::_assert_async', 'aten::_fused_adam_', 'aten::repeat_interleave'
 
 def start(cls, device, **options):
     torch.manual_seed(0)
-    data = random_graph().to(device)
-    model = cls(data, embedding_dim=8, **options)
+    model, batches = build(cls, device, embedding_dim=8, **options)
     model.on_epoch_start(99)
     step = partial(train_step, model, make_optimizer(model, 0.01))
-    return model, step, TripletLoader(data, 12)
+    return model, step, batches
 
 
 def test_steps_on_triton_follow_the_reference(triton_device):

@@ -85,7 +85,7 @@ def content(data):
 
 
 def test_the_cases_are_all_of_them():
-    assert {*CASES, 'MultiView', 'RandomChoice'} == set(T.__all__)
+    assert {*CASES, 'MultiView', 'RandomChoice', 'SimilarityGraph'} == set(T.__all__)
 
 
 @every

@@ -1,7 +1,8 @@
 import pytest
 import torch
-from helpers import random_graph
-from torch_geometric.data import Data
+import torch.nn.functional as F
+from helpers import assert_near, dense, random_graph
+from torch_geometric.data import Batch, Data
 
 from torch_geometric_gcl import transforms as T
 
@@ -32,3 +33,21 @@ def test_missing_or_unfit_features_are_named():
         T.FeatureMasking(node_type='item')(data)
     with pytest.raises(TypeError, match="'x' must have a floating-point dtype"):
         T.FeatureNoise()(data)
+
+
+@pytest.mark.parametrize('k', [3, 50])
+def test_the_similarity_graph(k):
+    data = random_graph()
+    x = data['item'].x = torch.randn(19, 4) + 1
+    x[5] = 0
+    cosine = F.normalize(x.double()) @ F.normalize(x.double()).T
+    kept = cosine * (cosine >= cosine.topk(min(k, 19)).values[:, -1:])
+    factor = torch.where(kept.sum(1) > 0, kept.sum(1) ** -0.5, 0)
+    transform = T.SimilarityGraph(k)
+    old = Data(x, torch.zeros(2, 7, dtype=torch.long), edge_attr=torch.ones(7))
+    views = transform(data), transform(old), transform(Batch.from_data_list([old] * 2))
+    for edges in (views[0]['similar'], views[1], views[2][1]):
+        weights = dense(edges.edge_index.flip(0), edges.edge_weight, (19, 19))
+        assert_near(weights, factor[:, None] * kept * factor)
+    assert len(data.edge_types) == 1 and 'edge_attr' in old
+    assert not any('edge_attr' in view for view in views)

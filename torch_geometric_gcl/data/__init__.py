@@ -1,7 +1,23 @@
 """Files and ids to graphs, and splits of them."""
 
-from torch_geometric_gcl.data.read import read_interactions
+from torch_geometric_gcl.data.read import (
+    read_bundles,
+    read_interactions,
+    read_knowledge,
+    read_reviews,
+)
 from torch_geometric_gcl.data.relations import target_edge_type
+from torch_geometric_gcl.data.reviews import Whitening, encode_texts
 from torch_geometric_gcl.data.split import Split, split_edges
 
-__all__ = ['Split', 'read_interactions', 'split_edges', 'target_edge_type']
+__all__ = [
+    'Split',
+    'Whitening',
+    'encode_texts',
+    'read_bundles',
+    'read_interactions',
+    'read_knowledge',
+    'read_reviews',
+    'split_edges',
+    'target_edge_type',
+]

@@ -5,8 +5,8 @@ from torch import Tensor
 
 
 def inverse_sqrt(degree: Tensor) -> Tensor:
-    """`degree ** -0.5`, with value and gradient 0 at degree 0."""
-    isolated = degree == 0
+    """`degree ** -0.5`, with value and gradient 0 at degree 0 or less."""
+    isolated = degree <= 0
     return degree.masked_fill(isolated, 1).rsqrt().masked_fill(isolated, 0)
 
 

@@ -1,31 +1,75 @@
-from collections.abc import Sequence
+"""The graphs that readers and datasets return."""
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
+from torch_geometric.typing import EdgeType
 
 EDGE_TYPE = ('user', 'interacts', 'item')
+KNOWLEDGE = ('entity', 'describes', 'entity')
+PICKS, HOLDS = ('user', 'picks', 'bundle'), ('bundle', 'holds', 'item')
 ATTRIBUTES = {
     'train': 'edge_index',
     'valid': 'valid_edge_label_index',
     'test': 'edge_label_index',
 }
+NEGATIVES = 'negative_edge_label_index'
+
+Ids = Sequence[str] | int  # A number stands for the ids '0', '1', and so on.
 
 
 def interaction_graph(
-    parts: dict[str, Tensor], users: Sequence[str] | int, items: Sequence[str] | int
+    parts: dict[str, Tensor], users: Ids, items: Ids, edge_type: EdgeType = EDGE_TYPE
 ) -> HeteroData:
-    """The graph that readers and datasets return. A number stands for the ids
-    '0', '1', and so on."""
     data = HeteroData()
     data.raw_ids = {}  # Not on the node stores: PyG's loaders cannot slice text.
-    for node_type, ids in (('user', users), ('item', items)):
-        names = [str(n) for n in range(ids)] if isinstance(ids, int) else list(ids)
-        data[node_type].num_nodes = len(names)
-        data.raw_ids[node_type] = names
+    _add_nodes(data, edge_type[0], users)
+    _add_nodes(data, edge_type[2], items)
     for part, pairs in parts.items():
-        data[EDGE_TYPE][ATTRIBUTES[part]] = pairs
+        data[edge_type][ATTRIBUTES[part]] = pairs
+    return data
+
+
+def _add_nodes(data: HeteroData, node_type: str, ids: Ids) -> None:
+    names = [str(n) for n in range(ids)] if isinstance(ids, int) else list(ids)
+    data[node_type].num_nodes, data.raw_ids[node_type] = len(names), names
+
+
+def set_labels(data: HeteroData, part: str, label: Tensor) -> None:
+    """Training rows labelled 0 stop being edges."""
+    if len(wrong := label[(label != 0) & (label != 1)]):
+        raise ValueError(
+            f"A 'label' must be 0 or 1 (the {part} rows have {wrong[0]:g})"
+        )
+    store, name = data[EDGE_TYPE], ATTRIBUTES[part]
+    if part == 'train':
+        store[NEGATIVES], store[name] = (store[name][:, label == n] for n in (0, 1))
+    else:
+        store[name.removesuffix('_index')] = label.float()
+
+
+def add_knowledge(
+    data: HeteroData, triples: Tensor, entity: Tensor, entities: Ids
+) -> None:
+    """`triples` has the rows head, relation and tail; `entity` is each item's."""
+    _add_nodes(data, 'entity', entities)
+    data['item'].entity = entity
+    data[KNOWLEDGE].edge_index, data[KNOWLEDGE].edge_type = triples[[2, 0]], triples[1]
+
+
+def bundle_graph(
+    parts: dict[str, Tensor],
+    user_item: Tensor,
+    bundle_item: Tensor,
+    ids: Mapping[str, Ids],
+) -> HeteroData:
+    data = interaction_graph(parts, ids['user'], ids['bundle'], PICKS)
+    _add_nodes(data, 'item', ids['item'])
+    data[EDGE_TYPE].edge_index, data[HOLDS].edge_index = user_item, bundle_item
+    data.target_edge_type = PICKS
     return data
 
 

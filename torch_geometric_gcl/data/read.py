@@ -1,38 +1,46 @@
 """From a user's files to a graph."""
 
-import glob
-import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import numpy as np
+import torch
+from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl.data.interactions import (
     ATTRIBUTES,
+    EDGE_TYPE,
+    add_knowledge,
     as_pairs,
+    bundle_graph,
     interaction_graph,
+    set_labels,
+)
+from torch_geometric_gcl.data.tables import Column, find_file, open_tables
+
+USER = Column('user', 'user', ('uid', 'customer', 'customerid', 'reviewerid'))
+ITEM = Column('item', 'item', ('iid', 'product', 'productid', 'movieid', 'asin'))
+BUNDLE = Column('bundle', 'bundle')
+RATING = Column('rating', 'number', ('overall', 'stars'))
+REVIEW = Column('review', 'text', ('reviewtext', 'text'), optional=True)
+LABEL = Column('label', 'number', ('click', 'clicked'), optional=True)
+TRIPLE = (
+    Column('head', 'entity'),
+    Column('relation', 'relation'),
+    Column('tail', 'entity'),
 )
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
-SUFFIXES = ('.csv', '.tsv', '.txt', '.csv.gz', '.tsv.gz')
-COLUMNS = {
-    'user': ('user', 'userid', 'uid', 'customer', 'customerid'),
-    'item': ('item', 'itemid', 'iid', 'product', 'productid', 'movieid'),
-}
-TABLE = """read_csv(
-    $path, header = true, all_varchar = true, quote = '"', escape = '"', comment = ''
-)"""
+Table = dict[str, np.ndarray]
 
 
 def read_interactions(path: str | Path) -> HeteroData:
     r"""Reads an interaction log as a graph with the relation
     :obj:`("user", "interacts", "item")`.
 
-    Ids are text, listed by node type in :obj:`data.raw_ids`. A file is a
-    table whose header names a :obj:`user` and an :obj:`item` column, or a
-    :obj:`.txt` file with lines :obj:`user item item ...`.
+    Ids are text, listed by node type in :obj:`data.raw_ids`. A file is a table
+    whose header names a :obj:`user` and an :obj:`item` column, or a :obj:`.txt`
+    file with lines :obj:`user item item ...`.
 
     Args:
         path (str or Path): A file, or a folder with the files :obj:`train`
@@ -41,104 +49,109 @@ def read_interactions(path: str | Path) -> HeteroData:
             :obj:`edge_label_index`. Ids that only the test file has get no
             node, and are numbered from :obj:`num_nodes` on.
     """
-    import duckdb
+    tables, ids = _read(path, [USER, ITEM])
+    return interaction_graph(_parts(tables, 'item'), ids['user'], ids['item'])
 
-    files = _find_files(Path(path))
-    with duckdb.connect() as db:
-        db.execute('SET enable_progress_bar = false')
-        db.execute('CREATE TABLE log (part UTINYINT, "user" TEXT, item TEXT)')
-        for part, file in enumerate(files.values()):
-            try:
-                _append(db, part, file)
-            except duckdb.Error as error:
-                cause = ' '.join(str(error).split('\nPossible')[0].split())[:300]
-                raise ValueError(f"Cannot read '{file}': {cause}") from None
-        num_known = len(files) - ('test' in files)
-        users, items = (_number(db, name, num_known) for name in COLUMNS)
-        rows = db.execute("""
-            SELECT part, u.number AS u, i.number AS i FROM log
-            JOIN user_ids u ON u.id = "user" JOIN item_ids i ON i.id = item
-            ORDER BY log.rowid
-        """).fetchnumpy()
-    parts = {
-        name: as_pairs(rows['u'][rows['part'] == part], rows['i'][rows['part'] == part])
-        for part, name in enumerate(files)
+
+def read_reviews(path: str | Path) -> HeteroData:
+    r"""Reads ratings and reviews, such as any Amazon review file, as
+    :func:`read_interactions` does. The edges get a :obj:`rating` and, if there
+    is such a column, the text of each :obj:`review`. The reviews of a
+    :obj:`valid` or :obj:`test` file are dropped.
+
+    Args:
+        path (str or Path): A file, or a folder of split files, with the columns
+            :obj:`user`, :obj:`item`, :obj:`rating` and optionally :obj:`review`.
+    """
+    tables, ids = _read(path, [USER, ITEM, RATING, REVIEW])
+    data = interaction_graph(_parts(tables, 'item'), ids['user'], ids['item'])
+    names = {'train': 'rating', 'valid': 'valid_edge_label', 'test': 'edge_label'}
+    for part, table in tables.items():
+        data[EDGE_TYPE][names[part]] = torch.from_numpy(table['rating'])
+    if 'review' in tables['train']:
+        data[EDGE_TYPE].review = tables['train']['review'].tolist()
+    return data
+
+
+def read_knowledge(path: str | Path) -> HeteroData:
+    r"""Reads clicks and a knowledge graph, as :func:`read_interactions` does.
+
+    Each item gets its :obj:`entity`, or :obj:`-1`. A triple is an edge of type
+    :obj:`("entity", "describes", "entity")` from its tail to its head, with an
+    :obj:`edge_type`. Training rows labelled 0 are no edges: they become
+    :obj:`negative_edge_label_index`.
+
+    Args:
+        path (str or Path): A folder with split files (:obj:`user`, :obj:`item`
+            and optionally a :obj:`label` of 0 or 1), :obj:`triples`
+            (:obj:`head`, :obj:`relation`, :obj:`tail`) and :obj:`links`
+            (:obj:`item`, :obj:`entity`).
+    """
+    others = {'triples': TRIPLE, 'links': [ITEM, Column('entity', 'entity')]}
+    tables, ids = _read(path, [USER, ITEM, LABEL], others)
+    parts = _parts(tables, 'item')
+    data = interaction_graph(parts, ids['user'], ids['item'])
+    for part in parts:
+        if 'label' in tables[part]:
+            set_labels(data, part, torch.from_numpy(tables[part]['label']))
+    item, entity = as_pairs(*tables['links'].values()).unique(dim=1)
+    if len(repeated := item[1:][item.diff() == 0]):
+        raise ValueError(
+            f"'links' gives the item {ids['item'][repeated[0]]!r} two entities"
+        )
+    entity_of = torch.full((len(ids['item']),), -1).index_copy_(0, item, entity)
+    triples = torch.from_numpy(np.stack([*tables['triples'].values()]))
+    add_knowledge(data, triples, entity_of, ids['entity'])
+    data.raw_ids['relation'] = ids['relation']
+    return data
+
+
+def read_bundles(path: str | Path) -> HeteroData:
+    r"""Reads bundles, as :func:`read_interactions` does, into the relations
+    :obj:`("user", "picks", "bundle")`, which is to be predicted,
+    :obj:`("user", "interacts", "item")` and :obj:`("bundle", "holds", "item")`.
+
+    Args:
+        path (str or Path): A folder with split files (:obj:`user`,
+            :obj:`bundle`), :obj:`user_item` and :obj:`bundle_item`.
+    """
+    others = {'user_item': [USER, ITEM], 'bundle_item': [BUNDLE, ITEM]}
+    tables, ids = _read(path, [USER, BUNDLE], others)
+    user_item, bundle_item = (as_pairs(*tables[name].values()) for name in others)
+    return bundle_graph(_parts(tables, 'bundle'), user_item, bundle_item, ids)
+
+
+def _parts(tables: dict[str, Table], target: str) -> dict[str, Tensor]:
+    return {
+        part: as_pairs(tables[part]['user'], tables[part][target])
+        for part in ATTRIBUTES
+        if part in tables
     }
-    return interaction_graph(parts, users, items)
 
 
-def _find_files(path: Path) -> dict[str, Path]:
+def _read(
+    path: str | Path,
+    columns: Sequence[Column],
+    others: Mapping[str, Sequence[Column]] | None = None,
+) -> tuple[dict[str, Table], dict[str, list[str]]]:
+    """The split files and the `others` by name, and each set of ids."""
+    path, others = Path(path), others or {}
     if not path.exists():
         raise FileNotFoundError(f"There is no file or folder '{path}'")
-    if not path.is_dir():
-        return {'train': path}
-    files = {}
-    for part in ATTRIBUTES:
-        names = [part + suffix for suffix in SUFFIXES]
-        found = [file for file in path.iterdir() if file.name.lower() in names]
-        if len(found) > 1 or (part == 'train' and not found):
-            raise ValueError(f"'{path}' must hold exactly one of {', '.join(names)}")
-        if found:
-            files[part] = found[0]
-    return files
-
-
-def _append(db: 'DuckDBPyConnection', part: int, file: Path) -> None:
-    values = {'path': glob.escape(str(file.resolve()))}
-    if file.suffix.lower() == '.txt':
-        rows = r"""
-            SELECT ids[1], unnest(ids[2:]) FROM (
-                SELECT regexp_extract_all(line, '[^\s\x{feff}]+') AS ids FROM (
-                    SELECT unnest(regexp_split_to_array(content, '[\r\n]')) AS line
-                    FROM read_text($path)))"""
-    else:
-        described = db.execute(f'DESCRIBE FROM {TABLE}', values).fetchall()
-        header = [column[0] for column in described]
-        user, item = (_find_column(file, header, name) for name in COLUMNS)
-        rows = f"""
-            SELECT * FROM (
-                SELECT nullif(trim(#{user}), '') AS u, nullif(trim(#{item}), '') AS i
-                FROM {TABLE})
-            WHERE u IS NOT NULL OR i IS NOT NULL"""
-    db.execute(f'INSERT INTO log SELECT {part}, * FROM ({rows})', values)
-
-    [(count, incomplete)] = db.execute(
-        'SELECT count(*), count_if("user" IS NULL OR item IS NULL) '
-        f'FROM log WHERE part = {part}'
-    ).fetchall()
-    if count == 0:
+    if others and not path.is_dir():
         raise ValueError(
-            f"'{file}' holds no interaction. Expected a table under a header "
-            "'user,item', or in a .txt file, lines of 'user item item ...'"
+            f"'{path}' must be a folder with the files train, {', '.join(others)}"
         )
-    if incomplete:
-        raise ValueError(f"'{file}' has {incomplete:,} row(s) without a user or item")
-
-
-def _find_column(file: Path, header: list[str], name: str) -> int:
-    found = [
-        position
-        for position, title in enumerate(header, start=1)
-        if re.sub(r'[\s_-]', '', title.lower()) in COLUMNS[name]
-    ]
-    if len(found) != 1:
-        raise ValueError(
-            f"'{file}' needs one column named '{name}' or '{name}_id' "
-            f'(its header is {str(header)[:200]})'
-        )
-    return found[0]
-
-
-def _number(db: 'DuckDBPyConnection', column: str, num_known: int) -> list[str]:
-    """Numbers a column's ids as they first appear, and returns those of the
-    first `num_known` files."""
-    db.execute(f"""
-        CREATE TABLE {column}_ids AS
-        SELECT "{column}" AS id, min(part) AS first_part,
-               row_number() OVER (ORDER BY min(rowid)) - 1 AS number
-        FROM log GROUP BY id
-    """)
-    known = (
-        f'SELECT id FROM {column}_ids WHERE first_part < {num_known} ORDER BY number'
-    )
-    return db.execute(known).fetchnumpy()['id'].tolist()
+    wanted = {'train': columns, **others, 'valid': columns, 'test': columns}
+    files: dict[str, Path | None] = {'train': path}
+    if path.is_dir():
+        files = {
+            name: find_file(path, name, name in ('train', *others)) for name in wanted
+        }
+    with open_tables() as tables:
+        for name, file in files.items():
+            if file is not None:
+                tables.load(name, file, wanted[name])
+        kinds = {column.kind for group in wanted.values() for column in group}
+        ids = {kind: tables.number(kind, 'test') for kind in kinds - {'number', 'text'}}
+        return {name: tables.fetch(name) for name, file in files.items() if file}, ids

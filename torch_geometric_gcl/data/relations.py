@@ -82,11 +82,13 @@ def target_edge_type(
     Args:
         data (HeteroData): The graph.
         edge_type (Tuple[str, str, str] or str, optional): The relation, or its
-            middle name. (default: the only relation between two node types,
-            reverses aside, or the only one with an :obj:`edge_label_index`)
+            middle name. (default: :obj:`data.target_edge_type`, or the only
+            relation between two node types, reverses aside, or the only one
+            with an :obj:`edge_label_index`)
     """
     if not isinstance(data, HeteroData):
         raise TypeError(f"'data' must be a HeteroData (got {type(data).__name__})")
+    edge_type = edge_type or getattr(data, 'target_edge_type', None)
     if edge_type is not None:
         found = find_edge_type(data, edge_type)
         if found[0] == found[2]:
@@ -132,6 +134,16 @@ def checked_pairs(data: HeteroData, edge_type: EdgeType) -> tuple[Tensor, int, i
     _check.in_range('edge_index[1]', pairs[1], size[1])
     first = first_occurrence(pair_keys(pairs))
     return (pairs if first.all() else pairs[:, first]), *size
+
+
+def checked_ratings(data: HeteroData, edge_type: EdgeType) -> Tensor:
+    store = data[edge_type]
+    if not isinstance(store.get('rating'), Tensor):
+        raise ValueError(f"The edges of {edge_type} need a tensor 'rating'")
+    _check.tensor('rating', store.rating.float(), 'float', (store.edge_index.size(1),))
+    if not store.rating.isfinite().all():
+        raise ValueError("'rating' must be finite")
+    return store.rating.float()
 
 
 def pair_graph(edge_type: EdgeType, pairs: Tensor, size: tuple[int, int]) -> HeteroData:

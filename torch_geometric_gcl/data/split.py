@@ -120,25 +120,18 @@ def split_edges(
 
     rest, masked, targets = pairs, {}, {}
     for part, ratio in (('test', test_ratio), ('valid', valid_ratio)):
-        name = f'{part}_ratio'
-        if ratio is not None and _check.rate(name, ratio) == 1:
-            raise ValueError(f"'{name}' must be below 1")
-        if ratio == 0:
+        share = wanted_ratio(part, ratio, DEFAULT_RATIO, part in own)
+        if share == 0:
             continue
         if part in own:
-            if ratio is not None:
-                warnings.warn(
-                    f"'{name}' is ignored: the data has its own {part} split",
-                    stacklevel=2,
-                )
             targets[part] = own[part]
         else:
-            held = _hold_out(rest[0], ratio or DEFAULT_RATIO, generator)
+            held = _hold_out(rest[0], share, generator)
             rest, targets[part] = rest[:, ~held], rest[:, held]
         if targets[part].size(1) == 0:
             raise ValueError(
                 f'No pair is left for the {part} split: each user keeps one for '
-                f"training. Raise '{name}', or set it to 0"
+                f"training. Raise '{part}_ratio', or set it to 0"
             )
         masked[part] = rest
 
@@ -147,7 +140,22 @@ def split_edges(
     graphs = {part: pair_graph(key, pairs, size) for part, pairs in masked.items()}
     for part, held in targets.items():
         graphs[part][key].edge_label_index = held
-    return Split(_training_graph(data, key, rest), **graphs)
+    return Split(training_graph(data, key, rest), **graphs)
+
+
+def wanted_ratio(
+    part: str, ratio: float | None, default: float, has_own: bool
+) -> float:
+    name = f'{part}_ratio'
+    if ratio is None:
+        return default
+    if _check.rate(name, ratio) == 1:
+        raise ValueError(f"'{name}' must be below 1")
+    if ratio and has_own:
+        warnings.warn(
+            f"'{name}' is ignored: the data has its own {part} split", stacklevel=3
+        )
+    return ratio
 
 
 def held_out_pairs(data: HeteroData, key: EdgeType, name: str) -> Tensor:
@@ -156,8 +164,8 @@ def held_out_pairs(data: HeteroData, key: EdgeType, name: str) -> Tensor:
     _check.tensor(name, store[name], 'index', (2, None))
     pairs = store[name].long()
     _check.in_range(name, pairs, 2**31)
-    if name == 'edge_label_index' and 'edge_label' in store:
-        pairs = pairs[:, store.edge_label > 0]
+    if (label := name.removesuffix('_index')) in store:
+        pairs = pairs[:, store[label] > 0]
     return pairs[:, first_occurrence(pair_keys(pairs))]
 
 
@@ -191,7 +199,7 @@ def _hold_out(user: Tensor, ratio: float, generator: torch.Generator) -> Tensor:
     return (rank - (count.cumsum(0) - count)[user] < quota[user]).to(device)
 
 
-def _training_graph(data: HeteroData, key: EdgeType, pairs: Tensor) -> HeteroData:
+def training_graph(data: HeteroData, key: EdgeType, pairs: Tensor) -> HeteroData:
     out, kept, masks = copy.copy(data), pair_keys(pairs), {}
     for node_type in (key[0], key[2]):
         out[node_type].num_nodes = count_nodes(data, node_type)
@@ -204,4 +212,6 @@ def _training_graph(data: HeteroData, key: EdgeType, pairs: Tensor) -> HeteroDat
         )
         if not keys.equal(kept):
             masks[relation] = torch.isin(keys, kept) & first_occurrence(keys)
-    return out.edge_subgraph(masks)
+    out = out.edge_subgraph(masks)
+    out.target_edge_type = key
+    return out

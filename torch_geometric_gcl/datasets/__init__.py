@@ -3,7 +3,33 @@
 from torch_geometric_gcl.datasets.adagcl import LastFM, Yelp
 from torch_geometric_gcl.datasets.demo import Demo
 from torch_geometric_gcl.datasets.lightgcn import Gowalla, Yelp2018
+from torch_geometric_gcl.datasets.side_information import (
+    Book,
+    Music,
+    MusicalInstruments,
+    Youshu,
+)
 
-__all__ = ['Demo', 'Gowalla', 'LastFM', 'Yelp', 'Yelp2018']
+__all__ = [
+    'Book',
+    'Demo',
+    'Gowalla',
+    'LastFM',
+    'Music',
+    'MusicalInstruments',
+    'Yelp',
+    'Yelp2018',
+    'Youshu',
+]
 
-DATASETS = {name.lower(): globals()[name] for name in __all__}
+DATASETS = {
+    'demo': Demo,
+    'lastfm': LastFM,
+    'yelp': Yelp,
+    'yelp2018': Yelp2018,
+    'gowalla': Gowalla,
+    'musical_instruments': MusicalInstruments,
+    'music': Music,
+    'book': Book,
+    'youshu': Youshu,
+}

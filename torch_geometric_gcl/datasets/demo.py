@@ -7,9 +7,11 @@ from torch_geometric.data import InMemoryDataset
 from torch_geometric_gcl import _check
 from torch_geometric_gcl.data.interactions import (
     EDGE_TYPE,
+    PICKS,
     as_pairs,
     interaction_graph,
 )
+from torch_geometric_gcl.datasets.planted import plant
 
 NUM_TASTES = 24
 START, DAY = 1_700_000_000, 86_400  # Unix time.
@@ -23,6 +25,9 @@ class Demo(InMemoryDataset):
     Items carry their :obj:`taste`, and edges their :obj:`time`.
 
     Args:
+        task (str, optional): :obj:`"rating"` adds ratings and review vectors,
+            :obj:`"click"` a knowledge graph, and :obj:`"bundle"` makes the items
+            bundles of further items. (default: :obj:`"ranking"`)
         num_users (int, optional): The number of users. (default: :obj:`1500`)
         num_items (int, optional): The number of items. (default: :obj:`1200`)
         seed (int, optional): The seed. (default: :obj:`0`)
@@ -31,6 +36,7 @@ class Demo(InMemoryDataset):
 
     def __init__(
         self,
+        task: str = 'ranking',
         *,
         num_users: int = 1500,
         num_items: int = 1200,
@@ -55,11 +61,13 @@ class Demo(InMemoryDataset):
             items += [picks[day.argsort()]]
             times += [START + DAY * np.sort(day)]
 
+        key = PICKS if task == 'bundle' else EDGE_TYPE
         data = interaction_graph(
             {'train': as_pairs(np.array(users), np.concatenate(items))},
             [f'user-{n}' for n in range(num_users)],
-            [f'item-{n}' for n in range(num_items)],
+            [f'{key[2]}-{n}' for n in range(num_items)],
+            key,
         )
-        data['item'].taste = torch.from_numpy(taste).long()
-        data[EDGE_TYPE].time = torch.from_numpy(np.concatenate(times)).long()
-        self.data = data
+        data[key[2]].taste = torch.from_numpy(taste).long()
+        data[key].time = torch.from_numpy(np.concatenate(times)).long()
+        self.data = plant(data, key, taste, task, rng)

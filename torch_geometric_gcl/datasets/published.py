@@ -1,18 +1,14 @@
 """What the published datasets share: a checked download, or a given folder."""
 
 import hashlib
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import ClassVar
 
 from torch_geometric.data import HeteroData, InMemoryDataset, download_url
 
-
-def default_root() -> Path:
-    home = os.environ.get('TORCH_GCL_HOME', '~/.cache/torch_geometric_gcl')
-    return Path(home).expanduser()
+from torch_geometric_gcl import _files
 
 
 def git_blob_id(content: bytes) -> str:
@@ -24,7 +20,7 @@ class PublishedDataset(InMemoryDataset):
     files is written: reading them again is as fast as a cache would be."""
 
     url: ClassVar[str]
-    files: ClassVar[dict[str, str]]  # Name to git blob id.
+    files: ClassVar[Mapping[str, str | None]]  # Name to git blob id.
 
     def __init__(
         self,
@@ -34,7 +30,11 @@ class PublishedDataset(InMemoryDataset):
         transform: Callable | None = None,
     ) -> None:
         self._given_dir = None if raw_dir is None else Path(raw_dir).expanduser()
-        root = default_root() / type(self).__name__.lower() if root is None else root
+        root = (
+            _files.cache_folder() / type(self).__name__.lower()
+            if root is None
+            else root
+        )
         if self._given_dir is not None:
             missing = [n for n in self.files if not (self._given_dir / n).is_file()]
             if missing:
@@ -63,7 +63,7 @@ class PublishedDataset(InMemoryDataset):
                         f'Cannot download {url} ({error}). Fetch the files '
                         "yourself and name their folder with 'raw_dir' (--raw-dir)"
                     ) from None
-                if git_blob_id(file.read_bytes()) != blob_id:
+                if blob_id not in (None, git_blob_id(file.read_bytes())):
                     raise OSError(f'The download of {url} has the wrong checksum')
                 file.replace(target)
 

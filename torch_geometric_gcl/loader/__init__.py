@@ -1,6 +1,7 @@
 """Batches for training."""
 
+from torch_geometric_gcl.loader.labelled import LabelLoader
 from torch_geometric_gcl.loader.neighbor_sampler import NeighborSampler
 from torch_geometric_gcl.loader.triplet import TripletLoader
 
-__all__ = ['NeighborSampler', 'TripletLoader']
+__all__ = ['LabelLoader', 'NeighborSampler', 'TripletLoader']

@@ -1,6 +1,8 @@
 """The zoo. A model is a plain module, built on the training graph."""
 
 from torch_geometric_gcl.models.base import Model
+from torch_geometric_gcl.models.bundle.midgn import MIDGN
+from torch_geometric_gcl.models.click.mcclk import MCCLK
 from torch_geometric_gcl.models.ranking.ada_gcl import AdaGCL
 from torch_geometric_gcl.models.ranking.base import EmbeddingModel, RankingModel
 from torch_geometric_gcl.models.ranking.direct_au import DirectAU
@@ -15,6 +17,9 @@ from torch_geometric_gcl.models.ranking.rec_dcl import RecDCL
 from torch_geometric_gcl.models.ranking.sgl import SGL
 from torch_geometric_gcl.models.ranking.sim_gcl import SimGCL
 from torch_geometric_gcl.models.ranking.xsim_gcl import XSimGCL
+from torch_geometric_gcl.models.rating.base import RatingModel
+from torch_geometric_gcl.models.rating.baselines import GlobalMean, UserItemBias
+from torch_geometric_gcl.models.rating.rgcl import RGCL
 
 #: Every model by name. The command line, the docs and the tests read this.
 ZOO: dict[str, type[Model]] = {
@@ -33,28 +38,39 @@ ZOO: dict[str, type[Model]] = {
         LightGCL,
         MFCCL,
         RecDCL,
+        GlobalMean,
+        UserItemBias,
+        RGCL,
+        MCCLK,
+        MIDGN,
     )
 }
 
 #: The trivial model that a run of each task is compared with.
-BASELINES = {cls.task: cls for cls in (Popularity,)}
+BASELINES = {cls.task: cls for cls in (Popularity, GlobalMean)}
 
 __all__ = [
+    'MCCLK',
     'MFBPR',
     'MFCCL',
+    'MIDGN',
     'NCL',
+    'RGCL',
     'SGL',
     'ZOO',
     'AdaGCL',
     'DirectAU',
     'EmbeddingModel',
+    'GlobalMean',
     'ItemKNN',
     'LightGCL',
     'LightGCN',
     'Model',
     'Popularity',
     'RankingModel',
+    'RatingModel',
     'RecDCL',
     'SimGCL',
+    'UserItemBias',
     'XSimGCL',
 ]

@@ -8,10 +8,13 @@ from torch_geometric_gcl.nn.geometry_losses import (
     UniformityLoss,
 )
 from torch_geometric_gcl.nn.graph_contrast import GraphContrast
+from torch_geometric_gcl.nn.intent_routing_conv import IntentRoutingConv
 from torch_geometric_gcl.nn.light_gcn_conv import LightGCNConv
-from torch_geometric_gcl.nn.losses import BPRLoss, InfoNCELoss, L2Penalty
+from torch_geometric_gcl.nn.losses import BPRLoss, Discriminator, InfoNCELoss, L2Penalty
 from torch_geometric_gcl.nn.low_rank import LowRankConv
 from torch_geometric_gcl.nn.noise import EmbeddingNoise
+from torch_geometric_gcl.nn.relation_conv import PathAttentionConv, RelationAwareConv
+from torch_geometric_gcl.nn.review_conv import ReviewConv
 from torch_geometric_gcl.nn.view_generators import (
     DenoisingViewGenerator,
     VariationalViewGenerator,
@@ -22,12 +25,17 @@ __all__ = [
     'BPRLoss',
     'BarlowTwinsLoss',
     'DenoisingViewGenerator',
+    'Discriminator',
     'EmbeddingNoise',
     'GraphContrast',
     'InfoNCELoss',
+    'IntentRoutingConv',
     'L2Penalty',
     'LightGCNConv',
     'LowRankConv',
+    'PathAttentionConv',
+    'RelationAwareConv',
+    'ReviewConv',
     'UniformityLoss',
     'VariationalViewGenerator',
     'bipartite_adjacency',

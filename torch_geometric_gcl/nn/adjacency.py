@@ -4,16 +4,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
 from torch_geometric import EdgeIndex
 from torch_geometric.typing import SparseTensor
 
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.ops.csr import check_csr, expand_ptr
-
-# An entry goes when its graph does, and serves every layer that sees the graph.
-_sorted: WeakIdKeyDictionary = WeakIdKeyDictionary()
 
 
 def entries(graph: Any, weight: Tensor | None, flow: str) -> tuple[Tensor, Any]:
@@ -53,22 +49,6 @@ def declared_targets(graph: Any, flow: str) -> int | None:
     if isinstance(graph, ops.CSR) or graph.layout != torch.strided:
         return graph.shape[0]
     return None
-
-
-def sorted_matrix(owner: Any, index: Tensor, size: tuple[int, int]) -> ops.CSR:
-    """The unweighted matrix of `index`, sorted only if `owner` has changed.
-    Contents are compared, since a version counter misses edits through NumPy."""
-    known = _sorted.get(owner)
-    if (
-        known is None
-        or (known[1].shape, known[1].device) != (size, index.device)
-        or (known[0].is_inference() and not torch.is_inference_mode_enabled())
-        or not known[0].equal(index)
-    ):
-        _check.in_range('edge_index (targets)', index[0], size[0])
-        _check.in_range('edge_index (sources)', index[1], size[1])
-        known = _sorted[owner] = index.clone(), ops.CSR(index, size=size)
-    return known[1]
 
 
 def bipartite_adjacency(

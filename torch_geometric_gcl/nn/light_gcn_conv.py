@@ -2,7 +2,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import Adj, OptPairTensor, OptTensor
 
 from torch_geometric_gcl import _check, ops
@@ -10,11 +9,12 @@ from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.nn.adjacency import (
     declared_targets,
     entries,
-    sorted_matrix,
 )
+from torch_geometric_gcl.nn.fused_conv import FusedConv
+from torch_geometric_gcl.nn.sort_cache import sorted_matrix
 
 
-class LightGCNConv(MessagePassing):
+class LightGCNConv(FusedConv):
     r"""The operator from the `"LightGCN: Simplifying and Powering Graph
     Convolution Network for Recommendation" <https://arxiv.org/abs/2002.02126>`_
     paper, in place of :class:`torch_geometric.nn.conv.LGConv`:
@@ -45,7 +45,6 @@ class LightGCNConv(MessagePassing):
     """
 
     def __init__(self, normalize: bool = True, **kwargs: Any) -> None:
-        kwargs.setdefault('aggr', 'add')
         super().__init__(**kwargs)
         self.normalize = normalize
 
@@ -55,8 +54,7 @@ class LightGCNConv(MessagePassing):
         bipartite = not isinstance(x, Tensor)
         reverse = self.flow == 'target_to_source'
         source, target = (x, x) if isinstance(x, Tensor) else x[:: -1 if reverse else 1]
-        # The message path serves explainers, other aggregations and tracing.
-        fused = self.fuse and not self.explain and self.aggr in ('add', 'sum')
+        fused = self._can_fuse()
         if isinstance(edge_index, ops.CSR):
             if fused and not self.normalize and edge_weight is None:
                 return self.message_and_aggregate(edge_index, source)
@@ -65,7 +63,7 @@ class LightGCNConv(MessagePassing):
 
         index, weight = entries(edge_index, edge_weight, self.flow)
         size = self._size(edge_index, index, source, target)
-        adj = sorted_matrix(edge_index, index, size) if fused else None
+        adj = sorted_matrix([edge_index], index, size, self.flow) if fused else None
         if weight is None:
             weight = source.new_ones(index.size(1))
         elif weight.dim() == 2 or not weight.is_floating_point():

@@ -108,3 +108,43 @@ class L2Penalty(torch.nn.Module):
 
     def extra_repr(self) -> str:
         return repr(self.form)
+
+
+class Discriminator(torch.nn.Module):
+    r"""The bilinear contrast of `Deep Graph Infomax
+    <https://arxiv.org/abs/1809.10341>`_, as `RGCL
+    <https://arxiv.org/abs/2204.12063>`_ uses it. Each row has one negative,
+    from a fresh random permutation :math:`\pi`. The loss is the mean of
+
+    .. math::
+        \mathrm{softplus}(-\mathbf{x}_i^{\top} \mathbf{W} \mathbf{y}_i) +
+        \mathrm{softplus}(\mathbf{x}_i^{\top} \mathbf{W} \mathbf{y}_{\pi(i)})
+
+    Args:
+        x_channels (int): The width of :math:`\mathbf{x}`.
+        y_channels (int): The width of :math:`\mathbf{y}`.
+
+    Shapes:
+        - **input:** x :math:`(B, F_x)`, y :math:`(B, F_y)`
+        - **output:** a scalar
+    """
+
+    def __init__(self, x_channels: int, y_channels: int) -> None:
+        super().__init__()
+        size = (
+            _check.count('x_channels', x_channels),
+            _check.count('y_channels', y_channels),
+        )
+        self.weight = torch.nn.Parameter(torch.empty(size))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        r"""Draws the learnable parameters again."""
+        torch.nn.init.xavier_uniform_(self.weight)
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        _check.tensor('x', x, 'float', (None, self.weight.size(0)))
+        _check.tensor('y', y, 'float', (len(x), self.weight.size(1)))
+        query, other = x @ self.weight, torch.randperm(len(y), device=y.device)
+        true, false = ((query * key).sum(1) for key in (y, y.index_select(0, other)))
+        return (F.softplus(-true) + F.softplus(false)).mean()

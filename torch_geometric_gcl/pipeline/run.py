@@ -177,9 +177,7 @@ class Run:
 
     @cached_property
     def _trivial(self) -> Model:
-        cls = next(
-            cls for task, cls in BASELINES.items() if isinstance(self.task, task)
-        )
+        cls = next(BASELINES[t] for t in type(self.task).__mro__ if t in BASELINES)
         return call(cls, self.settings, self.task.split.train).to(self.model.device)
 
     def __repr__(self) -> str:

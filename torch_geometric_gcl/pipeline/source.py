@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl.data import Split, read_interactions
+from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.datasets import DATASETS
 from torch_geometric_gcl.datasets.published import PublishedDataset
+from torch_geometric_gcl.tasks import Task
 
 
 class Source(NamedTuple):
@@ -20,7 +21,7 @@ class Source(NamedTuple):
 
 
 def open_source(
-    data: str | Path | HeteroData | Split, raw_dir: str | Path | None
+    data: str | Path | HeteroData | Split, raw_dir: str | Path | None, task: type[Task]
 ) -> Source:
     """A string that is a dataset's name means the dataset; './name' is a path."""
     name = data.lower() if isinstance(data, str) else None
@@ -29,6 +30,7 @@ def open_source(
         raise ValueError("'raw_dir' (--raw-dir) goes only with a published dataset")
     if name and dataset:
         options = {} if raw_dir is None else {'raw_dir': raw_dir}
+        options |= {'task': task.name} if name == 'demo' else {}
         return Source(dataset(**options)[0], name, name)
     if isinstance(data, HeteroData):
         return Source(data, 'graph')
@@ -43,7 +45,7 @@ def open_source(
         raise FileNotFoundError(
             f"'{data}' is no file, folder or dataset ({', '.join(DATASETS)})"
         )
-    return Source(read_interactions(data), Path(data).resolve().name.split('.')[0])
+    return Source(task.read(data), Path(data).resolve().name.split('.')[0])
 
 
 def fingerprint(source: Source) -> str:

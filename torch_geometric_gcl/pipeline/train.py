@@ -64,7 +64,7 @@ def train(
     """
     cls = _check.lookup('model', model, ZOO) if isinstance(model, str) else model
     given = json.loads(json.dumps(settings, default=_plain))  # As they will load.
-    source = open_source(data, raw_dir)
+    source = open_source(data, raw_dir, cls.task)
     settings, digest = resolve(cls, source.dataset, given), fingerprint(source)
 
     name = cls.__name__

@@ -1,6 +1,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
 
 import torch
 from torch import Tensor
@@ -19,6 +20,7 @@ class Task(ABC):
     so the trainer never asks which model it has.
 
     Attributes:
+        name (str): Which form of :class:`~torch_geometric_gcl.datasets.Demo` it takes.
         split (Split): The graphs.
         monitor (str): The validation metric that chooses the epoch.
         maximize (bool): Whether more of it is better.
@@ -26,6 +28,7 @@ class Task(ABC):
         item_type (str): The node type that is recommended.
     """
 
+    name: ClassVar[str]
     split: Split
     monitor: str
     maximize: bool = True
@@ -34,6 +37,11 @@ class Task(ABC):
 
     @abstractmethod
     def __init__(self, split: Split) -> None: ...
+
+    @staticmethod
+    @abstractmethod
+    def read(path: str | Path) -> HeteroData:
+        r"""Reads a user's files for this task."""
 
     @staticmethod
     @abstractmethod

@@ -4,12 +4,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch_geometric.data import HeteroData
 from torch_geometric.loader import LinkLoader
 from torch_geometric.transforms import ToUndirected
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.data import Split, split_edges, target_edge_type
+from torch_geometric_gcl.data import (
+    Split,
+    read_interactions,
+    split_edges,
+    target_edge_type,
+)
 from torch_geometric_gcl.data.relations import checked_pairs, pair_graph
 from torch_geometric_gcl.data.split import held_out_pairs
 from torch_geometric_gcl.loader import NeighborSampler, TripletLoader
@@ -46,7 +52,10 @@ class RankingTask(Task):
             (default: recall at the last cutoff)
     """
 
+    name = 'ranking'
+    read = staticmethod(read_interactions)
     make_split = staticmethod(split_edges)
+    _pointwise: tuple[str, ...] = ()  # The further metrics of a subclass.
 
     def __init__(
         self,
@@ -69,7 +78,7 @@ class RankingTask(Task):
         self.cutoffs = [_check.count('cutoffs', k) for k in cutoffs]
         names = [f'{name}@{k}' for k in self.cutoffs for name in NAMES]
         self.monitor = _check.choice(
-            'monitor', monitor or f'recall@{cutoffs[-1]}', names
+            'monitor', monitor or f'recall@{cutoffs[-1]}', [*self._pointwise, *names]
         )
 
         pairs, self.num_users, self.num_items = checked_pairs(
@@ -136,10 +145,13 @@ class RankingTask(Task):
     @cached_property
     def _targets(self) -> dict[str, Tensor]:
         return {
-            part: held_out_pairs(data, self.edge_type, 'edge_label_index').cpu()
+            part: self._held_out(data).cpu()
             for part, data in (('valid', self.split.valid), ('test', self.split.test))
             if data is not None
         }
+
+    def _held_out(self, data: HeteroData) -> Tensor:
+        return held_out_pairs(data, self.edge_type, 'edge_label_index')
 
     def _rank(
         self, model: Any, part: str, users: Tensor, k: int

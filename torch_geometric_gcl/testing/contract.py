@@ -6,12 +6,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl.data.relations import pair_graph
-from torch_geometric_gcl.models import BASELINES, Model
+from torch_geometric_gcl.datasets.planted import plant
+from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.pipeline import Run, train
+from torch_geometric_gcl.pipeline.source import Source, fingerprint
 
 Fit = Callable[..., Run]
 RELATION = ('reader', 'borrows', 'book')
@@ -26,7 +30,7 @@ def check_model(
     - it takes the graph, and then only keywords with defaults;
     - it accepts any type names, isolated nodes and a graph of three users, and
       leaves its input intact;
-    - it finds two separate communities, and trains each of its parameters;
+    - if it learns, it finds two communities, and trains each of its parameters;
     - it recommends unseen items, each once, best first, and the same ones after
       saving, loading and copying;
     - on the CPU, a resumed run ends with the very state of an unbroken one, so
@@ -47,9 +51,13 @@ def check_model(
     with TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter('ignore', UserWarning)  # Of how small the graphs are.
 
-        def fit(name: str, data: HeteroData, **options: Any) -> Run:
+        def fit(name: str, has_edge: Tensor, **options: Any) -> Run:
+            data, pristine = (_graph(has_edge, model.task.name) for _ in range(2))
             out, options = Path(folder, name), settings | options
-            return train(model, data, out=out, device=device, progress=False, **options)
+            run = train(model, data, out=out, device=device, progress=False, **options)
+            digests = {fingerprint(Source(graph, '')) for graph in (data, pristine)}
+            _require(len(digests) == 1, 'The model must leave its input intact')
+            return run
 
         _check_learning(fit)
         _check_tiny_graph(fit)
@@ -62,27 +70,24 @@ def _require(condition: Any, message: str) -> None:
         raise AssertionError(message)
 
 
-def _graph(has_edge: torch.Tensor) -> HeteroData:
-    return pair_graph(RELATION, has_edge.nonzero().T, (len(has_edge), has_edge.size(1)))
+def _graph(has_edge: Tensor, task: str) -> HeteroData:
+    data = pair_graph(RELATION, has_edge.nonzero().T, (len(has_edge), has_edge.size(1)))
+    taste = np.arange(has_edge.size(1)) % 2
+    return plant(data, RELATION, taste, task, np.random.RandomState(0))
 
 
-def _communities() -> HeteroData:
+def _communities() -> Tensor:
     """Even users take even items, and odd ones odd. The last of each has none."""
     draw = torch.rand(61, 91, generator=torch.Generator().manual_seed(0))
     has_edge = (draw < 0.4) & (torch.arange(61)[:, None] % 2 == torch.arange(91) % 2)
     has_edge[-1], has_edge[:, -1] = False, False
-    return _graph(has_edge)
+    return has_edge
 
 
 def _check_learning(fit: Fit) -> None:
     data = _communities()
     first = fit('first', data, epochs=1, valid_ratio=0, test_ratio=0)
     run = fit('learn', data, epochs=20, valid_ratio=0, test_ratio=0)
-    _require(
-        data.edge_types == [RELATION]
-        and data[RELATION].edge_index.equal(_communities()[RELATION].edge_index),
-        'The model must leave its input intact',
-    )
     for name, weight in run.model.named_parameters():
         moved = not weight.equal(first.model.get_parameter(name))
         _require(moved or not weight.requires_grad, f"'{name}' is never trained")
@@ -90,7 +95,7 @@ def _check_learning(fit: Fit) -> None:
     lines = run.recommend(run.users[:-1], k=5)
     right = sum(int(line.user) % 2 == int(line.item) % 2 for line in lines) / len(lines)
     _require(
-        right > 0.8 or type(run.model) in BASELINES.values(),
+        right > 0.8 or not run.model.is_trainable(),
         f"Only {right:.0%} of the recommendations are from the user's own community",
     )
     twin = Run(run.path, copy.deepcopy(run.model), run.task, run.settings, run.history)
@@ -106,10 +111,11 @@ def _check_learning(fit: Fit) -> None:
 def _check_tiny_graph(fit: Fit) -> None:
     has_edge = torch.tensor([[1, 1, 0, 1, 0], [0, 1, 1, 0, 0], [1, 0, 0, 0, 1]])
     options = {'epochs': 2, 'valid_ratio': 0, 'test_ratio': 0, 'batch_size': 3}
-    run = fit('tiny', _graph(has_edge), **options)  # The last batch has one row.
-    for user, row in zip(run.users, has_edge, strict=True):
+    run = fit('tiny', has_edge, **options)  # The last batch has one row.
+    source, target = run.task.split.train[RELATION].edge_index
+    for user in run.users:
         lines = run.recommend(user, k=4)
-        unseen = (row == 0).nonzero().view(-1).tolist()
+        unseen = sorted(set(range(5)) - set(target[source == int(user)].tolist()))
         scores = [line.score for line in lines]
         _require(
             sorted(int(line.item) for line in lines) == unseen

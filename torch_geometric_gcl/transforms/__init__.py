@@ -9,6 +9,7 @@ from torch_geometric_gcl.transforms.dropout import (
     NodeDropout,
 )
 from torch_geometric_gcl.transforms.features import FeatureMasking, FeatureNoise
+from torch_geometric_gcl.transforms.knn import SimilarityGraph
 from torch_geometric_gcl.transforms.subgraph import KHopSubgraph, RandomWalkSubgraph
 from torch_geometric_gcl.transforms.svd import SVDView
 
@@ -24,4 +25,5 @@ __all__ = [
     'RandomChoice',
     'RandomWalkSubgraph',
     'SVDView',
+    'SimilarityGraph',
 ]

@@ -1,10 +1,9 @@
 import torch
 from torch import Tensor
-from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl import _check
 from torch_geometric_gcl.transforms.base import RandomTransform
-from torch_geometric_gcl.transforms.stores import Graph, check_graph, check_node_type
+from torch_geometric_gcl.transforms.stores import Graph, feature_stores
 
 
 class FeatureTransform(RandomTransform):
@@ -18,23 +17,8 @@ class FeatureTransform(RandomTransform):
         self.node_type = node_type
 
     def forward(self, data: Graph) -> Graph:
-        check_graph(data)
-        hetero = isinstance(data, HeteroData)
-        stores = dict(data.node_items()) if hetero else {None: data}
-        check_node_type(self.node_type, list(stores))
-        chosen = [
-            store
-            for name, store in stores.items()
-            if self.node_type in (None, name) and self.attr in store
-        ]
-        if not chosen:
-            owner = f'The node type {self.node_type!r}' if self.node_type else "'data'"
-            raise ValueError(f"{owner} has no node features '{self.attr}'")
-        for store in chosen:
-            x = store[self.attr]
-            if not isinstance(x, Tensor) or x.layout != torch.strided or x.dim() == 0:
-                raise TypeError(f"'{self.attr}' must be a dense tensor, a row per node")
-            store[self.attr] = self._change(x)
+        for store in feature_stores(data, self.attr, self.node_type).values():
+            store[self.attr] = self._change(store[self.attr])
         return data
 
     def _change(self, x: Tensor) -> Tensor:

@@ -87,6 +87,25 @@ def check_node_type(node_type: NodeType, known: Sequence[NodeType]) -> None:
         )
 
 
+def feature_stores(data: Graph, attr: str, node_type: NodeType) -> dict[NodeType, Any]:
+    """The stores of the named type, or else of all, that have the attribute."""
+    check_graph(data)
+    stores = dict(data.node_items()) if isinstance(data, HeteroData) else {None: data}
+    check_node_type(node_type, list(stores))
+    chosen = {
+        name: store
+        for name, store in stores.items()
+        if node_type in (None, name) and attr in store
+    }
+    if not chosen:
+        owner = f'The node type {node_type!r}' if node_type else "'data'"
+        raise ValueError(f"{owner} has no node features '{attr}'")
+    for x in (store[attr] for store in chosen.values()):
+        if not isinstance(x, Tensor) or x.layout != torch.strided or x.dim() == 0:
+            raise TypeError(f"'{attr}' must be a dense tensor, a row per node")
+    return chosen
+
+
 def edge_attributes(data: Graph, store: Any) -> dict[str, int]:
     """The names of the values per edge, with the dimension that runs over them."""
     return {
@@ -144,6 +163,9 @@ def _own_table(batch: Batch, name: str, store: Any) -> dict[str, Any]:
 def graph_by_graph(batch: Batch, transform: Callable[[Graph], Graph]) -> Batch:
     """For transforms that must not reach from one graph into another."""
     out = Batch.from_data_list([transform(graph) for graph in batch.to_data_list()])
-    for new, old in zip(out.stores, batch.stores, strict=True):
-        new.update({name: value for name, value in old.items() if name not in new})
+    stores = {store._key: store for store in out.stores}
+    for old in batch.stores:  # What was added to the batch as a whole.
+        sliced = batch._slice_dict if old._key is None else batch._slice_dict[old._key]
+        new = stores[old._key]
+        new.update({k: v for k, v in old.items() if k not in new and k not in sliced})
     return out

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -30,7 +31,7 @@ class RankingModel(Model):
             users to items. (default: inferred)
     """
 
-    task = RankingTask
+    task: ClassVar[type[RankingTask]] = RankingTask
     edge_index: Tensor
 
     def __init__(
@@ -63,6 +64,25 @@ class RankingModel(Model):
         if exclude is None:
             exclude = ops.CSR(self.edge_index, size=(self.num_users, self.num_items))
         return self._top_k(users, k, exclude)
+
+    @torch.no_grad()
+    def predict(self, pairs: Tensor) -> Tensor:
+        r"""Returns the score of each (user, item) pair in :obj:`pairs`
+        :math:`(2, N)`: a logit or a rating, if the task has those."""
+        self._check_pairs('pairs', pairs)
+        return self._predict(pairs)
+
+    def _check_pairs(self, name: str, pairs: Tensor) -> None:
+        _check.tensor(name, pairs, 'index', (2, None), self.device)
+        _check.in_range(f'{name}[0]', pairs[0], self.num_users)
+        _check.in_range(f'{name}[1]', pairs[1], self.num_items)
+
+    def _predict(self, pairs: Tensor) -> Tensor:
+        user, item = self()
+        return ops.edge_dot(ops.CSR(pairs, size=(len(user), len(item))), user, item)
+
+    def _item_counts(self) -> Tensor:
+        return self.edge_index[1].bincount(minlength=self.num_items)
 
     def _top_k(self, users: Tensor, k: int, exclude: ops.CSR) -> tuple[Tensor, Tensor]:
         user, item = self()

@@ -1,4 +1,5 @@
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -7,6 +8,12 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.models.ranking.base import RankingModel
+from torch_geometric_gcl.models.ranking.dense import (
+    best_columns,
+    blocks,
+    sparse,
+    top_k_of,
+)
 
 
 class ItemKNN(RankingModel):
@@ -19,7 +26,8 @@ class ItemKNN(RankingModel):
         \hat{y}_{ui} = \sum_{j : u \in U_j} s_{ji}
 
     Each item :math:`j` keeps only its most similar other items. Ties go to the
-    more popular item. It has no vectors, so use :meth:`recommend`.
+    more popular item. It has no vectors, so use :meth:`recommend` or
+    :meth:`predict`.
 
     Args:
         data (HeteroData): The training graph.
@@ -44,55 +52,37 @@ class ItemKNN(RankingModel):
         self.shrinkage = _check.non_negative('shrinkage', shrinkage)
         self._similar: Tensor | None = None
 
-    def _top_k(self, users: Tensor, k: int, exclude: ops.CSR) -> tuple[Tensor, Tensor]:
-        size = self.num_users, self.num_items
-        history = _sparse(self.edge_index, size)
-        count = self.edge_index[1].bincount(minlength=self.num_items).double()
-        rank = count.argsort(descending=True, stable=True).argsort()
-        tie_break = rank.double() * (1e-9 / self.num_items)  # Far below float32.
+    def _scorer(self) -> Callable[[Tensor], Tensor]:
+        """Maps a few users to their scores of all items."""
+        history = sparse(self.edge_index, (self.num_users, self.num_items))
         if self._similar is None or self._similar.device != self.device:
-            self._similar = self._similarity(history, count, tie_break)
+            self._similar = self._similarity(history)
+        return partial(_product, history, self._similar)
 
-        _check.count('k', k)
-        score = count.new_full((len(users), k), -torch.inf)
-        index, found = users.new_full(score.shape, -1), min(k, self.num_items)
-        barred, start = _sparse(exclude.index, exclude.shape), 0
-        for rows, scores in _products(history, self._similar, users):
-            scores[
-                tuple(barred.index_select(0, rows).coalesce().indices())
-            ] = -torch.inf
-            block = slice(start, start := start + len(rows))
-            index[block, :found] = (scores - tie_break).topk(found).indices
-            score[block, :found] = scores.gather(1, index[block, :found])
-        return score.float(), index.masked_fill(score == -torch.inf, -1)
+    def _predict(self, pairs: Tensor) -> Tensor:
+        score, parts = self._scorer(), blocks(pairs.T, self.num_items)
+        return (
+            torch.cat([score(at[:, 0]).gather(1, at[:, 1:]) for at in parts])
+            .view(-1)
+            .float()
+        )
 
-    def _similarity(self, history: Tensor, count: Tensor, tie_break: Tensor) -> Tensor:
-        pairs, values = [self.edge_index[:, :0]], [count[:0]]
-        items, norm = count.nonzero().view(-1), count.clamp(min=1).sqrt()
-        for rows, shared in _products(history.t().coalesce(), history, items):
-            shared.scatter_(1, rows.unsqueeze(1), 0)
+    def _top_k(self, users: Tensor, k: int, exclude: ops.CSR) -> tuple[Tensor, Tensor]:
+        return top_k_of(self._scorer(), users, k, exclude, self._item_counts())
+
+    def _similarity(self, history: Tensor) -> Tensor:
+        count, by_item = self._item_counts().double(), history.t().coalesce()
+        pairs, values, norm = [], [], count.clamp(min=1).sqrt()
+        for rows in blocks(count.nonzero().view(-1), len(count)):
+            shared = _product(by_item, history, rows).scatter_(1, rows.unsqueeze(1), 0)
             shared /= norm[rows, None] * norm + self.shrinkage
-            best = (shared - tie_break).topk(min(self.num_similar, len(count))).indices
-            value = shared.gather(1, best)
+            value, best = best_columns(shared, self.num_similar, count)
             pairs.append(
                 torch.stack([rows[:, None].expand_as(best), best])[:, value > 0]
             )
             values.append(value[value > 0])
-        return _sparse(torch.cat(pairs, 1), (len(count), len(count)), torch.cat(values))
+        return sparse(torch.cat(pairs, 1), (len(count), len(count)), torch.cat(values))
 
 
-def _sparse(
-    index: Tensor, size: tuple[int, int], value: Tensor | None = None
-) -> Tensor:
-    value = torch.ones_like(index[0], dtype=torch.float64) if value is None else value
-    return torch.sparse_coo_tensor(
-        index, value, size, check_invariants=False
-    ).coalesce()
-
-
-def _products(
-    left: Tensor, right: Tensor, rows: Tensor
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """`left[rows] @ right`, dense, but only a few rows at a time."""
-    for block in rows.split(max(2**21 // right.size(1), 1)):
-        yield block, torch.sparse.mm(left.index_select(0, block), right).to_dense()
+def _product(left: Tensor, right: Tensor, rows: Tensor) -> Tensor:
+    return torch.sparse.mm(left.index_select(0, rows), right).to_dense()

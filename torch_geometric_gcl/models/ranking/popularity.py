@@ -14,5 +14,5 @@ class Popularity(RankingModel):
     """
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        count = self.edge_index[1].bincount(minlength=self.num_items).float()
+        count = self._item_counts().float()
         return count.new_ones(self.num_users, 1), count.unsqueeze(1)

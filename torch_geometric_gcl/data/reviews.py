@@ -1,0 +1,147 @@
+"""From the text of reviews to vectors."""
+
+import hashlib
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from tqdm import tqdm
+
+from torch_geometric_gcl import _check, _files
+
+DEFAULT_ENCODER = 'sentence-transformers/all-MiniLM-L6-v2'
+CHUNK = 256  # Texts between two writes to the cache.
+
+
+def encode_texts(texts: Sequence[str], encoder: str | Path = DEFAULT_ENCODER) -> Tensor:
+    r"""Encodes texts with a `Sentence-BERT <https://arxiv.org/abs/1908.10084>`_
+    model, on a GPU if there is one. It needs the :obj:`[text]` extra.
+
+    Each vector is cached under :obj:`$TORCH_GCL_HOME`, so an interrupted or
+    repeated call encodes only what is new.
+
+    Args:
+        texts (List[str]): The texts. The encoder cuts long ones.
+        encoder (str or Path, optional): A name on Hugging Face, or a folder.
+            (default: :obj:`"sentence-transformers/all-MiniLM-L6-v2"`)
+
+    Shapes:
+        - **output:** :math:`(N, F)`
+    """
+    if isinstance(texts, str) or not texts:
+        raise ValueError("'texts' must be a list of at least one text")
+    keys = {text: hashlib.sha256(text.encode()).digest() for text in texts}
+    with closing(_open_cache(encoder)) as cache:
+        query = 'SELECT vector FROM vectors WHERE key = ?'
+        new = [
+            text for text in keys if not cache.execute(query, [keys[text]]).fetchone()
+        ]
+        if new:
+            model, new = _load(encoder), sorted(new, key=len)  # Little padding.
+            starts = range(0, len(new), CHUNK)
+            for start in tqdm(starts, 'encoding reviews', leave=False, disable=None):
+                chunk = new[start : start + CHUNK]
+                vectors = model.encode(chunk, show_progress_bar=False).astype('<f4')
+                rows = zip(
+                    map(keys.get, chunk), map(np.ndarray.tobytes, vectors), strict=True
+                )
+                with cache:
+                    cache.executemany(
+                        'INSERT OR IGNORE INTO vectors VALUES (?, ?)', rows
+                    )
+        blobs = (cache.execute(query, [keys[text]]).fetchone()[0] for text in texts)
+        return torch.from_numpy(
+            np.stack([np.frombuffer(blob, '<f4') for blob in blobs])
+        )
+
+
+def _open_cache(encoder: str | Path) -> sqlite3.Connection:
+    """A folder's cache goes with the dates of its files, which retraining changes."""
+    folder = Path(encoder)
+    files = sorted(folder.resolve().rglob('*')) if folder.is_dir() else []
+    identity = repr(
+        [(str(file), file.stat().st_mtime_ns) for file in files] or str(encoder)
+    )
+    path = (
+        _files.cache_folder()
+        / 'text'
+        / f'{hashlib.sha256(identity.encode()).hexdigest()[:32]}.sqlite'
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    cache = sqlite3.connect(path, timeout=60)
+    cache.execute(
+        'CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)'
+    )
+    return cache
+
+
+def _load(encoder: str | Path) -> Any:
+    try:
+        from sentence_transformers import SentenceTransformer
+    except ImportError:
+        raise ImportError(
+            'Encoding reviews needs the [text] extra (sentence-transformers). '
+            "Or give the edges their vectors as 'edge_attr'"
+        ) from None
+    return SentenceTransformer(str(encoder))
+
+
+class Whitening:
+    r"""The transform from `"Whitening Sentence Representations for Better
+    Semantics and Faster Retrieval" <https://arxiv.org/abs/2103.15316>`_, fitted in
+    float64. With :math:`\mathbf{U} \boldsymbol{\Lambda} \mathbf{U}^{\top}` the
+    covariance, it keeps the leading columns of
+
+    .. math::
+        (\mathbf{x} - \boldsymbol{\mu}) \, \mathbf{U} \boldsymbol{\Lambda}^{-1/2}
+
+    Args:
+        channels (int, optional): The width to keep. (default: :obj:`64`)
+        normalize (bool, optional): Whether to scale the result to unit length.
+            (default: :obj:`True`)
+    """
+
+    def __init__(self, channels: int = 64, normalize: bool = True) -> None:
+        self.channels = _check.count('channels', channels)
+        self.normalize = _check.flag('normalize', normalize)
+
+    def fit(self, x: Tensor) -> Self:
+        r"""Learns from vectors :math:`(N, F)`; there must be more than
+        :obj:`channels`, at least as wide.
+
+        Directions without variance are mapped to 0."""
+        _check.tensor('x', x, 'float', (None, None))
+        if len(x) <= self.channels or x.size(1) < self.channels:
+            raise ValueError(
+                f'Whitening to {self.channels} channels needs more vectors than that, '
+                f"at least as wide (got {list(x.shape)}): lower 'review_dim'"
+            )
+        self.mean = x.double().mean(0)
+        variance, axes = torch.linalg.eigh(torch.atleast_2d(x.double().T.cov()))
+        scale = variance.rsqrt().where(
+            variance > 1e-10 * variance[-1].clamp(min=1e-20), 0
+        )
+        self.projection = (axes * scale).flip(1)[:, : self.channels]
+        return self
+
+    def __call__(self, x: Tensor) -> Tensor:
+        out = ((x.double() - self.mean) @ self.projection).to(x.dtype)
+        return F.normalize(out) if self.normalize else out
+
+
+def review_vectors(texts: Sequence[str | None], encoder: str, channels: int) -> Tensor:
+    """Whitened on these very texts. A missing or blank one gets zeros."""
+    filled = [
+        n for n, text in enumerate(texts) if isinstance(text, str) and text.strip()
+    ]
+    out = torch.zeros(len(texts), channels)
+    if filled:
+        x = encode_texts([str(texts[n]) for n in filled], encoder)
+        out[filled] = Whitening(channels).fit(x)(x)
+    return out

@@ -1,0 +1,57 @@
+from collections.abc import Iterator
+
+import torch
+from torch_geometric.data import HeteroData
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import _check
+from torch_geometric_gcl.data.relations import target_edge_type
+
+
+class LabelLoader:
+    r"""Batches of labelled (user, item) rows, for models that propagate over the
+    whole graph. An epoch is one shuffled pass, on the device of :obj:`data`.
+
+    A batch is a :class:`~torch_geometric.data.HeteroData` with
+    :obj:`edge_label_index`, :obj:`edge_label` and each row's :obj:`input_id`.
+
+    Args:
+        data (HeteroData): A graph with the first two of these attributes.
+        batch_size (int, optional): Rows per batch. (default: :obj:`2048`)
+        edge_type (Tuple[str, str, str] or str, optional): The relation from
+            users to items. (default: inferred)
+        generator (torch.Generator, optional): The source of randomness, on the
+            device of :obj:`data`. (default: :obj:`None`)
+    """
+
+    def __init__(
+        self,
+        data: HeteroData,
+        batch_size: int = 2048,
+        *,
+        edge_type: EdgeType | str | None = None,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        self.batch_size = _check.count('batch_size', batch_size)
+        self.edge_type = target_edge_type(data, edge_type)
+        self.generator = generator
+        store = data[self.edge_type]
+        if 'edge_label_index' not in store or 'edge_label' not in store:
+            raise ValueError(
+                f"{self.edge_type} needs 'edge_label_index' and 'edge_label'"
+            )
+        self._pairs, self._label = store.edge_label_index, store.edge_label
+
+    def __len__(self) -> int:
+        return -(-len(self._label) // self.batch_size)
+
+    def __iter__(self) -> Iterator[HeteroData]:
+        options = {'generator': self.generator, 'device': self._label.device}
+        for chosen in torch.randperm(len(self._label), **options).split(
+            self.batch_size
+        ):
+            rows = {
+                'edge_label_index': self._pairs[:, chosen],
+                'edge_label': self._label[chosen],
+            }
+            yield HeteroData({self.edge_type: {**rows, 'input_id': chosen}})

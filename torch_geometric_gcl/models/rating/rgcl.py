@@ -1,0 +1,175 @@
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn import Linear, ModuleList, Parameter, ReLU, Sequential
+from torch_geometric.data import HeteroData
+from torch_geometric.nn.inits import reset
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.models.ranking.base import (
+    mean,
+)
+from torch_geometric_gcl.models.ranking.dense import top_k_of
+from torch_geometric_gcl.models.rating.base import RatingModel
+from torch_geometric_gcl.nn import Discriminator, ReviewConv
+
+MAX_CLASSES = 10
+
+
+class RGCL(RatingModel):
+    r"""The model from `"A Review-aware Graph Contrastive Learning Framework for
+    Recommendation" <https://arxiv.org/abs/2204.12063>`_. One
+    :class:`~torch_geometric_gcl.nn.ReviewConv` in each direction gives
+    :math:`\mathbf{m}`, and then:
+
+    .. math::
+        \mathbf{z} = \mathrm{Linear}(\mathrm{drop}(\mathrm{GELU}(\mathbf{m}))),
+        \qquad \mathbf{h}_{ui} = \mathrm{MLP}(\mathbf{z}_u \,\|\, \mathbf{z}_i),
+        \qquad \hat{r}_{ui} = \mu + \mathbf{w}^{\top} \mathbf{h}_{ui}
+
+    Each step makes two passes, with their own dropout of edges and features. The
+    terms are :obj:`mse`, and two of :class:`~torch_geometric_gcl.nn.Discriminator`:
+    :obj:`review`, of each :math:`\mathbf{h}_{ui}` with its own review, and
+    :obj:`contrast`, of each node's two :math:`\mathbf{z}`. All are means.
+
+    Each distinct rating is a class of edges; more than ten are cut into ten equal
+    ranges. A prediction takes only the pair, and lies within the training range.
+
+    Args:
+        data (HeteroData): The training graph.
+        edge_type (Tuple[str, str, str] or str, optional): The relation from
+            users to items. (default: inferred)
+        embedding_dim (int, optional): The width. (default: :obj:`64`)
+        use_reviews (bool, optional): Whether to read the edges'
+            :obj:`edge_attr`. (default: :obj:`True`)
+        drop_rate (float, optional): Of edges and features. Each target is also
+            an input edge, and only heavy dropout hides it. (default: :obj:`0.7`)
+        review_weight (float, optional): The weight of :obj:`review`.
+            (default: :obj:`0.8`)
+        contrast_weight (float, optional): The weight of the contrast.
+            (default: :obj:`0.2`)
+    """
+
+    review: Tensor | None
+    rating_class: Tensor
+    reverse_index: Tensor
+
+    def __init__(
+        self,
+        data: HeteroData,
+        *,
+        edge_type: EdgeType | str | None = None,
+        embedding_dim: int = 64,
+        use_reviews: bool = True,
+        drop_rate: float = 0.7,
+        review_weight: float = 0.8,
+        contrast_weight: float = 0.2,
+    ) -> None:
+        super().__init__(data, edge_type=edge_type)
+        width = _check.count('embedding_dim', embedding_dim)
+        self.drop_rate = _check.rate('drop_rate', drop_rate)
+        self.review_weight = _check.non_negative('review_weight', review_weight)
+        self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
+        review, edge_dim = None, None
+        if _check.flag('use_reviews', use_reviews):
+            review = data[self.edge_type].get('edge_attr')
+            if review is None:
+                raise ValueError(
+                    "RGCL needs reviews: give a 'review' column, or vectors as the "
+                    "edges' 'edge_attr', or set use_reviews=false"
+                )
+            _check.tensor('edge_attr', review, 'float', (len(self.rating), None))
+            edge_dim = review.size(1)
+        levels, rating_class = self.rating.unique(return_inverse=True)
+        if len(levels) > MAX_CLASSES:
+            edges = torch.linspace(
+                levels[0], levels[-1], MAX_CLASSES + 1, device=levels.device
+            )
+            rating_class = torch.bucketize(self.rating, edges[1:-1])
+        self.register_buffer('review', review, persistent=False)
+        self.register_buffer('rating_class', rating_class, persistent=False)
+        self.register_buffer('reverse_index', self.edge_index.flip(0), persistent=False)
+
+        count = min(len(levels), MAX_CLASSES)
+        self.embedding = Parameter(torch.empty(self.num_users + self.num_items, width))
+        self.convs = ModuleList(
+            ReviewConv(width, width, count, edge_dim) for _ in range(2)
+        )
+        self.outputs = ModuleList(Linear(width, width) for _ in range(2))
+        self.hidden = Linear(2 * width, width, bias=False)
+        self.pair = Sequential(ReLU(), Linear(width, width, bias=False))
+        self.head = Linear(width, 1, bias=False)
+        self.node_critic = Discriminator(width, width) if contrast_weight else None
+        self.review_critic = (
+            Discriminator(width, edge_dim) if edge_dim and review_weight else None
+        )
+        self.to(self.rating.device).reset_parameters()
+
+    def reset_parameters(self) -> None:
+        r"""Draws the learnable parameters again."""
+        for module in self.children():
+            reset(module)
+        for table in self.embedding.detach().split([self.num_users, self.num_items]):
+            torch.nn.init.xavier_uniform_(table)
+
+    def forward(self) -> tuple[Tensor, Tensor]:
+        r"""Returns :math:`\mathbf{z}` of all users and of all items. Scores are no
+        dot products of these: use :meth:`predict`."""
+        return self._encode(0.0)
+
+    def _encode(self, drop_rate: float) -> tuple[Tensor, Tensor]:
+        user, item = self.embedding.split([self.num_users, self.num_items])
+
+        def side(n: int, x: tuple[Tensor, Tensor], edge_index: Tensor) -> Tensor:
+            kept = F.dropout(torch.ones_like(self.rating), drop_rate)
+            m = self.convs[n](x, edge_index, self.rating_class, self.review, kept)
+            return self.outputs[n](F.dropout(F.gelu(m), drop_rate))
+
+        return side(0, (item, user), self.reverse_index), side(
+            1, (user, item), self.edge_index
+        )
+
+    def _pair(self, z: tuple[Tensor, Tensor], pairs: Tensor) -> Tensor:
+        # The first layer is linear, so nodes do its work instead of pairs.
+        halves = self.hidden.weight.chunk(2, dim=1)
+        user, item = (
+            F.linear(x, half)[at] for x, half, at in zip(z, halves, pairs, strict=True)
+        )
+        return self.pair(user + item)
+
+    def _rate(self, h: Tensor) -> Tensor:
+        return self.rating.mean() + self.head(h).squeeze(-1)
+
+    def loss(self, batch: HeteroData) -> dict[str, Tensor]:
+        rows = batch[self.edge_type]
+        self._check_pairs('edge_label_index', rows.edge_label_index)
+        views = [self._encode(self.drop_rate) for _ in range(2)]
+        features = [self._pair(z, rows.edge_label_index) for z in views]
+        terms = {
+            'mse': mean([F.mse_loss(self._rate(h), rows.edge_label) for h in features])
+        }
+        if self.review_critic is not None and self.review is not None:
+            own = self.review.index_select(0, rows.input_id)
+            terms['review'] = self.review_weight * mean(
+                [self.review_critic(h, own) for h in features]
+            )
+        if self.node_critic is not None:
+            terms['contrast'] = self.contrast_weight * mean(
+                list(map(self.node_critic, *views))
+            )
+        return terms
+
+    def _predict(self, pairs: Tensor) -> Tensor:
+        return self._rate(self._pair(self(), pairs)).clamp(*self.rating.aminmax())
+
+    def _top_k(self, users: Tensor, k: int, exclude: ops.CSR) -> tuple[Tensor, Tensor]:
+        user, item = map(F.linear, self(), self.hidden.weight.chunk(2, dim=1))
+
+        def score(rows: Tensor) -> Tensor:
+            return self._rate(self.pair(user[rows].unsqueeze(1) + item))
+
+        best, index = top_k_of(
+            score, users, k, exclude, self._item_counts(), item.size(1)
+        )
+        return best.clamp(*self.rating.aminmax()).where(index >= 0, best), index

@@ -1,0 +1,159 @@
+"""The two knowledge-graph layers of MCCLK."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.typing import OptTensor, PairTensor
+from torch_geometric.utils import softmax
+
+from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.nn.fused_conv import (
+    Edges,
+    FusedConv,
+    as_pair,
+    checked_types,
+    checked_weight,
+)
+
+
+class RelationAwareConv(FusedConv):
+    r"""The relation-aware operator from `"Multi-level Cross-view Contrastive
+    Learning for Knowledge-aware Recommender System"
+    <https://arxiv.org/abs/2204.08807>`_, with a learned vector per relation:
+
+    .. math::
+        \mathbf{x}^{\prime}_h = \frac{1}{|\mathcal{N}(h)|}
+        \sum_{(r, t) \in \mathcal{N}(h)} \mathbf{e}_r \odot \mathbf{x}_t
+
+    Messages run from :obj:`edge_index[0]` to :obj:`edge_index[1]`, so a triple
+    :math:`(h, r, t)` is the edge :math:`(t, h)`. An edge of weight :math:`w`
+    counts :math:`w` times. A node without an edge gets zeros.
+
+    Args:
+        channels (int): The width.
+        num_relations (int): The number of relations.
+        **kwargs (optional): Additional arguments of
+            :class:`torch_geometric.nn.conv.MessagePassing`.
+
+    Shapes:
+        - **input:** node features :math:`(|\mathcal{V}|, F)` or
+          :math:`((|\mathcal{V_s}|, F), (|\mathcal{V_t}|, F))` if bipartite,
+          edge indices :math:`(2, |\mathcal{E}|)`, edge types
+          :math:`(|\mathcal{E}|)`, edge weights :math:`(|\mathcal{E}|)`
+          *(optional)*
+        - **output:** node features :math:`(|\mathcal{V_t}|, F)`
+    """
+
+    def __init__(self, channels: int, num_relations: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        size = (
+            _check.count('num_relations', num_relations),
+            _check.count('channels', channels),
+        )
+        self.relation = torch.nn.Parameter(torch.empty(size))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        torch.nn.init.xavier_uniform_(self.relation)
+
+    def forward(
+        self,
+        x: Tensor | PairTensor,
+        edge_index: Tensor,
+        edge_type: Tensor,
+        edge_weight: OptTensor = None,
+    ) -> Tensor:
+        source, target = as_pair(x)
+        _check.tensor('x', source, 'float', (None, self.relation.size(1)))
+        edges = self._edges(edge_index, source, target)
+        edge_type = checked_types('edge_type', edge_type, edges, len(self.relation))
+        weight = checked_weight(edge_weight, edges, self.relation)
+        weight = self._shares(source, target, edges, edge_type, weight)
+        if self._can_fuse():
+            size = len(self.relation), len(target)
+            types = edges.derived('types', edge_type, edges.index[0], size, edge_type)
+            return self.message_and_aggregate(
+                edges.matrix().with_weight(weight), source, types
+            )
+        # propagate_type: (x: PairTensor, edge_type: Tensor, weight: Tensor)
+        return self.propagate(
+            edges.index.flip(0), x=(source, target), edge_type=edge_type, weight=weight
+        )
+
+    def _shares(
+        self,
+        source: Tensor,
+        target: Tensor,
+        edges: Edges,
+        edge_type: Tensor,
+        weight: Tensor,
+    ) -> Tensor:
+        """The factor of each edge's message."""
+        return weight / _degree(edges, weight)
+
+    def message(self, x_j: Tensor, edge_type: Tensor, weight: Tensor) -> Tensor:
+        return weight.unsqueeze(1) * self.relation.index_select(0, edge_type) * x_j
+
+    def message_and_aggregate(
+        self, adj_t: ops.CSR, x: Tensor, types: ops.CSR
+    ) -> Tensor:
+        return ops.relational_spmm(adj_t, types, x, self.relation)
+
+
+class PathAttentionConv(RelationAwareConv):
+    r"""The path-aware operator of the `same paper
+    <https://arxiv.org/abs/2204.08807>`_ as :class:`RelationAwareConv`, whose
+    inputs and shapes it has:
+
+    .. math::
+        \mathbf{x}^{\prime}_h = \frac{1}{|\mathcal{N}(h)|} \sum_{(r, t) \in
+        \mathcal{N}(h)} \beta_{hrt} \, \mathbf{e}_r \odot \mathbf{x}_t, \qquad
+        \beta_{hrt} = \mathop{\mathrm{softmax}}_{(r, t)} \big( (\mathbf{x}_h \,\|\,
+        \mathbf{e}_r)^{\top} (\mathbf{x}_t \,\|\, \mathbf{e}_r) \big)
+
+    Args:
+        channels (int): The width.
+        num_relations (int): The number of relations.
+        normalize (bool, optional): If :obj:`False`, does not divide by the
+            degree, as the attention already sums to 1. (default: :obj:`True`)
+        **kwargs (optional): Additional arguments of
+            :class:`torch_geometric.nn.conv.MessagePassing`.
+    """
+
+    def __init__(
+        self, channels: int, num_relations: int, normalize: bool = True, **kwargs: Any
+    ) -> None:
+        super().__init__(channels, num_relations, **kwargs)
+        self.normalize = _check.flag('normalize', normalize)
+
+    def _shares(
+        self,
+        source: Tensor,
+        target: Tensor,
+        edges: Edges,
+        edge_type: Tensor,
+        weight: Tensor,
+    ) -> Tensor:
+        _check.tensor('x', target, 'float', (None, source.size(1)))
+        absent = weight == 0  # Its logit must be finite, and its share nothing.
+        logit = weight.masked_fill(absent, 1).log().masked_fill(absent, -1e30)
+        logit = logit + self.relation.square().sum(1).index_select(0, edge_type)
+        if self._can_fuse():
+            adj = edges.matrix()
+            share = ops.softmax(adj, logit + ops.edge_dot(adj, target, source))
+        else:
+            head, tail = edges.index
+            logit = logit + (
+                target.index_select(0, head) * source.index_select(0, tail)
+            ).sum(1)
+            share = softmax(logit, head, num_nodes=len(target))
+        share = share.masked_fill(absent, 0)
+        return share / _degree(edges, weight) if self.normalize else share
+
+
+def _degree(edges: Edges, weight: Tensor) -> Tensor:
+    """The total weight into each edge's target, or 1 where that is 0."""
+    total = weight.new_zeros(edges.size[0]).index_add(0, edges.index[0], weight)
+    return total.masked_fill(total == 0, 1).index_select(0, edges.index[0])

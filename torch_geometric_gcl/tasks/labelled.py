@@ -1,0 +1,30 @@
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torch_geometric_gcl.loader import LabelLoader
+from torch_geometric_gcl.tasks.base import Batches
+from torch_geometric_gcl.tasks.ranking import RankingTask
+
+
+class LabelledTask(RankingTask):
+    """A task whose rows have labels. It recommends as a ranking task does."""
+
+    def batches(self, device: torch.device) -> Batches:
+        data = copy.copy(self.split.train).to(device)
+        return LabelLoader(data, self.batch_size, edge_type=self.edge_type)
+
+    @torch.no_grad()
+    def _predict(self, model: Any, part: str, unknown: float) -> tuple[Tensor, Tensor]:
+        """The predictions and labels of a part. The model sees only the pairs,
+        and a pair with an id that has no node gets `unknown`."""
+        store = getattr(self.split, part)[self.edge_type]
+        pairs = store.edge_label_index.cpu()
+        known = (pairs[0] < self.num_users) & (pairs[1] < self.num_items)
+        prediction = torch.full(known.shape, unknown)
+        prediction[known] = (
+            model.predict(pairs[:, known].to(model.device)).float().cpu()
+        )
+        return prediction, store.edge_label

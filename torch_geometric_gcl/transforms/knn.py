@@ -1,0 +1,72 @@
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric.data import Batch, HeteroData
+from torch_geometric.transforms import BaseTransform
+
+from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.data.degrees import normalized_weight
+from torch_geometric_gcl.transforms.stores import (
+    Graph,
+    edge_attributes,
+    feature_stores,
+    graph_by_graph,
+)
+
+
+class SimilarityGraph(BaseTransform):
+    r"""The k-nearest-neighbour graph of `MCCLK
+    <https://arxiv.org/abs/2204.08807>`_ and `LATTICE
+    <https://arxiv.org/abs/2104.09036>`_, without the matrix of all similarities.
+
+    Each node receives an edge from the :obj:`k` nodes of its type whose features
+    have the largest cosine :math:`S_{ij}`, itself among them. With :math:`D` the
+    sums of what is kept, the :obj:`edge_weight` is :math:`S_{ij} / \sqrt{D_i
+    D_j}`, or 0 where a sum is not positive. A
+    :class:`~torch_geometric.data.HeteroData` gets the relation
+    :obj:`(node_type, "similar", node_type)`; a :class:`~torch_geometric.data.Data`
+    has its edges replaced.
+
+    Args:
+        k (int, optional): The neighbours of each node; all, if there are fewer.
+            (default: :obj:`10`)
+        attr (str, optional): The attribute. (default: :obj:`"x"`)
+        node_type (str, optional): The one type to connect.
+            (default: all that have the attribute)
+    """
+
+    def __init__(
+        self, k: int = 10, *, attr: str = 'x', node_type: str | None = None
+    ) -> None:
+        self.k = _check.count('k', k)
+        self.attr = attr
+        self.node_type = node_type
+
+    def forward(self, data: Graph) -> Graph:
+        if isinstance(data, Batch):
+            return graph_by_graph(data, self)
+        for name, store in feature_stores(data, self.attr, self.node_type).items():
+            x = store[self.attr].detach()
+            _check.tensor(self.attr, x, 'float', (None, None))
+            if not x.isfinite().all():
+                raise ValueError(f"'{self.attr}' must be finite")
+            unit, k = F.normalize(x), max(min(self.k, len(x)), 1)
+            cosine, source = (part.flatten() for part in ops.top_k(unit, unit, k))
+            target = torch.arange(len(source), device=x.device) // k
+            edges = (
+                data[name, 'similar', name]
+                if isinstance(data, HeteroData)
+                else data.stores[0]
+            )
+            for old in edge_attributes(data, edges) if 'edge_index' in edges else ():
+                del edges[old]
+            edges.edge_index = torch.stack([source, target])
+            edges.edge_weight = similarity_weight(edges.edge_index, cosine, len(x))
+        return data
+
+    def __repr__(self) -> str:
+        return f'{type(self).__name__}(k={self.k})'
+
+
+def similarity_weight(edge_index: Tensor, cosine: Tensor, size: int) -> Tensor:
+    return normalized_weight(edge_index.flip(0), cosine, (size, size), bipartite=False)
