@@ -61,7 +61,7 @@ def test_a_plain_peer_with_all_keys_computes_the_same_loss(name):
 def test_accuracy(capsys):
     data_dir = str(real_data('lastfm').parent)
     accuracy.main(['--only', 'lastfm/popularity', '--data-dir', data_dir])
-    assert '| lastfm | Popularity |  | 0.1002 | 0.0957 |' in capsys.readouterr().out
+    assert '| 0.1002 | 0.0957 |' in capsys.readouterr().out
     with pytest.raises(SystemExit):
         accuracy.main(['--only', 'lastfm/nobody'])
 

@@ -64,7 +64,7 @@ class MFCCL(EmbeddingModel):
         contrast_weight (float, optional): The weight of :obj:`contrast` and of
             :obj:`fusion`. (default: :obj:`0.02`)
         l2_weight (float, optional): The weight of the penalty.
-            (default: :obj:`1e-6`)
+            (default: :obj:`5e-5`)
     """
 
     def __init__(
@@ -81,7 +81,7 @@ class MFCCL(EmbeddingModel):
         readout: str = 'mean',
         temperature: float = 0.5,
         contrast_weight: float = 0.02,
-        l2_weight: float = 1e-6,
+        l2_weight: float = 5e-5,
     ) -> None:
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
         self.ablation = ablation and _check.choice('ablation', ablation, tuple('cdn'))
