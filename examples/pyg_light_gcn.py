@@ -14,7 +14,7 @@ from torch_geometric_gcl.transforms import EdgeDropout
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument('--raw-dir', help="Last.FM's files (default: download)")
 parser.add_argument('--demo', action='store_true', help='use generated data instead')
-parser.add_argument('--epochs', type=int, default=60)
+parser.add_argument('--epochs', type=int, default=25)
 args = parser.parse_args()
 
 dataset = (
@@ -41,13 +41,13 @@ def recall(model, part):
 def train(weight):
     torch.manual_seed(0)
     model = LightGCN(graph.num_nodes, embedding_dim=32, num_layers=2)
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.03)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
     contrast = GraphContrast(
         model.get_embedding, EdgeDropout(0.1), 0.3, inputs=['edge_index']
     )
     best = 0, 0
     for _ in range(args.epochs):
-        for batch in gcl.loader.TripletLoader(split.train, batch_size=8192):
+        for batch in gcl.loader.TripletLoader(split.train, batch_size=4096):
             user = batch['user'].src_index
             positive = batch['item'].dst_pos_index + num_users
             negative = batch['item'].dst_neg_index + num_users
