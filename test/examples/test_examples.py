@@ -36,8 +36,9 @@ def test_it_learns(scores, name):
     assert score > LEAST[name]
 
 
-@pytest.mark.parametrize('data', ['demo', 'lastfm'])
-def test_pyg_light_gcn(scores, data):
+@pytest.mark.parametrize(('data', 'epochs'), [('demo', '30'), ('lastfm', '12')])
+def test_pyg_light_gcn(scores, data, epochs):
+    """The epochs reach past the dip that the contrast causes at first."""
     source = ['--demo'] if data == 'demo' else ['--raw-dir', str(real_data(data))]
-    without, with_contrast = scores('pyg_light_gcn', '--epochs', '4', *source)
+    without, with_contrast = scores('pyg_light_gcn', '--epochs', epochs, *source)
     assert without != with_contrast and min(without, with_contrast) > 0.1

@@ -61,8 +61,7 @@ def find_relations(
     elif edge_type is not None:
         raise ValueError(f"'edge_type' {edge_type!r} is unknown: a Data has no types")
     elif 'edge_index' in data:
-        if not data.stores[0].can_infer_num_nodes:
-            data.num_nodes = data.num_nodes  # Dropping edges must not change it.
+        data.num_nodes = data.num_nodes  # Dropping edges must not change it.
         ends, sizes = [(data.stores[0], None, None)], {None: data.num_nodes}
     else:
         ends = []
