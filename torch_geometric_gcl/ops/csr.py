@@ -25,6 +25,10 @@ class Rows(NamedTuple):
     def row_of_entries(self) -> Tensor:
         return torch.repeat_interleave(self.ptr.diff(), output_size=self.col.numel())
 
+    def in_given_order(self, stored: Tensor) -> Tensor:
+        """Puts values per entry, along the last dimension, in the caller's order."""
+        return torch.empty_like(stored).index_copy_(-1, self.edge.long(), stored)
+
 
 def unpack(tensors: Sequence[Tensor]) -> tuple[Rows, Rows]:
     """The matrix and its transpose, from the flat list that custom ops take."""
@@ -119,15 +123,14 @@ class CSR:
     def index(self) -> Tensor:
         r"""The row and column of each entry, in the order given."""
         stored = torch.stack([self._rows.row_of_entries(), self._rows.col.long()])
-        return torch.empty_like(stored).index_copy_(1, self._rows.edge.long(), stored)
+        return self._rows.in_given_order(stored)
 
     @property
     def weight(self) -> Tensor:
         r"""The value of each entry, in the order given."""
         if self._learned is not None:
             return self._learned
-        edge, value = self._rows.edge.long(), self._rows.value
-        return torch.empty_like(value).index_copy_(0, edge, value)
+        return self._rows.in_given_order(self._rows.value)
 
     def count(self) -> Tensor:
         r"""Returns the number of entries in each row."""

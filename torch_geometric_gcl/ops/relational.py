@@ -55,10 +55,6 @@ def _sides(matrices: list[Tensor]) -> tuple[Rows, ...]:
     )
 
 
-def _given_order(side: Rows, stored: Tensor) -> Tensor:
-    return torch.empty_like(stored).index_copy_(0, side.edge.long(), stored)
-
-
 def _factor(table: Tensor, index: Tensor, side: Rows) -> Factor:
     return Factor(table, index.index_select(0, side.edge))
 
@@ -68,7 +64,7 @@ def _relational_spmm(
     matrices: list[Tensor], weight: Tensor | None, x: Tensor, relation: Tensor
 ) -> Tensor:
     rows, _, _, typed = _sides(matrices)
-    factor = _factor(relation, _given_order(typed, typed.col), rows)
+    factor = _factor(relation, typed.in_given_order(typed.col), rows)
     return backend_for(x).scaled_product(rows, x, factor)
 
 
@@ -85,8 +81,8 @@ def _gradients(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Each factor's gradient is the same product of the other two and `grad`."""
     backend, (rows, cols, by_type, typed) = backend_for(x), _sides(matrices)
-    kind, col = _given_order(typed, typed.col), _given_order(rows, rows.col)
-    [by_type] = reweigh([by_type], _given_order(rows, rows.value))
+    kind, col = typed.in_given_order(typed.col), rows.in_given_order(rows.col)
+    [by_type] = reweigh([by_type], rows.in_given_order(rows.value))
     return (
         backend.edge_dot(rows, grad, x, _factor(relation, kind, rows))
         if learned

@@ -63,8 +63,7 @@ def _as_matrix(adj: CSR, src: Tensor) -> Tensor:
 def _to_entries(adj: list[Tensor], x: Tensor) -> Tensor:
     """The row of `x` for each entry, in the caller's order."""
     cols = unpack(adj)[1]  # The columns of the transpose are the entries' rows.
-    row = torch.empty_like(cols.col).index_copy(0, cols.edge.long(), cols.col)
-    return x.index_select(0, row)
+    return x.index_select(0, cols.in_given_order(cols.col))
 
 
 @torch.library.custom_op('torch_geometric_gcl::scatter', mutates_args=())

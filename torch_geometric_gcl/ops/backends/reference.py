@@ -111,8 +111,7 @@ def edge_dot(adj: Rows, a: Tensor, b: Tensor, factor: Factor | None = None) -> T
 
 def softmax(adj: Rows, x: Tensor) -> Tensor:
     """The softmax of `x`, a row per entry, over the entries of each row."""
-    row = torch.empty_like(adj.edge, dtype=torch.int64)
-    row[adj.edge] = adj.row_of_entries()
+    row = adj.in_given_order(adj.row_of_entries())
     wide = _wide(x)
     peak = wide.new_full((len(adj.order), x.size(1)), torch.finfo(wide.dtype).min)
     peak.scatter_reduce_(0, row[:, None].expand_as(x), wide, 'amax')
