@@ -20,11 +20,15 @@ def sparse(index: Tensor, size: tuple[int, int], value: Tensor | None = None) ->
     ).coalesce()
 
 
-def best_columns(scores: Tensor, k: int, count: Tensor) -> tuple[Tensor, Tensor]:
-    """The top k of each row, where a tie goes to the column of larger `count`."""
+def tie_break(count: Tensor) -> Tensor:
+    """Taken from the scores, it gives a tie to the column of larger `count`."""
     rank = count.argsort(descending=True, stable=True).argsort()
-    nudged = scores.double() - rank.double() * (1e-9 / len(count))  # Far below float32.
-    index = nudged.topk(min(k, len(count))).indices
+    return rank.double() * (1e-9 / len(count))  # Far below float32.
+
+
+def best_columns(scores: Tensor, k: int, nudge: Tensor) -> tuple[Tensor, Tensor]:
+    """The top k of each row, with the ties broken by a `tie_break`."""
+    index = (scores.double() - nudge).topk(min(k, len(nudge))).indices
     return scores.gather(1, index), index
 
 
@@ -44,11 +48,12 @@ def top_k_of(
         torch.full_like(best, -1, dtype=torch.long),
         sparse(exclude.index, exclude.shape),
     )
+    nudge = tie_break(count)
     for at in blocks(torch.arange(len(users), device=users.device), cost * len(count)):
         seen = tuple(barred.index_select(0, users[at]).coalesce().indices())
         scores = score(users[at])
         values, items = best_columns(
-            scores.index_put(seen, scores.new_tensor(-torch.inf)), k, count
+            scores.index_put(seen, scores.new_tensor(-torch.inf)), k, nudge
         )
         best[at, : items.size(1)], index[at, : items.size(1)] = values.float(), items
     return best, index.masked_fill(best == -torch.inf, -1)

@@ -12,6 +12,7 @@ from torch_geometric_gcl.models.ranking.dense import (
     best_columns,
     blocks,
     sparse,
+    tie_break,
     top_k_of,
 )
 
@@ -73,10 +74,11 @@ class ItemKNN(RankingModel):
     def _similarity(self, history: Tensor) -> Tensor:
         count, by_item = self._item_counts().double(), history.t().coalesce()
         pairs, values, norm = [], [], count.clamp(min=1).sqrt()
+        nudge = tie_break(count)
         for rows in blocks(count.nonzero().view(-1), len(count)):
             shared = _product(by_item, history, rows).scatter_(1, rows.unsqueeze(1), 0)
             shared /= norm[rows, None] * norm + self.shrinkage
-            value, best = best_columns(shared, self.num_similar, count)
+            value, best = best_columns(shared, self.num_similar, nudge)
             pairs.append(
                 torch.stack([rows[:, None].expand_as(best), best])[:, value > 0]
             )
