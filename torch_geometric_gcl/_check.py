@@ -20,11 +20,17 @@ def count(name: str, value: int, low: int = 1) -> int:
     return value
 
 
-def non_negative(name: str, value: float) -> float:
+def finite(name: str, value: float) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"'{name}' must be a number (got {value!r})")
-    if not 0 <= value < math.inf:
-        raise ValueError(f"'{name}' must be finite and not negative (got {value})")
+    if not math.isfinite(value):
+        raise ValueError(f"'{name}' must be finite (got {value})")
+    return float(value)
+
+
+def non_negative(name: str, value: float) -> float:
+    if finite(name, value) < 0:
+        raise ValueError(f"'{name}' must not be negative (got {value})")
     return float(value)
 
 

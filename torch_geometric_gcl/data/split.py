@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from torch_geometric_gcl.data.relations import (
     reverses,
     target_edge_type,
 )
+from torch_geometric_gcl.data.sequences import earliest, pairs_in_time
 
 DEFAULT_RATIO = 0.1
 
@@ -88,21 +90,29 @@ def split_edges(
     data: HeteroData,
     *,
     edge_type: EdgeType | str | None = None,
+    split: str = 'random',
     valid_ratio: float | None = None,
     test_ratio: float | None = None,
     seed: int = 0,
 ) -> Split:
-    r"""Holds out a random share of each user's pairs, unless :obj:`data` brings
-    its own (:obj:`edge_label_index` to test, :obj:`valid_edge_label_index` to
-    validate).
+    r"""Holds out pairs to test on, and then pairs to validate on, unless
+    :obj:`data` brings its own (:obj:`edge_label_index` to test,
+    :obj:`valid_edge_label_index` to validate).
 
-    A repeated pair counts once, and no pair is in two parts. Held-out pairs
-    leave the reverse relation too. Each user keeps at least one training pair.
+    A repeated pair counts once, at its first time, and no pair is in two parts.
+    Held-out pairs leave the reverse relation too. Edges marked in a
+    :obj:`train_mask` are never held out.
 
     Args:
         data (HeteroData): The graph. It is left intact.
         edge_type (Tuple[str, str, str] or str, optional): The relation from
             users to items. (default: inferred)
+        split (str, optional): :obj:`"random"` takes a share of each user's
+            pairs, and :obj:`"leave-one-out"` each user's latest; both leave a
+            user one to train on. :obj:`"time"` takes the latest share of the
+            whole log. The last two need a :obj:`time` on the edges, break ties
+            by the stored order, and list each :obj:`edge_index` of the held-out
+            graphs oldest first. (default: :obj:`"random"`)
         valid_ratio (float, optional): The share of the training pairs to
             validate on; :obj:`0` for no validation. (default: the graph's own
             pairs, or :obj:`0.1`)
@@ -112,11 +122,14 @@ def split_edges(
         seed (int, optional): The seed of the draw. (default: :obj:`0`)
     """
     key = target_edge_type(data, edge_type)
-    pairs, num_users, num_items = checked_pairs(data, key)
+    in_time = _check.choice('split', split, SPLITS) != 'random'
+    pairs, num_users, num_items = (pairs_in_time if in_time else checked_pairs)(
+        data, key
+    )
     if pairs.size(1) == 0:
         raise ValueError(f"'data' has no edge of type {key}")
     generator = torch.Generator().manual_seed(_check.count('seed', seed, 0))
-    own = _own_targets(data, key, pairs)
+    own, pinned = _own_targets(data, key, pairs), _pinned(data, key)
 
     rest, masked, targets = pairs, {}, {}
     for part, ratio in (('test', test_ratio), ('valid', valid_ratio)):
@@ -126,7 +139,12 @@ def split_edges(
         if part in own:
             targets[part] = own[part]
         else:
-            held = _hold_out(rest[0], share, generator)
+            if split == 'leave-one-out' and ratio is not None:
+                raise ValueError(f"Under leave-one-out, '{part}_ratio' can only be 0")
+            free = ~torch.isin(pair_keys(rest), pinned)
+            held = free & SPLITS[split](rest[0].cpu(), free.cpu(), share, generator).to(
+                free.device
+            )
             rest, targets[part] = rest[:, ~held], rest[:, held]
         if targets[part].size(1) == 0:
             raise ValueError(
@@ -136,6 +154,8 @@ def split_edges(
         masked[part] = rest
 
     masked['known'] = torch.cat([pairs, own['valid']], 1) if 'valid' in own else pairs
+    if in_time and 'valid' in own and 'test' in own and 'test' in masked:
+        masked['test'] = masked['known']  # They are part of the history by then.
     size = num_users, num_items
     graphs = {part: pair_graph(key, pairs, size) for part, pairs in masked.items()}
     for part, held in targets.items():
@@ -187,20 +207,46 @@ def _own_targets(data: HeteroData, key: EdgeType, train: Tensor) -> dict[str, Te
     return targets
 
 
-def _hold_out(user: Tensor, ratio: float, generator: torch.Generator) -> Tensor:
-    """Marks `ratio` of each user's pairs, rounded up or down at random."""
-    device, user = user.device, user.cpu()
+def _pinned(data: HeteroData, key: EdgeType) -> Tensor:
+    store = data[key]
+    if 'train_mask' not in store:
+        return pair_keys(store.edge_index[:, :0])
+    _check.tensor('train_mask', store.train_mask, 'bool', (store.edge_index.size(1),))
+    return pair_keys(store.edge_index[:, store.train_mask])
+
+
+def _at_random(
+    user: Tensor, free: Tensor, ratio: float, generator: torch.Generator
+) -> Tensor:
+    """Marks `ratio` of each user's pairs, rounded up or down at random. The
+    `free` ones come first."""
     count = user.bincount()
     quota = count * ratio + torch.rand(len(count), generator=generator)
     quota = quota.long().minimum(count - 1)
     order = torch.randperm(len(user), generator=generator)
-    order = order[user[order].argsort(stable=True)]
+    order = order[(2 * user + ~free)[order].argsort(stable=True)]
     rank = torch.empty_like(order).scatter_(0, order, torch.arange(len(order)))
-    return (rank - (count.cumsum(0) - count)[user] < quota[user]).to(device)
+    return rank - (count.cumsum(0) - count)[user] < quota[user]
+
+
+def _latest_share(user: Tensor, free: Tensor, ratio: float, *_: Any) -> Tensor:
+    return torch.arange(len(user)) >= max(round(len(user) * (1 - ratio)), 1)
+
+
+def _latest_of_each(user: Tensor, *_: Any) -> Tensor:
+    return first_occurrence(user.flip(0)).flip(0) & ~first_occurrence(user)
+
+
+SPLITS: dict[str, Callable[..., Tensor]] = {
+    'random': _at_random,
+    'time': _latest_share,
+    'leave-one-out': _latest_of_each,
+}
 
 
 def training_graph(data: HeteroData, key: EdgeType, pairs: Tensor) -> HeteroData:
     out, kept, masks = copy.copy(data), pair_keys(pairs), {}
+    out[key].pop('train_mask', None)
     for node_type in (key[0], key[2]):
         out[node_type].num_nodes = count_nodes(data, node_type)
     for relation in (key, *reverses(data, key)):
@@ -211,7 +257,7 @@ def training_graph(data: HeteroData, key: EdgeType, pairs: Tensor) -> HeteroData
             store.edge_index.flip(0) if relation != key else store.edge_index
         )
         if not keys.equal(kept):
-            masks[relation] = torch.isin(keys, kept) & first_occurrence(keys)
+            masks[relation] = torch.isin(keys, kept) & earliest(store, keys)
     out = out.edge_subgraph(masks)
     out.target_edge_type = key
     return out

@@ -2,6 +2,7 @@
 
 from torch_geometric_gcl.datasets.adagcl import LastFM, Yelp
 from torch_geometric_gcl.datasets.demo import Demo
+from torch_geometric_gcl.datasets.iclrec import Beauty, Sports
 from torch_geometric_gcl.datasets.lightgcn import Gowalla, Yelp2018
 from torch_geometric_gcl.datasets.side_information import (
     Book,
@@ -11,12 +12,14 @@ from torch_geometric_gcl.datasets.side_information import (
 )
 
 __all__ = [
+    'Beauty',
     'Book',
     'Demo',
     'Gowalla',
     'LastFM',
     'Music',
     'MusicalInstruments',
+    'Sports',
     'Yelp',
     'Yelp2018',
     'Youshu',
@@ -28,6 +31,8 @@ DATASETS = {
     'yelp': Yelp,
     'yelp2018': Yelp2018,
     'gowalla': Gowalla,
+    'beauty': Beauty,
+    'sports': Sports,
     'musical_instruments': MusicalInstruments,
     'music': Music,
     'book': Book,

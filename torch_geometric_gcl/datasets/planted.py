@@ -8,7 +8,7 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import _check
 from torch_geometric_gcl.data.interactions import KNOWLEDGE, as_pairs
 
-TASKS = ('ranking', 'rating', 'click', 'bundle')
+TASKS = ('ranking', 'rating', 'click', 'bundle', 'next-item', 'cold-start')
 
 
 def plant(
@@ -20,10 +20,28 @@ def plant(
 ) -> HeteroData:
     """Adds to `data` what a task needs. `taste` is that of each target of `key`."""
     if _check.choice('task', task, TASKS) != 'ranking':
-        {'rating': _reviews, 'click': _knowledge, 'bundle': _items}[task](
-            data, key, taste, rng
-        )
+        {
+            'rating': _reviews,
+            'click': _knowledge,
+            'bundle': _items,
+            'next-item': _order,
+            'cold-start': _features,
+        }[task](data, key, taste, rng)
     return data
+
+
+def _order(
+    data: HeteroData, key: EdgeType, _: np.ndarray, rng: np.random.RandomState
+) -> None:
+    if 'time' not in data[key]:
+        data[key].time = torch.from_numpy(rng.permutation(data[key].edge_index.size(1)))
+
+
+def _features(
+    data: HeteroData, key: EdgeType, taste: np.ndarray, rng: np.random.RandomState
+) -> None:
+    x = rng.randn(taste.max() + 1, 32)[taste] + 0.5 * rng.randn(len(taste), 32)
+    data[key[2]].x = torch.from_numpy(x).float()
 
 
 def _reviews(

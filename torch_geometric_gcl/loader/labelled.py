@@ -1,14 +1,12 @@
-from collections.abc import Iterator
-
 import torch
+from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
-from torch_geometric_gcl.data.relations import target_edge_type
+from torch_geometric_gcl.loader.base import ShuffledLoader
 
 
-class LabelLoader:
+class LabelLoader(ShuffledLoader):
     r"""Batches of labelled (user, item) rows, for models that propagate over the
     whole graph. An epoch is one shuffled pass, on the device of :obj:`data`.
 
@@ -32,26 +30,18 @@ class LabelLoader:
         edge_type: EdgeType | str | None = None,
         generator: torch.Generator | None = None,
     ) -> None:
-        self.batch_size = _check.count('batch_size', batch_size)
-        self.edge_type = target_edge_type(data, edge_type)
-        self.generator = generator
+        super().__init__(data, batch_size, edge_type, generator)
         store = data[self.edge_type]
         if 'edge_label_index' not in store or 'edge_label' not in store:
             raise ValueError(
                 f"{self.edge_type} needs 'edge_label_index' and 'edge_label'"
             )
-        self._pairs, self._label = store.edge_label_index, store.edge_label
+        self._rows, self._label = store.edge_label_index, store.edge_label
 
-    def __len__(self) -> int:
-        return -(-len(self._label) // self.batch_size)
-
-    def __iter__(self) -> Iterator[HeteroData]:
-        options = {'generator': self.generator, 'device': self._label.device}
-        for chosen in torch.randperm(len(self._label), **options).split(
-            self.batch_size
-        ):
-            rows = {
-                'edge_label_index': self._pairs[:, chosen],
-                'edge_label': self._label[chosen],
-            }
-            yield HeteroData({self.edge_type: {**rows, 'input_id': chosen}})
+    def _batch(self, chosen: Tensor) -> HeteroData:
+        rows = {
+            'edge_label_index': self._rows[:, chosen],
+            'edge_label': self._label[chosen],
+            'input_id': chosen,
+        }
+        return HeteroData({self.edge_type: rows})

@@ -1,6 +1,15 @@
 """Measures of recommendations."""
 
+from torch_geometric_gcl.metrics.geometry import embedding_metrics
+from torch_geometric_gcl.metrics.groups import group_recall, user_recall
 from torch_geometric_gcl.metrics.pointwise import click_metrics, rating_metrics
 from torch_geometric_gcl.metrics.ranking import ranking_metrics
 
-__all__ = ['click_metrics', 'ranking_metrics', 'rating_metrics']
+__all__ = [
+    'click_metrics',
+    'embedding_metrics',
+    'group_recall',
+    'ranking_metrics',
+    'rating_metrics',
+    'user_recall',
+]

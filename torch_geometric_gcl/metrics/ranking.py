@@ -47,22 +47,8 @@ def ranking_metrics(
     """
     from torch_geometric import metrics  # It loads torchmetrics, where installed.
 
-    _check.tensor('ranked', ranked, 'index', (None, None))
-    _check.tensor('targets', targets, 'index', (2, None), ranked.device)
-    ranked, targets = ranked.long().cpu(), targets.long().cpu()
-    if max(_check.count('cutoffs', k) for k in cutoffs) > ranked.size(1):
-        raise ValueError(f"'ranked' needs {max(cutoffs)} columns")
-    if targets.size(1) == 0:
-        raise ValueError("'targets' is empty")
-    _check.in_range('ranked', ranked[ranked != -1], num_items)
-    _check.in_range('targets[0]', targets[0], len(ranked))
-    _check.in_range('targets[1]', targets[1], 2**31)
-    ordered = ranked.sort(dim=1).values
-    if ((ordered.diff(dim=1) == 0) & (ordered[:, 1:] >= 0)).any():
-        raise ValueError("'ranked' repeats an item within a list")
-
-    # PyG would count a repeated target twice, and could take -1 for a hit.
-    targets = targets[:, first_occurrence(pair_keys(targets))]
+    ranked, targets = checked_lists(ranked, targets, num_items, cutoffs)
+    # PyG could take -1 for a hit.
     nothing = max(num_items, int(targets[1].max()) + 1)
     collection = metrics.LinkPredMetricCollection(
         {
@@ -79,3 +65,23 @@ def ranking_metrics(
         coverage.update(listed.view(-1, 1), torch.empty_like(targets[:, :0]))
         out[f'coverage@{k}'] = float(coverage.compute())
     return out
+
+
+def checked_lists(
+    ranked: Tensor, targets: Tensor, num_items: int, cutoffs: Sequence[int]
+) -> tuple[Tensor, Tensor]:
+    """The lists and the distinct targets, on the CPU."""
+    _check.tensor('ranked', ranked, 'index', (None, None))
+    _check.tensor('targets', targets, 'index', (2, None), ranked.device)
+    ranked, targets = ranked.long().cpu(), targets.long().cpu()
+    if max(_check.count('cutoffs', k) for k in cutoffs) > ranked.size(1):
+        raise ValueError(f"'ranked' needs {max(cutoffs)} columns")
+    if targets.size(1) == 0:
+        raise ValueError("'targets' is empty")
+    _check.in_range('ranked', ranked[ranked != -1], num_items)
+    _check.in_range('targets[0]', targets[0], len(ranked))
+    _check.in_range('targets[1]', targets[1], 2**31)
+    ordered = ranked.sort(dim=1).values
+    if ((ordered.diff(dim=1) == 0) & (ordered[:, 1:] >= 0)).any():
+        raise ValueError("'ranked' repeats an item within a list")
+    return ranked, targets[:, first_occurrence(pair_keys(targets))]

@@ -4,8 +4,9 @@ from torch_geometric_gcl.models.base import Model
 from torch_geometric_gcl.models.bundle.midgn import MIDGN
 from torch_geometric_gcl.models.click.mcclk import MCCLK
 from torch_geometric_gcl.models.ranking.ada_gcl import AdaGCL
-from torch_geometric_gcl.models.ranking.base import EmbeddingModel, RankingModel
+from torch_geometric_gcl.models.ranking.base import RankingModel
 from torch_geometric_gcl.models.ranking.direct_au import DirectAU
+from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.models.ranking.item_knn import ItemKNN
 from torch_geometric_gcl.models.ranking.light_gcl import LightGCL
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
@@ -20,6 +21,9 @@ from torch_geometric_gcl.models.ranking.xsim_gcl import XSimGCL
 from torch_geometric_gcl.models.rating.base import RatingModel
 from torch_geometric_gcl.models.rating.baselines import GlobalMean, UserItemBias
 from torch_geometric_gcl.models.rating.rgcl import RGCL
+from torch_geometric_gcl.models.sequence.cl4s_rec import CL4SRec
+from torch_geometric_gcl.models.sequence.icl_rec import ICLRec
+from torch_geometric_gcl.models.sequence.sas_rec import SASRec
 
 #: Every model by name. The command line, the docs and the tests read this.
 ZOO: dict[str, type[Model]] = {
@@ -43,6 +47,9 @@ ZOO: dict[str, type[Model]] = {
         RGCL,
         MCCLK,
         MIDGN,
+        SASRec,
+        CL4SRec,
+        ICLRec,
     )
 }
 
@@ -59,9 +66,11 @@ __all__ = [
     'SGL',
     'ZOO',
     'AdaGCL',
+    'CL4SRec',
     'DirectAU',
     'EmbeddingModel',
     'GlobalMean',
+    'ICLRec',
     'ItemKNN',
     'LightGCL',
     'LightGCN',
@@ -70,6 +79,7 @@ __all__ = [
     'RankingModel',
     'RatingModel',
     'RecDCL',
+    'SASRec',
     'SimGCL',
     'UserItemBias',
     'XSimGCL',

@@ -15,9 +15,15 @@ class Model(torch.nn.Module):
     :meth:`state_dict`.
 
     A subclass takes the training graph, and then keywords with defaults.
+
+    Attributes:
+        task (type): What it is trained for.
+        fixed_shapes (bool): Whether the shapes in a step depend only on the
+            batch size, so that a GPU can replay it.
     """
 
     task: ClassVar[type[Task]]
+    fixed_shapes: ClassVar[bool] = True
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         r"""Returns the terms of the loss by name, weighted: their sum is

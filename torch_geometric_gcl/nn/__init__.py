@@ -10,11 +10,24 @@ from torch_geometric_gcl.nn.geometry_losses import (
 from torch_geometric_gcl.nn.graph_contrast import GraphContrast
 from torch_geometric_gcl.nn.intent_routing_conv import IntentRoutingConv
 from torch_geometric_gcl.nn.light_gcn_conv import LightGCNConv
-from torch_geometric_gcl.nn.losses import BPRLoss, Discriminator, InfoNCELoss, L2Penalty
+from torch_geometric_gcl.nn.losses import (
+    BPRLoss,
+    Discriminator,
+    InfoNCELoss,
+    L2Penalty,
+    NTXentLoss,
+)
 from torch_geometric_gcl.nn.low_rank import LowRankConv
 from torch_geometric_gcl.nn.noise import EmbeddingNoise
 from torch_geometric_gcl.nn.relation_conv import PathAttentionConv, RelationAwareConv
 from torch_geometric_gcl.nn.review_conv import ReviewConv
+from torch_geometric_gcl.nn.sequence_encoder import SequenceEncoder
+from torch_geometric_gcl.nn.sequence_views import (
+    SequenceChoice,
+    SequenceCrop,
+    SequenceMask,
+    SequenceReorder,
+)
 from torch_geometric_gcl.nn.view_generators import (
     DenoisingViewGenerator,
     VariationalViewGenerator,
@@ -33,9 +46,15 @@ __all__ = [
     'L2Penalty',
     'LightGCNConv',
     'LowRankConv',
+    'NTXentLoss',
     'PathAttentionConv',
     'RelationAwareConv',
     'ReviewConv',
+    'SequenceChoice',
+    'SequenceCrop',
+    'SequenceEncoder',
+    'SequenceMask',
+    'SequenceReorder',
     'UniformityLoss',
     'VariationalViewGenerator',
     'bipartite_adjacency',

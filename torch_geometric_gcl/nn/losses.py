@@ -72,6 +72,61 @@ class InfoNCELoss(torch.nn.Module):
         return f'temperature={self.temperature}'
 
 
+class NTXentLoss(torch.nn.Module):
+    r"""The loss from `SimCLR <https://arxiv.org/abs/2002.05709>`_. Two views are
+    stacked into :math:`2B` rows. Each is an anchor, whose positive :math:`a'` is
+    its other view, and whose negatives are the other :math:`2B - 2` rows:
+
+    .. math::
+        \frac{1}{2B} \sum_a \Big[ -s_{aa'} / \tau + \ln \sum_{b \ne a}
+        \exp(s_{ab} / \tau) \Big]
+
+    Args:
+        temperature (float, optional): :math:`\tau`. (default: :obj:`0.2`)
+        normalize (bool, optional): Whether :math:`s` is the cosine or the dot
+            product. (default: :obj:`True`)
+
+    Shapes:
+        - **input:** x :math:`(B, F)`, y :math:`(B, F)`, and a group for each row
+          :math:`(B)` *(optional)*, whose rows are not each other's negatives
+        - **output:** a scalar
+    """
+
+    def __init__(self, temperature: float = 0.2, normalize: bool = True) -> None:
+        super().__init__()
+        self.temperature = _check.positive('temperature', temperature)
+        self.normalize = _check.flag('normalize', normalize)
+
+    def forward(
+        self,
+        x: Tensor,
+        y: Tensor,
+        group: Tensor | None = None,
+        *,
+        mask: Tensor | None = None,
+    ) -> Tensor:
+        r"""Only the rows in :obj:`mask` :math:`(B)` take part, if it is given."""
+        _check.tensor('x', x, 'float', (None, None))
+        _check.tensor('y', y, 'float', x.shape)
+        rows, row = torch.cat([x, y]), torch.arange(len(x), device=x.device)
+        for name, value, kind in (('group', group, 'index'), ('mask', mask, 'bool')):
+            if value is not None:
+                _check.tensor(name, value, kind, row.shape, x.device)
+        # Sharing a group with its positive, an anchor is not its own negative.
+        return ops.info_nce(
+            rows,
+            rows,
+            self.temperature,
+            positive=torch.cat([row + len(x), row]),
+            key_mask=None if mask is None else mask.repeat(2),
+            key_group=(row if group is None else group).repeat(2),
+            normalize=self.normalize,
+        )
+
+    def extra_repr(self) -> str:
+        return f'temperature={self.temperature}'
+
+
 class L2Penalty(torch.nn.Module):
     r"""The three penalties that the literature calls "L2". A weight that suits
     one does not suit another. For matrices :math:`\mathbf{X}` of :math:`B` rows:

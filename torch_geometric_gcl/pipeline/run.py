@@ -31,8 +31,9 @@ class Recommendation(NamedTuple):
 def build(
     cls: type[Model], split: Split, settings: Settings, device: torch.device | str
 ) -> tuple[Model, Task]:
-    task = call(cls.task, settings, split)
     with seeded(_check.count('seed', settings['seed'], 0), epoch=0):
+        task = call(cls.task, settings, split)
+    with seeded(settings['seed'], epoch=0):
         model = call(cls, settings, split.train)
     return model.to(_available(device)), task
 

@@ -3,7 +3,15 @@
 from torch_geometric_gcl.tasks.base import Task
 from torch_geometric_gcl.tasks.bundle import BundleTask
 from torch_geometric_gcl.tasks.click import ClickTask
+from torch_geometric_gcl.tasks.next_item import NextItemTask
 from torch_geometric_gcl.tasks.ranking import RankingTask
 from torch_geometric_gcl.tasks.rating import RatingTask
 
-__all__ = ['BundleTask', 'ClickTask', 'RankingTask', 'RatingTask', 'Task']
+__all__ = [
+    'BundleTask',
+    'ClickTask',
+    'NextItemTask',
+    'RankingTask',
+    'RatingTask',
+    'Task',
+]

@@ -49,8 +49,9 @@ class Task(ABC):
         r"""Splits a graph for this task."""
 
     @abstractmethod
-    def batches(self, device: torch.device) -> Batches:
-        r"""Returns the training batches; each pass over them is an epoch."""
+    def batches(self, device: torch.device, model: Any = None) -> Batches:
+        r"""Returns the training batches; each pass over them is an epoch. Some
+        negatives depend on the :obj:`model`."""
 
     @abstractmethod
     def evaluate(self, model: Any, part: str) -> dict[str, float]:
@@ -58,9 +59,17 @@ class Task(ABC):
         none if the split lacks that part."""
 
     @abstractmethod
-    def recommend(self, model: Any, users: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    def recommend(
+        self, model: Any, users: Tensor, k: int, candidates: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         r"""Returns the scores and indices of each user's best :obj:`k` new
-        items. A short list ends in index :obj:`-1`."""
+        items, among a mask of :obj:`candidates`. A short list ends in index
+        :obj:`-1`."""
+
+    @abstractmethod
+    def user_scores(self, model: Any, part: str) -> tuple[str, Tensor]:
+        r"""Returns the name of a metric, and its value for each user with a
+        held-out pair, in an order that does not depend on the model."""
 
     @abstractmethod
     def is_cold(self, users: Tensor) -> Tensor:
@@ -69,3 +78,10 @@ class Task(ABC):
     @abstractmethod
     def describe(self) -> list[str]:
         r"""Returns lines that say what the data holds."""
+
+    def state_dict(self) -> dict[str, Tensor]:
+        r"""Returns what the batches have learned, for a checkpoint."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:  # noqa: B027
+        r"""The inverse of :meth:`state_dict`."""

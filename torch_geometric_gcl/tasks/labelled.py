@@ -12,7 +12,7 @@ from torch_geometric_gcl.tasks.ranking import RankingTask
 class LabelledTask(RankingTask):
     """A task whose rows have labels. It recommends as a ranking task does."""
 
-    def batches(self, device: torch.device) -> Batches:
+    def batches(self, device: torch.device, model: Any = None) -> Batches:
         data = copy.copy(self.split.train).to(device)
         return LabelLoader(data, self.batch_size, edge_type=self.edge_type)
 

@@ -1,8 +1,9 @@
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.loader import LinkLoader
@@ -18,9 +19,9 @@ from torch_geometric_gcl.data import (
 )
 from torch_geometric_gcl.data.relations import checked_pairs, pair_graph
 from torch_geometric_gcl.data.split import held_out_pairs
-from torch_geometric_gcl.loader import NeighborSampler, TripletLoader
+from torch_geometric_gcl.loader import NegativeSampler, NeighborSampler, TripletLoader
 from torch_geometric_gcl.loader.neighbor_sampler import check_fan_out
-from torch_geometric_gcl.metrics import ranking_metrics
+from torch_geometric_gcl.metrics import group_recall, ranking_metrics, user_recall
 from torch_geometric_gcl.metrics.ranking import NAMES
 from torch_geometric_gcl.tasks.base import Batches, Task
 
@@ -46,6 +47,11 @@ class RankingTask(Task):
             this fan-out per layer (see
             :class:`~torch_geometric_gcl.loader.NeighborSampler`).
             (default: the whole graph)
+        negatives (str, optional): A strategy of
+            :class:`~torch_geometric_gcl.loader.NegativeSampler`.
+            (default: :obj:`"uniform"`)
+        num_negatives (int, optional): For each pair. (default: :obj:`1`)
+        negative_options (dict, optional): Further keywords of the sampler.
         cutoffs (List[int], optional): The list lengths to report.
             (default: :obj:`(10, 20)`)
         monitor (str, optional): The metric that chooses the epoch.
@@ -56,6 +62,8 @@ class RankingTask(Task):
     read = staticmethod(read_interactions)
     make_split = staticmethod(split_edges)
     _pointwise: tuple[str, ...] = ()  # The further metrics of a subclass.
+    _ranked: tuple[str, ...] = NAMES
+    _monitored = 'recall'
 
     def __init__(
         self,
@@ -64,6 +72,9 @@ class RankingTask(Task):
         edge_type: EdgeType | str | None = None,
         batch_size: int | None = None,
         num_neighbors: Sequence[int] | None = None,
+        negatives: str = 'uniform',
+        num_negatives: int = 1,
+        negative_options: dict[str, Any] | None = None,
         cutoffs: Sequence[int] = (10, 20),
         monitor: str | None = None,
     ) -> None:
@@ -76,9 +87,11 @@ class RankingTask(Task):
         if not isinstance(cutoffs, list | tuple) or not cutoffs:
             raise TypeError(f"'cutoffs' must be a list, as [10, 20] (got {cutoffs!r})")
         self.cutoffs = [_check.count('cutoffs', k) for k in cutoffs]
-        names = [f'{name}@{k}' for k in self.cutoffs for name in NAMES]
+        names = [f'{name}@{k}' for k in self.cutoffs for name in self._ranked]
         self.monitor = _check.choice(
-            'monitor', monitor or f'recall@{cutoffs[-1]}', [*self._pointwise, *names]
+            'monitor',
+            monitor or f'{self._monitored}@{cutoffs[-1]}',
+            [*self._pointwise, *names],
         )
 
         pairs, self.num_users, self.num_items = checked_pairs(
@@ -90,18 +103,38 @@ class RankingTask(Task):
         self._user_count = pairs[0].bincount(minlength=self.num_users).cpu()
         self._item_count = pairs[1].bincount(minlength=self.num_items).cpu()
         self._last_masked: tuple[str, ops.CSR] | None = None
+        self.sampler = NegativeSampler(
+            self.split.train,
+            negatives,
+            num_negatives,
+            edge_type=self.edge_type,
+            **negative_options or {},
+        )
+        if num_neighbors is not None and negatives != 'uniform':
+            raise ValueError("With 'num_neighbors', 'negatives' must be 'uniform'")
 
-    def batches(self, device: torch.device) -> Batches:
+    def state_dict(self) -> dict[str, Tensor]:
+        return self.sampler.state_dict()
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self.sampler.load_state_dict(state)
+
+    def batches(self, device: torch.device, model: Any = None) -> Batches:
         pairs = checked_pairs(self.split.train, self.edge_type)[0]
         data = pair_graph(self.edge_type, pairs, (self.num_users, self.num_items))
         if self.num_neighbors is None:
-            return TripletLoader(data.to(device), self.batch_size)
+            return TripletLoader(
+                data.to(device),
+                self.batch_size,
+                sampler=self.sampler.to(device),
+                vectors=model and partial(_clean_vectors, model),
+            )
         pairs, data = pairs.cpu(), ToUndirected()(data.cpu())
         return LinkLoader(
             data,
             NeighborSampler(data, self.num_neighbors),
             (self.edge_type, pairs[:, self._user_count[pairs[0]] < self.num_items]),
-            neg_sampling='triplet',
+            neg_sampling={'mode': 'triplet', 'amount': self.sampler.num_negatives},
             transform=lambda batch: batch.to(device),
             batch_size=self.batch_size,
             shuffle=True,
@@ -110,17 +143,37 @@ class RankingTask(Task):
     def evaluate(self, model: Any, part: str) -> dict[str, float]:
         if _check.choice('part', part, ('valid', 'test')) not in self._targets:
             return {}
-        user, item = self._targets[part]
-        users, row = user.unique(return_inverse=True)
-        ranked = torch.full((len(users), max(self.cutoffs)), -1)
-        known = users < self.num_users
-        ranked[known] = self._rank(model, part, users[known], ranked.size(1))[1]
-        targets = torch.stack([row, item])
-        return ranking_metrics(ranked, targets, self.num_items, self.cutoffs)
+        return self._metrics(model, part, self._targets[part])
 
-    def recommend(self, model: Any, users: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        part = 'train' if self.split.known is None else 'known'
-        return self._rank(model, part, users, k)
+    def breakdown(self, model: Any, part: str) -> dict[str, float]:
+        r"""Returns recall at the last cutoff by the popularity of the items and
+        the activity of the users (see
+        :func:`~torch_geometric_gcl.metrics.group_recall`)."""
+        if _check.choice('part', part, ('valid', 'test')) not in self._targets:
+            return {}
+        users, ranked, targets = self._lists(model, part, self._targets[part])
+        activity = F.pad(self._user_count, (0, 1))[users.clamp(max=self.num_users)]
+        return group_recall(
+            ranked, targets, activity, self._item_count, self.cutoffs[-1]
+        )
+
+    def user_scores(self, model: Any, part: str) -> tuple[str, Tensor]:
+        _, ranked, targets = self._lists(model, part, self._targets[part])
+        return f'recall@{self.cutoffs[-1]}', user_recall(
+            ranked, targets, self.cutoffs[-1]
+        )
+
+    def recommend(
+        self, model: Any, users: Tensor, k: int, candidates: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        return self._rank(model, self._known_part, users, k, candidates)
+
+    def history(self, user: int) -> Tensor:
+        r"""Returns the items that recommendations leave out for a user."""
+        source, target = getattr(self.split, self._known_part)[
+            self.edge_type
+        ].edge_index
+        return target[source == user].cpu()
 
     def is_cold(self, users: Tensor) -> Tensor:
         return self._user_count[users] == 0
@@ -153,13 +206,50 @@ class RankingTask(Task):
     def _held_out(self, data: HeteroData) -> Tensor:
         return held_out_pairs(data, self.edge_type, 'edge_label_index')
 
+    @property
+    def _known_part(self) -> str:
+        return 'train' if self.split.known is None else 'known'
+
+    def _metrics(
+        self, model: Any, part: str, pairs: Tensor, candidates: Tensor | None = None
+    ) -> dict[str, float]:
+        _, ranked, targets = self._lists(model, part, pairs, candidates)
+        return ranking_metrics(ranked, targets, self.num_items, self.cutoffs)
+
+    def _lists(
+        self, model: Any, part: str, pairs: Tensor, candidates: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The users of `pairs`, the list of each, and the pairs by row."""
+        users, row = pairs[0].unique(return_inverse=True)
+        ranked = torch.full((len(users), max(self.cutoffs)), -1)
+        known = users < self.num_users
+        ranked[known] = self._rank(
+            model, part, users[known], ranked.size(1), candidates
+        )[1]
+        return users, ranked, torch.stack([row, pairs[1]])
+
     def _rank(
-        self, model: Any, part: str, users: Tensor, k: int
+        self, model: Any, part: str, users: Tensor, k: int, candidates: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         if self._last_masked is None or self._last_masked[0] != part:
             pairs = getattr(self.split, part)[self.edge_type].edge_index
             size = self.num_users, self.num_items
             self._last_masked = part, ops.CSR(pairs, size=size)
-        exclude = self._last_masked[1].to(model.device)
-        score, index = model.recommend(users.to(model.device), k, exclude=exclude)
+        device, exclude = model.device, self._last_masked[1]
+        if exclude.device != device:
+            self._last_masked = part, (exclude := exclude.to(device))
+        score, index = model.recommend(
+            users.to(device),
+            k,
+            exclude=exclude,
+            candidates=None if candidates is None else candidates.to(device),
+        )
         return score.cpu(), index.cpu()
+
+
+def _clean_vectors(model: torch.nn.Module) -> tuple[Tensor, Tensor]:
+    """Without dropout, in the midst of training."""
+    was_training = model.training
+    vectors = model.eval()()
+    model.train(was_training)
+    return vectors

@@ -94,5 +94,13 @@ class RatingTask(LabelledTask):
             return {}
         return rating_metrics(*self._predict(model, part, self._mean))
 
+    def breakdown(self, model: Any, part: str) -> dict[str, float]:
+        return {}
+
+    def user_scores(self, model: Any, part: str) -> tuple[str, Tensor]:
+        prediction, label = self._predict(model, part, self._mean)
+        row = self._targets[part][0].unique(return_inverse=True)[1]
+        return 'mse', row.bincount((prediction - label.cpu()).square()) / row.bincount()
+
     def _held_out(self, data: HeteroData) -> Tensor:
         return data[self.edge_type].edge_label_index  # A rating of 0 is no negative.

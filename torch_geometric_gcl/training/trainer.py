@@ -43,7 +43,8 @@ class Trainer:
         seed (int, optional): The seed of batches, negatives and views.
             (default: :obj:`0`)
         cuda_graph (bool, optional): On a GPU, records a step once per epoch and
-            replays it, which saves the launches. (default: :obj:`False`)
+            replays it, which saves the launches. It has no effect on a model
+            without :obj:`fixed_shapes`. (default: :obj:`False`)
     """
 
     def __init__(
@@ -105,16 +106,20 @@ class Trainer:
         rates = [group['lr'] for group in optimizer.param_groups]
         best: dict[str, Tensor] = {}
         if path is not None and path.exists():
-            history, best = _restore(path, model, optimizer)
+            history, best = _restore(path, model, task, optimizer)
 
-        batches = task.batches(model.device)
+        batches = task.batches(model.device, model)
         while not self._is_done(history):
             epoch, start = len(history.epochs) + 1, time.perf_counter()
             for group, rate in zip(optimizer.param_groups, rates, strict=True):
                 group['lr'] = rate * self.learning_rate_decay ** (epoch - 1)
             with seeded(self.seed, epoch, model.device):
                 step: Step = partial(train_step, model, optimizer)
-                if self.cuda_graph and model.device.type == 'cuda':
+                if (
+                    self.cuda_graph
+                    and model.fixed_shapes
+                    and model.device.type == 'cuda'
+                ):
                     step = Replay(step, model.device)
                 loss = _train_epoch(model, step, batches, epoch, progress)
                 model.eval()
@@ -130,7 +135,7 @@ class Trainer:
             if history.add(record, task.monitor, task.maximize):
                 best = state
             if path is not None:
-                _save(path, state, best, optimizer, history)
+                _save(path, state, best, task, optimizer, history)
             if progress:
                 tqdm.write(_line(record, task.monitor, best is state), file=sys.stderr)
             for callback in callbacks:
@@ -199,12 +204,14 @@ def _save(
     path: Path,
     state: dict[str, Tensor],
     best: dict[str, Tensor],
+    task: Task,
     optimizer: torch.optim.Optimizer,
     history: History,
 ) -> None:
     content = {
         'model': state,
         'best_model': best,
+        'task': task.state_dict(),
         'optimizer': optimizer.state_dict()['state'],
         'history': asdict(history),
     }
@@ -212,10 +219,11 @@ def _save(
 
 
 def _restore(
-    path: Path, model: Model, optimizer: torch.optim.Optimizer
+    path: Path, model: Model, task: Task, optimizer: torch.optim.Optimizer
 ) -> tuple[History, dict[str, Tensor]]:
     content = _files.load_tensors(path)
     model.load_state_dict(content['model'])
+    task.load_state_dict(content['task'])
     optimizer.load_state_dict({**optimizer.state_dict(), 'state': content['optimizer']})
     return History(**content['history']), content['best_model']
 

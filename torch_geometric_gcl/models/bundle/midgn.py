@@ -10,10 +10,7 @@ from torch_geometric_gcl.data.relations import (
     first_occurrence,
     relations,
 )
-from torch_geometric_gcl.models.ranking.base import (
-    EmbeddingModel,
-    mean,
-)
+from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel, mean
 from torch_geometric_gcl.nn import BPRLoss, IntentRoutingConv, L2Penalty
 from torch_geometric_gcl.nn.sort_cache import sorted_matrix
 from torch_geometric_gcl.tasks import BundleTask

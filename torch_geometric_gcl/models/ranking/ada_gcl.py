@@ -9,10 +9,7 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.data.relations import first_occurrence, occurrences
 from torch_geometric_gcl.models.base import Epoch
-from torch_geometric_gcl.models.ranking.base import (
-    EmbeddingModel,
-    total,
-)
+from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel, total
 from torch_geometric_gcl.models.ranking.triplets import Triplets
 from torch_geometric_gcl.nn import (
     BPRLoss,

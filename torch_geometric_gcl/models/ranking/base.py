@@ -1,5 +1,5 @@
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -7,17 +7,13 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.data.relations import (
-    checked_pairs,
-    pair_graph,
-    reverses,
-    target_edge_type,
-)
+from torch_geometric_gcl.data.degrees import inverse_sqrt
+from torch_geometric_gcl.data.relations import checked_pairs, target_edge_type
 from torch_geometric_gcl.models.base import Model
-from torch_geometric_gcl.models.ranking.triplets import Triplets, read_triplets
-from torch_geometric_gcl.nn import LowRankConv, bipartite_adjacency
 from torch_geometric_gcl.tasks import RankingTask
-from torch_geometric_gcl.transforms import SVDView
+
+T = TypeVar('T')
+Lists = tuple[Tensor, Tensor]  # Scores, and indices.
 
 
 class RankingModel(Model):
@@ -29,10 +25,17 @@ class RankingModel(Model):
         data (HeteroData): The training graph.
         edge_type (Tuple[str, str, str] or str, optional): The relation from
             users to items. (default: inferred)
+
+    Attributes:
+        node_tables (dict): For each parameter with a row per node, whether it
+            lists :obj:`"user"` or :obj:`"item"` rows, or both, in order. A warm
+            start matches these rows by id.
     """
 
     task: ClassVar[type[RankingTask]] = RankingTask
+    node_tables: ClassVar[dict[str, tuple[str, ...]]] = {}
     edge_index: Tensor
+    _kept: dict[str, Any] | None = None
 
     def __init__(
         self, data: HeteroData, *, edge_type: EdgeType | str | None = None
@@ -46,10 +49,28 @@ class RankingModel(Model):
         r"""Returns the vectors of all users and of all items."""
         raise NotImplementedError
 
+    def serve(self) -> Self:
+        r"""Sets evaluation mode, and computes the vectors only once from now on.
+        :meth:`train`, :meth:`eval`, :meth:`to` and :meth:`load_state_dict` end
+        this; an edit of the weights by hand is not noticed."""
+        self.eval()._kept = {}
+        return self
+
+    @torch.no_grad()
+    def vectors(self) -> tuple[Tensor, Tensor]:
+        r"""Returns what :meth:`forward` does, without gradients."""
+        user, item = self._once('vectors', self)
+        return user.detach(), item.detach()
+
     @torch.no_grad()
     def recommend(
-        self, users: Tensor, k: int = 10, *, exclude: ops.CSR | None = None
-    ) -> tuple[Tensor, Tensor]:
+        self,
+        users: Tensor,
+        k: int = 10,
+        *,
+        exclude: ops.CSR | None = None,
+        candidates: Tensor | None = None,
+    ) -> Lists:
         r"""Returns the scores and indices of each user's best items, as
         :func:`~torch_geometric_gcl.ops.top_k` does.
 
@@ -58,12 +79,48 @@ class RankingModel(Model):
             k (int, optional): The length of each list. (default: :obj:`10`)
             exclude (CSR, optional): The (user, item) pairs to leave out.
                 (default: the training pairs)
+            candidates (torch.Tensor, optional): A mask of the items that may be
+                listed. (default: all)
         """
         _check.tensor('users', users, 'index', (None,), self.device)
         _check.in_range('users', users, self.num_users)
-        if exclude is None:
-            exclude = ops.CSR(self.edge_index, size=(self.num_users, self.num_items))
-        return self._top_k(users, k, exclude)
+        self._check_candidates(candidates)
+        return self._top_k(
+            users, k, self._pairs() if exclude is None else exclude, candidates
+        )
+
+    @torch.no_grad()
+    def recommend_new(
+        self, history: ops.CSR, k: int = 10, *, candidates: Tensor | None = None
+    ) -> Lists:
+        r"""As :meth:`recommend`, for users known only by their items, which are
+        left out. Nothing is trained.
+
+        A user's vector is :math:`\sum_j \mathbf{h}_j / \sqrt{n}` over :math:`n`
+        items. Unless the model has an exact form, :math:`\mathbf{h}_j` is a linear
+        map of item :math:`j`'s vector over the root of its degree, fitted by least
+        squares to give the trained users' vectors.
+
+        Args:
+            history (CSR): A row of distinct items for each user, given oldest
+                first.
+            k (int, optional): The length of each list. (default: :obj:`10`)
+            candidates (torch.Tensor, optional): A mask of the items that may be
+                listed. (default: all)
+        """
+        if not isinstance(history, ops.CSR) or history.shape[1] != self.num_items:
+            raise ValueError(f"'history' must be a CSR with {self.num_items} columns")
+        self._check_candidates(candidates)
+        return self._top_k_new(history.to(self.device), k, candidates)
+
+    @torch.no_grad()
+    def contributions(self, history: Tensor, item: int) -> Tensor:
+        r"""Returns what each item of one :obj:`history` adds to the score that
+        :meth:`recommend_new` gives to :obj:`item`."""
+        _check.tensor('history', history, 'index', (None,), self.device)
+        _check.in_range('history', history, self.num_items)
+        _check.in_range('item', torch.tensor([item]), self.num_items)
+        return self._contributions(history.long(), item)
 
     @torch.no_grad()
     def predict(self, pairs: Tensor) -> Tensor:
@@ -77,97 +134,82 @@ class RankingModel(Model):
         _check.in_range(f'{name}[0]', pairs[0], self.num_users)
         _check.in_range(f'{name}[1]', pairs[1], self.num_items)
 
+    def _check_candidates(self, candidates: Tensor | None) -> None:
+        if candidates is not None:
+            _check.tensor(
+                'candidates', candidates, 'bool', (self.num_items,), self.device
+            )
+
     def _predict(self, pairs: Tensor) -> Tensor:
-        user, item = self()
+        user, item = self.vectors()
         return ops.edge_dot(ops.CSR(pairs, size=(len(user), len(item))), user, item)
+
+    def _top_k(
+        self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
+    ) -> Lists:
+        user, item = self.vectors()
+        return ops.top_k(
+            user[users], item, k, exclude=exclude, rows=users, key_mask=candidates
+        )
+
+    def _top_k_new(self, history: ops.CSR, k: int, candidates: Tensor | None) -> Lists:
+        return ops.top_k(
+            self._fold_in(history),
+            self._item_vectors(),
+            k,
+            exclude=history,
+            key_mask=candidates,
+        )
+
+    def _item_vectors(self) -> Tensor:
+        return self.vectors()[1]
+
+    def _fold_in(self, history: ops.CSR) -> Tensor:
+        return pooled(history, self._once('history', self._history_vectors))
+
+    def _contributions(self, history: Tensor, item: int) -> Tensor:
+        rows = self._once('history', self._history_vectors)[history]
+        return rows @ self._item_vectors()[item] / len(history) ** 0.5
+
+    def _history_vectors(self) -> Tensor:
+        user, item = self.vectors()
+        item = item * self._item_scale()
+        x = pooled(self._pairs(), item).double()
+        return item @ (
+            torch.linalg.pinv(x.T @ x, rtol=1e-8, hermitian=True)
+            @ (x.T @ user.double())
+        ).to(item.dtype)
+
+    def _pairs(self) -> ops.CSR:
+        size = self.num_users, self.num_items
+        return self._once('pairs', lambda: ops.CSR(self.edge_index, size=size))
 
     def _item_counts(self) -> Tensor:
         return self.edge_index[1].bincount(minlength=self.num_items)
 
-    def _top_k(self, users: Tensor, k: int, exclude: ops.CSR) -> tuple[Tensor, Tensor]:
-        user, item = self()
-        return ops.top_k(user[users], item, k, exclude=exclude, rows=users)
+    def _item_scale(self) -> Tensor:
+        return inverse_sqrt(self._item_counts().float()).unsqueeze(1)
+
+    def _once(self, name: str, compute: Callable[[], T]) -> T:
+        if self._kept is None:
+            return compute()
+        if name not in self._kept:
+            self._kept[name] = compute()
+        return self._kept[name]
+
+    def train(self, mode: bool = True) -> Self:
+        self._kept = None
+        return super().train(mode)
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Self:
+        self._kept = None
+        return super()._apply(*args, **kwargs)
+
+    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        self._kept = None
+        super()._load_from_state_dict(*args, **kwargs)
 
 
-class EmbeddingModel(RankingModel):
-    r"""A ranking model that learns one :obj:`embedding` table, of the users and
-    then the items. Each of the two has its own Xavier-uniform start.
-
-    Args:
-        data (HeteroData): The training graph.
-        edge_type (Tuple[str, str, str] or str, optional): The relation from
-            users to items. (default: inferred)
-        embedding_dim (int, optional): The width. (default: :obj:`64`)
-    """
-
-    _self_loops = False
-
-    def __init__(
-        self,
-        data: HeteroData,
-        *,
-        edge_type: EdgeType | str | None = None,
-        embedding_dim: int = 64,
-    ) -> None:
-        super().__init__(data, edge_type=edge_type)
-        _check.count('embedding_dim', embedding_dim)
-        size = self.num_users + self.num_items, embedding_dim
-        self.embedding = torch.nn.Parameter(
-            self.edge_index.new_empty(size, dtype=torch.float)
-        )
-        self._edge_types = [self.edge_type, *reverses(data, self.edge_type)]
-        self._adj: ops.CSR | None = None
-        EmbeddingModel.reset_parameters(self)
-
-    def reset_parameters(self) -> None:
-        r"""Draws the learnable parameters again."""
-        for table in self.by_type(self.embedding.detach()):
-            torch.nn.init.xavier_uniform_(table)
-
-    @property
-    def adj(self) -> ops.CSR:
-        r"""The normalised training graph, over users and then items."""
-        if self._adj is None or self._adj.device != self.device:
-            with torch.inference_mode(False):  # Training will use it too.
-                size = self.num_users, self.num_items
-                self._adj = bipartite_adjacency(
-                    self.edge_index, size, self_loops=self._self_loops
-                )
-        return self._adj
-
-    def by_type(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        r"""Cuts a matrix with a row per node into users and items."""
-        user, item = x.split([self.num_users, self.num_items])
-        return user, item
-
-    def triplets(self, batch: HeteroData, *, whole_graph: bool = False) -> Triplets:
-        r"""Finds the rows of a batch, from a
-        :class:`~torch_geometric_gcl.loader.TripletLoader` or from any of PyG's
-        link loaders in triplet mode.
-
-        Args:
-            batch (HeteroData): The batch.
-            whole_graph (bool, optional): If :obj:`True`, a sampled batch gives
-                only its triplets, as rows of the whole table.
-                (default: :obj:`False`)
-        """
-        size = self.num_users, self.num_items
-        return read_triplets(batch, self._edge_types, self.embedding, size, whole_graph)
-
-    def _graph(self) -> HeteroData:
-        """The training pairs, as transforms take them."""
-        size = self.num_users, self.num_items
-        return pair_graph(self.edge_type, self.edge_index, size)
-
-    def _low_rank(self, rank: int, normalize: bool) -> LowRankConv:
-        view = SVDView(rank, normalize=normalize)(self._graph())
-        user, item = (view[node_type] for node_type in self.edge_type[::2])
-        return LowRankConv(user.svd_source, item.svd_target)
-
-
-def total(terms: Sequence[Tensor]) -> Tensor:
-    return sum(terms[1:], terms[0])
-
-
-def mean(terms: Sequence[Tensor]) -> Tensor:
-    return total(terms) / len(terms)
+def pooled(history: ops.CSR, x: Tensor) -> Tensor:
+    """The sum of each row's items, over the root of their number."""
+    return ops.spmm(history, x) * inverse_sqrt(history.count().to(x.dtype)).unsqueeze(1)

@@ -37,6 +37,7 @@ def top_k_of(
     users: Tensor,
     k: int,
     exclude: ops.CSR,
+    candidates: Tensor | None,
     count: Tensor,
     cost: int = 1,
 ) -> tuple[Tensor, Tensor]:
@@ -52,6 +53,8 @@ def top_k_of(
     for at in blocks(torch.arange(len(users), device=users.device), cost * len(count)):
         seen = tuple(barred.index_select(0, users[at]).coalesce().indices())
         scores = score(users[at])
+        if candidates is not None:
+            scores = scores.where(candidates, -torch.inf)
         values, items = best_columns(
             scores.index_put(seen, scores.new_tensor(-torch.inf)), k, nudge
         )

@@ -4,7 +4,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.models.ranking.base import mean
+from torch_geometric_gcl.models.ranking.embedding import mean
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
 from torch_geometric_gcl.nn import AlignmentLoss, UniformityLoss
 

@@ -53,12 +53,33 @@ class ItemKNN(RankingModel):
         self.shrinkage = _check.non_negative('shrinkage', shrinkage)
         self._similar: Tensor | None = None
 
-    def _scorer(self) -> Callable[[Tensor], Tensor]:
-        """Maps a few users to their scores of all items."""
-        history = sparse(self.edge_index, (self.num_users, self.num_items))
+    def forward(self) -> tuple[Tensor, Tensor]:
+        raise ValueError('ItemKNN has no vectors')
+
+    def _scorer(self, history: Tensor | None = None) -> Callable[[Tensor], Tensor]:
+        """Maps a few rows of `history`, or users, to their scores of all items."""
+        own = self._once(
+            'own', lambda: sparse(self.edge_index, (self.num_users, self.num_items))
+        )
         if self._similar is None or self._similar.device != self.device:
-            self._similar = self._similarity(history)
-        return partial(_product, history, self._similar)
+            self._similar = self._similarity(own)
+        return partial(_product, own if history is None else history, self._similar)
+
+    def _top_k_new(
+        self, history: ops.CSR, k: int, candidates: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        score = self._scorer(sparse(history.index, history.shape))
+        rows = torch.arange(history.shape[0], device=self.device)
+        return top_k_of(score, rows, k, history, candidates, self._item_counts())
+
+    def _contributions(self, history: Tensor, item: int) -> Tensor:
+        rows = torch.arange(len(history), device=self.device)
+        score = self._scorer(
+            sparse(torch.stack([rows, history]), (len(rows), self.num_items))
+        )
+        return torch.cat(
+            [score(at)[:, item] for at in blocks(rows, self.num_items)]
+        ).float()
 
     def _predict(self, pairs: Tensor) -> Tensor:
         score, parts = self._scorer(), blocks(pairs.T, self.num_items)
@@ -68,8 +89,12 @@ class ItemKNN(RankingModel):
             .float()
         )
 
-    def _top_k(self, users: Tensor, k: int, exclude: ops.CSR) -> tuple[Tensor, Tensor]:
-        return top_k_of(self._scorer(), users, k, exclude, self._item_counts())
+    def _top_k(
+        self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        return top_k_of(
+            self._scorer(), users, k, exclude, candidates, self._item_counts()
+        )
 
     def _similarity(self, history: Tensor) -> Tensor:
         count, by_item = self._item_counts().double(), history.t().coalesce()

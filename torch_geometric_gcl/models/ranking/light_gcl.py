@@ -3,8 +3,8 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.models.ranking.base import EmbeddingModel, total
 from torch_geometric_gcl.models.ranking.contrast import KEYS, contrast_by_type
+from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel, total
 from torch_geometric_gcl.nn import BPRLoss, L2Penalty, dropout_entries
 
 

@@ -3,7 +3,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check
-from torch_geometric_gcl.models.ranking.base import EmbeddingModel
+from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.nn import BPRLoss, L2Penalty
 
 

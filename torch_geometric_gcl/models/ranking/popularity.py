@@ -1,5 +1,7 @@
+import torch
 from torch import Tensor
 
+from torch_geometric_gcl import ops
 from torch_geometric_gcl.models.ranking.base import RankingModel
 
 
@@ -16,3 +18,9 @@ class Popularity(RankingModel):
     def forward(self) -> tuple[Tensor, Tensor]:
         count = self._item_counts().float()
         return count.new_ones(self.num_users, 1), count.unsqueeze(1)
+
+    def _fold_in(self, history: ops.CSR) -> Tensor:
+        return torch.ones(history.shape[0], 1, device=self.device)
+
+    def _contributions(self, history: Tensor, item: int) -> Tensor:
+        return torch.zeros(len(history), device=self.device)

@@ -5,8 +5,8 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl import transforms as T
-from torch_geometric_gcl.models.ranking.base import mean
 from torch_geometric_gcl.models.ranking.contrast import KEYS, contrast_by_type
+from torch_geometric_gcl.models.ranking.embedding import mean
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
 from torch_geometric_gcl.nn import bipartite_adjacency
 

@@ -3,7 +3,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.models.ranking.base import EmbeddingModel, mean
+from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel, mean
 from torch_geometric_gcl.nn import BPRLoss, InfoNCELoss, L2Penalty
 
 
@@ -58,6 +58,11 @@ class SimGCL(EmbeddingModel):
     def forward(self) -> tuple[Tensor, Tensor]:
         layers = ops.propagate([self.adj] * self.num_layers, self.embedding)
         return self.by_type(mean(layers[1:]))
+
+    def _history_vectors(self) -> Tensor:
+        """Exact: a user's vector is one more step from the layers below."""
+        layers = ops.propagate([self.adj] * (self.num_layers - 1), self.embedding)
+        return self.by_type(mean(layers))[1] * self._item_scale()
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         at = self.triplets(batch)

@@ -30,6 +30,7 @@ class Triplets:
         node (torch.Tensor, optional): In a sampled batch, the row of the whole
             table that each row is.
         edges (CSR, optional): In a sampled batch, its edges between the rows.
+        num_negatives (int): How many triplets in a row share their pair.
     """
 
     table: Tensor
@@ -39,11 +40,18 @@ class Triplets:
     negative: Tensor
     node: Tensor | None = None
     edges: ops.CSR | None = None
+    num_negatives: int = 1
 
     @property
     def rows(self) -> Tensor:
         r"""The users, then the positives, then the negatives."""
         return torch.cat([self.user, self.positive, self.negative])
+
+    def grouped(self) -> tuple[Tensor, Tensor, Tensor]:
+        r"""Returns the users :math:`(B)`, their positives :math:`(B)` and their
+        negatives :math:`(B, J)`."""
+        count = self.num_negatives
+        return self.user[::count], self.positive[::count], self.negative.view(-1, count)
 
     def local(self, adj: ops.CSR) -> ops.CSR:
         r"""Returns the part of a whole-graph matrix that :attr:`table` has.
@@ -77,10 +85,9 @@ def read_triplets(
             "neg_sampling='triplet'"
         )
     user, positive, negative = users.src_index, items.dst_pos_index, items.dst_neg_index
-    if negative.dim() == 2:  # Several negatives make several triplets.
-        user, positive = (
-            x.repeat_interleave(negative.size(1)) for x in (user, positive)
-        )
+    count = negative.size(1) if negative.dim() == 2 else 1
+    if count > 1:  # Several negatives make several triplets.
+        user, positive = (x.repeat_interleave(count) for x in (user, positive))
     sampled = 'n_id' in users
     num_users, num_items = (len(users.n_id), len(items.n_id)) if sampled else size
     if not torch.compiler.is_compiling():
@@ -89,15 +96,22 @@ def read_triplets(
         _check.in_range('dst_neg_index', negative, num_items)
     rows = user, positive + num_users, negative.flatten() + num_users
     if not sampled:
-        return Triplets(table, num_users, *rows)
+        return Triplets(table, num_users, *rows, num_negatives=count)
 
     _check.in_range('n_id', users.n_id, size[0])
     _check.in_range('n_id', items.n_id, size[1])
     node = torch.cat([users.n_id, items.n_id + size[0]])
     if whole_graph:
-        return Triplets(table, size[0], node[rows[0]], node[rows[1]], node[rows[2]])
+        return Triplets(
+            table,
+            size[0],
+            node[rows[0]],
+            node[rows[1]],
+            node[rows[2]],
+            num_negatives=count,
+        )
     edges = _sampled_edges(batch, edge_types, num_users, len(node))
-    return Triplets(table.index_select(0, node), num_users, *rows, node, edges)
+    return Triplets(table.index_select(0, node), num_users, *rows, node, edges, count)
 
 
 def _sampled_edges(

@@ -3,7 +3,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.models.ranking.base import mean
+from torch_geometric_gcl.models.ranking.embedding import mean
 from torch_geometric_gcl.models.ranking.sim_gcl import SimGCL
 
 

@@ -35,3 +35,8 @@ class RatingModel(RankingModel):
         self.register_buffer(
             'rating', checked_ratings(data, self.edge_type), persistent=False
         )
+
+    def _history_vectors(self) -> Tensor:
+        raise ValueError(
+            f'{type(self).__name__} predicts ratings, and cannot use a bare history'
+        )

@@ -23,10 +23,17 @@ class GlobalMean(RatingModel):
         user = self.rating.new_ones(self.num_users, 1)
         return user, self.rating.mean().expand(self.num_items, 1)
 
-    def _top_k(self, users: Tensor, k: int, exclude: ops.CSR) -> tuple[Tensor, Tensor]:
+    def _top_k(
+        self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
         mean, count = self.rating.mean(), self._item_counts()
         return top_k_of(
-            lambda rows: mean.expand(len(rows), len(count)), users, k, exclude, count
+            lambda rows: mean.expand(len(rows), len(count)),
+            users,
+            k,
+            exclude,
+            candidates,
+            count,
         )
 
 

@@ -7,10 +7,8 @@ from torch_geometric.nn.inits import reset
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.models.ranking.base import (
-    mean,
-)
 from torch_geometric_gcl.models.ranking.dense import top_k_of
+from torch_geometric_gcl.models.ranking.embedding import mean
 from torch_geometric_gcl.models.rating.base import RatingModel
 from torch_geometric_gcl.nn import Discriminator, ReviewConv
 
@@ -163,13 +161,15 @@ class RGCL(RatingModel):
     def _predict(self, pairs: Tensor) -> Tensor:
         return self._rate(self._pair(self(), pairs)).clamp(*self.rating.aminmax())
 
-    def _top_k(self, users: Tensor, k: int, exclude: ops.CSR) -> tuple[Tensor, Tensor]:
+    def _top_k(
+        self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
         user, item = map(F.linear, self(), self.hidden.weight.chunk(2, dim=1))
 
         def score(rows: Tensor) -> Tensor:
             return self._rate(self.pair(user[rows].unsqueeze(1) + item))
 
         best, index = top_k_of(
-            score, users, k, exclude, self._item_counts(), item.size(1)
+            score, users, k, exclude, candidates, self._item_counts(), item.size(1)
         )
         return best.clamp(*self.rating.aminmax()).where(index >= 0, best), index

@@ -1,0 +1,86 @@
+"""Sequences packed end to end: sequence `s` is `item[ptr[s]:ptr[s + 1]]`."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric.data import HeteroData
+from torch_geometric.data.storage import EdgeStorage
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import _check
+from torch_geometric_gcl.data.relations import (
+    checked_pairs,
+    first_occurrence,
+    pair_keys,
+)
+
+Sequences = tuple[Tensor, Tensor]  # item, ptr
+
+
+def time_order(data: HeteroData, edge_type: EdgeType) -> Tensor:
+    """The edges from oldest to newest. Ties keep their stored order."""
+    store = data[edge_type]
+    if not isinstance(store.get('time'), Tensor):
+        raise ValueError(
+            getattr(data, 'unread', {}).get('time')
+            or "The interactions have no order: give the log a 'time' column (or name "
+            f"one with --time-col), or the edges of {edge_type} a tensor 'time'"
+        )
+    _check.tensor('time', store.time.double(), 'float', (store.edge_index.size(1),))
+    if store.time.isnan().any():
+        raise ValueError("'time' must not be NaN")
+    return store.time.argsort(stable=True)
+
+
+def earliest(store: EdgeStorage, keys: Tensor) -> Tensor:
+    """A mask of the first edge with each key: by time, if the edges have one."""
+    time = store.get('time')
+    if not isinstance(time, Tensor) or time.shape != keys.shape:
+        return first_occurrence(keys)
+    order = time.argsort(stable=True)
+    return torch.empty_like(keys, dtype=torch.bool).scatter_(
+        0, order, first_occurrence(keys[order])
+    )
+
+
+def pairs_in_time(data: HeteroData, edge_type: EdgeType) -> tuple[Tensor, int, int]:
+    """As `checked_pairs`, oldest first. A repeated pair keeps its first time."""
+    _, num_users, num_items = checked_pairs(data, edge_type)
+    pairs = torch.stack([*data[edge_type].edge_index[:, time_order(data, edge_type)]])
+    return pairs[:, first_occurrence(pair_keys(pairs))].long(), num_users, num_items
+
+
+def to_ptr(length: Tensor) -> Tensor:
+    return F.pad(length.cumsum(0), (1, 0))
+
+
+def pack(pairs: Tensor, num_rows: int) -> Sequences:
+    """The items of each row, in the order of `pairs`."""
+    length = pairs[0].bincount(minlength=num_rows)
+    return pairs[1, pairs[0].argsort(stable=True)], to_ptr(length)
+
+
+def places(ptr: Tensor) -> tuple[Tensor, Tensor]:
+    """The sequence of each token, and its position there."""
+    owner = torch.repeat_interleave(ptr.diff())
+    return owner, torch.arange(len(owner), device=ptr.device) - ptr[owner]
+
+
+def windows(start: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+    """The indices `start[s]:start[s] + length[s]`, packed."""
+    ptr = to_ptr(length)
+    owner, position = places(ptr)
+    return start[owner] + position, ptr
+
+
+def latest(ptr: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The indices of the last `count` tokens of each sequence, packed."""
+    length = ptr.diff().clamp(max=count)
+    return windows(ptr[1:] - length, length)
+
+
+def check_sequences(item: Tensor, ptr: Tensor) -> None:
+    _check.tensor('item', item, 'index', (None,))
+    _check.tensor('ptr', ptr, 'index', (None,), item.device)
+    if len(ptr) == 0 or ptr[0] != 0 or ptr[-1] != len(item) or (ptr.diff() < 0).any():
+        raise ValueError(f"'ptr' must rise from 0 to the number of items, {len(item)}")

@@ -1,0 +1,145 @@
+from typing import ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric.data import HeteroData
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.data.sequences import (
+    Sequences,
+    latest,
+    pack,
+    pairs_in_time,
+    to_ptr,
+)
+from torch_geometric_gcl.models.ranking.base import RankingModel
+from torch_geometric_gcl.nn import SequenceEncoder
+from torch_geometric_gcl.tasks import NextItemTask
+
+BLOCK = 1024  # Sequences encoded at a time, outside training.
+
+
+class SASRec(RankingModel):
+    r"""The model from `"Self-Attentive Sequential Recommendation"
+    <https://arxiv.org/abs/1808.09781>`_, on a
+    :class:`~torch_geometric_gcl.nn.SequenceEncoder`. With :math:`\mathbf{h}_t` its
+    state after :math:`t` items, item :math:`i` scores :math:`\mathbf{h}_t^{\top}
+    \mathbf{e}_i` to come next.
+
+    The one term, :obj:`next_item`, is a mean over all positions. An empty history
+    has a state of zeros. The :meth:`contributions` of a history are the drops in
+    score when each item is left out.
+
+    Args:
+        data (HeteroData): The training graph, whose edges have a :obj:`time`.
+        edge_type (Tuple[str, str, str] or str, optional): The relation from
+            users to items. (default: inferred)
+        embedding_dim (int, optional): The width. (default: :obj:`64`)
+        num_layers (int, optional): The number of blocks. (default: :obj:`2`)
+        num_heads (int, optional): The heads of attention. (default: :obj:`2`)
+        max_length (int, optional): Only so many of the latest items are read.
+            (default: :obj:`50`)
+        dropout (float, optional): The rate of every dropout. (default: :obj:`0.5`)
+        next_item_loss (str, optional): :obj:`"softmax"` over all items, or the
+            paper's :obj:`"binary"` loss with one negative.
+            (default: :obj:`"softmax"`)
+    """
+
+    task = NextItemTask
+    fixed_shapes = False
+    node_tables: ClassVar = {'encoder.token.weight': ('item',)}
+
+    def __init__(
+        self,
+        data: HeteroData,
+        *,
+        edge_type: EdgeType | str | None = None,
+        embedding_dim: int = 64,
+        num_layers: int = 2,
+        num_heads: int = 2,
+        max_length: int = 50,
+        dropout: float = 0.5,
+        next_item_loss: str = 'softmax',
+    ) -> None:
+        super().__init__(data, edge_type=edge_type)
+        self.edge_index = pairs_in_time(data, self.edge_type)[0]
+        self.next_item_loss = _check.choice(
+            'next_item_loss', next_item_loss, ('softmax', 'binary')
+        )
+        self.encoder = SequenceEncoder(
+            self.num_items + 1,  # The last is the mask.
+            _check.count('embedding_dim', embedding_dim),
+            num_layers,
+            num_heads,
+            max_length,
+            dropout,
+        ).to(self.edge_index.device)
+
+    def reset_parameters(self) -> None:
+        r"""Draws the learnable parameters again."""
+        self.encoder.reset_parameters()
+
+    def forward(self) -> tuple[Tensor, Tensor]:
+        return self._encode(pack(self.edge_index, self.num_users)), self._item_vectors()
+
+    def loss(self, batch: HeteroData) -> dict[str, Tensor]:
+        inputs, targets = self._read(batch)
+        return {'next_item': self._next_item(self.encoder(*inputs), *targets)}
+
+    def _read(self, batch: HeteroData) -> tuple[Sequences, tuple[Tensor, Tensor]]:
+        """The latest tokens, and the positive and the negative of each."""
+        stores = dict(batch.node_items())
+        users, items = (stores.get(name, {}) for name in self.edge_type[::2])
+        if 'sequence_ptr' not in users:
+            raise ValueError("'batch' has no sequences: take it from a SequenceLoader")
+        _check.in_range('src_index', users.src_index, self.num_users)
+        at, ptr = latest(users.sequence_ptr, self.encoder.max_length)
+        return (items.sequence[at], ptr), (
+            items.dst_pos_index[at],
+            items.dst_neg_index[at],
+        )
+
+    def _next_item(self, state: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+        items = self._item_vectors()
+        if self.next_item_loss == 'softmax':
+            return ops.info_nce(state, items, 1.0, positive=positive, normalize=False)
+        right, wrong = (
+            (state * items.index_select(0, x)).sum(1) for x in (positive, negative)
+        )
+        return (F.softplus(-right) + F.softplus(wrong)).mean()
+
+    def _encode(self, sequences: Sequences, pooling: str = 'last') -> Tensor:
+        item, ptr = sequences
+        states = []
+        for start in range(0, max(len(ptr) - 1, 1), BLOCK):
+            at, rows = latest(ptr[start : start + BLOCK + 1], self.encoder.max_length)
+            states.append(pool(self.encoder(item[at], rows), rows, pooling))
+        return torch.cat(states)
+
+    def _item_vectors(self) -> Tensor:
+        return self.encoder.token.weight[:-1]
+
+    def _fold_in(self, history: ops.CSR) -> Tensor:
+        return self._encode(pack(history.index, history.shape[0]))
+
+    def _contributions(self, history: Tensor, item: int) -> Tensor:
+        read = history[-self.encoder.max_length :]
+        kept = ~torch.eye(
+            len(read) + 1, len(read), dtype=torch.bool, device=self.device
+        )
+        states = self._encode((read.expand_as(kept)[kept], to_ptr(kept.sum(1))))
+        score = states @ self._item_vectors()[item]  # The last row lacks nothing.
+        return F.pad(score[-1] - score[:-1], (len(history) - len(read), 0))
+
+
+def pool(state: Tensor, ptr: Tensor, pooling: str) -> Tensor:
+    """The mean or the last of each sequence's states; zeros if it has none."""
+    length = ptr.diff().unsqueeze(1)
+    if pooling == 'last':
+        return F.pad(state, (0, 0, 1, 0)).index_select(0, ptr[1:]) * (length > 0)
+    total = state.new_zeros(len(length), state.size(1))
+    return total.index_add(
+        0, torch.repeat_interleave(ptr.diff()), state
+    ) / length.clamp(min=1)
