@@ -125,7 +125,9 @@ def _train(field: Field, cls: type[models.Model], mode: str = '') -> list[Tensor
         step = Replay(step, field.device) if mode == 'replayed' else step
         *early, last = islice(cycle(task.batches(field.device)), WARM_UP + 2)
         losses = [sum(step(batch).values()) for batch in early]
-        with _never_waiting(field.device if mode else torch.device('cpu')):
+        with _never_waiting(
+            field.device if mode and cls.fixed_shapes else torch.device('cpu')
+        ):
             losses.append(sum(step(last).values()))
     score = task.recommend(model.eval(), field.pairs[0, ::500].cpu(), 5)[0]
     return [*losses, score.mean().to(field.device)]
@@ -133,8 +135,9 @@ def _train(field: Field, cls: type[models.Model], mode: str = '') -> list[Tensor
 
 def check_models(field: Field) -> Iterator[Check]:
     """Each model against itself on the reference back end, from one seed."""
-    modes = ['eager', 'replayed'] if field.device.type == 'cuda' else ['eager']
     for name, cls in models.ZOO.items():
+        replays = field.device.type == 'cuda' and cls.fixed_shapes
+        modes = ['eager', 'replayed'] if replays else ['eager']
         expected = _on_reference(partial(_train, field, cls))
         for mode in modes:
             yield f'{name}, {mode}', _error(_train(field, cls, mode), expected), 1e-2

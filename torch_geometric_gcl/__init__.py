@@ -13,12 +13,26 @@ from torch_geometric_gcl import (
     transforms,
 )
 from torch_geometric_gcl._version import __version__
-from torch_geometric_gcl.pipeline import Recommendation, Run, train
+from torch_geometric_gcl.pipeline import (
+    Comparison,
+    Recommendation,
+    Run,
+    ScoredItem,
+    Tuning,
+    compare,
+    report,
+    train,
+    tune,
+)
 
 __all__ = [
+    'Comparison',
     'Recommendation',
     'Run',
+    'ScoredItem',
+    'Tuning',
     '__version__',
+    'compare',
     'data',
     'datasets',
     'loader',
@@ -26,8 +40,10 @@ __all__ = [
     'models',
     'nn',
     'ops',
+    'report',
     'tasks',
     'train',
     'training',
     'transforms',
+    'tune',
 ]

@@ -1,10 +1,11 @@
 """Argument checks, whose errors name the argument."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
+from importlib import import_module
 from numbers import Integral, Real
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -18,6 +19,12 @@ def count(name: str, value: int, low: int = 1) -> int:
     if value < low:
         raise ValueError(f"'{name}' must be at least {low} (got {value})")
     return value
+
+
+def counts(name: str, values: Sequence[int], allow_empty: bool = False) -> list[int]:
+    if not isinstance(values, list | tuple) or not (values or allow_empty):
+        raise TypeError(f"'{name}' must be a list, as [10, 20] (got {values!r})")
+    return [count(name, value) for value in values]
 
 
 def finite(name: str, value: float) -> float:
@@ -105,6 +112,17 @@ def flag(name: str, value: bool) -> bool:
     if not isinstance(value, bool):
         raise TypeError(f"'{name}' must be true or false (got {value!r})")
     return value
+
+
+def extra(module: str, name: str) -> Any:
+    """Imports a module that one of the package's extras brings."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs the [{name}] extra: pip install 'torch_geometric_gcl[{name}]' "
+            f'({error})'
+        ) from None
 
 
 def lookup(kind: str, name: str, table: Mapping[str, T]) -> T:

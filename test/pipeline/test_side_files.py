@@ -140,8 +140,8 @@ def test_the_demo_serves_every_task(model):
         (read_reviews, {'train': 'user,item\na,b\n'}, "column named 'rating'"),
         (
             read_reviews,
-            {'train': 'user;item;rating\na;b;4\na;c;4,5\n'},
-            "number for 'rating'.*row 2, with '4,5'",
+            {'train': 'user;item;rating\na;b;4\na;c;4,500\n'},
+            "number for 'rating'.*row 2, with '4,500'",
         ),
         (read_reviews, {'train': 'user,item,rating\na,b,nan\n'}, "number for 'rating'"),
         (

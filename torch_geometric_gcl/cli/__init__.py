@@ -5,7 +5,29 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from torch_geometric_gcl.cli.commands import app
+import typer
+
+from torch_geometric_gcl.cli import serving, training
+
+app = typer.Typer(
+    help='Contrastive learning for recommendation.',
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    training.train,
+    serving.evaluate,
+    serving.recommend,
+    serving.similar,
+    serving.explain,
+    serving.report,
+    serving.export,
+    training.tune,
+    training.compare,
+    training.info,
+):
+    app.command()(command)
 
 BAD_INPUT = (
     ValueError,

@@ -1,8 +1,6 @@
-"""Tables for people, and CSV for programs."""
+"""Tables for people."""
 
-import csv
-import re
-import sys
+import json
 from collections.abc import Iterable
 from itertools import groupby
 from typing import Any
@@ -12,9 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from torch_geometric_gcl.pipeline import Recommendation, Run
-
-# What a spreadsheet would run as a formula. A signed number is harmless.
-FORMULA = re.compile(r'(?![+-]\d+(\.\d+)?\Z)([\t\r]|\s*[=+\-@])')
+from torch_geometric_gcl.pipeline.scores import score_table, verdict
 
 
 def _console() -> Console:
@@ -27,20 +23,16 @@ def _visible(text: str) -> str:
 
 
 def print_metrics(run: Run, metrics: dict[str, Any]) -> None:
-    parts = [part for part in ('valid', 'test') if metrics[part]]
-    if not parts:
-        print('No pairs were held out, so there are no metrics.')
-        return
-    name, epoch = type(run.model).__name__, metrics['best_epoch']
+    header, rows = score_table(run, metrics)
+    epoch = metrics['best_epoch']
     table = Table('', box=box.SIMPLE, title=f'Epoch {epoch}' if epoch else None)
-    columns = []
-    for part in parts:
-        table.add_column(f'{part}\n{name}', justify='right', style='bold')
-        table.add_column(f'{part}\n{run.baseline["model"]}', justify='right')
-        columns += [metrics[part], run.baseline[part]]
-    for metric in columns[0]:
-        table.add_row(metric, *(f'{column[metric]:.4f}' for column in columns))
-    _console().print(table)
+    for place, title in enumerate(header[1:]):
+        table.add_column(title, justify='right', style='' if place % 2 else 'bold')
+    for row in rows:
+        table.add_row(*row)
+    _console().print(table if rows else verdict(run)[1])
+    for name, value in metrics.get('measures', {}).items():
+        print(f'{name} {value:.4f}')
 
 
 def print_examples(lines: Iterable[Recommendation]) -> None:
@@ -50,11 +42,6 @@ def print_examples(lines: Iterable[Recommendation]) -> None:
     _console().print(table)
 
 
-def write_csv(lines: Iterable[Recommendation], raw: bool) -> None:
-    def cell(text: str) -> str:
-        return f"'{text}" if FORMULA.match(text) and not raw else text
-
-    writer = csv.writer(sys.stdout, lineterminator='\n')
-    writer.writerow(Recommendation._fields)
-    for user, rank, item, score in lines:
-        writer.writerow([cell(user), rank, cell(item), f'{score:.6g}'])
+def print_settings(settings: dict[str, Any]) -> None:
+    for key, value in settings.items():
+        print(f'{key}={json.dumps(value)}')

@@ -1,7 +1,9 @@
 """Files and ids to graphs, and splits of them."""
 
+from torch_geometric_gcl.data.filter import filter_edges
 from torch_geometric_gcl.data.read import (
     read_bundles,
+    read_features,
     read_interactions,
     read_knowledge,
     read_reviews,
@@ -14,7 +16,9 @@ __all__ = [
     'Split',
     'Whitening',
     'encode_texts',
+    'filter_edges',
     'read_bundles',
+    'read_features',
     'read_interactions',
     'read_knowledge',
     'read_reviews',

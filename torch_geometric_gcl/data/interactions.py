@@ -17,6 +17,7 @@ ATTRIBUTES = {
     'test': 'edge_label_index',
 }
 NEGATIVES = 'negative_edge_label_index'
+DROPPED = 'dropped_edge_label_index'  # Pairs that are neither learned nor recommended.
 
 Ids = Sequence[str] | int  # A number stands for the ids '0', '1', and so on.
 
@@ -74,4 +75,4 @@ def bundle_graph(
 
 
 def as_pairs(users: np.ndarray, items: np.ndarray) -> Tensor:
-    return torch.from_numpy(np.stack([users, items]).astype(np.int64, copy=False))
+    return torch.from_numpy(np.stack([users, items], dtype=np.int64, casting='unsafe'))

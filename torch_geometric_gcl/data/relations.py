@@ -124,7 +124,16 @@ def count_nodes(data: HeteroData, node_type: str) -> int:
     return max((int(end.max()) + 1 for end in ends if end.numel()), default=0)
 
 
-def checked_pairs(data: HeteroData, edge_type: EdgeType) -> tuple[Tensor, int, int]:
+def node_ids(data: HeteroData, node_type: str) -> list[str]:
+    """The id of each node; without `raw_ids`, its index."""
+    ids = getattr(data, 'raw_ids', {}).get(node_type)
+    ids = range(count_nodes(data, node_type)) if ids is None else ids
+    return [str(name) for name in (ids.tolist() if hasattr(ids, 'tolist') else ids)]
+
+
+def checked_pairs(
+    data: HeteroData, edge_type: EdgeType, distinct: bool = True
+) -> tuple[Tensor, int, int]:
     """The distinct pairs of a relation in their stored order, and its size."""
     pairs = data[edge_type].edge_index
     _check.tensor('edge_index', pairs, 'index', (2, None))
@@ -132,14 +141,19 @@ def checked_pairs(data: HeteroData, edge_type: EdgeType) -> tuple[Tensor, int, i
     size = count_nodes(data, edge_type[0]), count_nodes(data, edge_type[2])
     _check.in_range('edge_index[0]', pairs[0], size[0])
     _check.in_range('edge_index[1]', pairs[1], size[1])
-    first = first_occurrence(pair_keys(pairs))
-    return (pairs if first.all() else pairs[:, first]), *size
+    if distinct and not (first := first_occurrence(pair_keys(pairs))).all():
+        pairs = pairs[:, first]
+    return pairs, *size
 
 
 def checked_ratings(data: HeteroData, edge_type: EdgeType) -> Tensor:
     store = data[edge_type]
     if not isinstance(store.get('rating'), Tensor):
-        raise ValueError(f"The edges of {edge_type} need a tensor 'rating'")
+        raise ValueError(
+            getattr(data, 'unread', {}).get('rating')
+            or "The interactions have no ratings: give the log a 'rating' column (or "
+            f"name one with --rating-col), or the edges of {edge_type} a 'rating'"
+        )
     _check.tensor('rating', store.rating.float(), 'float', (store.edge_index.size(1),))
     if not store.rating.isfinite().all():
         raise ValueError("'rating' must be finite")

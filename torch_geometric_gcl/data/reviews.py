@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -43,7 +43,9 @@ def encode_texts(texts: Sequence[str], encoder: str | Path = DEFAULT_ENCODER) ->
             text for text in keys if not cache.execute(query, [keys[text]]).fetchone()
         ]
         if new:
-            model, new = _load(encoder), sorted(new, key=len)  # Little padding.
+            library = _check.extra('sentence_transformers', 'text')
+            model = library.SentenceTransformer(str(encoder))
+            new.sort(key=len)  # Little padding.
             starts = range(0, len(new), CHUNK)
             for start in tqdm(starts, 'encoding reviews', leave=False, disable=None):
                 chunk = new[start : start + CHUNK]
@@ -79,17 +81,6 @@ def _open_cache(encoder: str | Path) -> sqlite3.Connection:
         'CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)'
     )
     return cache
-
-
-def _load(encoder: str | Path) -> Any:
-    try:
-        from sentence_transformers import SentenceTransformer
-    except ImportError:
-        raise ImportError(
-            'Encoding reviews needs the [text] extra (sentence-transformers). '
-            "Or give the edges their vectors as 'edge_attr'"
-        ) from None
-    return SentenceTransformer(str(encoder))
 
 
 class Whitening:
@@ -135,13 +126,20 @@ class Whitening:
         return F.normalize(out) if self.normalize else out
 
 
-def review_vectors(texts: Sequence[str | None], encoder: str, channels: int) -> Tensor:
-    """Whitened on these very texts. A missing or blank one gets zeros."""
+def text_vectors(texts: Sequence[str | None], encoder: str) -> Tensor:
+    """A missing or blank text gets zeros."""
     filled = [
         n for n, text in enumerate(texts) if isinstance(text, str) and text.strip()
     ]
-    out = torch.zeros(len(texts), channels)
-    if filled:
-        x = encode_texts([str(texts[n]) for n in filled], encoder)
-        out[filled] = Whitening(channels).fit(x)(x)
+    if not filled:
+        return torch.zeros(len(texts), 1)
+    x = encode_texts([str(texts[n]) for n in filled], encoder)
+    return x.new_zeros(len(texts), x.size(1)).index_copy_(0, torch.tensor(filled), x)
+
+
+def review_vectors(texts: Sequence[str | None], encoder: str, channels: int) -> Tensor:
+    """As `text_vectors`, whitened on these very texts."""
+    x, out = text_vectors(texts, encoder), torch.zeros(len(texts), channels)
+    if (filled := x.any(1)).any():
+        out[filled] = Whitening(channels).fit(x[filled])(x[filled])
     return out

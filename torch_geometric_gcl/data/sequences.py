@@ -45,7 +45,7 @@ def earliest(store: EdgeStorage, keys: Tensor) -> Tensor:
 
 def pairs_in_time(data: HeteroData, edge_type: EdgeType) -> tuple[Tensor, int, int]:
     """As `checked_pairs`, oldest first. A repeated pair keeps its first time."""
-    _, num_users, num_items = checked_pairs(data, edge_type)
+    _, num_users, num_items = checked_pairs(data, edge_type, distinct=False)
     pairs = torch.stack([*data[edge_type].edge_index[:, time_order(data, edge_type)]])
     return pairs[:, first_occurrence(pair_keys(pairs))].long(), num_users, num_items
 

@@ -13,7 +13,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check
-from torch_geometric_gcl.data.interactions import ATTRIBUTES
+from torch_geometric_gcl.data.interactions import ATTRIBUTES, DROPPED
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
     count_nodes,
@@ -129,7 +129,7 @@ def split_edges(
     if pairs.size(1) == 0:
         raise ValueError(f"'data' has no edge of type {key}")
     generator = torch.Generator().manual_seed(_check.count('seed', seed, 0))
-    own, pinned = _own_targets(data, key, pairs), _pinned(data, key)
+    own, pinned = _own_targets(data, key, pairs), pinned_keys(data, key)
 
     rest, masked, targets = pairs, {}, {}
     for part, ratio in (('test', test_ratio), ('valid', valid_ratio)):
@@ -160,6 +160,8 @@ def split_edges(
     graphs = {part: pair_graph(key, pairs, size) for part, pairs in masked.items()}
     for part, held in targets.items():
         graphs[part][key].edge_label_index = held
+    if DROPPED in data[key]:
+        graphs['known'][key][DROPPED] = data[key][DROPPED]
     return Split(training_graph(data, key, rest), **graphs)
 
 
@@ -207,7 +209,7 @@ def _own_targets(data: HeteroData, key: EdgeType, train: Tensor) -> dict[str, Te
     return targets
 
 
-def _pinned(data: HeteroData, key: EdgeType) -> Tensor:
+def pinned_keys(data: HeteroData, key: EdgeType) -> Tensor:
     store = data[key]
     if 'train_mask' not in store:
         return pair_keys(store.edge_index[:, :0])

@@ -1,174 +1,213 @@
-"""Loading the columns of a user's files, and numbering their ids together."""
+"""Loading the columns of a user's logs, and numbering their ids together."""
 
-import glob
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from torch_geometric_gcl.data import formats, values
+from torch_geometric_gcl.data.columns import VALUES, Column
+from torch_geometric_gcl.data.formats import Rows, literal
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-SUFFIXES = ('.csv', '.tsv', '.txt', '.json', '.jsonl')
-CSV = """read_csv(
-    $path, header = true, all_varchar = true, quote = '"', escape = '"', comment = ''
-)"""
-JSON = """read_json(
-    $path, format = 'newline_delimited', sample_size = -1, maximum_depth = 1
-)"""
-LINES = r"""(
-    SELECT regexp_extract_all(line, '[^\s\x{feff}]+') AS words FROM (
-        SELECT unnest(regexp_split_to_array(content, '[\r\n]')) AS line
-        FROM read_text($path)))"""
-
-
-class Column(NamedTuple):
-    """`kind` is 'number', 'text' (which may be missing), or the name of a set of
-    ids. `titles` are further headers, in lower case and without separators."""
-
-    name: str
-    kind: str
-    titles: tuple[str, ...] = ()
-    optional: bool = False
+MAX_ID = 1000  # Characters.
+MAX_ROWS = 10**9  # Both directions of each must fit the kernels' 32-bit indices.
 
 
 class Tables:
-    def __init__(self, db: 'DuckDBPyConnection') -> None:
-        self._db = db
-        self._columns: dict[str, list[Column]] = {}
+    """`notes` say what was read. An optional column that cannot be read is no
+    error until it is needed: `unread` has the cause, by its name."""
 
-    def load(self, table: str, file: Path, columns: Sequence[Column]) -> None:
+    def __init__(
+        self,
+        db: 'DuckDBPyConnection',
+        scratch: Path,
+        encoding: str,
+        time_format: str | None,
+    ) -> None:
+        self._db, self._scratch = db, scratch
+        self._encoding, self._time_format = encoding, time_format
+        self._readings: dict[str, dict[Column, str]] = {}  # The SQL of each value.
+        self.notes: list[str] = []
+        self.unread: dict[str, str] = {}
+
+    def load(self, table: str, log: Any, columns: Sequence[Column]) -> None:
         """Ids are numbered in the order in which their tables are loaded."""
         import duckdb
 
-        values = {'path': glob.escape(str(file.resolve()))}
-        try:
-            rows, found = self._rows(file, columns, values)
-            self._db.execute(f'CREATE TABLE "{table}" AS {rows}', values)
-        except duckdb.Error as error:
-            cause = ' '.join(str(error).split('\nPossible')[0].split())[:300]
-            raise ValueError(f"Cannot read '{file}': {cause}") from None
-        self._columns[table] = found
-        self._validate(table, file)
-
-    def _rows(
-        self, file: Path, columns: Sequence[Column], values: dict
-    ) -> tuple[str, list[Column]]:
-        """A query for the columns as text, and which of them the file has."""
-        suffix = Path(file.name.lower().removesuffix('.gz')).suffix
-        if suffix == '.txt':
-            source, found = LINES, [column for column in columns if not column.optional]
-            cells = [f'words[{n}]' for n in range(1, len(found) + 1)]
-            if len(found) == 2:  # An adjacency list.
-                cells[1] = 'unnest(words[2:])'
-        else:
-            source = JSON if suffix.startswith('.json') else CSV
-            described = self._db.execute(f'DESCRIBE FROM {source}', values).fetchall()
-            places = {c: _find(file, [row[0] for row in described], c) for c in columns}
-            found = [column for column in columns if places[column]]
-            cell = "#{}::JSON ->> '$'" if source is JSON else '#{}'
-            cells = [cell.format(places[column]) for column in found]
-        names = [f'"{column.name}"' for column in found]
-        pairs = zip(cells, names, strict=True)
-        chosen = ', '.join(
-            f"nullif(trim({cell}), '') AS {name}" for cell, name in pairs
+        self._label = (
+            f"'{log}'" if isinstance(log, Path) else f'the {type(log).__name__}'
         )
-        filled = f'coalesce({", ".join(names)}) IS NOT NULL'
-        return f'FROM (SELECT {chosen} FROM {source}) WHERE {filled}', found
+        copy = self._scratch / table
+        try:
+            if isinstance(log, Path):
+                rows = formats.on_disk(self._db, log, columns, self._encoding, copy)
+            else:
+                rows = formats.in_memory(self._db, log)
+            self._load(table, rows, columns)
+        except UnicodeError as error:
+            cause = f"{error}. Name its encoding (--encoding), as 'cp1252' or 'utf-16'"
+        except (duckdb.Error, ValueError, LookupError, EOFError, zlib.error) as error:
+            cause = re.split(r'\n\s*(Possible|LINE )', str(error))[0]
+            cause = ' '.join(cause.replace(str(copy), str(log)).split())
+            cause = cause if len(cause) < 500 else f'{cause[:300]} ... {cause[-150:]}'
+        else:
+            return
+        finally:
+            copy.unlink(missing_ok=True)
+        raise ValueError(f'Cannot read {self._label}: {cause}')
 
-    def _validate(self, table: str, file: Path) -> None:
-        columns = self._columns[table]
-        if not self._db.execute(f'FROM "{table}" LIMIT 1').fetchall():
-            names = [column.name for column in columns]
+    @contextmanager
+    def _excusing(self, column: Column) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            if not column.optional or column.name == 'label':
+                raise
+            self.unread[column.name] = f'Cannot read {self._label}: {error}'
+            self.notes.append(f'Ignored the {column.name} in {self._label}: {error}')
+
+    def _load(self, table: str, rows: Rows, columns: Sequence[Column]) -> None:
+        places = {}
+        for column in columns:
+            with self._excusing(column):
+                if (place := column.find(rows.header)) is not None:
+                    places[column] = place
+        titles = {column: rows.header[place] for column, place in places.items()}
+        ids = {c: title for c, title in titles.items() if c.kind not in VALUES}
+        if len({places[column] for column in ids}) < len(ids):
+            raise ValueError('one column is named for two kinds of id')
+        if inexact := [title for title in ids.values() if title in rows.inexact]:
             raise ValueError(
-                f"'{file}' holds no rows. Expected a table under the header "
-                f"'{','.join(names)}', or in a .txt file, lines of '{' '.join(names)}'"
+                f'the column {inexact[0]!r} holds floating-point numbers, which do '
+                'not keep ids exact: make it whole numbers or text'
             )
-        for name, kind, *_ in columns:
-            bad = f'"{name}" IS NULL'
-            if kind == 'number':
-                bad = f'isfinite(TRY_CAST("{name}" AS FLOAT)) IS NOT TRUE'
-            [(count, first, value)] = self._db.execute(
-                f'SELECT count(*), min(rowid) + 1, first("{name}" ORDER BY rowid) '
-                f'FROM "{table}" WHERE {bad}'
-            ).fetchall()
-            if count and kind != 'text':
-                what = f'a number for {name!r}' if kind == 'number' else f'any {name!r}'
-                raise ValueError(
-                    f"'{file}' has {count:,} row(s) without {what}; the first is "
-                    f'row {first:,}'
-                    + ('' if value is None else f', with {value[:40]!r}')
-                )
+        cells = ', '.join(
+            f"""nullif(trim({rows.cells[place]}), '') AS "{column.name}" """
+            for column, place in places.items()
+        )
+        # Neither an empty row nor a repeat of the header, as joined files have.
+        filled = ' OR '.join(f'"{column.name}" IS NOT NULL' for column in places)
+        differs = ' OR '.join(
+            f'"{column.name}" IS DISTINCT FROM {literal(title)}'
+            for column, title in ids.items()
+        )
+        [(count,)] = self._db.execute(f"""
+            CREATE TABLE "{table}" AS FROM (SELECT {cells} FROM {rows.source})
+            WHERE ({filled}) AND ({differs}) """).fetchall()
+        if not 0 < count <= MAX_ROWS:
+            raise ValueError(
+                f'it has more than {MAX_ROWS:,} rows'
+                if count
+                else f'it has no rows of {" and ".join(c.name for c in ids)}'
+            )
+        readings = self._readings[table] = {}
+        for column in places:
+            with self._excusing(column):
+                readings[column] = self._reading(table, column)
+        found = ', '.join(f'{column.name}={titles[column]!r}' for column in readings)
+        self.notes.append(f'Read {count:,} rows from {self._label}: {found}')
+
+    def _reading(self, table: str, column: Column) -> str:
+        x = f'"{table}"."{column.name}"'
+        if column.kind == 'text':
+            return f"coalesce({x}, '')"
+        if column.kind == 'time':
+            return self._time(table, x)
+        if column.kind == 'number':
+            what = f'without a number for {column.name!r}'
+            self._refuse(table, x, f'{values.number(x)} IS NULL', what)
+            return values.number(x)
+        self._refuse(table, x, f'{x} IS NULL', f'without any {column.name!r}')
+        what = f'whose {column.name!r} is longer than {MAX_ID:,} characters'
+        self._refuse(
+            table, x, f'strlen({x}) > {MAX_ID} AND length({x}) > {MAX_ID}', what
+        )
+        return f'{column.kind}_ids_{column.name}.number'
+
+    def _time(self, table: str, x: str) -> str:
+        fix = "Give their format (--time-format), as '%d/%m/%Y %H:%M'"
+        self._refuse(table, x, f'{x} IS NULL', 'without a time')
+        groups = values.times(x, self._time_format)
+        for rivals in groups:
+            if fits := [r for r in rivals if not self._any(table, f'{r} IS NULL')]:
+                for other in fits[1:]:
+                    what = 'whose date can be read in two ways'
+                    self._refuse(table, x, f'{fits[0]} != {other}', what, fix)
+                return fits[0]
+        unfit = ' AND '.join(f'{r} IS NULL' for rivals in groups for r in rivals)
+        self._refuse(table, x, unfit, 'whose time is no number or date', fix)
+        raise ValueError(f'its times are not all spelled in one way. {fix}')
+
+    def _any(self, table: str, condition: str) -> bool:
+        query = f'SELECT 1 FROM "{table}" WHERE {condition} LIMIT 1'
+        return bool(self._db.execute(query).fetchall())
+
+    def _refuse(self, table: str, x: str, bad: str, what: str, fix: str = '') -> None:
+        [(count, first, value)] = self._db.execute(
+            f'SELECT count(*), min(rowid) + 1, arg_min_null({x}, rowid) '
+            f'FROM "{table}" WHERE {bad}'
+        ).fetchall()
+        if count:
+            raise ValueError(
+                f'it has {count:,} row(s) {what}; the first is row {first:,}'
+                + ('' if value is None else f', with {value[:40]!r}')
+                + (fix and f'. {fix}')
+            )
 
     def number(self, kind: str, unlisted: str = '') -> list[str]:
         """Numbers a set of ids as they first appear, and returns them, but for
         those that first appear in the table `unlisted`, which must be the last."""
         sources = ' UNION ALL '.join(
-            f"""SELECT "{column.name}" AS id, '{table}' AS source,
-                       ({place}::BIGINT << 48) + 4 * rowid + {side} AS place
+            f"""SELECT "{column.name}" AS id,
+                       ({place}::BIGINT << 48) + 8 * rowid + {side} AS place
                 FROM "{table}" """
-            for place, (table, columns) in enumerate(self._columns.items())
+            for place, (table, columns) in enumerate(self._readings.items())
             for side, column in enumerate(columns)
             if column.kind == kind
         )
         self._db.execute(f"""
             CREATE TABLE {kind}_ids AS
-            SELECT id, arg_min(source, place) AS source,
-                   row_number() OVER (ORDER BY min(place)) - 1 AS number
+            SELECT id, min(place) >> 48 AS source,
+                   (row_number() OVER (ORDER BY min(place)) - 1)::INTEGER AS number
             FROM ({sources}) GROUP BY id
         """)
-        listed = f'SELECT id FROM {kind}_ids WHERE source != ? ORDER BY number'
-        return self._db.execute(listed, [unlisted]).fetchnumpy()['id'].tolist()
+        listed = len(self._readings) - (unlisted in self._readings)
+        query = f'SELECT id FROM {kind}_ids WHERE source < {listed} ORDER BY number'
+        return self._db.execute(query).fetchnumpy()['id'].tolist()
 
     def fetch(self, table: str) -> dict[str, np.ndarray]:
         """The columns by name, with ids as their numbers."""
-        cells, joins = [], []
-        for name, kind, *_ in self._columns[table]:
-            cell = {
-                'number': f't."{name}"::FLOAT',
-                'text': f"""coalesce(t."{name}", '')""",
-            }
-            cells.append(f'{cell.get(kind, f"of_{name}.number")} AS "{name}"')
-            if kind not in cell:
-                joins.append(f'JOIN {kind}_ids of_{name} ON of_{name}.id = t."{name}"')
-        query = f'SELECT {", ".join(cells)} FROM "{table}" t {" ".join(joins)}'
-        return self._db.execute(f'{query} ORDER BY t.rowid').fetchnumpy()
+        readings = self._readings[table]
+        cells = ', '.join(f'{sql} AS "{c.name}"' for c, sql in readings.items())
+        joins = ' '.join(
+            f'JOIN {kind}_ids {kind}_ids_{name} '
+            f'ON {kind}_ids_{name}.id = "{table}"."{name}"'
+            for name, kind, *_ in readings
+            if kind not in VALUES
+        )
+        found = self._db.execute(
+            f'SELECT "{table}".rowid::INTEGER AS row, {cells} FROM "{table}" {joins}'
+        ).fetchnumpy()
+        row = found.pop('row')  # A join may shuffle the rows.
+        order = np.empty_like(row)
+        order[row] = np.arange(len(row), dtype=row.dtype)
+        return {name: np.asarray(column)[order] for name, column in found.items()}
 
 
 @contextmanager
-def open_tables() -> Iterator[Tables]:
+def open_tables(encoding: str, time_format: str | None = None) -> Iterator[Tables]:
     import duckdb
 
-    with duckdb.connect() as db:
-        db.execute('SET enable_progress_bar = false')
-        yield Tables(db)
-
-
-def _find(file: Path, header: list[str], column: Column) -> int | None:
-    titles = column.name, f'{column.name}id', *column.titles
-    found = [
-        position
-        for position, title in enumerate(header, start=1)
-        if re.sub(r'[\s_-]', '', title.lower()) in titles
-    ]
-    if len(found) > 1 or not (found or column.optional):
-        raise ValueError(
-            f"'{file}' needs one column named '{column.name}' "
-            f'(its header is {str(header)[:200]})'
-        )
-    return found[0] if found else None
-
-
-def find_file(folder: Path, stem: str, required: bool) -> Path | None:
-    names = [stem + suffix for suffix in SUFFIXES]
-    found = [
-        file
-        for file in folder.iterdir()
-        if file.name.lower().removesuffix('.gz') in names
-    ]
-    if len(found) > 1 or (required and not found):
-        raise ValueError(f"'{folder}' must hold exactly one of {', '.join(names)}")
-    return found[0] if found else None
+    with TemporaryDirectory() as scratch, duckdb.connect() as db:
+        db.execute(f"""
+            SET enable_progress_bar = false; SET TimeZone = 'UTC';
+            SET temp_directory = {literal(Path(scratch, 'spill'))}""")
+        yield Tables(db, Path(scratch), encoding, time_format)

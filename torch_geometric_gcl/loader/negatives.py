@@ -144,10 +144,9 @@ class NegativeSampler(torch.nn.Module):
     def _in_batch(
         self, user: Tensor, positive: Tensor, generator: torch.Generator | None
     ) -> Tensor:
-        shape, options = (len(user), self.num_candidates), {'device': user.device}
-        items = positive[
-            torch.randint(len(user), shape, generator=generator, **options)
-        ]
+        shape = len(user), self.num_candidates
+        rows = torch.randint(len(user), shape, generator=generator, device=user.device)
+        items = positive[rows]
         pairs = torch.stack([user.unsqueeze(1).expand(shape), items]).flatten(1)
         own = (values_at(self.seen, pairs).view(shape) != 0) | (
             items == positive.unsqueeze(1)

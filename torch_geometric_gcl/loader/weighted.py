@@ -17,7 +17,7 @@ class WeightedDraw:
         share = weight.double() / weight.double().sum().clamp(min=1e-300)
         mass = (share * RESOLUTION).ceil().long()
         self._seen, self._end = seen, mass.cumsum(0)
-        rows = seen._distinct
+        self.device, rows = seen.device, seen._distinct
         user, item, self._ptr = rows.row_of_entries(), rows.col.long(), rows.ptr
         self._held = torch.cat([mass.new_zeros(1), mass[item].cumsum(0)])
         held_so_far = self._held[1:] - self._held[self._ptr[user]]

@@ -3,6 +3,8 @@
 from torch_geometric_gcl.models.base import Model
 from torch_geometric_gcl.models.bundle.midgn import MIDGN
 from torch_geometric_gcl.models.click.mcclk import MCCLK
+from torch_geometric_gcl.models.feature.content_bpr import ContentBPR
+from torch_geometric_gcl.models.feature.sim_clr import SimCLR
 from torch_geometric_gcl.models.ranking.ada_gcl import AdaGCL
 from torch_geometric_gcl.models.ranking.base import RankingModel
 from torch_geometric_gcl.models.ranking.direct_au import DirectAU
@@ -10,6 +12,7 @@ from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.models.ranking.item_knn import ItemKNN
 from torch_geometric_gcl.models.ranking.light_gcl import LightGCL
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
+from torch_geometric_gcl.models.ranking.long_tail import LongTail
 from torch_geometric_gcl.models.ranking.mf_bpr import MFBPR
 from torch_geometric_gcl.models.ranking.mfccl import MFCCL
 from torch_geometric_gcl.models.ranking.ncl import NCL
@@ -17,6 +20,7 @@ from torch_geometric_gcl.models.ranking.popularity import Popularity
 from torch_geometric_gcl.models.ranking.rec_dcl import RecDCL
 from torch_geometric_gcl.models.ranking.sgl import SGL
 from torch_geometric_gcl.models.ranking.sim_gcl import SimGCL
+from torch_geometric_gcl.models.ranking.towers import RCL, TwoTower
 from torch_geometric_gcl.models.ranking.xsim_gcl import XSimGCL
 from torch_geometric_gcl.models.rating.base import RatingModel
 from torch_geometric_gcl.models.rating.baselines import GlobalMean, UserItemBias
@@ -42,6 +46,9 @@ ZOO: dict[str, type[Model]] = {
         LightGCL,
         MFCCL,
         RecDCL,
+        RCL,
+        TwoTower,
+        LongTail,
         GlobalMean,
         UserItemBias,
         RGCL,
@@ -50,6 +57,8 @@ ZOO: dict[str, type[Model]] = {
         SASRec,
         CL4SRec,
         ICLRec,
+        SimCLR,
+        ContentBPR,
     )
 }
 
@@ -62,11 +71,13 @@ __all__ = [
     'MFCCL',
     'MIDGN',
     'NCL',
+    'RCL',
     'RGCL',
     'SGL',
     'ZOO',
     'AdaGCL',
     'CL4SRec',
+    'ContentBPR',
     'DirectAU',
     'EmbeddingModel',
     'GlobalMean',
@@ -74,13 +85,16 @@ __all__ = [
     'ItemKNN',
     'LightGCL',
     'LightGCN',
+    'LongTail',
     'Model',
     'Popularity',
     'RankingModel',
     'RatingModel',
     'RecDCL',
     'SASRec',
+    'SimCLR',
     'SimGCL',
+    'TwoTower',
     'UserItemBias',
     'XSimGCL',
 ]

@@ -20,10 +20,13 @@ class Model(torch.nn.Module):
         task (type): What it is trained for.
         fixed_shapes (bool): Whether the shapes in a step depend only on the
             batch size, so that a GPU can replay it.
+        search_space (dict): Where :func:`~torch_geometric_gcl.tune` looks, if not
+            by its general rules: by setting, a list of choices, or a pair of bounds.
     """
 
     task: ClassVar[type[Task]]
     fixed_shapes: ClassVar[bool] = True
+    search_space: ClassVar[dict[str, list | tuple]] = {}
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         r"""Returns the terms of the loss by name, weighted: their sum is

@@ -16,8 +16,10 @@ from torch_geometric_gcl.nn.losses import (
     InfoNCELoss,
     L2Penalty,
     NTXentLoss,
+    SampledSoftmaxLoss,
 )
 from torch_geometric_gcl.nn.low_rank import LowRankConv
+from torch_geometric_gcl.nn.memory import KeyQueue, MemoryBank
 from torch_geometric_gcl.nn.noise import EmbeddingNoise
 from torch_geometric_gcl.nn.relation_conv import PathAttentionConv, RelationAwareConv
 from torch_geometric_gcl.nn.review_conv import ReviewConv
@@ -43,13 +45,16 @@ __all__ = [
     'GraphContrast',
     'InfoNCELoss',
     'IntentRoutingConv',
+    'KeyQueue',
     'L2Penalty',
     'LightGCNConv',
     'LowRankConv',
+    'MemoryBank',
     'NTXentLoss',
     'PathAttentionConv',
     'RelationAwareConv',
     'ReviewConv',
+    'SampledSoftmaxLoss',
     'SequenceChoice',
     'SequenceCrop',
     'SequenceEncoder',

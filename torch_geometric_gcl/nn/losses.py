@@ -35,6 +35,45 @@ class BPRLoss(torch.nn.Module):
         return loss if self.reduction == 'none' else getattr(loss, self.reduction)()
 
 
+class SampledSoftmaxLoss(torch.nn.Module):
+    r"""The loss from `"On the Effectiveness of Sampled Softmax Loss for Item
+    Recommendation" <https://arxiv.org/abs/2201.02327>`_, where each row brings its
+    own :math:`J` negatives:
+
+    .. math::
+        \ell = -\ln \frac{e^{\cos(\mathbf{u}, \mathbf{p}) / \tau}}{e^{\cos(\mathbf{u},
+        \mathbf{p}) / \tau} + \sum_j e^{\cos(\mathbf{u}, \mathbf{n}_j) / \tau}}
+
+    Args:
+        temperature (float, optional): :math:`\tau`. (default: :obj:`0.2`)
+        reduction (str, optional): :obj:`"mean"`, :obj:`"sum"` or
+            :obj:`"none"`. (default: :obj:`"mean"`)
+
+    Shapes:
+        - **input:** users :math:`(B, F)`, positives :math:`(B, F)`, negatives
+          :math:`(B, J, F)`
+        - **output:** a scalar, or :math:`(B)`
+    """
+
+    def __init__(self, temperature: float = 0.2, reduction: str = 'mean') -> None:
+        super().__init__()
+        self.temperature = _check.positive('temperature', temperature)
+        self.reduction = _check.choice('reduction', reduction, ('mean', 'sum', 'none'))
+
+    def forward(self, user: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+        _check.tensor('user', user, 'float', (None, None))
+        _check.tensor('positive', positive, 'float', user.shape)
+        _check.tensor('negative', negative, 'float', (len(user), None, user.size(1)))
+        items = torch.cat([positive.unsqueeze(1), negative], dim=1)
+        dots = (items @ F.normalize(user).unsqueeze(2)).squeeze(2)
+        logits = dots / (self.temperature * items.norm(dim=2).clamp(min=1e-12))
+        first = torch.zeros_like(logits[:, 0], dtype=torch.long)
+        return F.cross_entropy(logits, first, reduction=self.reduction)
+
+    def extra_repr(self) -> str:
+        return f'temperature={self.temperature}'
+
+
 class InfoNCELoss(torch.nn.Module):
     r"""The in-batch contrast between two views of the same nodes, as in `SimGCL
     <https://arxiv.org/abs/2112.08679>`_. For other forms, call

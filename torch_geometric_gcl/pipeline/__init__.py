@@ -1,6 +1,22 @@
-"""A run, from a file to answers in the file's own ids."""
+"""A run, from a file to answers in the file's own ids. The package's top level
+exports these names."""
 
-from torch_geometric_gcl.pipeline.run import Recommendation, Run
+from torch_geometric_gcl.pipeline.answers import Recommendation, ScoredItem
+from torch_geometric_gcl.pipeline.comparison import compare
+from torch_geometric_gcl.pipeline.comparison_table import Comparison
+from torch_geometric_gcl.pipeline.html_report import report
+from torch_geometric_gcl.pipeline.run import Run
 from torch_geometric_gcl.pipeline.train import train
+from torch_geometric_gcl.pipeline.tuning import Tuning, tune
 
-__all__ = ['Recommendation', 'Run', 'train']
+__all__ = [
+    'Comparison',
+    'Recommendation',
+    'Run',
+    'ScoredItem',
+    'Tuning',
+    'compare',
+    'report',
+    'train',
+    'tune',
+]

@@ -28,7 +28,7 @@ class RunFolder:
         )
 
     def write_manifest(
-        self, model: str, data: str, digest: str, settings: dict
+        self, model: str, data: str, digest: str, settings: dict, warm_start: Any
     ) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         manifest = {
@@ -38,6 +38,7 @@ class RunFolder:
             'data': data,
             'data_sha256': digest,
             'settings': settings,
+            'warm_start': warm_start,
         }
         _files.save_json(manifest, self.manifest)
 

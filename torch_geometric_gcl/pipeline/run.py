@@ -1,31 +1,21 @@
-import warnings
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-import numpy as np
 import torch
 
 from torch_geometric_gcl import _check, _files
 from torch_geometric_gcl.data import Split
-from torch_geometric_gcl.data.relations import count_nodes
-from torch_geometric_gcl.models import BASELINES, ZOO, Model
+from torch_geometric_gcl.metrics import embedding_metrics
+from torch_geometric_gcl.models import ZOO, Model, RankingModel
+from torch_geometric_gcl.pipeline.answers import Answers, Ids
+from torch_geometric_gcl.pipeline.export import write_lists, write_vectors
 from torch_geometric_gcl.pipeline.folder import RunFolder
 from torch_geometric_gcl.pipeline.settings import Settings, call
 from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.training import History
 from torch_geometric_gcl.training.seeding import seeded
 from torch_geometric_gcl.training.trainer import load_best
-
-
-class Recommendation(NamedTuple):
-    r"""One line of a user's list, in the log's own ids. Ranks start at 1."""
-
-    user: str
-    rank: int
-    item: str
-    score: float
 
 
 def build(
@@ -46,7 +36,7 @@ def _available(device: torch.device | str) -> torch.device:
         raise ValueError(f"The device '{device}' is not available: {cause}") from None
 
 
-class Run:
+class Run(Answers):
     r"""A trained model with its data, from :func:`train` or :meth:`load`.
 
     Attributes:
@@ -61,7 +51,7 @@ class Run:
         self, path: Path, model: Model, task: Task, settings: Settings, history: History
     ) -> None:
         self.path = path
-        self.model = model.eval()
+        self.model = model.serve() if isinstance(model, RankingModel) else model.eval()
         self.task = task
         self.settings = settings
         self.history = history
@@ -86,11 +76,14 @@ class Run:
         folder = RunFolder(path)
         manifest = folder.read_manifest()
         model = model or _check.lookup('model', manifest['model'], ZOO)
+        unfinished = f"'{path}' has not finished an epoch yet: resume it (--resume)"
+        if not folder.data.exists():
+            raise FileNotFoundError(unfinished)
         module, task = build(model, folder.read_split(), manifest['settings'], device)
         history = History()
         if module.is_trainable():
             if not folder.checkpoint.exists():
-                raise FileNotFoundError(f"'{path}' has not finished an epoch yet")
+                raise FileNotFoundError(unfinished)
             history = load_best(folder.checkpoint, module)
         return cls(folder.path, module, task, manifest['settings'], history)
 
@@ -114,72 +107,53 @@ class Run:
             return _files.load_json(file)
         return {'model': type(self._trivial).__name__, **self._score(self._trivial)}
 
-    @cached_property
-    def users(self) -> list[str]:
-        r"""The id of each user index."""
-        return self._ids(self.task.user_type)
+    def measures(self, part: str = 'test') -> dict[str, float]:
+        r"""Returns recall by group of items and users on :obj:`"valid"` or
+        :obj:`"test"` (:func:`~torch_geometric_gcl.metrics.group_recall`), and if the
+        model has vectors, their geometry on the training pairs
+        (:func:`~torch_geometric_gcl.metrics.embedding_metrics`)."""
+        measures = self.task.breakdown(self.model, part)
+        if self.model.has_vectors:
+            user, item = self.model.vectors()
+            measures |= embedding_metrics(user, item, self.model.edge_index)
+        return measures
 
-    @cached_property
-    def items(self) -> list[str]:
-        r"""The id of each item index."""
-        return self._ids(self.task.item_type)
+    def save_lists(
+        self,
+        path: str | Path,
+        users: Ids | None = None,
+        k: int = 10,
+        *,
+        allow: Ids | None = None,
+        deny: Ids | None = None,
+        skip_unknown: bool = False,
+        raw: bool = False,
+    ) -> None:
+        r"""Streams the lists of some users, by default of all, to a :obj:`.csv` or
+        :obj:`.parquet` file. In CSV, an id that a spreadsheet would run as a formula
+        gets a leading :obj:`'`, unless :obj:`raw`. The other arguments are those of
+        :meth:`recommend`."""
+        lines = self.stream(users, k, allow=allow, deny=deny, skip_unknown=skip_unknown)
+        write_lists(lines, Path(path), raw)
 
-    def recommend(self, user: str | Sequence[str], k: int = 10) -> list[Recommendation]:
-        r"""Returns the best items that a user has not yet met; fewer than
-        :obj:`k` if no more are left. A user without a training pair gets the
-        most popular items, and a warning says so.
+    def export(self, folder: str | Path, format: str = 'parquet') -> None:
+        r"""Writes the files :obj:`users` and :obj:`items`, each with an :obj:`id` and
+        a float32 :obj:`vector` per row, for an index of inner products.
 
         Args:
-            user (str or List[str]): One id or several, as in the log.
-            k (int, optional): The length of each list. (default: :obj:`10`)
+            folder (str or Path): Where to write.
+            format (str, optional): :obj:`"parquet"`, or :obj:`"numpy"` for
+                :obj:`.npz` files. (default: :obj:`"parquet"`)
         """
-        names = [str(name) for name in ([user] if np.ndim(user) == 0 else user)]
-        for name in names:
-            if name not in self._user_index:
-                raise ValueError(f'Unknown user {name!r} (one id is {self.users[0]!r})')
-        k = min(_check.count('k', k), len(self.items))
-        users = torch.tensor(
-            [self._user_index[name] for name in names], dtype=torch.long
-        )
-        score, index = self.task.recommend(self.model, users, k)
-        cold = self.task.is_cold(users)
-        if cold.any():
-            warnings.warn(
-                f'{int(cold.sum()):,} user(s) have no training pair, and get the most '
-                'popular items',
-                stacklevel=2,
-            )
-            score[cold], index[cold] = self.task.recommend(
-                self._trivial, users[cold], k
-            )
-        return [
-            Recommendation(name, rank, self.items[item], value)
-            for name, items, values in zip(
-                names, index.tolist(), score.tolist(), strict=True
-            )
-            for rank, (item, value) in enumerate(
-                zip(items, values, strict=True), start=1
-            )
-            if item >= 0
-        ]
+        _check.choice('format', format, ('parquet', 'numpy'))
+        vectors = self._vectors()
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for name, x in zip(('users', 'items'), vectors, strict=True):
+            rows = x.float().cpu().numpy()
+            write_vectors(getattr(self, name), rows, Path(folder, name), format)
 
     def _score(self, model: Model) -> dict[str, Any]:
         return {part: self.task.evaluate(model, part) for part in ('valid', 'test')}
-
-    def _ids(self, node_type: str) -> list[str]:
-        data = self.task.split.train
-        size = count_nodes(data, node_type)
-        ids = getattr(data, 'raw_ids', {}).get(node_type, range(size))
-        return [str(name) for name in (ids.tolist() if hasattr(ids, 'tolist') else ids)]
-
-    @cached_property
-    def _user_index(self) -> dict[str, int]:
-        return {name: index for index, name in enumerate(self.users)}
-
-    @cached_property
-    def _trivial(self) -> Model:
-        cls = next(BASELINES[t] for t in type(self.task).__mro__ if t in BASELINES)
-        return call(cls, self.settings, self.task.split.train).to(self.model.device)
 
     def __repr__(self) -> str:
         return f"Run('{self.path}', model={type(self.model).__name__})"

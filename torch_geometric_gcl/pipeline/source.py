@@ -1,8 +1,10 @@
-"""From a name, a path or a graph to the data of a run."""
+"""From a name, a path, a table or a graph to the split of a run."""
 
 import hashlib
+import os
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,52 +13,71 @@ from torch_geometric.data import HeteroData
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.datasets import DATASETS
 from torch_geometric_gcl.datasets.published import PublishedDataset
+from torch_geometric_gcl.pipeline.settings import Settings, call, keywords
 from torch_geometric_gcl.tasks import Task
 
 
-class Source(NamedTuple):
-    data: HeteroData | Split
-    label: str
-    dataset: str | None = None  # The name that presets go by.
+class Source:
+    """A string that is a dataset's name means the dataset; './name' is a path.
+    `dataset` is the name that presets go by."""
+
+    def __init__(self, data: Any, raw_dir: str | Path | None = None) -> None:
+        name = data.lower() if isinstance(data, str) else None
+        self.dataset = name if name in DATASETS else None
+        self._data, self._raw_dir = data, raw_dir
+        if raw_dir is not None and not (
+            self.dataset and issubclass(DATASETS[self.dataset], PublishedDataset)
+        ):
+            raise ValueError("'raw_dir' (--raw-dir) goes only with a published dataset")
+
+    @cached_property
+    def label(self) -> str:
+        if self.dataset is not None:
+            return self.dataset
+        if not isinstance(self._data, str | os.PathLike):
+            return 'graph' if isinstance(self._data, HeteroData | tuple) else 'table'
+        if not Path(self._data).exists():
+            raise FileNotFoundError(
+                f"'{self._data}' is no file, folder or dataset ({', '.join(DATASETS)})"
+            )
+        return Path(self._data).resolve().name.split('.')[0]
+
+    def read(
+        self, task: type[Task], settings: Settings, given: Settings
+    ) -> HeteroData | Split:
+        """Refuses any of the `given` settings that this data would ignore."""
+        data = self._data
+        if self.label and not (self.dataset or isinstance(data, HeteroData | tuple)):
+            return call(task.read, settings, data)
+        skipped = [task.read, task.clean] if isinstance(data, tuple) else [task.read]
+        for part in skipped:
+            for key, default in keywords(part).items():
+                if key != 'edge_type' and given.get(key, default) != default:
+                    kind = (
+                        'a split' if isinstance(data, tuple) else 'a dataset or graph'
+                    )
+                    raise ValueError(f"'{key}' has no effect on {kind}")
+        if self.dataset is None:
+            return Split(*data) if isinstance(data, tuple) else data
+        options = {} if self._raw_dir is None else {'raw_dir': self._raw_dir}
+        options |= {'task': task.name} if self.dataset == 'demo' else {}
+        return DATASETS[self.dataset](**options)[0]
 
 
-def open_source(
-    data: str | Path | HeteroData | Split, raw_dir: str | Path | None, task: type[Task]
-) -> Source:
-    """A string that is a dataset's name means the dataset; './name' is a path."""
-    name = data.lower() if isinstance(data, str) else None
-    dataset = DATASETS.get(name or '')
-    if raw_dir is not None and not (dataset and issubclass(dataset, PublishedDataset)):
-        raise ValueError("'raw_dir' (--raw-dir) goes only with a published dataset")
-    if name and dataset:
-        options = {} if raw_dir is None else {'raw_dir': raw_dir}
-        options |= {'task': task.name} if name == 'demo' else {}
-        return Source(dataset(**options)[0], name, name)
-    if isinstance(data, HeteroData):
-        return Source(data, 'graph')
-    if isinstance(data, tuple):
-        return Source(Split(*data), 'graph')
-    if not isinstance(data, str | Path):
-        raise TypeError(
-            "'data' must be a dataset's name, a path, a HeteroData or a Split "
-            f'(got {type(data).__name__})'
-        )
-    if not Path(data).exists():
-        raise FileNotFoundError(
-            f"'{data}' is no file, folder or dataset ({', '.join(DATASETS)})"
-        )
-    return Source(task.read(data), Path(data).resolve().name.split('.')[0])
+def make_split(task: type[Task], data: HeteroData | Split, settings: Settings) -> Split:
+    if isinstance(data, Split):
+        return data
+    return call(task.make_split, settings, call(task.clean, settings, data))
 
 
-def fingerprint(source: Source) -> str:
-    """A hash of the data, by which a resumed run knows it again."""
+def fingerprint(data: HeteroData | Split) -> str:
+    """A hash of the data, by which a resumed run knows it again, wherever its file."""
     digest = hashlib.sha256()
-    split = source.data if isinstance(source.data, Split) else Split(source.data)
-    for stores in split.to_dict().values():
+    for stores in (data if isinstance(data, Split) else Split(data)).to_dict().values():
         for store in stores.values():
-            for name, value in sorted(store.items()):
+            for name in sorted(store.keys() - {'notes', 'unread'}):
                 digest.update(name.encode())
-                if isinstance(value, Tensor):
+                if isinstance(value := store[name], Tensor):
                     digest.update(
                         value.contiguous().view(-1).view(torch.uint8).numpy().data
                     )

@@ -3,6 +3,7 @@
 from torch_geometric_gcl.tasks.base import Task
 from torch_geometric_gcl.tasks.bundle import BundleTask
 from torch_geometric_gcl.tasks.click import ClickTask
+from torch_geometric_gcl.tasks.cold_start import ColdStartTask
 from torch_geometric_gcl.tasks.next_item import NextItemTask
 from torch_geometric_gcl.tasks.ranking import RankingTask
 from torch_geometric_gcl.tasks.rating import RatingTask
@@ -10,6 +11,7 @@ from torch_geometric_gcl.tasks.rating import RatingTask
 __all__ = [
     'BundleTask',
     'ClickTask',
+    'ColdStartTask',
     'NextItemTask',
     'RankingTask',
     'RatingTask',

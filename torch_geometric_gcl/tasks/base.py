@@ -1,6 +1,5 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 import torch
@@ -40,8 +39,13 @@ class Task(ABC):
 
     @staticmethod
     @abstractmethod
-    def read(path: str | Path) -> HeteroData:
+    def read(source: Any) -> HeteroData:
         r"""Reads a user's files for this task."""
+
+    @staticmethod
+    def clean(data: HeteroData) -> HeteroData:
+        r"""Drops what is not to be learned from, before the split."""
+        return data
 
     @staticmethod
     @abstractmethod
@@ -70,6 +74,14 @@ class Task(ABC):
     def user_scores(self, model: Any, part: str) -> tuple[str, Tensor]:
         r"""Returns the name of a metric, and its value for each user with a
         held-out pair, in an order that does not depend on the model."""
+
+    @abstractmethod
+    def breakdown(self, model: Any, part: str) -> dict[str, float]:
+        r"""Returns further metrics, for groups of users and items."""
+
+    @abstractmethod
+    def history(self, user: int) -> Tensor:
+        r"""Returns the items that a user is known to have."""
 
     @abstractmethod
     def is_cold(self, users: Tensor) -> Tensor:

@@ -5,12 +5,14 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl.loader import LabelLoader
-from torch_geometric_gcl.tasks.base import Batches
+from torch_geometric_gcl.tasks.base import Batches, Task
 from torch_geometric_gcl.tasks.ranking import RankingTask
 
 
 class LabelledTask(RankingTask):
     """A task whose rows have labels. It recommends as a ranking task does."""
+
+    clean = staticmethod(Task.clean)  # Its split has its own rule for repeats.
 
     def batches(self, device: torch.device, model: Any = None) -> Batches:
         data = copy.copy(self.split.train).to(device)

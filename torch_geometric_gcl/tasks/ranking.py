@@ -13,11 +13,13 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.data import (
     Split,
+    filter_edges,
     read_interactions,
     split_edges,
     target_edge_type,
 )
-from torch_geometric_gcl.data.relations import checked_pairs, pair_graph
+from torch_geometric_gcl.data.interactions import DROPPED
+from torch_geometric_gcl.data.relations import checked_pairs, pair_graph, pair_keys
 from torch_geometric_gcl.data.split import held_out_pairs
 from torch_geometric_gcl.loader import NegativeSampler, NeighborSampler, TripletLoader
 from torch_geometric_gcl.loader.neighbor_sampler import check_fan_out
@@ -59,8 +61,9 @@ class RankingTask(Task):
     """
 
     name = 'ranking'
-    read = staticmethod(read_interactions)
-    make_split = staticmethod(split_edges)
+    read: Any = staticmethod(read_interactions)  # Each task has its own keywords.
+    clean: Any = staticmethod(filter_edges)
+    make_split: Any = staticmethod(split_edges)
     _pointwise: tuple[str, ...] = ()  # The further metrics of a subclass.
     _ranked: tuple[str, ...] = NAMES
     _monitored = 'recall'
@@ -84,9 +87,7 @@ class RankingTask(Task):
         self.num_neighbors = (
             None if num_neighbors is None else check_fan_out(num_neighbors)
         )
-        if not isinstance(cutoffs, list | tuple) or not cutoffs:
-            raise TypeError(f"'cutoffs' must be a list, as [10, 20] (got {cutoffs!r})")
-        self.cutoffs = [_check.count('cutoffs', k) for k in cutoffs]
+        self.cutoffs = _check.counts('cutoffs', cutoffs)
         names = [f'{name}@{k}' for k in self.cutoffs for name in self._ranked]
         self.monitor = _check.choice(
             'monitor',
@@ -158,30 +159,36 @@ class RankingTask(Task):
         )
 
     def user_scores(self, model: Any, part: str) -> tuple[str, Tensor]:
-        _, ranked, targets = self._lists(model, part, self._targets[part])
-        return f'recall@{self.cutoffs[-1]}', user_recall(
-            ranked, targets, self.cutoffs[-1]
-        )
+        return self._user_recall(model, part, self._targets[part])
 
     def recommend(
         self, model: Any, users: Tensor, k: int, candidates: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        return self._rank(model, self._known_part, users, k, candidates)
+        part = self._known_part
+        dropped = getattr(self.split, part)[self.edge_type].get(DROPPED)
+        if dropped is None or not (theirs := torch.isin(dropped[0], users)).any():
+            return self._rank(model, part, users, k, candidates)
+        dropped = dropped[:, theirs].cpu()  # They are no history, so lists are sifted.
+        spare = int(dropped[0].bincount().max())
+        score, index = self._rank(model, part, users, k + spare, candidates)
+        barred = torch.isin(users.unsqueeze(1) << 32 | index, pair_keys(dropped))
+        score[barred], index[barred] = -torch.inf, -1
+        order = barred.argsort(dim=1, stable=True)[:, :k]
+        return score.gather(1, order), index.gather(1, order)
 
     def history(self, user: int) -> Tensor:
-        r"""Returns the items that recommendations leave out for a user."""
-        source, target = getattr(self.split, self._known_part)[
-            self.edge_type
-        ].edge_index
-        return target[source == user].cpu()
+        data = getattr(self.split, self._known_part)
+        source, target = data[self.edge_type].edge_index
+        return target[source == user].long().cpu()
 
     def is_cold(self, users: Tensor) -> Tensor:
         return self._user_count[users] == 0
 
     def describe(self) -> list[str]:
         lines = [
+            *getattr(self.split.train, 'notes', ()),
             f'{self.num_users:,} users, {self.num_items:,} items, '
-            f'{int(self._user_count.sum()):,} training pairs'
+            f'{int(self._user_count.sum()):,} training pairs',
         ]
         if full := int((self._user_count == self.num_items).sum()):
             lines.append(f'{full:,} user(s) have every item, and are not trained on')
@@ -215,6 +222,13 @@ class RankingTask(Task):
     ) -> dict[str, float]:
         _, ranked, targets = self._lists(model, part, pairs, candidates)
         return ranking_metrics(ranked, targets, self.num_items, self.cutoffs)
+
+    def _user_recall(
+        self, model: Any, part: str, pairs: Tensor, candidates: Tensor | None = None
+    ) -> tuple[str, Tensor]:
+        _, ranked, targets = self._lists(model, part, pairs, candidates)
+        k = self.cutoffs[-1]
+        return f'recall@{k}', user_recall(ranked, targets, k)
 
     def _lists(
         self, model: Any, part: str, pairs: Tensor, candidates: Tensor | None = None

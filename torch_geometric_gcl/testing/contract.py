@@ -15,7 +15,7 @@ from torch_geometric_gcl.data.relations import pair_graph
 from torch_geometric_gcl.datasets.planted import plant
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.pipeline import Run, train
-from torch_geometric_gcl.pipeline.source import Source, fingerprint
+from torch_geometric_gcl.pipeline.source import fingerprint
 
 Fit = Callable[..., Run]
 RELATION = ('reader', 'borrows', 'book')
@@ -55,7 +55,7 @@ def check_model(
             data, pristine = (_graph(has_edge, model.task.name) for _ in range(2))
             out, options = Path(folder, name), settings | options
             run = train(model, data, out=out, device=device, progress=False, **options)
-            digests = {fingerprint(Source(graph, '')) for graph in (data, pristine)}
+            digests = {fingerprint(graph) for graph in (data, pristine)}
             _require(len(digests) == 1, 'The model must leave its input intact')
             return run
 

@@ -23,6 +23,16 @@ def make_optimizer(
     )
 
 
+def freeze_rows(optimizer: torch.optim.Optimizer, weight: Tensor, rows: Tensor) -> None:
+    """Puts these rows back after each step."""
+    values = weight.detach()[rows]
+
+    def restore(*_: object) -> None:
+        weight.detach().index_copy_(0, rows, values)
+
+    optimizer.register_step_post_hook(restore)
+
+
 def train_step(
     model: Model, optimizer: torch.optim.Optimizer, batch: HeteroData
 ) -> dict[str, Tensor]:

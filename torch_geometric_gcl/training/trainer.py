@@ -20,7 +20,12 @@ from torch_geometric_gcl.tasks.base import Batches
 from torch_geometric_gcl.training.history import History
 from torch_geometric_gcl.training.replay import Replay
 from torch_geometric_gcl.training.seeding import seeded
-from torch_geometric_gcl.training.step import Step, make_optimizer, train_step
+from torch_geometric_gcl.training.step import (
+    Step,
+    freeze_rows,
+    make_optimizer,
+    train_step,
+)
 
 CHECK_EVERY = 32  # Steps between two looks at the loss; a GPU waits at each.
 
@@ -78,6 +83,7 @@ class Trainer:
         checkpoint: str | Path | None = None,
         progress: bool = True,
         callbacks: Sequence[Callable[[dict[str, Any]], None]] = (),
+        frozen: dict[str, Tensor] | None = None,
     ) -> History:
         r"""Trains :obj:`model` on its own device, and leaves it in evaluation
         mode with the weights of the best epoch.
@@ -92,6 +98,8 @@ class Trainer:
                 epoch. (default: :obj:`True`)
             callbacks (List[callable], optional): Each is given the record of
                 every epoch (see :class:`History`), once it is saved.
+            frozen (Dict[str, torch.Tensor], optional): By the name of a parameter,
+                the indices of rows that must not move, by weight decay either.
 
         Raises:
             FloatingPointError: If a loss term or a weight is not finite. The
@@ -108,6 +116,8 @@ class Trainer:
         if path is not None and path.exists():
             history, best = _restore(path, model, task, optimizer)
 
+        for name, rows in (frozen or {}).items():
+            freeze_rows(optimizer, model.get_parameter(name), rows)
         batches = task.batches(model.device, model)
         while not self._is_done(history):
             epoch, start = len(history.epochs) + 1, time.perf_counter()

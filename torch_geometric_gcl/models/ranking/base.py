@@ -30,10 +30,12 @@ class RankingModel(Model):
         node_tables (dict): For each parameter with a row per node, whether it
             lists :obj:`"user"` or :obj:`"item"` rows, or both, in order. A warm
             start matches these rows by id.
+        has_vectors (bool): Whether it learns vectors whose dot product is the score.
     """
 
     task: ClassVar[type[RankingTask]] = RankingTask
     node_tables: ClassVar[dict[str, tuple[str, ...]]] = {}
+    has_vectors: ClassVar[bool] = True
     edge_index: Tensor
     _kept: dict[str, Any] | None = None
 

@@ -40,6 +40,8 @@ class ItemKNN(RankingModel):
             (default: :obj:`10.0`)
     """
 
+    has_vectors = False
+
     def __init__(
         self,
         data: HeteroData,

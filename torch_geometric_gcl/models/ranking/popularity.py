@@ -15,6 +15,8 @@ class Popularity(RankingModel):
             users to items. (default: inferred)
     """
 
+    has_vectors = False
+
     def forward(self) -> tuple[Tensor, Tensor]:
         count = self._item_counts().float()
         return count.new_ones(self.num_users, 1), count.unsqueeze(1)

@@ -22,6 +22,7 @@ class RatingModel(RankingModel):
     """
 
     task = RatingTask
+    has_vectors = False
     rating: Tensor
 
     def __init__(

@@ -1,0 +1,78 @@
+"""The arguments that several commands share."""
+
+import ast
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from torch_geometric_gcl import _files, pipeline
+from torch_geometric_gcl.datasets import DATASETS
+from torch_geometric_gcl.models import ZOO
+from torch_geometric_gcl.pipeline.settings import Settings, keywords
+
+WORDS = {'true': True, 'false': False, 'none': None, 'null': None}
+FLAGS = (  # The settings with a flag of their own.
+    *('epochs', 'seed', 'valid_ratio', 'split', 'min_rating', 'k_core', 'encoding'),
+    *('user_col', 'item_col', 'time_col', 'rating_col', 'time_format'),
+)
+
+
+def _reading(help: str) -> Any:
+    return Option(help=help, rich_help_panel='Reading and splitting')
+
+
+ModelName = Annotated[str, Argument(help=', '.join(ZOO), show_default=False)]
+RunPath = Annotated[Path, Argument(help='A run folder.', show_default=False)]
+Device = Annotated[str, Option(help='cpu, cuda, cuda:1, ...')]
+Out = Annotated[Path | None, Option(help='The folder.', show_default='under runs/')]
+Resume = Annotated[bool, Option('--resume', help='Go on with what is in the folder.')]
+Epochs = Annotated[int | None, Option(help='The most epochs to run.')]
+Seed = Annotated[int | None, Option(help='Of the split and the training.')]
+Assignments = Annotated[
+    list[str] | None,
+    Option('--set', metavar='KEY=VALUE', help="See 'torch-gcl info MODEL'."),
+]
+Data = Annotated[
+    str,
+    Option(
+        help=f'A dataset ({", ".join(DATASETS)}), a file, or a folder with train, '
+        'valid and test files.'
+    ),
+]
+RawDir = Annotated[Path | None, _reading("The dataset's files, instead of a download.")]
+Title = Annotated[str | None, _reading("The column's title, if it is not found.")]
+TimeFormat = Annotated[str | None, _reading("How times are spelled, as '%d/%m/%Y'.")]
+Encoding = Annotated[str | None, _reading('That of the file, if it is not UTF-8.')]
+MinRating = Annotated[float | None, _reading('Drop the rows rated lower.')]
+KCore = Annotated[int | None, _reading('Drop users and items with fewer pairs.')]
+SplitKind = Annotated[str | None, _reading('random, time or leave-one-out.')]
+ValidRatio = Annotated[
+    float | None,
+    _reading('The share of train to validate on. 0 runs exactly --epochs.'),
+]
+
+
+def settings_of(arguments: dict[str, Any]) -> Settings:
+    """From a command's arguments: a file of settings, then --set, then the flags."""
+    file = arguments.get('settings_file')
+    settings = {} if file is None else _files.load_json(file)
+    if not isinstance(settings, dict):
+        raise ValueError(f"'{file}' must hold a JSON object of settings")
+    settings |= map(_parse, arguments['assignments'] or [])
+    functions: Any = pipeline.train, pipeline.tune, pipeline.compare
+    taken = {'model', 'models', 'data'}.union(*map(keywords, functions))
+    if wrong := taken.intersection(settings):
+        raise ValueError(f"'{wrong.pop()}' is not a setting; see --help")
+    return settings | {k: arguments[k] for k in FLAGS if arguments[k] is not None}
+
+
+def _parse(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition('='))
+    if not equals:
+        raise ValueError(f'--set takes KEY=VALUE (got {text!r})')
+    key = key.replace('-', '_')
+    try:
+        return key, ast.literal_eval(value)
+    except (ValueError, SyntaxError):
+        return key, WORDS.get(value.lower(), value)

@@ -1,0 +1,182 @@
+"""The commands that train."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from torch_geometric_gcl import _check, pipeline
+from torch_geometric_gcl.cli import options as o
+from torch_geometric_gcl.cli import output
+from torch_geometric_gcl.datasets import DATASETS
+from torch_geometric_gcl.pipeline.comparison_table import FORMATS
+from torch_geometric_gcl.pipeline.info import describe_install
+from torch_geometric_gcl.pipeline.settings import model_class, resolve
+from torch_geometric_gcl.training import TensorBoard
+
+
+def train(
+    model: o.ModelName,
+    data: o.Data,
+    out: o.Out = None,
+    epochs: o.Epochs = None,
+    seed: o.Seed = None,
+    assignments: o.Assignments = None,
+    device: o.Device = 'cpu',
+    resume: o.Resume = False,
+    settings_file: Annotated[
+        Path | None, Option('--settings', help="A JSON file, as tune's best.json.")
+    ] = None,
+    warm_start: Annotated[
+        Path | None, Option(help='A run to take the settings and weights from.')
+    ] = None,
+    freeze: Annotated[
+        bool, Option('--freeze', help="Keep the rows of that run's ids as they are.")
+    ] = False,
+    tensorboard: Annotated[Path | None, Option(help='A folder to log to.')] = None,
+    raw_dir: o.RawDir = None,
+    user_col: o.Title = None,
+    item_col: o.Title = None,
+    time_col: o.Title = None,
+    rating_col: o.Title = None,
+    time_format: o.TimeFormat = None,
+    encoding: o.Encoding = None,
+    min_rating: o.MinRating = None,
+    k_core: o.KCore = None,
+    split: o.SplitKind = None,
+    valid_ratio: o.ValidRatio = None,
+) -> None:
+    """Train a model, and score it beside a trivial baseline."""
+    settings = o.settings_of(locals())
+    run = pipeline.train(
+        model,
+        data,
+        raw_dir=raw_dir,
+        out=out,
+        device=device,
+        resume=resume,
+        warm_start=warm_start,
+        freeze=freeze,
+        callbacks=[TensorBoard(tensorboard)] if tensorboard else [],
+        **settings,
+    )
+    output.print_metrics(run, run.metrics)
+    output.print_examples(run.recommend(run.users[:3], k=5))
+    print(f"Saved in '{run.path}'.")
+
+
+def tune(
+    model: o.ModelName,
+    data: o.Data,
+    trials: Annotated[int, Option(help='How many to reach.')] = 30,
+    minutes: Annotated[float | None, Option(help='The time budget.')] = None,
+    out: o.Out = None,
+    epochs: o.Epochs = None,
+    seed: o.Seed = None,
+    assignments: o.Assignments = None,
+    device: o.Device = 'cpu',
+    resume: o.Resume = False,
+    raw_dir: o.RawDir = None,
+    user_col: o.Title = None,
+    item_col: o.Title = None,
+    time_col: o.Title = None,
+    rating_col: o.Title = None,
+    time_format: o.TimeFormat = None,
+    encoding: o.Encoding = None,
+    min_rating: o.MinRating = None,
+    k_core: o.KCore = None,
+    split: o.SplitKind = None,
+    valid_ratio: o.ValidRatio = None,
+) -> None:
+    """Search for a model's best settings, on validation only."""
+    settings = o.settings_of(locals())
+    result = pipeline.tune(
+        model,
+        data,
+        trials=trials,
+        minutes=minutes,
+        raw_dir=raw_dir,
+        out=out,
+        device=device,
+        resume=resume,
+        **settings,
+    )
+    print(
+        f'Best of {result.num_trials} trial(s): valid {result.metric} '
+        f'{result.value:.4f}; untuned {result.start:.4f}'
+    )
+    output.print_settings(result.settings)
+    print(f"To train with these, pass --settings '{result.path / 'best.json'}'.")
+
+
+def compare(
+    models: Annotated[
+        list[str], Argument(help='To set for one alone: --set MODEL.KEY=VALUE.')
+    ],
+    data: o.Data,
+    seeds: Annotated[int, Option(help='Trainings of each model.')] = 3,
+    format: Annotated[str, Option(help=', '.join(FORMATS))] = 'markdown',
+    noise: Annotated[
+        list[float] | None,
+        Option(help='Also train with this share of random pairs. May be repeated.'),
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(help='An image of the loss of accuracy under noise.')
+    ] = None,
+    out: o.Out = None,
+    epochs: o.Epochs = None,
+    seed: o.Seed = None,
+    assignments: o.Assignments = None,
+    device: o.Device = 'cpu',
+    raw_dir: o.RawDir = None,
+    user_col: o.Title = None,
+    item_col: o.Title = None,
+    time_col: o.Title = None,
+    rating_col: o.Title = None,
+    time_format: o.TimeFormat = None,
+    encoding: o.Encoding = None,
+    min_rating: o.MinRating = None,
+    k_core: o.KCore = None,
+    split: o.SplitKind = None,
+    valid_ratio: o.ValidRatio = None,
+) -> None:
+    """Train several models with several seeds on one split, and print a table."""
+    settings = o.settings_of(locals())
+    _check.choice('format', format, FORMATS)
+    if plot is not None:
+        _check.extra('matplotlib', 'plot')
+        if not noise:
+            raise ValueError('--plot needs a --noise')
+    own: dict[Any, dict] = {model_class(name): {} for name in models}
+    for key in [key for key in settings if '.' in key]:
+        name, _, setting = key.partition('.')
+        cls = model_class(name.replace('_', '-'))
+        if cls not in own:
+            raise ValueError(f"'{key}' is for {cls.__name__}, which is not compared")
+        own[cls][setting] = settings.pop(key)
+    result = pipeline.compare(
+        own,
+        data,
+        seeds=seeds,
+        noise_ratios=noise or (),
+        raw_dir=raw_dir,
+        out=out,
+        device=device,
+        **settings,
+    )
+    print(result.table(format), end='')
+    if plot is not None:
+        result.plot(plot)
+
+
+def info(
+    model: Annotated[str | None, Argument(help='A model, for its settings.')] = None,
+    data: Annotated[str | None, Option(help='A dataset, for its preset.')] = None,
+) -> None:
+    """Show the versions and back ends, or a model's settings."""
+    if data is not None:
+        _check.lookup('dataset', data, DATASETS)
+    if model is None:
+        print(*(f'{k}: {value}' for k, value in describe_install().items()), sep='\n')
+    else:
+        output.print_settings(resolve(model_class(model), data and data.lower(), {}))

@@ -1,0 +1,124 @@
+"""The features of items, and holding out whole items to test them."""
+
+import copy
+
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import _check
+from torch_geometric_gcl.data.interactions import ATTRIBUTES, DROPPED
+from torch_geometric_gcl.data.relations import (
+    checked_pairs,
+    count_nodes,
+    first_occurrence,
+    pair_graph,
+    pair_keys,
+)
+from torch_geometric_gcl.data.reviews import text_vectors
+from torch_geometric_gcl.data.sequences import pack, pairs_in_time, places, time_order
+from torch_geometric_gcl.data.split import (
+    Split,
+    pinned_keys,
+    split_edges,
+    training_graph,
+)
+
+NUM_REVIEWS = 3  # So many of its first reviews describe an item.
+
+
+def checked_features(data: HeteroData, node_type: str) -> Tensor:
+    x = dict(data.node_items()).get(node_type, {}).get('x')
+    if x is None:
+        raise ValueError(
+            f"The nodes '{node_type}' have no features: give them a tensor 'x', the "
+            "log a 'review' column, or its folder a file 'items' with the columns "
+            "'item' and 'text'"
+        )
+    _check.tensor('x', x, 'float', (count_nodes(data, node_type), None))
+    if not x.isfinite().all():
+        raise ValueError("The features 'x' must be finite")
+    return x.float()
+
+
+def split_cold(
+    data: HeteroData,
+    key: EdgeType,
+    ratios: dict[str, float | None],
+    cold_ratio: float,
+    support: int,
+    seed: int,
+    encoder: str,
+) -> Split:
+    """See `ColdStartTask.make_split`. Nothing but the training edges depends on a
+    `support` of up to `NUM_REVIEWS`, where reviews describe the items."""
+    if any(ATTRIBUTES[part] in data[key] for part in ratios):
+        raise ValueError('A cold-start split is drawn from one log, not from parts')
+    timed = 'time' in data[key]
+    pairs, *size = (pairs_in_time if timed else checked_pairs)(data, key)
+    data, item = copy.copy(data), pairs[1]
+    age = torch.empty_like(item)
+    age[item.argsort(stable=True)] = places(pack(pairs.flip(0), size[1])[1])[1]
+
+    described = _describe(data, key, encoder, pairs, age)
+    checked_features(data, key[2])
+    pinned = torch.isin(pair_keys(pairs), pinned_keys(data, key))
+    early = described | (age < support)
+    free = item[~early].unique()
+    free = free[~torch.isin(free, item[pinned & ~early])]
+    order = torch.randperm(len(free), generator=torch.Generator().manual_seed(seed))
+    count = round(cold_ratio * len(free) / 2)
+    cold = {
+        part: free[order[n * count : (n + 1) * count]]
+        for n, (part, ratio) in enumerate(ratios.items())
+        if ratio != 0 and count
+    }
+    is_cold = torch.isin(item, torch.cat([item[:0], *cold.values()]))
+
+    warm = pair_graph(key, pairs[:, ~is_cold], (size[0], size[1]))
+    if DROPPED in data[key]:
+        warm[key][DROPPED] = data[key][DROPPED]
+    warm[key].train_mask = (described | pinned)[~is_cold]
+    split = split_edges(
+        warm,
+        edge_type=key,
+        valid_ratio=ratios['valid'],
+        test_ratio=ratios['test'],
+        seed=seed,
+    )
+    seen = pairs[:, is_cold & (age < support)]
+    for part, items in cold.items():
+        graph, held = getattr(split, part), torch.isin(item, items)
+        store = graph[key]
+        store.edge_index = torch.cat([store.edge_index, pairs[:, held & early]], 1)
+        store.edge_label_index = torch.cat(
+            [store.edge_label_index, pairs[:, held & ~early]], 1
+        )
+        graph[key[2]].cold_mask = torch.isin(torch.arange(size[1]).to(item), items)
+    train = training_graph(data, key, torch.cat([split.train[key].edge_index, seen], 1))
+    train[key[2]].warm_mask = warm[key].edge_index[1].bincount(minlength=size[1]) > 0
+    known: HeteroData = split.known
+    known[key].edge_index = pairs
+    return split._replace(train=train)
+
+
+def _describe(
+    data: HeteroData, key: EdgeType, encoder: str, pairs: Tensor, age: Tensor
+) -> Tensor:
+    """Gives the items an `x` from any text, which it removes. Returns which pairs
+    had their review read."""
+    items, store = data[key[2]], data[key]
+    texts, reviews = items.pop('text', None), store.pop('review', None)
+    read = torch.zeros_like(age, dtype=torch.bool)
+    if 'x' not in items and texts is not None:
+        items.x = text_vectors(texts, encoder).to(age.device)
+    elif 'x' not in items and reviews is not None:
+        edge = time_order(data, key) if 'time' in store else torch.arange(len(reviews))
+        edge = edge[first_occurrence(pair_keys(store.edge_index[:, edge]))]
+        read = age < NUM_REVIEWS
+        x = text_vectors([reviews[n] for n in edge[read].tolist()], encoder)
+        total = x.new_zeros(count_nodes(data, key[2]), x.size(1))
+        total.index_add_(0, pairs[1, read].cpu(), x)
+        items.x = torch.nn.functional.normalize(total).to(age.device)
+    return read

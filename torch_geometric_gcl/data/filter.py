@@ -1,0 +1,141 @@
+"""Dropping rows of a log before it is split."""
+
+import copy
+from itertools import compress
+
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import _check
+from torch_geometric_gcl.data.interactions import ATTRIBUTES, DROPPED
+from torch_geometric_gcl.data.relations import (
+    checked_pairs,
+    checked_ratings,
+    first_occurrence,
+    node_ids,
+    pair_keys,
+    reverses,
+    target_edge_type,
+)
+from torch_geometric_gcl.data.sequences import time_order
+
+
+def filter_edges(
+    data: HeteroData,
+    *,
+    edge_type: EdgeType | str | None = None,
+    min_rating: float | None = None,
+    repeats: str = 'first',
+    k_core: int = 0,
+) -> HeteroData:
+    r"""Drops low ratings, then repeated pairs, then rare users and items, and adds
+    the counts to :obj:`data.notes`. Reverse relations follow. A run never
+    recommends to a user an item whose rating was dropped.
+
+    Args:
+        data (HeteroData): The graph. It is left intact.
+        edge_type (Tuple[str, str, str] or str, optional): The relation from
+            users to items. (default: inferred)
+        min_rating (float, optional): The lowest :obj:`rating` to keep, also in
+            held-out files that have one. (default: all)
+        repeats (str, optional): Whether a repeated pair keeps its :obj:`"first"`
+            or its :obj:`"last"` edge, by time or else by the stored order, or is an
+            :obj:`"error"`. (default: :obj:`"first"`)
+        k_core (int, optional): Removes users and items with fewer edges, and their
+            held-out pairs, until none is left to remove. Nodes that never had an
+            edge stay. (default: :obj:`0`)
+    """
+    key = target_edge_type(data, edge_type)
+    _check.choice('repeats', repeats, ('first', 'last', 'error'))
+    _, *size = checked_pairs(data, key, distinct=False)
+    pairs, notes = data[key].edge_index.long(), [*getattr(data, 'notes', ())]
+    timed, data = 'time' in data[key], copy.copy(data)
+    store = data[key]
+    held = {name: store.pop(name) for name in list(store) if 'edge_label' in name}
+    edge = time_order(data, key) if timed else torch.arange(pairs.size(1)).to(pairs)
+
+    if min_rating is not None:
+        low = checked_ratings(data, key) < _check.finite('min_rating', min_rating)
+        edge, held[DROPPED] = edge[~low[edge]], pairs[:, low]
+        notes.append(f'Dropped {int(low.sum()):,} rows rated below {min_rating:g}')
+        for name in [name for name in held if name.endswith('_rating')]:
+            _select(
+                held, name.replace('rating', 'index'), held[name] >= min_rating, notes
+            )
+
+    edge = edge.flip(0) if repeats == 'last' else edge
+    once = edge[first_occurrence(pair_keys(pairs[:, edge]))]
+    if count := len(edge) - len(once):
+        if repeats == 'error':
+            raise ValueError(
+                f"{count:,} row(s) repeat a pair, and 'repeats' is 'error'"
+            )
+        notes.append(f'Dropped {count:,} repeated pairs, keeping the {repeats} of each')
+
+    edge = _core(pairs, once, _check.count('k_core', k_core, 0))
+    if len(edge) == 0 < pairs.size(1):
+        raise ValueError("No pair is left: lower 'min_rating' or 'k_core'")
+    if len(edge) < pairs.size(1):
+        kept = pair_keys(pairs[:, edge].flip(0))
+        masks = {
+            back: torch.isin(pair_keys(data[back].edge_index), kept)
+            for back in reverses(data, key)
+        }
+        data = data.edge_subgraph({key: edge.sort().values, **masks})
+    if k_core:
+        stays = [
+            (side.bincount(minlength=n) == 0).index_fill(0, side[edge], True)
+            for side, n in zip(pairs, size, strict=True)
+        ]
+        notes.append(
+            f'Dropped {len(once) - len(edge):,} pairs, {int((~stays[0]).sum()):,} '
+            f'users and {int((~stays[1]).sum()):,} items outside the {k_core}-core'
+        )
+        data = _remove_nodes(data, key, stays, held, notes)
+    data[key].update(held)
+    data.notes, data.target_edge_type = notes, key
+    return data
+
+
+def _core(pairs: Tensor, edge: Tensor, k: int) -> Tensor:
+    while k and len(edge):
+        user, item = pairs[:, edge]
+        enough = (user.bincount()[user] >= k) & (item.bincount()[item] >= k)
+        if enough.all():
+            break
+        edge = edge[enough]
+    return edge
+
+
+def _select(
+    held: dict[str, Tensor], index: str, mask: Tensor, notes: list[str]
+) -> None:
+    """Keeps some of a set of held-out pairs, with their labels."""
+    for name in held:
+        if name.startswith(index.removesuffix('_index')):
+            held[name] = held[name][..., mask]
+    for part, name in ATTRIBUTES.items():
+        if name == index and not mask.all():
+            notes.append(f'Dropped {int((~mask).sum()):,} {part} rows likewise')
+
+
+def _remove_nodes(
+    data: HeteroData,
+    key: EdgeType,
+    stays: list[Tensor],
+    held: dict[str, Tensor],
+    notes: list[str],
+) -> HeteroData:
+    for name in [name for name in held if name.endswith('_index')]:
+        for side, mask in enumerate(stays):
+            gone = (~mask).nonzero().view(-1)
+            _select(held, name, ~torch.isin(held[name][side], gone), notes)
+            pairs = held[name] = held[name].clone()
+            pairs[side] -= torch.searchsorted(gone, pairs[side])
+    data.raw_ids = dict(getattr(data, 'raw_ids', {}))
+    for name, mask in zip(key[::2], stays, strict=True):
+        data[name].num_nodes = len(mask)
+        data.raw_ids[name] = [*compress(node_ids(data, name), mask.tolist())]
+    return data.subgraph(dict(zip(key[::2], stays, strict=True)))

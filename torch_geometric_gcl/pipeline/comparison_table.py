@@ -1,0 +1,179 @@
+"""The scores of a comparison, as a table or a plot."""
+
+import io
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torch_geometric_gcl import _check
+from torch_geometric_gcl.metrics import paired_test
+from torch_geometric_gcl.pipeline import plots
+from torch_geometric_gcl.pipeline.export import write_csv
+from torch_geometric_gcl.tasks import Task
+
+FORMATS = ('markdown', 'csv', 'latex')
+LATEX = {
+    '\\': r'\textbackslash{}',
+    '~': r'\textasciitilde{}',
+    '^': r'\textasciicircum{}',
+    '<': r'\textless{}',
+    '>': r'\textgreater{}',
+    '|': r'\textbar{}',
+    '±': r'$\pm$',
+    '[': '{[}',
+    '*': '{*}',
+    **{character: '\\' + character for character in '&%$#_{}'},
+}
+
+
+@dataclass
+class Entry:
+    """One model at one level of noise, with the scores of each seed."""
+
+    model: str
+    noise: float
+    metrics: list[dict[str, Any]] = field(default_factory=list)
+    by_user: list[Tensor] = field(default_factory=list)
+
+    def add(self, metrics: dict[str, Any], by_user: Tensor) -> None:
+        self.metrics.append(metrics)
+        self.by_user.append(by_user)
+
+    def values(self, part: str, metric: str) -> list[float]:
+        return [metrics[part][metric] for metrics in self.metrics]
+
+
+class Comparison:
+    r"""The result of :func:`compare`.
+
+    At each level of noise, the reference is the model that is best on validation
+    (without one, the first). Each other model gets the p-value of a
+    :func:`~torch_geometric_gcl.metrics.paired_test` against it, on each user's
+    :obj:`metric` averaged over the seeds, with Holm's correction.
+
+    Attributes:
+        data (str): The name of the data.
+        metric (str): The metric of the paired test.
+    """
+
+    def __init__(
+        self, data: str, entries: list[Entry], metric: str, task: Task
+    ) -> None:
+        self.data, self.metric, self._entries = data, metric, entries
+        self._monitor, self._sign = task.monitor, 1 if task.maximize else -1
+
+    @cached_property
+    def rows(self) -> list[dict[str, Any]]:
+        r"""For each model and noise: :obj:`model`, :obj:`noise`, :obj:`seeds`, the
+        mean of each test metric, its sample standard deviation under
+        :obj:`"<metric>_std"`, and :obj:`p_value`. What does not apply is :obj:`None`.
+        """
+        rows = []
+        for noise in sorted({entry.noise for entry in self._entries}):
+            entries = [entry for entry in self._entries if entry.noise == noise]
+            p_values = self._p_values(entries)
+            for entry in entries:
+                row = {
+                    'model': entry.model,
+                    'noise': noise,
+                    'seeds': len(entry.metrics),
+                }
+                for name in entry.metrics[0]['test']:
+                    values = entry.values('test', name)
+                    row[name] = fmean(values)
+                    row[f'{name}_std'] = stdev(values) if values[1:] else None
+                rows.append(row | {'p_value': p_values.get(entry.model)})
+        return rows
+
+    def table(self, format: str = 'markdown') -> str:
+        r"""Returns :obj:`"csv"` with all of :attr:`rows`, or :obj:`"markdown"` or
+        :obj:`"latex"` (for :obj:`booktabs`) with the main metrics."""
+        if _check.choice('format', format, FORMATS) == 'csv':
+            text = io.StringIO()
+            write_csv(text, list(self.rows[0]), ([*row.values()] for row in self.rows))
+            return text.getvalue()
+        caption = (
+            f'Test scores on {self.data}: mean ± standard deviation over seeds. p is '
+            f"from a paired test on the users' {self.metric}, with Holm's correction."
+        )
+        escape = _latex if format == 'latex' else _markdown
+        head, *body = ([*map(escape, row)] for row in self._cells())
+        if format == 'markdown':
+            lines = [
+                f'| {" | ".join(row)} |' for row in (head, ['---'] * len(head), *body)
+            ]
+            return '\n'.join([*lines, '', escape(caption), ''])
+        lines = [' & '.join(row) + r' \\' for row in (head, *body)]
+        return '\n'.join(
+            [
+                rf'\begin{{table}}\centering\caption{{{escape(caption)}}}',
+                rf'\begin{{tabular}}{{l{"r" * (len(head) - 1)}}}\toprule',
+                lines[0] + r' \midrule',
+                *lines[1:],
+                r'\bottomrule\end{tabular}\end{table}',
+                '',
+            ]
+        )
+
+    def plot(self, path: str | Path) -> None:
+        r"""Draws each model's loss of accuracy against the noise, as PNG, SVG or PDF.
+        It needs the :obj:`[plot]` extra."""
+        curves: dict[str, dict[float, float]] = {}
+        for row in self.rows:
+            curves.setdefault(row['model'], {})[row['noise']] = row[self.metric]
+        if not any(row['noise'] for row in self.rows):
+            raise ValueError(
+                "There is nothing to plot without 'noise_ratios' (--noise)"
+            )
+        plots.under_noise(curves, self.metric).savefig(path, dpi=150)
+
+    def _p_values(self, entries: list[Entry]) -> dict[str, float]:
+        best = entries[0]
+        if best.metrics[0]['valid']:
+            best = max(
+                entries,
+                key=lambda e: self._sign * fmean(e.values('valid', self._monitor)),
+            )
+        scores = {entry.model: torch.stack(entry.by_user).mean(0) for entry in entries}
+        reference = scores.pop(best.model)
+        raw = sorted((paired_test(reference, x), name) for name, x in scores.items())
+        adjusted, floor = {}, 0.0
+        for rank, (p, name) in enumerate(raw):
+            adjusted[name] = floor = max(floor, min((len(raw) - rank) * p, 1.0))
+        return adjusted
+
+    def _cells(self) -> list[list[str]]:
+        cutoff = self.metric.partition('@')[2]
+        shown = [
+            name
+            for name in self._entries[0].metrics[0]['test']
+            if re.fullmatch(rf'[^@]*|(cold_)?(recall|ndcg|coverage)@{cutoff}', name)
+        ]
+        noisy = any(row['noise'] for row in self.rows)
+        cells = [['Model', *['Noise'] * noisy, 'Seeds', *shown, 'p']]
+        for row in self.rows:
+            figures = (
+                f'{row[name]:.4f}'
+                + ('' if (std := row[f'{name}_std']) is None else f' ± {std:.4f}')
+                for name in shown
+            )
+            p = 'reference' if row['p_value'] is None else f'{row["p_value"]:.4f}'
+            noise = [f'{100 * row["noise"]:g}%'] * noisy
+            cells.append([row['model'], *noise, str(row['seeds']), *figures, p])
+        return cells
+
+
+def _latex(text: str) -> str:
+    return ''.join(
+        LATEX.get(character, character) for character in ' '.join(text.split())
+    )
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r'([\\`*_\[\]<>|&$~])', r'\\\1', ' '.join(text.split()))

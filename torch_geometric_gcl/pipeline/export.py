@@ -1,0 +1,81 @@
+"""Lists and vectors as files, written whole or not at all."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TextIO
+
+import numpy as np
+
+from torch_geometric_gcl import _check, _files
+from torch_geometric_gcl.data.formats import literal
+
+# What a spreadsheet would run as a formula. A signed number is harmless.
+FORMULA = re.compile(r'(?![+-]\d+(\.\d+)?\Z)([\t\r]|\s*[=+\-@])')
+LIST = {'user': 'VARCHAR', 'rank': 'INTEGER', 'item': 'VARCHAR', 'score': 'FLOAT'}
+
+
+def write_csv(
+    file: TextIO, header: Sequence[str], rows: Iterable[Sequence], raw: bool = False
+) -> None:
+    def cell(value: Any) -> Any:
+        if isinstance(value, str):
+            return f"'{value}" if not raw and FORMULA.match(value) else value
+        return f'{value:.7g}' if isinstance(value, float) else value
+
+    writer = csv.writer(file, lineterminator='\n')
+    writer.writerow(header)
+    writer.writerows(map(cell, row) for row in rows)
+
+
+def write_lists(lines: Iterable[Sequence], path: Path, raw: bool) -> None:
+    _check.choice("the file's suffix", path.suffix.lower(), ('.csv', '.parquet'))
+    if path.suffix.lower() == '.csv':
+        with _files.replacing(path) as file:
+            wrapper = io.TextIOWrapper(file, 'utf-8', newline='')
+            write_csv(wrapper, list(LIST), lines, raw)
+            wrapper.detach()
+        return
+    with _parquet(path) as (scratch, save):
+        with (scratch / 'lines').open('w', encoding='utf-8', newline='') as text:
+            write_csv(text, list(LIST), lines, raw=True)
+        save(f"""FROM read_csv({literal(scratch / 'lines')}, auto_detect = false,
+            header = true, delim = ',', quote = '"', escape = '"', columns = {LIST})""")
+
+
+def write_vectors(ids: list[str], vectors: np.ndarray, stem: Path, form: str) -> None:
+    if form == 'numpy':
+        with _files.replacing(stem.with_suffix('.npz')) as file:
+            np.savez(file, id=np.array(ids), vector=vectors)
+        return
+    table = {f'x{n}': column.copy() for n, column in enumerate(vectors.T)}
+    with _parquet(stem.with_suffix('.parquet')) as (_, save):
+        save(
+            f'SELECT id::VARCHAR AS id, [{", ".join(table)}] AS vector FROM rows',
+            {'id': np.array(ids, dtype=object), **table},
+        )
+
+
+@contextmanager
+def _parquet(path: Path) -> Iterator[tuple[Path, Any]]:
+    """A scratch folder beside `path`, and a function that saves a query there."""
+    import duckdb
+
+    def save(query: str, rows: dict | None = None) -> None:
+        try:
+            with duckdb.connect() as db:
+                db.execute('SET enable_progress_bar = false')
+                if rows is not None:
+                    db.register('rows', rows)
+                db.execute(f'COPY ({query}) TO {literal(partial)} (FORMAT parquet)')
+        except duckdb.IOException as error:
+            raise OSError(f"Cannot write '{path}': {error}") from None
+        partial.replace(path)
+
+    with TemporaryDirectory(dir=path.parent, suffix='.partial') as scratch:
+        partial = Path(scratch, 'table')
+        yield Path(scratch), save

@@ -1,0 +1,60 @@
+"""Which settings of a model are tuned, and over what."""
+
+from typing import Any
+
+from torch_geometric_gcl import _check
+from torch_geometric_gcl.models import Model
+from torch_geometric_gcl.pipeline.settings import Settings, keywords
+
+Space = dict[str, list | tuple]  # Choices, or bounds.
+
+FIXED: Space = {
+    'embedding_dim': [64, 128, 256],
+    'num_layers': [1, 2, 3, 4],
+    'num_similar': [20, 50, 100, 200, 500],
+    **dict.fromkeys(('dropout', 'drop_rate', 'mask_ratio'), (0.0, 0.7)),
+}
+FACTORS = {'temperature': 3, 'noise': 3, 'shrinkage': 10}
+
+
+def search_space(cls: type[Model], settings: Settings, trainable: bool) -> Space:
+    """A weight ranges from a tenth of its setting to ten times it."""
+    space: Space = {'learning_rate': (5e-4, 2e-2)} if trainable else {}
+    for name in keywords(cls):
+        factor = 10 if name.endswith('_weight') else FACTORS.get(name)
+        if name in FIXED:
+            space[name] = FIXED[name]
+        elif factor and settings[name] > 0:
+            space[name] = settings[name] / factor, settings[name] * factor
+    return space | cls.search_space
+
+
+def including(space: Space, settings: Settings) -> Space:
+    """Widened, so that the settings themselves can be tried."""
+    wide: Space = {}
+    for name, options in space.items():
+        if name not in settings:
+            raise ValueError(_check.unknown('setting', name, settings))
+        if isinstance(options, list):
+            wide[name] = options + [settings[name]] * (settings[name] not in options)
+        elif isinstance(options, tuple) and len(options) == 2:
+            wide[name] = (
+                min(options[0], settings[name]),
+                max(options[1], settings[name]),
+            )
+        else:
+            raise TypeError(f"'{name}' needs a list of choices or a pair of bounds")
+    return wide
+
+
+def suggest(trial: Any, space: Space) -> Settings:
+    """Bounds above 0 are searched on a log scale, and whole ones give whole numbers."""
+    drawn = {}
+    for name, options in space.items():
+        if isinstance(options, list):
+            drawn[name] = trial.suggest_categorical(name, options)
+        else:
+            whole = all(isinstance(bound, int) for bound in options)
+            draw = trial.suggest_int if whole else trial.suggest_float
+            drawn[name] = draw(name, *options, log=options[0] > 0)
+    return drawn

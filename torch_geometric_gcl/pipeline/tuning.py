@@ -1,0 +1,212 @@
+import json
+import math
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from torch_geometric_gcl import _check, _files
+from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.models import Model
+from torch_geometric_gcl.pipeline.run import build
+from torch_geometric_gcl.pipeline.search_space import (
+    including,
+    search_space,
+    suggest,
+)
+from torch_geometric_gcl.pipeline.settings import (
+    Settings,
+    as_saved,
+    call,
+    model_class,
+    resolve,
+)
+from torch_geometric_gcl.pipeline.source import Source, fingerprint, make_split
+from torch_geometric_gcl.training import Trainer
+
+WARM_UP = 10  # Epochs before any pruning: contrastive models dip at first.
+
+
+class Tuning(NamedTuple):
+    r"""The result of :func:`tune`.
+
+    Attributes:
+        settings (dict): The best found, with those given, to pass to :func:`train`.
+        metric (str): The validation metric.
+        value (float): Its best value.
+        start (float): Its value with the untuned settings.
+        num_trials (int): The finished and pruned trials.
+        path (Path): The folder of the study.
+    """
+
+    settings: dict[str, Any]
+    metric: str
+    value: float
+    start: float
+    num_trials: int
+    path: Path
+
+
+class OutOfTime(Exception):
+    pass
+
+
+def tune(
+    model: str | type[Model],
+    data: Any,
+    *,
+    trials: int = 30,
+    minutes: float | None = None,
+    space: dict[str, list | tuple] | None = None,
+    raw_dir: str | Path | None = None,
+    out: str | Path | None = None,
+    device: torch.device | str = 'cpu',
+    resume: bool = False,
+    progress: bool = True,
+    **settings: Any,
+) -> Tuning:
+    r"""Searches for a model's best settings on the validation split, with Optuna
+    (the :obj:`[tune]` extra). The test split is dropped first. The first trial has
+    the untuned settings. From its tenth epoch on, a trial is pruned if it is worse
+    than the median of five or more finished ones.
+
+    Args:
+        model (str or type): As for :func:`train`.
+        data (Any): As for :func:`train`.
+        trials (int, optional): How many to reach, those of a resumed study
+            included. (default: :obj:`30`)
+        minutes (float, optional): The time for this call. The running trial then
+            ends with its epoch, and counts with its best score so far.
+        space (dict, optional): By setting, a list of choices or a pair of bounds.
+            (default: the model's own)
+        raw_dir (str or Path, optional): As for :func:`train`.
+        out (str or Path, optional): The folder for the study and :obj:`best.json`.
+            (default: :obj:`runs/tune-<model>-<data>`)
+        device (torch.device or str, optional): As for :func:`train`.
+        resume (bool, optional): Goes on with the study in :obj:`out`.
+            (default: :obj:`False`)
+        progress (bool, optional): Whether to report each trial on standard error.
+            (default: :obj:`True`)
+        **settings (optional): As for :func:`train`. These are not searched.
+    """
+    optuna = _check.extra('optuna', 'tune')
+    _check.count('trials', trials)
+    budget = math.inf if minutes is None else 60 * _check.positive('minutes', minutes)
+    deadline = time.monotonic() + budget
+    cls, source, given = model_class(model), Source(data, raw_dir), as_saved(settings)
+    settings = resolve(cls, source.dataset, given)
+    path = Path(out or f'runs/tune-{cls.__name__.lower()}-{source.label}')
+    if (
+        path.exists()
+        and any(path.iterdir())
+        and not (resume and _journal(path).exists())
+    ):
+        raise FileExistsError(
+            f"'{path}' already exists: resume its study (--resume), or choose another "
+            'folder (--out)'
+        )
+    graph = source.read(cls.task, settings, given)
+    split = make_split(cls.task, graph, settings)._replace(test=None, known=None)
+    if split.valid is None:
+        raise ValueError("Tuning needs a validation split: raise 'valid_ratio'")
+    module, task = build(cls, split, settings, device)
+    call(Trainer, settings)  # Bad settings are refused before a folder is made.
+    if space is None:
+        space = search_space(cls, settings, module.is_trainable())
+    space = {k: v for k, v in including(space, settings).items() if k not in given}
+    if not space:
+        raise ValueError(f'{cls.__name__} has no setting left to tune')
+
+    identity = {
+        'model': cls.__name__,
+        'data': fingerprint(graph),
+        'settings': settings,
+        'space': as_saved(space),
+    }
+    study = _open_study(optuna, path, task.maximize, identity)
+    done = optuna.trial.TrialState.COMPLETE, optuna.trial.TrialState.PRUNED
+    while len(finished := study.get_trials(states=done)) < trials:
+        if finished and time.monotonic() > deadline:
+            break
+        if not finished:
+            study.enqueue_trial({name: settings[name] for name in space})
+        study.sampler = optuna.samplers.TPESampler(
+            seed=settings['seed'] + len(finished)
+        )
+        trial = study.ask()
+        drawn = suggest(trial, space)
+        try:
+            value = _score(
+                optuna, trial, cls, split, settings | drawn, device, deadline
+            )
+            study.tell(trial, value)
+            outcome = f'valid {task.monitor} {value:.4f}'
+        except (optuna.TrialPruned, FloatingPointError) as stop:
+            if not finished:
+                raise
+            study.tell(trial, state=done[1])
+            outcome = 'diverged' if isinstance(stop, FloatingPointError) else 'pruned'
+        _files.save_json(given | study.best_params, path / 'best.json')
+        if progress:
+            shown = ' '.join(f'{k}={_short(v)}' for k, v in drawn.items())
+            print(f'trial {len(finished) + 1}: {outcome}  {shown}', file=sys.stderr)
+    best = given | study.best_params
+    start = finished[0].value
+    return Tuning(best, task.monitor, study.best_value, start, len(finished), path)
+
+
+def _short(value: Any) -> str:
+    return f'{value:.3g}' if isinstance(value, float) else json.dumps(value)
+
+
+def _journal(path: Path) -> Path:
+    return path / 'study.log'
+
+
+def _open_study(optuna: Any, path: Path, maximize: bool, identity: dict) -> Any:
+    """Optuna's journal is JSON lines, and survives a kill."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    path.mkdir(parents=True, exist_ok=True)
+    journal = optuna.storages.journal.JournalFileBackend(str(_journal(path)))
+    study = optuna.create_study(
+        study_name='tune',
+        storage=optuna.storages.JournalStorage(journal),
+        direction='maximize' if maximize else 'minimize',
+        pruner=optuna.pruners.MedianPruner(n_warmup_steps=WARM_UP),
+        load_if_exists=True,
+    )
+    for key, value in identity.items():
+        if study.user_attrs.get(key, value) != value:
+            raise ValueError(f"Cannot resume '{path}': its {key} differed")
+        study.set_user_attr(key, value)
+    return study
+
+
+def _score(
+    optuna: Any,
+    trial: Any,
+    cls: type[Model],
+    split: Split,
+    settings: Settings,
+    device: torch.device | str,
+    deadline: float,
+) -> float:
+    model, task = build(cls, split, settings, device)
+    values: list[float] = []
+    best = max if task.maximize else min
+
+    def watch(record: dict[str, Any]) -> None:
+        if record['valid']:
+            values.append(record['valid'][task.monitor])
+            trial.report(best(values), record['epoch'])
+            if time.monotonic() > deadline:
+                raise OutOfTime
+            if trial.should_prune():
+                raise optuna.TrialPruned
+
+    with suppress(OutOfTime):
+        call(Trainer, settings).fit(model, task, progress=False, callbacks=[watch])
+    return best(values or [task.evaluate(model, 'valid')[task.monitor]])

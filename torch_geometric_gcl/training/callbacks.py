@@ -1,0 +1,23 @@
+from pathlib import Path
+from typing import Any
+
+from torch_geometric_gcl import _check
+
+
+class TensorBoard:
+    r"""A callback for :meth:`Trainer.fit` that logs each epoch's loss terms and
+    validation metrics. It needs the :obj:`[tensorboard]` extra.
+
+    Args:
+        log_dir (str or Path): The folder of the event files.
+    """
+
+    def __init__(self, log_dir: str | Path) -> None:
+        self.log_dir = log_dir
+        self._module = _check.extra('torch.utils.tensorboard', 'tensorboard')
+
+    def __call__(self, record: dict[str, Any]) -> None:
+        with self._module.SummaryWriter(str(self.log_dir)) as writer:
+            for group in ('loss', 'valid'):
+                for name, value in record[group].items():
+                    writer.add_scalar(f'{group}/{name}', value, record['epoch'])
