@@ -92,3 +92,30 @@ def routing(source, target, member, intents, rounds, depth):
         c, i = y, [i[k] + w[k].T @ c[k] for k in range(intents)]
         out.append(torch.cat(c, dim=1))
     return out
+
+
+def nt_xent(x, y, tau, group=None):
+    """On dot products. Rows of one group are not each other's negatives."""
+    rows, count, total = torch.cat([x, y]), len(x), 0
+    group = [*(range(count) if group is None else group.tolist())] * 2
+    for a, anchor in enumerate(rows):
+        partner = (a + count) % (2 * count)
+        others = [b for b in range(2 * count) if group[b] != group[a]]
+        total += sampled_softmax(anchor, rows[partner], rows[others], tau)
+    return total / len(rows)
+
+
+def sampled_softmax(anchor, positive, negatives, tau):
+    """For one anchor, on dot products."""
+    right = (anchor @ positive / tau).exp()
+    return -(right / (right + (negatives @ anchor / tau).exp().sum())).log()
+
+
+def mlp(weights, name, x, dropout=0.0):
+    """PyG's `MLP` without norms, from float32's dropout draws."""
+    depth = sum(key.startswith(f'{name}.lins.') for key in weights) // 2
+    for n in range(depth):
+        x = x @ weights[f'{name}.lins.{n}.weight'].T + weights[f'{name}.lins.{n}.bias']
+        if n < depth - 1:
+            x = x.relu() * torch.nn.functional.dropout(torch.ones(x.shape), dropout)
+    return x

@@ -1,11 +1,15 @@
 import gzip
+from datetime import UTC, datetime
 from pathlib import Path
 
+import pandas as pd
 import pytest
+import scipy.sparse
 
-from torch_geometric_gcl.data import read_interactions
+from torch_geometric_gcl.data import filter_edges, read_interactions, split_edges
 
 PAIRS = [('ann', '007'), ('Zoë', '7'), ('ann', 'NA')]
+BIG = [9007199254740993, 9007199254740992, 1234567890123456789]
 
 
 def pairs(data, name='edge_index'):
@@ -13,22 +17,139 @@ def pairs(data, name='edge_index'):
     return [(users[u], items[i]) for u, i in data['interacts'][name].T.tolist()]
 
 
+def read(text, name='log.csv', **options):
+    content = text.encode() if isinstance(text, str) else text
+    Path(name).write_bytes(gzip.compress(content) if name.endswith('gz') else content)
+    return read_interactions(name, **options)
+
+
 @pytest.mark.parametrize(
     ('name', 'text'),
     [
         ('log.csv', 'user,item\nann,007\nZoë,7\nann,NA\n'),
-        ('log.csv', '\ufeffuser,item\r\nann,007\r\n"Zoë","7"\r\n\r\nann,NA'),
+        ('log.csv', '\ufeffuser,item\r\nann,007\r\n"Zoë","7"\n\r\nann,NA'),
         ('log.csv', 'Item ID;time;User_Id\n007;1;ann\n7;2;Zoë\nNA;3;ann\n;;\n'),
         ('log.csv', 'user, item\nann, 007\n Zoë , 7\n , \nann, NA\n'),
+        ('log.csv', 'Export: user and item list\n\nuser,item\nann,007\nZoë,7\nann,NA'),
+        ('log.csv', 'sep=;\n"Shop, May";\n;\nuser;item\nann;007\nZoë;7\nann;NA'),
+        ('log.csv', 'user,item\nann,007\nuser,item\nZoë,7\nann,NA\n'),
         ('log [1]*.tsv', 'user\titem\nann\t007\nZoë\t7\nann\tNA\n'),
         ("it's.csv.gz", 'user,item\nann,007\nZoë,7\nann,NA\n'),
-        ('log.txt', '\ufeffann 007\r\n\r\nZoë\t7 \nnobody\nann NA'),
+        ('log.txt.gz', '\ufeffann 007\r\n\r\nZoë\t7 \nnobody\nann NA'),
+        ('log.txt', 'User ID\tItem ID\tn\nann\t007\t1\nZoë\t7\t1\nann\tNA\t1\n'),
+        ('log.txt', 'user item n\nann 007 1\nZoë 7 1\nann NA 1\n'),
+        ('log.inter', 'user_id:token\titem_id:token\nann\t007\nZoë\t7\nann\tNA\n'),
+        (
+            'log.jsonl',
+            '{"user": "ann", "item": "007"}\n{"item": 7, "user": "Zo\\u00eb"}\n\n'
+            '{"user": "ann", "item": "NA", "more": [1]}',
+        ),
     ],
 )
 def test_ids_stay_text(name, text):
-    content = text.encode()
-    Path(name).write_bytes(gzip.compress(content) if name.endswith('gz') else content)
-    assert pairs(read_interactions(name)) == PAIRS
+    assert pairs(read(text, name)) == PAIRS
+
+
+@pytest.mark.parametrize(('name', 'between'), [('ratings.dat', '::'), ('u.data', '\t')])
+def test_movie_lens(name, between):
+    data = read('1 20 4 978300760\n2 20 3.5 5\n'.replace(' ', between), name)
+    assert pairs(data) == [('1', '20'), ('2', '20')]
+    assert data['interacts'].rating.tolist() == [4, 3.5]
+    assert data['interacts'].time.tolist() == [978300760, 5]
+
+
+@pytest.mark.parametrize(
+    'form', ['frame', 'parquet', 'packed', 'pages', 'csv', 'jsonl']
+)
+def test_typed_columns(form):
+    time = pd.to_datetime(['2024-01-02 10:00', '2024-01-01 00:00', '2024-03-01 00:00'])
+    source = pd.DataFrame({'Who': BIG, 'item': ['007', '7', 'NA'], 'date': time})
+    if form in ('csv', 'jsonl'):
+        text = source.to_json(orient='records', lines=True, date_format='iso')
+        text = source.to_csv() if form == 'csv' else text
+        (source := Path(f'log.{form}')).write_text(text)
+    elif form != 'frame':
+        content = source.to_parquet(compression='gzip')
+        source = Path('log.parquet' if form == 'parquet' else 'log.parquet.gz')
+        source.write_bytes(gzip.compress(content) if form == 'packed' else content)
+    data = read_interactions(source, user_col='who')
+    assert pairs(data) == [*zip(map(str, BIG), ['007', '7', 'NA'], strict=True)]
+    assert data['interacts'].time.tolist() == [1704189600, 1704067200, 1709251200]
+
+
+def test_a_sparse_matrix():
+    matrix = scipy.sparse.csr_array(([2, 0, 5], ([0, 0, 3], [1, 2, 1])), (9, 10**9))
+    data = read_interactions(matrix)
+    assert pairs(data) == [('0', '1'), ('3', '1')]
+    assert data['interacts'].rating.tolist() == [2, 5]
+
+
+def test_ids_that_were_made_floats_are_refused():
+    with pytest.raises(ValueError, match="'user' holds floating-point"):
+        read_interactions(pd.DataFrame({'user': [1.0, 2.0], 'item': [1, 2]}))
+
+
+def test_a_named_encoding():
+    assert (
+        pairs(read('user,item\nZoë,7'.encode('cp1252'), encoding='cp1252'))
+        == PAIRS[1:2]
+    )
+
+
+def with_times(*times, **options):
+    rows = [f'a;{n};{time}\n' for n, time in enumerate(times)]
+    return read(''.join(['user;item;time\n', *rows]), **options)
+
+
+@pytest.mark.parametrize(
+    'spelling',
+    [
+        *(
+            '%Y-%m-%d %H:%M',
+            '%Y-%m-%dT%H:%M:%SZ',
+            '%Y/%m/%d %H:%M:%S',
+            '%d.%m.%Y %H:%M',
+        ),
+        *('%d/%m/%Y %H:%M', '%m/%d/%Y %I:%M %p', '%d %b %Y %H:%M', '%B %d, %Y %H:%M'),
+    ],
+)
+def test_spellings_of_dates(spelling):
+    times = [datetime(2024, *x, tzinfo=UTC) for x in ((2, 1, 15, 4), (1, 13, 0, 30))]
+    data = with_times(*(time.strftime(spelling) for time in times))
+    assert data['interacts'].time.tolist() == [time.timestamp() for time in times]
+
+
+def test_times_keep_their_zones_and_digits():
+    zoned = with_times('1970-01-01T03:00:00+02:00', '1970-01-01 02:00:00')
+    assert zoned['interacts'].time.tolist() == [3600, 7200]
+    assert with_times(*BIG)['interacts'].time.tolist() == BIG
+    assert with_times(1, '2,5')['interacts'].time.tolist() == [1, 2.5]
+
+
+@pytest.mark.parametrize(
+    ('times', 'cause'),
+    [
+        (
+            ['01/01/2024', '01/02/2024'],
+            "two ways.*row 2, with '01/02/2024'.*--time-format",
+        ),
+        (['13/01/2024', '01/13/2024'], 'not all spelled in one way'),
+        (['2024-01-01', 'soon'], "no number or date.*row 2, with 'soon'"),
+        (['1', ''], 'without a time'),
+    ],
+)
+def test_an_unclear_time_is_an_error_once_it_is_needed(times, cause):
+    data = with_times(*times)
+    assert any('Ignored the time' in note for note in data.notes)
+    with pytest.raises(ValueError, match=cause):
+        split_edges(data, split='time')
+    with pytest.raises(ValueError, match=cause):
+        with_times(*times, time_col='time')
+
+
+def test_a_format_settles_a_date():
+    data = with_times('01/02/1970', time_format='%m/%d/%Y')
+    assert data['interacts'].time.tolist() == [86400]
 
 
 def test_a_folder_of_splits(tmp_path):
@@ -43,21 +164,37 @@ def test_a_folder_of_splits(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ('content', 'cause'),
+    ('name', 'content', 'cause'),
     [
-        (b'', 'log.csv'),
-        (b'user,item\n', 'no rows'),
-        (b'who,what\n1,2\n', "column named 'user'"),
-        (b'user,item,item_id\n1,2,3\n', "one column named 'item'"),
-        (b'user,item\n1,2\n3,\n', "1 row.* without any 'item'.*row 2"),
-        (b'user,item\nZo\xeb,2\n', 'log.csv'),
-        (b'user,item\n1,2\n3,4,5\n6,7\n', 'log.csv'),
+        ('log.csv', b'', 'log.csv.* empty'),
+        ('log.csv', b'user,item\n', 'no rows'),
+        ('log.csv', b'who,what\n1,2\n', "named 'user'.*'who', 'what'.*--user-col"),
+        ('log.csv', b'user,item,item_id\n1,2,3\n', "one column named 'item'"),
+        ('log.csv', b'user,item\n1,2\n3,\n', "1 row.* without any 'item'.*row 2"),
+        ('log.csv', b'user,item\nZo\xeb,2\n', 'log.csv.*--encoding'),
+        ('log.csv', b'user,item\n1,2\n3,4,5\n6,7\n', 'Line: 3.*2 Found: 3'),
+        ('log.csv', b'user,item,time\n1,2,3\n4,5', 'Line: 3.*3 Found: 2'),
+        ('log.csv', b'user,item\n1,"2\n', 'unterminated quote'),
+        ('log.csv', b'user,item\n1,' + b'x' * 1001, 'longer than 1,000'),
+        ('log.csv', b'x' * 3_000_000, 'longer than 2,000,000'),
+        ('log.csv', b'user,item\n1,' + b'x' * 3_000_000 + b'\n', '2000000'),
+        ('log.txt', b'a x 1\na y 1\n', 'give it a header'),
+        ('log.parquet', b'PAR1 cut', 'log.parquet'),
+        ('log.jsonl', b'{"user": 1, "item": 2}\n{"user": 1, "it', 'Malformed JSON'),
     ],
+    ids=lambda value: str(value)[:30],
 )
-def test_a_bad_file_is_named(content, cause):
-    Path('log.csv').write_bytes(content)
-    with pytest.raises(ValueError, match=cause):
-        read_interactions('log.csv')
+def test_a_bad_file_is_named(name, content, cause):
+    with pytest.raises(ValueError, match=cause) as error:
+        read(content, name)
+    assert len(str(error.value)) < 600
+
+
+def test_a_truncated_archive_is_refused():
+    rows = ''.join(f'{n},{n}\n' for n in range(9999))
+    Path('log.csv.gz').write_bytes(gzip.compress(f'user,item\n{rows}'.encode())[:-9])
+    with pytest.raises(ValueError, match='log.csv.gz.*ended before'):
+        read_interactions('log.csv.gz')
 
 
 def test_a_missing_file_is_named(tmp_path):
@@ -65,3 +202,54 @@ def test_a_missing_file_is_named(tmp_path):
         read_interactions('nowhere.csv')
     with pytest.raises(ValueError, match='train.csv'):
         read_interactions(tmp_path)
+
+
+LOG = 'user,item,rating,time\na,x,1,1\na,x,5,3\na,x,4,2\na,y,5,4\nc,y,5,5\nc,z,5,6\n'
+LOG += 'b,x,5,7\nb,y,5,8\n'
+
+
+@pytest.mark.parametrize(
+    ('options', 'times'),
+    [
+        ({}, [1, 4, 5, 6, 7, 8]),
+        ({'repeats': 'last'}, [3, 4, 5, 6, 7, 8]),
+        ({'min_rating': 4}, [2, 4, 5, 6, 7, 8]),
+        ({'k_core': 2}, [1, 4, 7, 8]),  # Without z, c has too few.
+    ],
+)
+def test_filter_edges(options, times):
+    data = read(LOG)
+    assert filter_edges(data, **options)['interacts'].time.tolist() == times
+    assert data['interacts'].num_edges == 8 and len(data.notes) == 1
+
+
+def test_a_filter_renumbers_held_out_pairs_and_counts_what_it_drops(tmp_path):
+    Path('train.csv').write_text(LOG + 'd,w,5,9\nd,x,5,9\nb,w,5,9\n')
+    Path('test.csv').write_text('user,item,rating\nd,y,5\nc,x,5\na,w,1\nnew,w,5\n')
+    data = filter_edges(read_interactions(tmp_path), min_rating=2, k_core=2)
+    assert data.raw_ids == {'user': ['a', 'b', 'd'], 'item': ['x', 'y', 'w']}
+    assert pairs(data)[-3:] == [('d', 'w'), ('d', 'x'), ('b', 'w')]
+    assert data['interacts'].edge_label_index.T.tolist() == [[2, 1], [3, 2]]
+    assert data.notes[2:] == [
+        'Dropped 1 rows rated below 2',
+        'Dropped 1 test rows likewise',
+        'Dropped 1 repeated pairs, keeping the first of each',
+        'Dropped 2 pairs, 1 users and 1 items outside the 2-core',
+        'Dropped 1 test rows likewise',
+    ]
+
+
+@pytest.mark.parametrize(
+    ('options', 'cause'),
+    [({'repeats': 'error'}, '2 row.* repeat'), ({'k_core': 9}, 'No pair is left')],
+)
+def test_a_filter_refuses(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        filter_edges(read(LOG), **options)
+
+
+def test_a_split_by_time_holds_out_the_latest_rows():
+    split = split_edges(read(LOG), split='time', test_ratio=1 / 3, valid_ratio=0.25)
+    assert split.train['interacts'].time.tolist() == [1, 4, 5]
+    assert split.valid['interacts'].edge_label_index.T.tolist() == [[1, 2]]
+    assert split.test['interacts'].edge_label_index.T.tolist() == [[2, 0], [2, 1]]

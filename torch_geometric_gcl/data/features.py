@@ -51,8 +51,8 @@ def split_cold(
     seed: int,
     encoder: str,
 ) -> Split:
-    """See `ColdStartTask.make_split`. Nothing but the training edges depends on a
-    `support` of up to `NUM_REVIEWS`, where reviews describe the items."""
+    """See `ColdStartTask.make_split`. Neither the cold items nor the warm split
+    depend on the `support`."""
     if any(ATTRIBUTES[part] in data[key] for part in ratios):
         raise ValueError('A cold-start split is drawn from one log, not from parts')
     timed = 'time' in data[key]
@@ -65,7 +65,7 @@ def split_cold(
     checked_features(data, key[2])
     pinned = torch.isin(pair_keys(pairs), pinned_keys(data, key))
     early = described | (age < support)
-    free = item[~early].unique()
+    free = item[~described].unique()
     free = free[~torch.isin(free, item[pinned & ~early])]
     order = torch.randperm(len(free), generator=torch.Generator().manual_seed(seed))
     count = round(cold_ratio * len(free) / 2)
@@ -90,6 +90,8 @@ def split_cold(
     seen = pairs[:, is_cold & (age < support)]
     for part, items in cold.items():
         graph, held = getattr(split, part), torch.isin(item, items)
+        if not (held & ~early).any():
+            raise ValueError(f"No cold {part} pair is left: lower 'support'")
         store = graph[key]
         store.edge_index = torch.cat([store.edge_index, pairs[:, held & early]], 1)
         store.edge_label_index = torch.cat(

@@ -221,7 +221,11 @@ class RankingTask(Task):
         self, model: Any, part: str, pairs: Tensor, candidates: Tensor | None = None
     ) -> dict[str, float]:
         _, ranked, targets = self._lists(model, part, pairs, candidates)
-        return ranking_metrics(ranked, targets, self.num_items, self.cutoffs)
+        metrics = ranking_metrics(ranked, targets, self.num_items, self.cutoffs)
+        if candidates is not None:
+            for k in self.cutoffs:
+                metrics[f'coverage@{k}'] *= self.num_items / int(candidates.sum())
+        return metrics
 
     def _user_recall(
         self, model: Any, part: str, pairs: Tensor, candidates: Tensor | None = None

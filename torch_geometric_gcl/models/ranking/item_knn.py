@@ -1,3 +1,4 @@
+import warnings
 from collections.abc import Callable
 from functools import partial
 
@@ -114,4 +115,5 @@ class ItemKNN(RankingModel):
 
 
 def _product(left: Tensor, right: Tensor, rows: Tensor) -> Tensor:
-    return torch.sparse.mm(left.index_select(0, rows), right).to_dense()
+    with warnings.catch_warnings(action='ignore'):  # Of torch's own CSR being beta.
+        return torch.sparse.mm(left.index_select(0, rows), right).to_dense()
