@@ -7,7 +7,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 import torch_geometric_gcl as gcl
-from torch_geometric_gcl.pipeline.settings import preset
+from torch_geometric_gcl import tasks
+from torch_geometric_gcl.loader.negatives import STRATEGIES
+from torch_geometric_gcl.pipeline.settings import defaults, preset
 
 VARIANTS = {
     '': {},
@@ -18,8 +20,16 @@ VARIANTS = {
         'use_reviews': False,
         'review_encoder': None,
     },
+    **{name: {'negatives': name} for name in STRATEGIES},
+    'untuned': {'patience': 3},  # Otherwise as for a log without a preset.
+    'pretrained': {},  # Starts from SimCLR.
 }
-COMPANIONS = {'recall@20': 'ndcg@20', 'auc': 'f1', 'mse': 'mae'}
+RANKING = 'recall@20', 'ndcg@20'
+TAIL = *RANKING, 'tail_recall@20', 'coverage@20'
+NEXT, CLICK, RATING = ('hit_ratio@20', 'ndcg@20'), ('auc', 'f1'), ('mse', 'mae')
+COLD = 'cold_recall@20', 'cold_ndcg@20', 'recall@20'
+# Where Popularity is the baseline, it is scored on the task of its rivals.
+TASKS = {CLICK: tasks.ClickTask, NEXT: tasks.NextItemTask, COLD: tasks.ColdStartTask}
 
 
 class Row(NamedTuple):
@@ -29,7 +39,7 @@ class Row(NamedTuple):
     published: float | None = None
     variant: str = ''
     seeds: int = 1
-    metric: str = 'recall@20'
+    metrics: tuple[str, ...] = RANKING
 
     @property
     def name(self) -> str:
@@ -53,38 +63,61 @@ ROWS = [
     Row('lastfm', 'MFCCL', 0.230),
     *(Row('lastfm', 'MFCCL', variant=ablation) for ablation in 'cdn'),
     Row('lastfm', 'RecDCL', 0.230),
+    *(Row('lastfm', name, 0.15, metrics=TAIL) for name in ('RCL', 'TwoTower')),
+    Row('lastfm', 'LongTail', 0.15, metrics=TAIL),
+    *(Row('lastfm', 'MFBPR', variant=name, metrics=TAIL) for name in STRATEGIES),
     Row('yelp', 'Popularity'),
     Row('yelp', 'SGL', 0.079, 0.0803),
     Row('yelp', 'XSimGCL', 0.090),
     Row('yelp', 'AdaGCL', 0.084, 0.0873),
-    Row('music', 'Popularity', metric='auc', seeds=3),
-    Row('music', 'MCCLK', 0.850, 0.8763, metric='auc', seeds=3),
-    Row('music', 'MCCLK', variant='no-contrast', metric='auc', seeds=3),
-    Row('book', 'Popularity', metric='auc', seeds=3),
-    Row('book', 'MCCLK', 0.745, 0.7625, metric='auc', seeds=3),
-    Row('book', 'MCCLK', variant='no-contrast', metric='auc', seeds=3),
+    *(Row(dataset, 'XSimGCL') for dataset in ('gowalla', 'beauty')),
+    *(
+        Row(dataset, 'XSimGCL', variant='untuned')
+        for dataset in ('lastfm', 'yelp', 'gowalla', 'beauty')
+    ),
+    Row('beauty', 'Popularity', metrics=NEXT),
+    Row('beauty', 'SASRec', 0.087, 0.0894, metrics=NEXT),
+    Row('beauty', 'CL4SRec', 0.095, 0.0974, metrics=NEXT),
+    Row('beauty', 'ICLRec', 0.103, 0.1058, metrics=NEXT),
+    Row('music', 'Popularity', metrics=CLICK, seeds=3),
+    Row('music', 'MCCLK', 0.850, 0.8763, metrics=CLICK, seeds=3),
+    Row('music', 'MCCLK', variant='no-contrast', metrics=CLICK, seeds=3),
+    Row('book', 'Popularity', metrics=CLICK, seeds=3),
+    Row('book', 'MCCLK', 0.745, 0.7625, metrics=CLICK, seeds=3),
+    Row('book', 'MCCLK', variant='no-contrast', metrics=CLICK, seeds=3),
     Row('youshu', 'Popularity'),
     Row('youshu', 'MIDGN', 0.255, 0.2682, seeds=3),
     Row('youshu', 'MIDGN', None, 0.2588, 'no-contrast', seeds=3),
     *(
-        Row('musical_instruments', model, variant=variant, metric='mse', seeds=3)
-        for model, variant in (
-            ('GlobalMean', ''),
-            ('UserItemBias', ''),
-            ('RGCL', 'no-contrast-or-reviews'),
-            ('RGCL', ''),
+        Row('musical_instruments', model, variant=variant, metrics=metrics, seeds=3)
+        for model, variant, metrics in (
+            ('GlobalMean', '', RATING),
+            ('UserItemBias', '', RATING),
+            ('RGCL', 'no-contrast-or-reviews', RATING),
+            ('RGCL', 'no-contrast', RATING),
+            ('RGCL', '', RATING),
+            ('Popularity', '', COLD),
+            ('SimCLR', '', COLD),
+            ('ContentBPR', '', COLD),
+            ('ContentBPR', 'pretrained', COLD),
         )
     ),
 ]
 
 
-def train(row: Row, seed: int, out: Path, data_dir: Path | None) -> dict:
+def train(row: Row, seed: int, out: Path, data_dir: Path | None) -> gcl.Run:
     settings = {'seed': seed, **VARIANTS[row.variant]}
     if row.dataset == 'yelp2018':  # The papers' protocol: there is no validation.
         settings['valid_ratio'] = 0
     model = gcl.models.ZOO[row.model]
-    if row.metric == 'auc':  # Popularity, too, is then scored on the labelled rows.
-        model = type(row.model, (model,), {'task': gcl.tasks.ClickTask})
+    if row.model == 'Popularity' and row.metrics in TASKS:
+        model = type(row.model, (model,), {'task': TASKS[row.metrics]})
+    if row.variant == 'pretrained':
+        first = row._replace(model='SimCLR', variant='')
+        settings['warm_start'] = train(first, seed, out, data_dir).path
+    chosen = preset(row.model, row.dataset)
+    if row.variant == 'untuned':
+        chosen = defaults(model) | preset(row.model, 'default')
     return gcl.train(
         model,
         row.dataset,
@@ -92,25 +125,32 @@ def train(row: Row, seed: int, out: Path, data_dir: Path | None) -> dict:
         out=out / f'{row.dataset}-{row.name}-{seed}'.lower(),
         resume=True,
         # Named again, so that a run with older settings is refused.
-        **preset(row.model, row.dataset) | settings,
-    ).metrics
+        **chosen | settings,
+    )
+
+
+def scores(run: gcl.Run) -> dict:
+    groups = run.task.breakdown(run.model, 'test')
+    return run.metrics | {'test': run.metrics['test'] | groups}
 
 
 def line(row: Row, runs: list[dict]) -> str:
     def mean(part: str, metric: str) -> float | None:
         return fmean(run[part][metric] for run in runs) if runs[0][part] else None
 
-    test, other = mean('test', row.metric), mean('test', COMPANIONS[row.metric])
-    figures = mean('valid', row.metric), test, other, row.required, row.published
+    main, *others = row.metrics
+    test = mean('test', main)
+    figures = mean('valid', main), test, row.required, row.published
     cells = [
         row.dataset,
         row.name + (f', mean of {row.seeds} seeds' if row.seeds > 1 else ''),
         ', '.join(str(run['best_epoch']) for run in runs if run['best_epoch']),
-        f'{row.metric}; {COMPANIONS[row.metric]}',
+        main,
         *('' if figure is None else f'{figure:.4f}' for figure in figures),
+        '; '.join(f'{name} {mean("test", name):.4f}' for name in others),
     ]
     if test < (row.required or 0):
-        cells[-2] += ', short'
+        cells[-3] += ', short'
     return f'| {" | ".join(cells)} |'
 
 
@@ -135,12 +175,12 @@ def main(args: list[str] | None = None) -> None:
     }
     if unknown := only.difference(*labels.values()):
         parser.error(f'no row matches {", ".join(sorted(unknown))}')
-    print('| Data | Model | Epoch | Metrics | Valid | Test | Second |', end=' ')
-    print('Required | Published |\n' + '|---' * 9 + '|')
+    print('| Data | Model | Epoch | Metric | Valid | Test | Required |', end=' ')
+    print('Published | Also on test |\n' + '|---' * 9 + '|')
     for row in ROWS:
         if not only or only & labels[row]:
             runs = [
-                train(row, seed, options.out, options.data_dir)
+                scores(train(row, seed, options.out, options.data_dir))
                 for seed in range(row.seeds)
             ]
             print(line(row, runs), flush=True)

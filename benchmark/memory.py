@@ -1,4 +1,5 @@
-"""Measures resident memory, on Linux: of a whole run, of one InfoNCE, or of layers."""
+"""Measures resident memory, on Linux: of a run and an InfoNCE, of layers, or of
+reading a log."""
 
 import argparse
 import re
@@ -11,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from benchmark import layer_races, plain
+from benchmark import layer_races, log_races, plain
 from benchmark.graphs import YELP2018
 from torch_geometric_gcl import ops
 
@@ -41,11 +42,22 @@ def layer_megabytes(name: str, fuse: bool) -> float:
     return extra_megabytes(layer_races.contestant(name, fuse, 10**6))
 
 
+def child_megabytes(*arguments: str) -> float:
+    subprocess.run([sys.executable, *arguments], check=True, stdout=2)
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6
+
+
 def run_megabytes(*options: str) -> float:
     with TemporaryDirectory() as folder:
-        command = [sys.executable, '-m', 'torch_geometric_gcl', 'train', 'XSimGCL']
-        subprocess.run([*command, '--out', folder, *options], check=True, stdout=2)
-    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6
+        command = '-m', 'torch_geometric_gcl', 'train', 'XSimGCL', '--out', folder
+        return child_megabytes(*command, *options)
+
+
+def reading_megabytes(num_rows: int) -> float:
+    with TemporaryDirectory() as folder:
+        file = log_races.write_log(Path(folder), num_rows)
+        read = f'data.read_interactions({str(file)!r})'
+        return child_megabytes('-c', f'from torch_geometric_gcl import data; {read}')
 
 
 def main(args: list[str] | None = None) -> None:
@@ -54,8 +66,13 @@ def main(args: list[str] | None = None) -> None:
     parser.add_argument('--raw-dir', help="the dataset's files (default: download)")
     parser.add_argument('--epochs', default='15')
     parser.add_argument('--layers', action='store_true', help='measure these instead')
+    parser.add_argument('--reading', type=int, help='a log of so many rows instead')
     options = parser.parse_args(args)
 
+    if options.reading:
+        print(f'Reading {options.reading:,} rows: ', end='')
+        print(f'{reading_megabytes(options.reading):,.0f} MB')
+        return
     if options.layers:
         for name in layer_races.LAYERS:
             with Pool(1, maxtasksperchild=1) as pool:  # A fresh heap for each.

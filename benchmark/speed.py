@@ -6,13 +6,14 @@ from pathlib import Path
 
 import torch
 
-from benchmark import layer_races, op_races, step_races
+from benchmark import layer_races, log_races, op_races, sequence_races, step_races
 from benchmark.field import Field
 from benchmark.graphs import power_law
 from benchmark.timing import describe_machine, print_races
 from torch_geometric_gcl.datasets import DATASETS
 
-YELP2018, LASTFM = ('yelp2018', 2048), ('lastfm', 4096)  # With the batch size.
+# The datasets, with their batch sizes.
+YELP2018, LASTFM, BEAUTY = ('yelp2018', 2048), ('lastfm', 4096), ('beauty', 256)
 RACES = {
     'xsimgcl': (step_races.xsimgcl, YELP2018),
     'simgcl': (step_races.simgcl, YELP2018),
@@ -20,11 +21,14 @@ RACES = {
     'sgl': (step_races.sgl, YELP2018),
     'ncl': (step_races.ncl, YELP2018),
     'adagcl': (step_races.adagcl, LASTFM),
+    'iclrec': (sequence_races.iclrec, BEAUTY),
     'product': (op_races.product, YELP2018),
     'info_nce': (op_races.info_nce, YELP2018),
     'ranking': (op_races.ranking, YELP2018),
     'layers': (layer_races.layers, YELP2018),
     'edge_dropout': (op_races.edge_dropout, YELP2018),
+    'reading': (log_races.reading, YELP2018),
+    'one_user': (log_races.one_user, YELP2018),
 }
 
 

@@ -11,6 +11,7 @@ if not torch.cuda.is_available():
     os.environ['TRITON_INTERPRET'] = '1'
 
 from torch_geometric_gcl import ops
+from torch_geometric_gcl.cli import main
 from torch_geometric_gcl.ops.backends import library
 
 settings.register_profile(
@@ -31,6 +32,20 @@ def isolated(tmp_path, monkeypatch):
     torch.set_num_threads(1)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv('TORCH_GCL_HOME', str(tmp_path / 'home'))
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command. Gives its output, or with a `status`, its errors."""
+
+    def run(line, *more, status=0):
+        with pytest.raises(SystemExit) as stop:
+            main([*line.split(), *more])
+        out, err = capsys.readouterr()
+        assert stop.value.code == status, err
+        return err if status else out
+
+    return run
 
 
 def _triton_device():

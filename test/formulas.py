@@ -80,12 +80,14 @@ def mean(layers):
 def check_terms(model, batch, oracle, tolerance=5e-5):
     """`oracle` maps float64 parameters, by name, to the terms. Both sides
     start from one seed, and each term has its own gradient check."""
-    names, narrow = zip(*model.named_parameters(), strict=True)
-    wide = [weight.detach().double().requires_grad_() for weight in narrow]
+    weights = dict(model.named_parameters())
+    copies = {name: x.detach().double().requires_grad_() for name, x in weights.items()}
+    learned = [name for name, weight in weights.items() if weight.requires_grad]
+    narrow, wide = ([side[name] for name in learned] for side in (weights, copies))
     torch.manual_seed(5)
     actual = model.loss(batch)
     torch.manual_seed(5)
-    expected = oracle(dict(zip(names, wide, strict=True)))
+    expected = oracle(copies)
     assert actual.keys() == expected.keys()
     options = {'retain_graph': True, 'materialize_grads': True}
     for name, term in actual.items():

@@ -9,6 +9,7 @@ import torch
 from hypothesis import strategies as st
 from torch_geometric.data import HeteroData
 
+import torch_geometric_gcl as gcl
 from torch_geometric_gcl import models
 from torch_geometric_gcl.data.relations import pair_graph
 from torch_geometric_gcl.datasets.planted import plant
@@ -114,3 +115,11 @@ def write_log(path, num_users=20):
     rows = [f'{user},{item}\n' for user in seen for item in sorted(seen[user])]
     Path(path).write_text(''.join(['user,item\n', *rows]))
     return seen
+
+
+def small_demo(model):
+    return gcl.datasets.Demo(models.ZOO[model].task.name, num_users=40, num_items=60)[0]
+
+
+def train(model='XSimGCL', data='log.csv', **options):
+    return gcl.train(model, data, **{'epochs': 2, 'progress': False, **options})

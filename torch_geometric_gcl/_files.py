@@ -19,6 +19,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise OSError(f"Cannot write '{path}': {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
 
@@ -40,7 +42,7 @@ def save_tensors(value: Any, path: Path) -> None:
         try:
             torch.save(value, file)
         except RuntimeError as error:  # How torch reports a full disk.
-            raise OSError(f"Cannot write '{path}': {error.__context__}") from error
+            raise OSError(str(error.__context__)) from error
 
 
 def load_tensors(path: Path) -> Any:

@@ -3,9 +3,9 @@
 import pytest
 import torch
 from formulas import as_dense
-from helpers import assert_near, real_data
+from helpers import assert_near, build, real_data
 
-from benchmark import accuracy, gpu, plain, speed
+from benchmark import accuracy, fold_in, gpu, plain, sequence_races, speed
 from benchmark.field import Field
 from benchmark.graphs import power_law
 from torch_geometric_gcl import models
@@ -56,6 +56,21 @@ def test_a_plain_peer_with_all_keys_computes_the_same_loss(name):
         rest = model.centroids.chunk(2), model.cluster
     inputs = field.coo, model.embedding, next(field.triplets()), field.size[0], *rest
     assert_near(sum(model.loss(batch).values()), getattr(plain, name.lower())(*inputs))
+
+
+def test_the_padded_peer_computes_the_same_loss():
+    model, batches = build(models.ICLRec, dropout=0.0, num_clusters=3)
+    model.on_epoch_start(1)
+    batch, losses = next(iter(batches)), []
+    for each in (model, sequence_races.padded(model)):
+        torch.manual_seed(0)
+        losses.append(torch.stack([*each.loss(batch).values()]))
+    assert_near(*losses)
+
+
+def test_fold_in(capsys):
+    fold_in.main(['--data', 'demo', '--epochs', '3'])
+    assert 50 < float(capsys.readouterr().out.split()[-1].rstrip('%')) < 150
 
 
 def test_accuracy(capsys):

@@ -7,20 +7,6 @@ from pathlib import Path
 import pytest
 from helpers import write_log
 
-from torch_geometric_gcl.cli import main
-
-
-@pytest.fixture
-def cli(capsys):
-    def run(line, *more, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main([*line.split(), *more])
-        out, err = capsys.readouterr()
-        assert stop.value.code == status, err
-        return err if status else out
-
-    return run
-
 
 def test_the_demo_beats_popularity(cli):
     out = cli('train xsimgcl --data DEMO --epochs 8 --out run')

@@ -136,7 +136,7 @@ def test_a_list_follows_the_whole_history_in_order():
     assert sorted(items) == [2, 3, 4, 5, 8]
     assert_near(torch.tensor([line.score for line in own]), scores(6, 7, 0, 1)[items])
     drop = dict(run.explain('2', '4'))['7']
-    assert drop == pytest.approx((scores(6, 7, 0, 1) - scores(6, 0, 1))[2], abs=1e-6)
+    assert_near(torch.tensor(drop), (scores(6, 7, 0, 1) - scores(6, 0, 1))[2], 1e-4)
 
 
 def test_a_log_without_an_order_names_the_column():

@@ -4,16 +4,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import KEY, ROOT, graph, write_log
+from helpers import KEY, ROOT, graph, train, write_log
 
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl.pipeline.settings import resolve
-
-pytestmark = pytest.mark.filterwarnings('ignore:The model loses')
-
-
-def train(model='XSimGCL', data='log.csv', **options):
-    return gcl.train(model, data, **{'epochs': 2, 'progress': False, **options})
 
 
 def test_from_a_log_to_answers_in_its_own_ids():

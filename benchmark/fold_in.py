@@ -1,0 +1,59 @@
+"""Scores a tenth of the users twice: trained on, and known only by their history."""
+
+import argparse
+import copy
+from statistics import fmean
+from tempfile import TemporaryDirectory
+
+import torch
+
+import torch_geometric_gcl as gcl
+
+
+def recall(run: gcl.Run, targets: dict[int, list[int]], histories: dict) -> float:
+    def of(user: int, wanted: list[int]) -> float:
+        name = run.users[user]
+        lines = run.recommend(name, 20, history=histories.get(name))
+        hits = {line.item for line in lines} & {run.items[item] for item in wanted}
+        return len(hits) / len(wanted)
+
+    return fmean(of(*entry) for entry in targets.items())
+
+
+def main(args: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('--model', default='XSimGCL')
+    parser.add_argument('--data', default='lastfm')
+    parser.add_argument('--raw-dir', help="the dataset's files (default: download)")
+    parser.add_argument('--epochs', type=int, default=12)
+    options = parser.parse_args(args)
+
+    given = {'raw_dir': options.raw_dir} if options.raw_dir else {}
+    data = gcl.datasets.DATASETS[options.data](**given)[0]
+    train, _, test, _ = gcl.data.split_edges(data, valid_ratio=0)
+    key, generator = train.target_edge_type, torch.Generator().manual_seed(0)
+    pairs, held = train[key].edge_index, test[key].edge_label_index
+    users = pairs[0][torch.isin(pairs[0], held[0])].unique()
+    users = users[torch.randperm(len(users), generator=generator)[: len(users) // 10]]
+    targets = {user: held[1, held[0] == user].tolist() for user in users.tolist()}
+    without = copy.copy(train).edge_subgraph({key: ~torch.isin(pairs[0], users)})
+
+    def fit(graph) -> gcl.Run:
+        with TemporaryDirectory() as out:
+            split = gcl.data.Split(graph)
+            return gcl.train(options.model, split, out=out, epochs=options.epochs)
+
+    run = fit(train)
+    histories = {
+        run.users[user]: [run.items[item] for item in pairs[1, pairs[0] == user]]
+        for user in targets
+    }
+    trained, folded = recall(run, targets, {}), recall(fit(without), targets, histories)
+    print(
+        f'Test Recall@20 of {len(users)} users: trained on {trained:.4f}, '
+        f'folded in {folded:.4f}, or {folded / trained:.1%}'
+    )
+
+
+if __name__ == '__main__':
+    main()
