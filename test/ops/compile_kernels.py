@@ -41,7 +41,7 @@ def compile_instead(kernel, grid, *args, **options):
 def launch_all(dtype, count, width, options):
     rows, x = torch.arange(count), torch.ones(count, width, dtype=dtype)
     adj = ops.CSR(rows.repeat(2, 1), size=(count, count))._rows
-    ones, noise = torch.ones(count), Noise(0.1, torch.tensor(1), 1)
+    ones, noise = torch.ones(count), Noise(0.1, torch.tensor(1), 1, 1, 32)
     backend.edge_dot(adj, x, x)
     backend.softmax(adj, x)
     backend.nth_absent(adj, rows, rows)

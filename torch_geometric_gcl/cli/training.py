@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from torch_geometric_gcl import _check, pipeline
+from torch_geometric_gcl._ranks import Ranks
 from torch_geometric_gcl.cli import options as o
 from torch_geometric_gcl.cli import output
 from torch_geometric_gcl.datasets import DATASETS
@@ -60,9 +61,10 @@ def train(
         callbacks=[TensorBoard(tensorboard)] if tensorboard else [],
         **settings,
     )
-    output.print_metrics(run, run.metrics)
-    output.print_examples(run.recommend(run.users[:3], k=5))
-    print(f"Saved in '{run.path}'.")
+    if Ranks.current().rank == 0:
+        output.print_metrics(run, run.metrics)
+        output.print_examples(run.recommend(run.users[:3], k=5))
+        print(f"Saved in '{run.path}'.")
 
 
 def tune(

@@ -1,3 +1,4 @@
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -127,6 +128,24 @@ class NeighborSampler(BaseSampler):
             )
         pairs = torch.stack([source, target])
         return self._sample(seeds, (index.input_id, pairs, label, None))
+
+    def _around(self, triplets: HeteroData, key: EdgeType) -> HeteroData:
+        """A batch of a `TripletLoader`, as a `LinkLoader` would give it."""
+        batch = copy.copy(triplets)
+        users, items = (batch[name] for name in key[::2])
+        device, seeds = users.src_index.device, {}
+        targets = torch.column_stack([items.dst_pos_index, items.dst_neg_index])
+        seeds[key[0]], users.src_index = users.src_index.cpu().unique(
+            return_inverse=True
+        )
+        seeds[key[2]], local = targets.cpu().unique(return_inverse=True)
+        items.dst_pos_index, items.dst_neg_index = local[:, 0], local[:, 1:].squeeze(1)
+        found = self._sample(seeds, ())
+        for name, nodes in found.node.items():
+            batch[name].n_id = nodes
+        for relation, row in found.row.items():
+            batch[relation].edge_index = torch.stack([row, found.col[relation]])
+        return batch.to(device)
 
     def _negatives(
         self, key: EdgeType, source: Tensor, options: NegativeSampling

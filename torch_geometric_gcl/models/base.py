@@ -20,12 +20,17 @@ class Model(torch.nn.Module):
         task (type): What it is trained for.
         fixed_shapes (bool): Whether the shapes in a step depend only on the
             batch size, so that a GPU can replay it.
+        parallel (Tuple[str, ...]): How several processes can share its training:
+            by the :obj:`"columns"` of its table, by the rows of its
+            :obj:`"batches"`, or by rows if the batches are :obj:`"samples"` of the
+            graph. A subclass may have another loss, so it does not inherit this.
         search_space (dict): Where :func:`~torch_geometric_gcl.tune` looks, if not
             by its general rules: by setting, a list of choices, or a pair of bounds.
     """
 
     task: ClassVar[type[Task]]
     fixed_shapes: ClassVar[bool] = True
+    parallel: ClassVar[tuple[str, ...]] = ()
     search_space: ClassVar[dict[str, list | tuple]] = {}
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:

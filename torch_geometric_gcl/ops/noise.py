@@ -42,7 +42,7 @@ def perturb(
         _check.tensor('rows', rows, 'index', (x.size(0),), x.device)
         rows = rows.long()
     length = _check.non_negative('noise', noise)
-    return _perturb(x, rows, length, as_seed(seed, x.device), 0)
+    return _perturb(x, rows, length, as_seed(seed, x.device), 0, [0, 0])
 
 
 def as_seed(seed: int | Tensor | None, device: torch.device) -> Tensor:
@@ -56,9 +56,14 @@ def as_seed(seed: int | Tensor | None, device: torch.device) -> Tensor:
 
 @torch.library.custom_op('torch_geometric_gcl::perturb', mutates_args=())
 def _perturb(
-    x: Tensor, rows: Tensor | None, length: float, seed: Tensor, stream: int
+    x: Tensor,
+    rows: Tensor | None,
+    length: float,
+    seed: Tensor,
+    stream: int,
+    margins: list[int],
 ) -> Tensor:
-    return backend_for(x).perturb(x, Noise(length, seed, stream), rows)
+    return backend_for(x).perturb(x, Noise(length, seed, stream, *margins), rows)
 
 
 @_perturb.register_fake
@@ -66,4 +71,4 @@ def _(x: Tensor, *args: object) -> Tensor:
     return x.new_empty(x.shape)
 
 
-_perturb.register_autograd(lambda ctx, grad: (grad, None, None, None, None))
+_perturb.register_autograd(lambda ctx, grad: (grad, *[None] * 5))

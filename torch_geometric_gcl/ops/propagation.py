@@ -21,6 +21,7 @@ def propagate(
     rows: Tensor | None = None,
     noise: float | Sequence[float] = 0.0,
     seed: int | Tensor | None = None,
+    other_columns: tuple[int, int] = (0, 0),
 ) -> list[Tensor]:
     r"""The layers of `LightGCN <https://arxiv.org/abs/2002.02126>`_, with the
     noise of `SimGCL <https://arxiv.org/abs/2112.08679>`_ if asked for:
@@ -45,6 +46,9 @@ def propagate(
             (default: :obj:`0.0`)
         seed (int or torch.Tensor, optional): The seed of the noise.
             (default: drawn from PyTorch's generator)
+        other_columns (Tuple[int, int], optional): If :obj:`x` is some columns of
+            a wider table, how many come before and after them. The result is then
+            those columns of the table's, noise included. (default: :obj:`(0, 0)`)
 
     Shapes:
         - **input:** adjs :math:`L \times (N, N)`, x :math:`(N, F)`,
@@ -70,13 +74,14 @@ def propagate(
     if not views:
         raise ValueError("'noise' must hold at least one length")
     seed = as_seed(seed if any(views) else 0, x.device)
+    before, after = (_check.count('other_columns', n, 0) for n in other_columns)
 
     x = autocast(x)
     if any(adj._learned is not None for adj in adjs):
-        layers = _layer_by_layer(adjs, x, rows, views, seed)
+        layers = _layer_by_layer(adjs, x, rows, views, seed, [before, after])
     else:
         flat = [tensor for adj in adjs for tensor in adj._tensors()]
-        layers = _propagate(flat, x, rows, views, seed)
+        layers = _propagate(flat, x, rows, views, seed, [before, after])
     if isinstance(noise, Sequence):
         return [layer.expand(len(views), -1, -1) for layer in layers]
     return [layer.squeeze(0) for layer in layers]
@@ -92,6 +97,7 @@ def _layer_by_layer(
     rows: Tensor | None,
     views: list[float],
     seed: Tensor,
+    margins: list[int],
 ) -> list[Tensor]:
     """The gradient of learned weights needs every layer whole."""
     if rows is not None:
@@ -101,7 +107,8 @@ def _layer_by_layer(
         h = x
         for layer, adj in enumerate(adjs):
             h = spmm(adj, h)
-            h = _perturb(h, None, length, seed, _stream(view, layer)) if length else h
+            if length:
+                h = _perturb(h, None, length, seed, _stream(view, layer), margins)
             layers[layer + 1].append(h)
     return [
         torch.stack([h if rows is None else h.index_select(0, rows) for h in layer])
@@ -122,10 +129,15 @@ def _slots(rows: Tensor, size: int) -> Tensor:
 
 @torch.library.custom_op('torch_geometric_gcl::propagate', mutates_args=())
 def _propagate(
-    adjs: list[Tensor], x: Tensor, rows: Tensor | None, views: list[float], seed: Tensor
+    adjs: list[Tensor],
+    x: Tensor,
+    rows: Tensor | None,
+    views: list[float],
+    seed: Tensor,
+    margins: list[int],
 ) -> list[Tensor]:
     backend, matrices = backend_for(x), [adj for adj, _ in _matrices(adjs)]
-    out = _empty_layers(adjs, x, rows, views, seed)
+    out = _empty_layers(adjs, x, rows, views)
     once = twin = None
     if rows is not None:  # A repeated row is computed once, and copied.
         _check.in_range('rows', rows, len(x))
@@ -142,7 +154,8 @@ def _propagate(
     for view, length in enumerate(views):
         h = x
         for layer, adj in enumerate(matrices):
-            noise = Noise(length, seed, _stream(view, layer)) if length else None
+            stream = _stream(view, layer)
+            noise = Noise(length, seed, stream, *margins) if length else None
             last = layer == len(matrices) - 1
             if layer == 0 and shared is not None:
                 h = backend.perturb(shared, noise) if noise else shared
@@ -154,7 +167,7 @@ def _propagate(
 
 @_propagate.register_fake
 def _empty_layers(
-    adjs: list[Tensor], x: Tensor, rows: Tensor | None, views: list[float], seed: Tensor
+    adjs: list[Tensor], x: Tensor, rows: Tensor | None, views: list[float], *_: Any
 ) -> list[Tensor]:
     shape = (x if rows is None else rows).size(0), x.size(1)
     counts = [1] + [len(views)] * len(_matrices(adjs))
@@ -199,7 +212,7 @@ def _(
 
 
 def _save(ctx: Any, inputs: tuple, output: list[Tensor]) -> None:
-    adjs, x, rows, _, _ = inputs
+    adjs, x, rows, *_ = inputs
     ctx.size = x.size(0)
     ctx.save_for_backward(rows, *adjs)
 
@@ -207,7 +220,7 @@ def _save(ctx: Any, inputs: tuple, output: list[Tensor]) -> None:
 def _backward(ctx: Any, grads: list[Tensor]) -> tuple:
     rows, *adjs = ctx.saved_tensors
     grad = _propagate_grad(adjs, grads, rows, ctx.size)
-    return [None] * len(adjs), grad, None, None, None
+    return [None] * len(adjs), grad, None, None, None, None
 
 
 _propagate.register_autograd(_backward, setup_context=_save)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from torch_geometric_gcl import _check
+from torch_geometric_gcl._ranks import refuse_several
 from torch_geometric_gcl.data import Split, target_edge_type
 from torch_geometric_gcl.data.relations import checked_pairs, pair_graph, pair_keys
 from torch_geometric_gcl.models import Model
@@ -57,6 +58,7 @@ def compare(
         **settings (optional): As for :func:`train`. Each goes to the models that
             take it.
     """
+    refuse_several('compare')
     source, shared = Source(data, raw_dir), as_saved(settings)
     plans = _plans(models, source.dataset, shared)
     first, base = next(iter(plans.items()))

@@ -14,8 +14,8 @@ from torch_geometric_gcl.pipeline.folder import RunFolder
 from torch_geometric_gcl.pipeline.settings import Settings, call
 from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.training import History
+from torch_geometric_gcl.training.checkpoint import load_best
 from torch_geometric_gcl.training.seeding import seeded
-from torch_geometric_gcl.training.trainer import load_best
 
 
 def build(
@@ -103,9 +103,7 @@ class Run(Answers):
         r"""The :obj:`"valid"` and :obj:`"test"` metrics of the task's trivial
         model, and its name under :obj:`"model"`."""
         file = RunFolder(self.path).baseline
-        if file.exists():
-            return _files.load_json(file)
-        return {'model': type(self._trivial).__name__, **self._score(self._trivial)}
+        return _files.load_json(file) if file.exists() else self._score_baseline()
 
     def measures(self, part: str = 'test') -> dict[str, float]:
         r"""Returns recall by group of items and users on :obj:`"valid"` or
@@ -151,6 +149,9 @@ class Run(Answers):
         for name, x in zip(('users', 'items'), vectors, strict=True):
             rows = x.float().cpu().numpy()
             write_vectors(getattr(self, name), rows, Path(folder, name), format)
+
+    def _score_baseline(self) -> dict[str, Any]:
+        return {'model': type(self._trivial).__name__, **self._score(self._trivial)}
 
     def _score(self, model: Model) -> dict[str, Any]:
         return {part: self.task.evaluate(model, part) for part in ('valid', 'test')}

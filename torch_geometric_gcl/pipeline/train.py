@@ -6,23 +6,18 @@ from typing import Any
 
 import torch
 
-from torch_geometric_gcl import _check, _files
+from torch_geometric_gcl import _files
+from torch_geometric_gcl._ranks import joined
+from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import Model
-from torch_geometric_gcl.pipeline.folder import RunFolder, default_folder
+from torch_geometric_gcl.pipeline.folder import RunFolder
+from torch_geometric_gcl.pipeline.plan import Plan
 from torch_geometric_gcl.pipeline.run import Run, build
 from torch_geometric_gcl.pipeline.scores import verdict
-from torch_geometric_gcl.pipeline.settings import (
-    Settings,
-    as_saved,
-    call,
-    model_class,
-    resolve,
-)
-from torch_geometric_gcl.pipeline.source import Source, fingerprint, make_split
-from torch_geometric_gcl.pipeline.warm_start import WarmStart
+from torch_geometric_gcl.pipeline.settings import call, model_class
+from torch_geometric_gcl.pipeline.source import Source
 from torch_geometric_gcl.training import Trainer
-
-MAY_CHANGE = ('epochs', 'patience')  # When a run is resumed.
+from torch_geometric_gcl.training.parallel import choose
 
 
 def train(
@@ -40,7 +35,8 @@ def train(
     **settings: Any,
 ) -> Run:
     r"""Splits the data, trains a model, scores it beside a trivial baseline and
-    saves it all in a run folder.
+    saves it all in a run folder. Under :obj:`torchrun`, the processes share the work
+    and each returns the run; only rank 0 reads, writes and prints.
 
     .. code-block:: python
 
@@ -75,90 +71,43 @@ def train(
             the split and the :class:`~torch_geometric_gcl.training.Trainer`. A named
             dataset brings its own defaults.
     """
-    cls, source, given = model_class(model), Source(data, raw_dir), as_saved(settings)
-    name, settings = cls.__name__, resolve(cls, source.dataset, given)
-    folder = (
-        default_folder(name, source.label, resume) if out is None else RunFolder(out)
-    )
-    origin: dict[str, Any] | None = None
-    if warm_start:
-        origin = {'run': str(Path(warm_start).resolve()), 'freeze': freeze}
-    if _check.flag('freeze', freeze) and not warm_start:
-        raise ValueError("'freeze' (--freeze) goes only with a warm start")
-    saved = None
-    if folder.is_taken():
-        if not resume:
-            raise FileExistsError(
-                f"'{folder.path}' already exists: resume it (--resume), or choose "
-                'another folder (--out)'
-            )
-        saved = folder.read_manifest()
-        origin = saved.get('warm_start')
+    cls = model_class(model)
+    with joined(device) as (ranks, device):
+        shared = None
+        if ranks.rank == 0:
+            source = Source(data, raw_dir)
+            plan = Plan(cls, source, settings, out, resume, warm_start, freeze)
+            module, task = build(cls, plan.split, plan.settings, device)
+            frozen = plan.start(module)
+            # These two refuse what they cannot do, before anything is written.
+            choose(module, task, ranks)
+            call(Trainer, plan.settings)
+            if progress:
+                print(plan.title, *task.describe(), sep='\n', file=sys.stderr)
+            plan.write()
+            shared = plan.folder.path, plan.settings, frozen
+        path, settings, frozen = ranks.from_first(shared)
+        if ranks.size > 1:
+            split = ranks.from_first(None if ranks.rank else task.split.to_dict())
+            if ranks.rank > 0:
+                module, task = build(cls, Split.from_dict(split), settings, device)
 
-    warm = None
-    if origin and (origin['freeze'] or not folder.checkpoint.exists()):
-        own = cls if RunFolder(origin['run']).read_manifest()['model'] == name else None
-        warm = WarmStart(Run.load(origin['run'], model=own), cls)
-        settings |= warm.settings() | given
-    if saved is not None:
-        _check_resume(folder, saved, name, given)
-        settings |= saved['settings'] | given
-    graph = source.read(cls.task, settings, given)
-    digest = fingerprint(graph)
-    if saved is not None and saved['data_sha256'] != digest:
-        raise ValueError(
-            f"Cannot resume '{folder.path}': it was trained with other data"
+        folder = RunFolder(path)
+        history = call(Trainer, settings).fit(
+            module,
+            task,
+            checkpoint=folder.checkpoint,
+            progress=progress,
+            callbacks=callbacks,
+            frozen=frozen,
         )
-
-    if folder.data.exists():
-        split = folder.read_split()
-    else:
-        split = (
-            warm.split(graph, settings)
-            if warm
-            else make_split(cls.task, graph, settings)
-        )
-    del graph
-    module, task = build(cls, split, settings, device)
-    old_rows = warm.load_into(module, split.train) if warm else {}
-    trainer = call(Trainer, settings)
-    if progress:
-        generated = ' (generated data)' if source.dataset == 'demo' else ''
-        title = f"{name} on {source.label}{generated}, into '{folder.path}'"
-        print(title, *task.describe(), sep='\n', file=sys.stderr)
-
-    # The manifest comes first: with it, a folder can be resumed.
-    folder.write_manifest(name, source.label, digest, settings, origin)
-    if not folder.data.exists():
-        _files.save_tensors(split.to_dict(), folder.data)
-    folder.metrics.unlink(missing_ok=True)
-    history = trainer.fit(
-        module,
-        task,
-        checkpoint=folder.checkpoint,
-        progress=progress,
-        callbacks=callbacks,
-        frozen=old_rows if origin and origin['freeze'] else None,
-    )
-
-    run = Run(folder.path, module, task, settings, history)
-    _files.save_json(run.baseline, folder.baseline)
-    _files.save_json(run.metrics, folder.metrics)
-    loses, sentence = verdict(run)
-    if loses:
-        warnings.warn(sentence, stacklevel=2)
+        run = Run(path, module, task, settings, history)
+        with task._among(ranks):
+            run.baseline, run.metrics = run._score_baseline(), run.evaluate()
+    if ranks.rank == 0:
+        _files.save_json(run.baseline, folder.baseline)
+        _files.save_json(run.metrics, folder.metrics)
+        loses, sentence = verdict(run)
+        if loses:
+            warnings.warn(sentence, stacklevel=2)
     return run
-
-
-def _check_resume(folder: RunFolder, saved: dict, model: str, given: Settings) -> None:
-    changes = [
-        f'{key}={saved["settings"].get(key)!r}'
-        for key, value in given.items()
-        if key not in MAY_CHANGE and saved['settings'].get(key) != value
-    ]
-    if saved['model'] != model:
-        changes = [f'the model {saved["model"]}']
-    if changes:
-        raise ValueError(
-            f"Cannot resume '{folder.path}': it was trained with {', '.join(changes)}"
-        )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from torch_geometric_gcl import _check, _files
+from torch_geometric_gcl._ranks import refuse_several
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.pipeline.run import build
@@ -92,6 +93,7 @@ def tune(
             (default: :obj:`True`)
         **settings (optional): As for :func:`train`. These are not searched.
     """
+    refuse_several('tune')
     optuna = _check.extra('optuna', 'tune')
     _check.count('trials', trials)
     budget = math.inf if minutes is None else 60 * _check.positive('minutes', minutes)

@@ -1,17 +1,32 @@
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, Protocol
 
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl._ranks import ALONE, Ranks
 from torch_geometric_gcl.data import Split
+
+Transform = Callable[[HeteroData], HeteroData]
 
 
 class Batches(Protocol):
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[HeteroData]: ...
+
+
+class Transformed:
+    def __init__(self, batches: Batches, transform: Transform) -> None:
+        self._batches, self._transform = batches, transform
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __iter__(self) -> Iterator[HeteroData]:
+        return map(self._transform, self._batches)
 
 
 class Task(ABC):
@@ -25,6 +40,7 @@ class Task(ABC):
         maximize (bool): Whether more of it is better.
         user_type (str): The node type that gets recommendations.
         item_type (str): The node type that is recommended.
+        is_sampled (bool): Whether its batches are subgraphs.
     """
 
     name: ClassVar[str]
@@ -33,6 +49,8 @@ class Task(ABC):
     maximize: bool = True
     user_type: str
     item_type: str
+    is_sampled: bool = False
+    _ranks = ALONE  # Among which an evaluation is shared out.
 
     @abstractmethod
     def __init__(self, split: Split) -> None: ...
@@ -53,9 +71,12 @@ class Task(ABC):
         r"""Splits a graph for this task."""
 
     @abstractmethod
-    def batches(self, device: torch.device, model: Any = None) -> Batches:
+    def batches(
+        self, device: torch.device, model: Any = None, select: Transform | None = None
+    ) -> Batches:
         r"""Returns the training batches; each pass over them is an epoch. Some
-        negatives depend on the :obj:`model`."""
+        negatives depend on the :obj:`model`. :obj:`select` is applied to each batch's
+        rows, before any subgraph is sampled around them."""
 
     @abstractmethod
     def evaluate(self, model: Any, part: str) -> dict[str, float]:
@@ -90,6 +111,14 @@ class Task(ABC):
     @abstractmethod
     def describe(self) -> list[str]:
         r"""Returns lines that say what the data holds."""
+
+    @contextmanager
+    def _among(self, ranks: Ranks) -> Iterator[None]:
+        before, self._ranks = self._ranks, ranks
+        try:
+            yield
+        finally:
+            self._ranks = before
 
     def state_dict(self) -> dict[str, Tensor]:
         r"""Returns what the batches have learned, for a checkpoint."""

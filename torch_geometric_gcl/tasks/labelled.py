@@ -14,7 +14,7 @@ class LabelledTask(RankingTask):
 
     clean = staticmethod(Task.clean)  # Its split has its own rule for repeats.
 
-    def batches(self, device: torch.device, model: Any = None) -> Batches:
+    def _loader(self, device: torch.device, model: Any) -> Batches:
         data = copy.copy(self.split.train).to(device)
         return LabelLoader(data, self.batch_size, edge_type=self.edge_type)
 

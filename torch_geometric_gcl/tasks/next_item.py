@@ -75,7 +75,7 @@ class NextItemTask(RankingTask):
             test_ratio=test_ratio,
         )
 
-    def batches(self, device: torch.device, model: Any = None) -> Batches:
+    def _loader(self, device: torch.device, model: Any) -> Batches:
         pairs, users, items = pairs_in_time(self.split.train, self.edge_type)
         data = pair_graph(self.edge_type, pairs, (users, items))
         data[self.edge_type].time = torch.arange(pairs.size(1))

@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import HeteroData
-from torch_geometric.loader import LinkLoader
 from torch_geometric.transforms import ToUndirected
 from torch_geometric.typing import EdgeType
 
@@ -25,7 +24,7 @@ from torch_geometric_gcl.loader import NegativeSampler, NeighborSampler, Triplet
 from torch_geometric_gcl.loader.neighbor_sampler import check_fan_out
 from torch_geometric_gcl.metrics import group_recall, ranking_metrics, user_recall
 from torch_geometric_gcl.metrics.ranking import NAMES
-from torch_geometric_gcl.tasks.base import Batches, Task
+from torch_geometric_gcl.tasks.base import Batches, Task, Transform, Transformed
 
 
 class RankingTask(Task):
@@ -87,6 +86,7 @@ class RankingTask(Task):
         self.num_neighbors = (
             None if num_neighbors is None else check_fan_out(num_neighbors)
         )
+        self.is_sampled = num_neighbors is not None
         self.cutoffs = _check.counts('cutoffs', cutoffs)
         names = [f'{name}@{k}' for k in self.cutoffs for name in self._ranked]
         self.monitor = _check.choice(
@@ -111,8 +111,6 @@ class RankingTask(Task):
             edge_type=self.edge_type,
             **negative_options or {},
         )
-        if num_neighbors is not None and negatives != 'uniform':
-            raise ValueError("With 'num_neighbors', 'negatives' must be 'uniform'")
 
     def state_dict(self) -> dict[str, Tensor]:
         return self.sampler.state_dict()
@@ -120,26 +118,27 @@ class RankingTask(Task):
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         self.sampler.load_state_dict(state)
 
-    def batches(self, device: torch.device, model: Any = None) -> Batches:
-        pairs = checked_pairs(self.split.train, self.edge_type)[0]
-        data = pair_graph(self.edge_type, pairs, (self.num_users, self.num_items))
+    def batches(
+        self, device: torch.device, model: Any = None, select: Transform | None = None
+    ) -> Batches:
+        batches = self._loader(device, model)
+        batches = batches if select is None else Transformed(batches, select)
         if self.num_neighbors is None:
-            return TripletLoader(
-                data.to(device),
-                self.batch_size,
-                sampler=self.sampler.to(device),
-                vectors=model and partial(_clean_vectors, model),
-            )
-        pairs, data = pairs.cpu(), ToUndirected()(data.cpu())
-        return LinkLoader(
-            data,
-            NeighborSampler(data, self.num_neighbors),
-            (self.edge_type, pairs[:, self._user_count[pairs[0]] < self.num_items]),
-            neg_sampling={'mode': 'triplet', 'amount': self.sampler.num_negatives},
-            transform=lambda batch: batch.to(device),
-            batch_size=self.batch_size,
-            shuffle=True,
+            return batches
+        sampler = NeighborSampler(ToUndirected()(self._graph()), self.num_neighbors)
+        return Transformed(batches, partial(sampler._around, key=self.edge_type))
+
+    def _loader(self, device: torch.device, model: Any) -> Batches:
+        return TripletLoader(
+            self._graph().to(device),
+            self.batch_size,
+            sampler=self.sampler.to(device),
+            vectors=model and partial(_clean_vectors, model),
         )
+
+    def _graph(self) -> HeteroData:
+        size = self.num_users, self.num_items
+        return pair_graph(self.edge_type, self.sampler.edge_index, size)
 
     def evaluate(self, model: Any, part: str) -> dict[str, float]:
         if _check.choice('part', part, ('valid', 'test')) not in self._targets:
@@ -241,9 +240,10 @@ class RankingTask(Task):
         users, row = pairs[0].unique(return_inverse=True)
         ranked = torch.full((len(users), max(self.cutoffs)), -1)
         known = users < self.num_users
-        ranked[known] = self._rank(
-            model, part, users[known], ranked.size(1), candidates
-        )[1]
+        count = int(known.sum())
+        own = users[known][self._ranks.part(count)]
+        lists = self._rank(model, part, own, ranked.size(1), candidates)[1]
+        ranked[known] = self._ranks.join(lists, count, dim=0)
         return users, ranked, torch.stack([row, pairs[1]])
 
     def _rank(

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl.models import Model
+from torch_geometric_gcl.training.parallel import Whole
 
 Step = Callable[[HeteroData], dict[str, Tensor]]
 
@@ -34,7 +35,7 @@ def freeze_rows(optimizer: torch.optim.Optimizer, weight: Tensor, rows: Tensor) 
 
 
 def train_step(
-    model: Model, optimizer: torch.optim.Optimizer, batch: HeteroData
+    model: Model | Whole, optimizer: torch.optim.Optimizer, batch: HeteroData
 ) -> dict[str, Tensor]:
     """Trains on one batch, and returns the terms of its loss."""
     terms = {}

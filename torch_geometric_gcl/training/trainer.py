@@ -3,21 +3,23 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch_geometric.data import HeteroData
 from tqdm import tqdm
 
-from torch_geometric_gcl import _check, _files
+from torch_geometric_gcl import _check
+from torch_geometric_gcl._ranks import Ranks
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.tasks.base import Batches
+from torch_geometric_gcl.training.checkpoint import restore, save
 from torch_geometric_gcl.training.history import History
+from torch_geometric_gcl.training.parallel import Whole, choose
 from torch_geometric_gcl.training.replay import Replay
 from torch_geometric_gcl.training.seeding import seeded
 from torch_geometric_gcl.training.step import (
@@ -86,7 +88,9 @@ class Trainer:
         frozen: dict[str, Tensor] | None = None,
     ) -> History:
         r"""Trains :obj:`model` on its own device, and leaves it in evaluation
-        mode with the weights of the best epoch.
+        mode with the weights of the best epoch. If :mod:`torch.distributed` has a
+        process group, all its ranks must call this, and share the work. Only rank 0
+        then reads, writes, prints and calls back.
 
         Args:
             model (Model): The model, built on :obj:`task.split.train`.
@@ -105,55 +109,61 @@ class Trainer:
             FloatingPointError: If a loss term or a weight is not finite. The
                 checkpoint then still holds the last good epoch.
         """
-        history = History()
         if not model.is_trainable():
             model.eval()
-            return history
+            return History()
         path = None if checkpoint is None else Path(checkpoint)
-        optimizer = make_optimizer(model, self.learning_rate, self.weight_decay)
-        rates = [group['lr'] for group in optimizer.param_groups]
-        best: dict[str, Tensor] = {}
-        if path is not None and path.exists():
-            history, best = _restore(path, model, task, optimizer)
-
-        for name, rows in (frozen or {}).items():
-            freeze_rows(optimizer, model.get_parameter(name), rows)
-        batches = task.batches(model.device, model)
-        while not self._is_done(history):
-            epoch, start = len(history.epochs) + 1, time.perf_counter()
-            for group, rate in zip(optimizer.param_groups, rates, strict=True):
-                group['lr'] = rate * self.learning_rate_decay ** (epoch - 1)
-            with seeded(self.seed, epoch, model.device):
-                step: Step = partial(train_step, model, optimizer)
-                if (
-                    self.cuda_graph
-                    and model.fixed_shapes
-                    and model.device.type == 'cuda'
-                ):
-                    step = Replay(step, model.device)
-                loss = _train_epoch(model, step, batches, epoch, progress)
-                model.eval()
-                due = epoch % self.validate_every == 0
-                valid = task.evaluate(model, 'valid') if due else {}
-            record = {
-                'epoch': epoch,
-                'loss': loss,
-                'valid': valid,
-                'seconds': time.perf_counter() - start,
-            }
-            state = {k: v.to('cpu', copy=True) for k, v in model.state_dict().items()}
-            if history.add(record, task.monitor, task.maximize):
-                best = state
-            if path is not None:
-                _save(path, state, best, task, optimizer, history)
-            if progress:
-                tqdm.write(_line(record, task.monitor, best is state), file=sys.stderr)
-            for callback in callbacks:
-                callback(record)
-
-        model.load_state_dict(best)
+        way = choose(model, task, Ranks.current())
+        if way.ranks.rank > 0:
+            progress, callbacks = False, ()
+        with way.sharing():
+            optimizer = make_optimizer(model, self.learning_rate, self.weight_decay)
+            rates = [group['lr'] for group in optimizer.param_groups]
+            history, best = restore(path, way, optimizer)
+            for name, rows in (frozen or {}).items():
+                freeze_rows(optimizer, model.get_parameter(name), rows)
+            batches = way.batches()
+            while not self._is_done(history):
+                epoch = len(history.epochs) + 1
+                for group, rate in zip(optimizer.param_groups, rates, strict=True):
+                    group['lr'] = rate * self.learning_rate_decay ** (epoch - 1)
+                record = self._epoch(way, optimizer, batches, epoch, progress)
+                if is_best := history.add(record, task.monitor, task.maximize):
+                    best.clear()  # Frees the old copy first.
+                    for name, value in model.state_dict().items():
+                        best[name] = value.to('cpu', copy=True)
+                if path is not None:
+                    save(path, way, optimizer, history, best)
+                if progress:
+                    tqdm.write(_line(record, task.monitor, is_best), file=sys.stderr)
+                for callback in callbacks:
+                    callback(record)
+            model.load_state_dict(best)
         model.eval()
         return history
+
+    def _epoch(
+        self,
+        way: Whole,
+        optimizer: torch.optim.Optimizer,
+        batches: Batches,
+        epoch: int,
+        progress: bool,
+    ) -> dict[str, Any]:
+        def step(batch: HeteroData) -> dict[str, Tensor]:
+            return way.overall(train_step(way, optimizer, batch))
+
+        model, start = way.model, time.perf_counter()
+        replayable = model.fixed_shapes and model.device.type == 'cuda'
+        replay = self.cuda_graph and replayable and way.ranks.size == 1
+        with seeded(self.seed, epoch, model.device):
+            run = Replay(step, model.device) if replay else step
+            loss = _train_epoch(model, run, batches, epoch, progress)
+            model.eval()
+            due = epoch % self.validate_every == 0
+            valid = way.task.evaluate(model, 'valid') if due else {}
+        seconds = time.perf_counter() - start
+        return {'epoch': epoch, 'loss': loss, 'valid': valid, 'seconds': seconds}
 
     def _is_done(self, history: History) -> bool:
         done = len(history.epochs)
@@ -208,38 +218,3 @@ def _line(record: dict[str, Any], monitor: str, is_best: bool) -> str:
     if record['valid']:
         parts += [f'valid {monitor} {record["valid"][monitor]:.4f}' + ' *' * is_best]
     return '  '.join(parts)
-
-
-def _save(
-    path: Path,
-    state: dict[str, Tensor],
-    best: dict[str, Tensor],
-    task: Task,
-    optimizer: torch.optim.Optimizer,
-    history: History,
-) -> None:
-    content = {
-        'model': state,
-        'best_model': best,
-        'task': task.state_dict(),
-        'optimizer': optimizer.state_dict()['state'],
-        'history': asdict(history),
-    }
-    _files.save_tensors(content, path)
-
-
-def _restore(
-    path: Path, model: Model, task: Task, optimizer: torch.optim.Optimizer
-) -> tuple[History, dict[str, Tensor]]:
-    content = _files.load_tensors(path)
-    model.load_state_dict(content['model'])
-    task.load_state_dict(content['task'])
-    optimizer.load_state_dict({**optimizer.state_dict(), 'state': content['optimizer']})
-    return History(**content['history']), content['best_model']
-
-
-def load_best(path: Path, model: Model) -> History:
-    """Gives `model` the best weights of a checkpoint."""
-    content = _files.load_tensors(path)
-    model.load_state_dict(content['best_model'])
-    return History(**content['history'])

@@ -41,6 +41,7 @@ class ContentBPR(EmbeddingModel):
             (default: :obj:`1e-2`)
     """
 
+    parallel = ('batches',)
     task = ColdStartTask
     is_warm: Tensor
 

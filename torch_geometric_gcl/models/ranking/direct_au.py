@@ -32,6 +32,8 @@ class DirectAU(LightGCN):
             (default: :obj:`1.0`)
     """
 
+    parallel = ('samples',)
+
     def __init__(
         self,
         data: HeteroData,

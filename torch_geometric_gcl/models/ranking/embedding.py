@@ -7,10 +7,8 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.data.relations import (
-    pair_graph,
-    reverses,
-)
+from torch_geometric_gcl._ranks import ALONE
+from torch_geometric_gcl.data.relations import pair_graph, reverses
 from torch_geometric_gcl.models.ranking.base import RankingModel
 from torch_geometric_gcl.models.ranking.triplets import Triplets, read_triplets
 from torch_geometric_gcl.nn import LowRankConv, bipartite_adjacency
@@ -29,6 +27,7 @@ class EmbeddingModel(RankingModel):
     """
 
     _self_loops = False
+    _ranks = ALONE  # Among which the columns of the table are shared out.
     node_tables: ClassVar = {'embedding': ('user', 'item')}
 
     def __init__(
@@ -39,7 +38,7 @@ class EmbeddingModel(RankingModel):
         embedding_dim: int = 64,
     ) -> None:
         super().__init__(data, edge_type=edge_type)
-        _check.count('embedding_dim', embedding_dim)
+        self.embedding_dim = _check.count('embedding_dim', embedding_dim)
         size = self.num_users + self.num_items, embedding_dim
         self.embedding = torch.nn.Parameter(
             self.edge_index.new_empty(size, dtype=torch.float)
@@ -68,6 +67,18 @@ class EmbeddingModel(RankingModel):
         r"""Cuts a matrix with a row per node into users and items."""
         user, item = x.split([self.num_users, self.num_items])
         return user, item
+
+    def all_columns(self, x: Tensor) -> Tensor:
+        r"""While several processes train on some columns of the table each, joins
+        what they have computed from them. Otherwise returns :obj:`x`."""
+        return self._ranks.join(x, self.embedding_dim, dim=-1)
+
+    @property
+    def other_columns(self) -> tuple[int, int]:
+        r"""How many columns the other processes have before this one's, and after,
+        for :func:`~torch_geometric_gcl.ops.propagate`."""
+        own = self._ranks.part(self.embedding_dim)
+        return own.start, self.embedding_dim - own.stop
 
     def triplets(self, batch: HeteroData, *, whole_graph: bool = False) -> Triplets:
         r"""Finds the rows of a batch, from a

@@ -28,6 +28,8 @@ class LightGCN(EmbeddingModel):
             (default: :obj:`1e-4`)
     """
 
+    parallel = ('columns', 'samples')
+
     def __init__(
         self,
         data: HeteroData,
@@ -44,7 +46,7 @@ class LightGCN(EmbeddingModel):
 
     def forward(self) -> tuple[Tensor, Tensor]:
         layers = ops.propagate([self.adj] * self.num_layers, self.embedding)
-        return self.by_type(mean(layers))
+        return self.by_type(self.all_columns(mean(layers)))
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         return self._ranking_terms(self.triplets(batch))
@@ -52,7 +54,5 @@ class LightGCN(EmbeddingModel):
     def _ranking_terms(self, at: Triplets) -> dict[str, Tensor]:
         adjs = [at.local(self.adj)] * self.num_layers
         layers = ops.propagate(adjs, at.table, rows=at.rows)
-        return {
-            'bpr': self.bpr(*mean(layers).chunk(3)),
-            'l2': self.l2_weight * self.l2(*layers[0].chunk(3)),
-        }
+        h, e = (self.all_columns(x).chunk(3) for x in (mean(layers), layers[0]))
+        return {'bpr': self.bpr(*h), 'l2': self.l2_weight * self.l2(*e)}

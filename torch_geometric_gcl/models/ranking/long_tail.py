@@ -42,6 +42,7 @@ class LongTail(EmbeddingModel):
         noise (float, optional): :math:`\epsilon`. (default: :obj:`0.1`)
     """
 
+    parallel = ('batches',)
     search_space: ClassVar = {'tail_weight': (0.0, 1.0)}
     weight: Tensor
     in_tail: Tensor

@@ -24,6 +24,8 @@ class MFBPR(EmbeddingModel):
             (default: :obj:`1e-4`)
     """
 
+    parallel = ('batches',)
+
     def __init__(
         self,
         data: HeteroData,

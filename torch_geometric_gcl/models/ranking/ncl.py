@@ -53,6 +53,7 @@ class NCL(LightGCN):
             (default: :obj:`1e-4`)
     """
 
+    parallel = ('samples',)
     centroids: Tensor
     cluster: Tensor
 

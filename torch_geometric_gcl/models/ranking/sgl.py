@@ -44,6 +44,8 @@ class SGL(LightGCN):
             (default: :obj:`1e-4`)
     """
 
+    parallel = ('columns', 'samples')
+
     def __init__(
         self,
         data: HeteroData,
@@ -99,13 +101,13 @@ class SGL(LightGCN):
         first, second = ([at.local(adj) for adj in view] for view in self._views)
         anchors = at.user, at.positive
         rows = torch.cat(anchors)
-        user, item = mean(ops.propagate(first, at.table, rows=rows)).chunk(2)
+        queries = mean(ops.propagate(first, at.table, rows=rows))
         whole = self.contrast_keys == 'all'
         keys = mean(ops.propagate(second, at.table, rows=None if whole else rows))
         on_users, on_items = contrast_by_type(
-            (user, item),
+            self.all_columns(queries).chunk(2),
             anchors,
-            keys,
+            self.all_columns(keys),
             at.num_users if whole else None,
             self.temperature,
         )

@@ -4,6 +4,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel, mean
+from torch_geometric_gcl.models.ranking.triplets import Triplets
 from torch_geometric_gcl.nn import BPRLoss, InfoNCELoss, L2Penalty
 
 
@@ -35,6 +36,8 @@ class SimGCL(EmbeddingModel):
             (default: :obj:`1e-4`)
     """
 
+    parallel = ('columns', 'samples')
+
     def __init__(
         self,
         data: HeteroData,
@@ -57,19 +60,23 @@ class SimGCL(EmbeddingModel):
 
     def forward(self) -> tuple[Tensor, Tensor]:
         layers = ops.propagate([self.adj] * self.num_layers, self.embedding)
-        return self.by_type(mean(layers[1:]))
+        return self.by_type(self.all_columns(mean(layers[1:])))
 
     def _history_vectors(self) -> Tensor:
         """Exact: a user's vector is one more step from the layers below."""
         layers = ops.propagate([self.adj] * (self.num_layers - 1), self.embedding)
         return self.by_type(mean(layers))[1] * self._item_scale()
 
+    def _noisy_layers(self, at: Triplets, noise: float | list[float]) -> list[Tensor]:
+        adjs = [at.local(self.adj)] * self.num_layers
+        return ops.propagate(
+            adjs, at.table, rows=at.rows, noise=noise, other_columns=self.other_columns
+        )
+
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         at = self.triplets(batch)
-        adjs = [at.local(self.adj)] * self.num_layers
-        views = [0.0, self.noise, self.noise]
-        layers = ops.propagate(adjs, at.table, rows=at.rows, noise=views)
-        clean, first, second = (view.chunk(3) for view in mean(layers[1:]).unbind())
+        layers = self._noisy_layers(at, [0.0, self.noise, self.noise])
+        clean, first, second = (h.chunk(3) for h in self.all_columns(mean(layers[1:])))
         on_users = self.contrast(first[0], second[0], at.user)
         on_items = self.contrast(first[1], second[1], at.positive)
         return {

@@ -68,6 +68,8 @@ class RCL(TowerModel):
         temperature (float, optional): :math:`\tau`. (default: :obj:`0.2`)
     """
 
+    parallel = ('batches',)
+
     def __init__(
         self,
         data: HeteroData,
@@ -114,6 +116,8 @@ class TwoTower(TowerModel):
         contrast_weight (float, optional): The weight of the contrast.
             (default: :obj:`0.1`)
     """
+
+    parallel = ('batches',)
 
     def __init__(
         self,

@@ -2,7 +2,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import _check
 from torch_geometric_gcl.models.ranking.embedding import mean
 from torch_geometric_gcl.models.ranking.sim_gcl import SimGCL
 
@@ -37,6 +37,8 @@ class XSimGCL(SimGCL):
             (default: :obj:`1e-4`)
     """
 
+    parallel = ('columns', 'samples')
+
     def __init__(
         self,
         data: HeteroData,
@@ -66,10 +68,9 @@ class XSimGCL(SimGCL):
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         at = self.triplets(batch)
-        adjs = [at.local(self.adj)] * self.num_layers
-        layers = ops.propagate(adjs, at.table, rows=at.rows, noise=self.noise)
-        user, positive, negative = mean(layers[1:]).chunk(3)
-        user_key, item_key, _ = layers[self.contrast_layer].chunk(3)
+        layers = self._noisy_layers(at, self.noise)
+        user, positive, negative = self.all_columns(mean(layers[1:])).chunk(3)
+        user_key, item_key, _ = self.all_columns(layers[self.contrast_layer]).chunk(3)
         on_users = self.contrast(user, user_key, at.user)
         on_items = self.contrast(positive, item_key, at.positive)
         return {

@@ -51,6 +51,8 @@ class CL4SRec(SASRec):
             (default: :obj:`0.1`)
     """
 
+    parallel = ('batches',)
+
     def __init__(
         self,
         data: HeteroData,

@@ -58,6 +58,7 @@ class ICLRec(CL4SRec):
             stop being each other's negatives in it. (default: :obj:`True`)
     """
 
+    parallel = ('batches',)
     centroids: Tensor
 
     def __init__(

@@ -47,6 +47,7 @@ class SASRec(RankingModel):
             (default: :obj:`"softmax"`)
     """
 
+    parallel = ('batches',)
     task = NextItemTask
     fixed_shapes = False
     node_tables: ClassVar = {'encoder.token.weight': ('item',)}

@@ -16,10 +16,10 @@ def _threads(work: int) -> int:
     return torch.get_num_threads() if work > 2**15 else 1
 
 
-def _noise_args(noise: Noise | None) -> tuple[float, int, int]:
+def _noise_args(noise: Noise | None) -> tuple[float, int, int, int, int]:
     if noise is None:
-        return 0.0, 0, 0
-    return float(noise.length), int(noise.seed), noise.stream
+        return 0.0, 0, 0, 0, 0
+    return float(noise.length), int(noise.seed), *noise[2:]
 
 
 def product(

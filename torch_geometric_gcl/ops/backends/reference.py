@@ -20,6 +20,8 @@ class Noise(NamedTuple):
     length: float
     seed: Tensor  # An int64 scalar, on the device so that the host never waits.
     stream: int  # Tells apart the layers and views of one seed.
+    before: int = 0  # The columns of the whole table that precede these.
+    after: int = 0
 
 
 class Factor(NamedTuple):
@@ -133,12 +135,13 @@ def perturb(x: Tensor, noise: Noise, rows: Tensor | None = None) -> Tensor:
     if rows is None:
         rows = torch.arange(len(x), device=x.device)
     key = _mix(_mix(_mix(noise.seed) + noise.stream) ^ _mix(rows))
-    column = torch.arange(x.size(1), device=x.device) * 0x9E3779B9
+    own = slice(noise.before, noise.before + x.size(1))
+    column = torch.arange(own.stop + noise.after, device=x.device) * 0x9E3779B9
     out = x.new_empty(x.shape)
-    for block in _blocks(len(x), 32 * x.size(1)):
+    for block in _blocks(len(x), 32 * len(column)):
         wide = _wide(x[block])
         delta = (_mix(key[block, None] + column) >> 9).to(wide.dtype) + 0.5
-        out[block] = wide + noise.length * wide.sign() * F.normalize(delta)
+        out[block] = wide + noise.length * wide.sign() * F.normalize(delta)[:, own]
     return out
 
 

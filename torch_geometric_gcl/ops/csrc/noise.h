@@ -2,6 +2,8 @@
 // `backends/reference.py` defines it; every back end draws the same numbers.
 #pragma once
 
+#include <vector>
+
 #include "simd.h"
 
 namespace gcl {
@@ -15,21 +17,28 @@ GCL_INLINE Bits mix(Bits h) {
 
 class Noise {
  public:
-  Noise(double length, i64 seed, i64 stream)
-      : length_(length), key_(mix(mix(u32(seed)) + u32(stream))) {}
+  // The whole table has `before` columns, then ours, then `after` more.
+  Noise(double length, i64 seed, i64 stream, i64 before, i64 width, i64 after)
+      : length_(length),
+        key_(mix(mix(u32(seed)) + u32(stream))),
+        before_(before),
+        width_(width),
+        whole_(before + width + after),
+        delta_(whole_ + kLanes) {}
 
-  // out = x + length * sign(x) * delta / |delta|. `delta` is scratch space for
-  // `width + kLanes` floats, and `out` may be `x`.
-  GCL_INLINE void add(i64 row, const float* x, float* out, i64 width,
-                      float* __restrict delta) const {
+  // out = x + length * sign(x) * delta / |delta|. `out` may be `x`.
+  GCL_INLINE void add(i64 row, const float* x, float* out) {
+    float* __restrict delta = delta_.data();
+    const i64 width = width_, whole = whole_;
     BitVec lane;
     GCL_UNROLL for (int i = 0; i < kLanes; ++i) lane[i] = i;
     const u32 key = mix(key_ ^ mix(u32(row)));
-    for (i64 c = 0; c < width; c += kLanes) {
+    for (i64 c = 0; c < whole; c += kLanes) {
       const BitVec bits = mix(key + (lane + u32(c)) * 0x9e3779b9u);
       store(delta + c, __builtin_convertvector((IntVec)(bits >> 9), Vec) + 0.5f);
     }
-    const float scale = length_ / std::sqrt(dot(delta, delta, width));
+    const float scale = length_ / std::sqrt(dot(delta, delta, whole));
+    delta += before_;
     i64 c = 0;
     for (; c + kLanes <= width; c += kLanes) {
       const Vec value = load(x + c), step = load(delta + c) * scale;
@@ -41,6 +50,8 @@ class Noise {
  private:
   float length_;
   u32 key_;
+  i64 before_, width_, whole_;
+  std::vector<float> delta_;
 };
 
 }  // namespace gcl

@@ -82,13 +82,13 @@ class SlotFilter {
 GCL_EXPORT void gcl_product(const i64* ptr, const i32* col, const float* value, i64 num_entries,
                             const float* x, i64 width, const i64* rows, const i32* x_slot,
                             const float* add, const i32* add_slot, double noise_length, i64 seed,
-                            i64 stream, float* out, i64 num_out, i64 threads) {
-  const Noise noise(noise_length, seed, stream);
+                            i64 stream, i64 before, i64 after, float* out, i64 num_out,
+                            i64 threads) {
   const i64 rows_per_task = std::clamp<i64>(num_out / (16 * threads), 1, 512);
 #pragma omp parallel num_threads(threads)
   {
     SlotFilter filter;
-    std::vector<float> delta(width + kLanes);
+    Noise noise(noise_length, seed, stream, before, width, after);
 #pragma omp for schedule(dynamic, rows_per_task)
     for (i64 i = 0; i < num_out; ++i) {
       float* to = out + i * width;
@@ -103,7 +103,7 @@ GCL_EXPORT void gcl_product(const i64* ptr, const i32* col, const float* value, 
       Entries row{col + begin, col + begin + ahead, value + begin, end - begin};
       if (x_slot) row = filter(row, x_slot);
       sum_row(row, x, width, to);
-      if (noise_length != 0) noise.add(r, to, to, width, delta.data());
+      if (noise_length != 0) noise.add(r, to, to);
       const i64 at = !add ? -1 : add_slot ? add_slot[r] : r;
       if (at < 0) continue;
       for (i64 c = 0; c < width; ++c) to[c] += add[at * width + c];
@@ -147,14 +147,14 @@ GCL_EXPORT void gcl_edge_dot(const i64* ptr, const i32* col, const i32* edge, i6
 }
 
 GCL_EXPORT void gcl_perturb(const float* x, i64 num_rows, i64 width, const i64* rows,
-                            double noise_length, i64 seed, i64 stream, float* out, i64 threads) {
-  const Noise noise(noise_length, seed, stream);
+                            double noise_length, i64 seed, i64 stream, i64 before, i64 after,
+                            float* out, i64 threads) {
 #pragma omp parallel num_threads(threads)
   {
-    std::vector<float> delta(width + kLanes);
+    Noise noise(noise_length, seed, stream, before, width, after);
 #pragma omp for schedule(static)
     for (i64 i = 0; i < num_rows; ++i) {
-      noise.add(rows ? rows[i] : i, x + i * width, out + i * width, width, delta.data());
+      noise.add(rows ? rows[i] : i, x + i * width, out + i * width);
     }
   }
 }

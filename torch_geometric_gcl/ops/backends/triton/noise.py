@@ -33,6 +33,8 @@ def add_noise(
     length: float,
     seed: tensor,
     stream: int,
+    before: int,
+    after: int,
 ) -> tensor:
     """`x` holds the columns `d` of the rows `row`. The norm of the noise does
     not depend on `x`, so a tile of columns needs no other tile."""
@@ -40,10 +42,12 @@ def add_noise(
     base = _mix((tl.load(seed) + zero).to(tl.uint32)) + (zero + stream).to(tl.uint32)
     key = _mix(_mix(base) ^ _mix(row.to(tl.uint32)))
     square = tl.zeros(x.shape, tl.float32)
-    for start in range(0, width, x.shape[1]):
-        delta = _delta(key, start + tl.arange(0, x.shape[1]), width)
+    whole = before + width + after
+    for start in range(0, whole, x.shape[1]):
+        delta = _delta(key, start + tl.arange(0, x.shape[1]), whole)
         square += delta * delta
-    step = _delta(key, d, width) * (length / tl.sqrt(tl.sum(square, 1)))[:, None]
+    scale = length / tl.sqrt(tl.sum(square, 1))
+    step = _delta(key, before + d, whole) * scale[:, None]
     return x + tl.where(x > 0, step, tl.where(x < 0, -step, 0.0))
 
 
@@ -57,6 +61,8 @@ def _perturb(
     length: float,
     seed: tensor,
     stream: int,
+    before: int,
+    after: int,
     ROWS: constexpr,
     COLS: constexpr,
 ) -> None:
@@ -66,7 +72,7 @@ def _perturb(
     if rows is not None:
         row = tl.load(rows + i, mask=i < count, other=0)
     value = load_rows(x, i, i < count, d, width).to(tl.float32)
-    value = add_noise(value, row, d, width, length, seed, stream)
+    value = add_noise(value, row, d, width, length, seed, stream, before, after)
     store_rows(out, i, i < count, d, width, value)
 
 

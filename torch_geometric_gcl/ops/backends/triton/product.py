@@ -105,6 +105,8 @@ def _sum_rows(
     length: float,
     seed: tensor,
     stream: int,
+    before: int,
+    after: int,
     out: tensor,
     count: int,
     CHUNK: constexpr,
@@ -135,7 +137,7 @@ def _sum_rows(
 
     result = tl.sum(total, 1)
     if seed is not None:
-        result = add_noise(result, row, d, width, length, seed, stream)
+        result = add_noise(result, row, d, width, length, seed, stream, before, after)
     if add is not None:
         slot = row
         if add_slot is not None:
@@ -170,7 +172,7 @@ def product(
         _sum_rows,
         (triton.cdiv(count, height), slices),
         *(*shared, adj.ptr, adj.order, rows, add, add_slot),
-        *(noise or (0.0, None, 0)),
+        *(noise or (0.0, None, 0, 0, 0)),
         *(out, count, CHUNK, height, ENTRIES, cols),
     )
     return out

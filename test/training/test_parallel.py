@@ -1,0 +1,174 @@
+"""Real processes on the loopback interface."""
+
+import multiprocessing
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import assert_near, small_demo, train, write_log
+
+import torch_geometric_gcl as gcl
+from torch_geometric_gcl.cli import main
+
+# An odd width and batch, so that the ranks' shares differ.
+SMALL = {'embedding_dim': 10, 'batch_size': 131, 'cutoffs': [5], 'epochs': 3}
+
+
+def on_ranks(count, work):
+    """Runs `work(rank)` in the folder `rank-N`, so that ranks share no file. Gives
+    each one's exit code, and leaves what it printed in `printed-N`."""
+    with socket.socket() as probe:
+        probe.bind(('127.0.0.1', 0))
+        port = probe.getsockname()[1]
+
+    def run(rank):
+        group = {'RANK': rank, 'WORLD_SIZE': count, 'MASTER_PORT': port}
+        os.environ.update({key: str(value) for key, value in group.items()})
+        os.environ.update(MASTER_ADDR='127.0.0.1', GLOO_SOCKET_IFNAME='lo')
+        with open(f'printed-{rank}', 'w', buffering=1) as printed:
+            sys.stdout = sys.stderr = printed
+            os.makedirs(f'rank-{rank}', exist_ok=True)
+            os.chdir(f'rank-{rank}')
+            try:
+                work(rank)
+            finally:
+                sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+
+    context = multiprocessing.get_context('fork')
+    ranks = [context.Process(target=run, args=(n,)) for n in range(count)]
+    for process in ranks:
+        process.start()
+    for process in ranks:
+        process.join(120)
+        process.kill()  # If it hangs.
+    return [process.exitcode for process in ranks]
+
+
+def together(count, *args, **options):
+    def work(rank):
+        run = train(*args, out='run', resume=True, **options)
+        torch.save([run.metrics, run.model.state_dict()], f'../result-{rank}')
+
+    assert on_ranks(count, work) == [0] * count
+    run = gcl.Run.load('rank-0/run')
+    for rank in range(count):
+        metrics, state = torch.load(f'result-{rank}')
+        assert metrics == run.metrics == run.evaluate()
+        torch.testing.assert_close(state, run.model.state_dict(), rtol=0, atol=0)
+        assert rank == 0 or os.listdir(f'rank-{rank}') == []
+    return run
+
+
+def assert_follows(run, alone):
+    for ours, theirs in zip(run.history.epochs, alone.history.epochs, strict=True):
+        assert ours['loss'] == pytest.approx(theirs['loss'], rel=1e-4)
+    ours, theirs = (torch.load(r.path / 'checkpoint.pt')['model'] for r in (run, alone))
+    for name, weight in theirs.items():
+        assert_near(ours[name], weight, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ('model', 'options'),
+    [
+        ('LightGCN', {'negatives': 'hard'}),
+        ('SimGCL', {}),
+        ('XSimGCL', {}),
+        ('SGL', {'contrast_keys': 'batch'}),
+        ('SGL', {'contrast_keys': 'all'}),
+        ('MFBPR', {}),
+        ('LightGCN', {'num_neighbors': [-1, -1], 'num_layers': 2}),
+        ('SASRec', {'dropout': 0.0, 'batch_size': 13}),  # The last batch has one user.
+    ],
+)
+def test_two_ranks_follow_one(model, options):
+    data, options = small_demo(model), SMALL | options
+    assert_follows(together(2, model, data, **options), train(model, data, **options))
+
+
+@pytest.mark.parametrize(
+    'name', [name for name, cls in gcl.models.ZOO.items() if vars(cls).get('parallel')]
+)
+def test_ranks_that_share_batches_stay_equal(name):
+    sampled = 'samples' in gcl.models.ZOO[name].parallel
+    options = {'num_neighbors': [3, 3]} if sampled else {}
+    run = together(2, name, small_demo(name), epochs=2, **options)
+    assert len(run.history.epochs) == 2
+
+
+@pytest.mark.parametrize('count', [1, 4])
+def test_another_number_of_ranks_resumes(count):
+    data = small_demo('XSimGCL')
+    together(2, 'XSimGCL', data, **SMALL | {'epochs': 1})
+    run, alone = together(count, 'XSimGCL', data, **SMALL), train(data=data, **SMALL)
+    assert_follows(run, alone)
+    assert [line[:3] for line in run.stream()] == [line[:3] for line in alone.stream()]
+
+
+def test_each_user_is_ranked_by_one_rank():
+    class Watched(gcl.models.Popularity):
+        def recommend(self, users, *args, **options):
+            print(*users.tolist())
+            return super().recommend(users, *args, **options)
+
+    data = small_demo('Popularity')
+    assert on_ranks(3, lambda _: train(Watched, data, valid_ratio=0)) == [0] * 3
+    shares = [Path(f'printed-{rank}').read_text().split() for rank in range(3)]
+    test = train('Popularity', data, valid_ratio=0).task.split.test
+    users = test.edge_stores[0].edge_label_index[0].unique().tolist()
+    assert sorted(int(user) for share in shares for user in share) == users
+    assert max(map(len, shares)) <= len(users) / 3 + 1
+
+
+@pytest.mark.parametrize('model', ['XSimGCL', 'MFBPR'])
+@pytest.mark.parametrize('victim', [0, 1])
+def test_after_a_kill_the_others_exit_and_the_run_resumes(model, victim):
+    def work(rank):
+        def die(self, epoch):
+            if (rank, epoch) == (victim, 3):
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        gcl.models.ZOO[model].on_epoch_start = die
+        main(f'train {model} --data ../log.csv --epochs 3 --out run'.split())
+
+    write_log('log.csv')
+    codes = on_ranks(2, work)
+    assert (codes[victim], codes[1 - victim]) == (-signal.SIGKILL, 1)
+    last = Path(f'printed-{1 - victim}').read_text().splitlines()[-1]
+    assert last.startswith(f'error: Rank {1 - victim} has lost the other processes')
+    assert_follows(together(2, model, '../log.csv', epochs=3), train(model, epochs=3))
+
+
+@pytest.mark.parametrize(
+    ('line', 'cause'),
+    [
+        ('train AdaGCL', 'AdaGCL cannot train on 2 processes: start it'),
+        ('train NCL', "set 'num_neighbors'"),
+        ('train SGL --set embedding_dim=1', 'at least the 2 ranks'),
+        ('tune SGL', 'takes one process'),
+        ('compare SGL', 'takes one process'),
+    ],
+)
+def test_what_cannot_be_shared_says_so_first(line, cause):
+    write_log('log.csv')
+    assert on_ranks(2, lambda _: main(f'{line} --data ../log.csv'.split())) == [1, 1]
+    assert cause in Path('printed-0').read_text()
+    assert os.listdir('rank-0') == []
+
+
+@pytest.mark.slow
+def test_under_torchrun_only_rank_0_prints():
+    write_log('log.csv')
+    line = (
+        '-m torch.distributed.run --standalone --local-addr 127.0.0.1 '
+        '--nproc-per-node 2 -m torch_geometric_gcl train XSimGCL --data log.csv '
+        '--epochs 2 --out run'
+    )
+    command = [sys.executable, *line.split()]
+    out = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
+    assert out.count('epoch   2') == out.count("Saved in 'run'") == 1
+    assert_follows(gcl.Run.load('run'), train())

@@ -1,0 +1,93 @@
+"""The processes of one training, and what they send each other."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+
+class Ranks(NamedTuple):
+    """This process among `size`. Every rank must make the same calls, in the same
+    order. Alone, each call returns what it is given."""
+
+    rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def current(cls) -> Self:
+        """By the default process group, or before there is one, by `torchrun`."""
+        if dist.is_available() and dist.is_initialized():
+            return cls(dist.get_rank(), dist.get_world_size())
+        return cls(int(os.environ.get('RANK', 0)), int(os.environ.get('WORLD_SIZE', 1)))
+
+    def part(self, count: int) -> slice:
+        """This rank's range of `count` things."""
+        return slice(*(n * count // self.size for n in (self.rank, self.rank + 1)))
+
+    def join(self, x: Tensor, count: int, dim: int) -> Tensor:
+        """The parts of all ranks, end to end. Each is to compute the same loss from
+        them, so the gradient of its own part needs no exchange."""
+        if self.size == 1:
+            return x
+        shape = list(x.shape)
+        shape[dim] = -(-count // self.size)
+        own, parts = x.new_zeros(shape), [x.new_empty(shape) for _ in range(self.size)]
+        own.narrow(dim, 0, x.size(dim)).copy_(x.detach())
+        dist.all_gather(parts, own)
+        for rank, padded in enumerate(parts):
+            at = self._replace(rank=rank).part(count)
+            parts[rank] = padded.narrow(dim, 0, at.stop - at.start)
+        parts[self.rank] = x
+        return torch.cat(parts, dim)
+
+    def from_first(self, value: Any) -> Any:
+        """Rank 0's value. A dictionary goes entry by entry, which bounds the size of
+        a message."""
+        if self.size == 1:
+            return value
+        is_dict = isinstance(value, dict)
+        message = [is_dict, list(value) if is_dict else value]
+        dist.broadcast_object_list(message)
+        is_dict, content = message
+        if not is_dict:
+            return value if self.rank == 0 else content
+        return {k: self.from_first(None if self.rank else value[k]) for k in content}
+
+
+ALONE = Ranks()
+
+
+@contextmanager
+def joined(device: torch.device | str) -> Iterator[tuple[Ranks, torch.device | str]]:
+    """Under `torchrun`, joins the process group, and gives this rank's own GPU."""
+    ranks = Ranks.current()
+    if ranks.size == 1:
+        yield ranks, device
+        return
+    if str(device) == 'cuda':
+        device = f'cuda:{os.environ.get("LOCAL_RANK", 0)}'
+    on_gpu = str(device).startswith('cuda') and torch.cuda.is_available()
+    if on_gpu:
+        torch.cuda.set_device(device)
+    if not dist.is_initialized():  # It stays: a second group would need another port.
+        dist.init_process_group('cpu:gloo,cuda:nccl' if on_gpu else 'gloo')
+    try:
+        with warnings.catch_warnings(action='ignore' if ranks.rank else None):
+            yield ranks, device
+    except RuntimeError as error:
+        if not isinstance(error, dist.DistError) and 'gloo' not in str(error):
+            raise
+        raise ConnectionError(
+            f'Rank {ranks.rank} has lost the other processes. If one was killed, the '
+            'run can be resumed (--resume)'
+        ) from error
+
+
+def refuse_several(what: str) -> None:
+    if Ranks.current().size > 1:
+        raise ValueError(f"'{what}' takes one process: start it without torchrun")

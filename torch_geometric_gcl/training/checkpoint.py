@@ -1,0 +1,53 @@
+"""The file of a training's state. It is the same for any number of ranks."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+
+from torch_geometric_gcl import _files
+from torch_geometric_gcl.models import Model
+from torch_geometric_gcl.training.history import History
+from torch_geometric_gcl.training.parallel import State, Whole
+
+
+def save(
+    path: Path,
+    way: Whole,
+    optimizer: torch.optim.Optimizer,
+    history: History,
+    best: State,
+) -> None:
+    is_best = history.best_epoch == len(history.epochs)
+    best, moments = way.whole(best), optimizer.state_dict()['state']
+    content = {
+        'model': best if is_best else way.whole(way.model.state_dict()),
+        'best_model': best,
+        'task': way.task.state_dict(),
+        'optimizer': {number: way.whole(state) for number, state in moments.items()},
+        'history': asdict(history),
+    }
+    if way.ranks.rank == 0:
+        _files.save_tensors(content, path)
+
+
+def restore(
+    path: Path | None, way: Whole, optimizer: torch.optim.Optimizer
+) -> tuple[History, State]:
+    """Returns the history and the best weights; empty ones, if there is no file."""
+    found = way.ranks.rank == 0 and path is not None and path.exists()
+    content = way.ranks.from_first(path and found and _files.load_tensors(path))
+    if not content:
+        return History(), {}
+    way.model.load_state_dict(way.own(content['model']))
+    way.task.load_state_dict(content['task'])
+    moments = {number: way.own(state) for number, state in content['optimizer'].items()}
+    optimizer.load_state_dict({**optimizer.state_dict(), 'state': moments})
+    return History(**content['history']), way.own(content['best_model'])
+
+
+def load_best(path: Path, model: Model) -> History:
+    """Gives `model` the best weights of a checkpoint."""
+    content = _files.load_tensors(path)
+    model.load_state_dict(content['best_model'])
+    return History(**content['history'])

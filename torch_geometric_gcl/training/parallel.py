@@ -1,0 +1,137 @@
+"""How the ranks share a training: by columns of the table, or by rows of a batch."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+from torch_geometric.data import HeteroData
+
+from torch_geometric_gcl._ranks import ALONE, Ranks
+from torch_geometric_gcl.loader.portion import portion
+from torch_geometric_gcl.models import Model
+from torch_geometric_gcl.tasks import Task
+from torch_geometric_gcl.tasks.base import Batches
+
+State = dict[str, Tensor]
+
+
+class Whole:
+    """Each rank has the whole model and the whole batch: the way of one process."""
+
+    def __init__(self, model: Any, task: Task, ranks: Ranks) -> None:
+        self.model, self.task, self.ranks = model, task, ranks
+
+    @contextmanager
+    def sharing(self) -> Iterator[None]:
+        """Starts from rank 0's weights, and ends with whole ones on each rank."""
+        if self.ranks.size > 1:
+            state = {name: x.cpu() for name, x in self.model.state_dict().items()}
+            self.model.load_state_dict(self.ranks.from_first(state))
+            del state
+        with self.task._among(self.ranks):
+            yield
+
+    def batches(self) -> Batches:
+        return self.task.batches(self.model.device, self.model)
+
+    def steps(self, batch: HeteroData) -> Iterator[State]:
+        return self.model.steps(batch)
+
+    def overall(self, terms: State) -> State:
+        """The loss of the whole batch, from this rank's."""
+        return terms
+
+    def whole(self, state: State) -> State:
+        """On rank 0, a state of the model or the optimiser as one process has it."""
+        return state
+
+    def own(self, state: State) -> State:
+        """The inverse of `whole`."""
+        return state
+
+
+class ByColumns(Whole):
+    """Every matrix of the state is a table, of which a rank has some columns."""
+
+    def __init__(self, model: Any, task: Task, ranks: Ranks) -> None:
+        super().__init__(model, task, ranks)
+        if ranks.size > model.embedding_dim:
+            raise ValueError(f"'embedding_dim' must be at least the {ranks.size} ranks")
+
+    @contextmanager
+    def sharing(self) -> Iterator[None]:
+        model, table = self.model, self.model.embedding
+        with super().sharing():
+            table.data, model._ranks = self._cut(table.data), self.ranks
+            yield
+            table.data, model._ranks = model.all_columns(table.data), ALONE
+
+    def whole(self, state: State) -> State:
+        whole = {}
+        for name, x in state.items():
+            if x.dim() == 2:
+                x = self.model.all_columns(x.to(self.model.device))
+            if self.ranks.rank == 0:
+                whole[name] = x.cpu()
+        return whole
+
+    def own(self, state: State) -> State:
+        return {name: self._cut(x) if x.dim() == 2 else x for name, x in state.items()}
+
+    def _cut(self, table: Tensor) -> Tensor:
+        return table[:, self.ranks.part(table.size(1))].contiguous()
+
+
+class ByRows(Whole):
+    """All ranks draw the same batch, and each takes a share of its rows."""
+
+    @contextmanager
+    def sharing(self) -> Iterator[None]:
+        with super().sharing():
+            self._loss = DistributedDataParallel(
+                _Loss(self.model), init_sync=False, broadcast_buffers=False
+            )
+            yield
+            del self._loss
+
+    def batches(self) -> Batches:
+        return self.task.batches(
+            self.model.device, self.model, lambda batch: portion(batch, self.ranks)
+        )
+
+    def steps(self, batch: HeteroData) -> Iterator[State]:
+        yield self._loss(batch)
+
+    def overall(self, terms: State) -> State:
+        dist.all_reduce(total := torch.stack(list(terms.values())))
+        return dict(zip(terms, total / self.ranks.size, strict=True))
+
+
+class _Loss(torch.nn.Module):
+    """DistributedDataParallel watches `forward` alone."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, batch: HeteroData) -> State:
+        return {k: batch.loss_weight * x for k, x in self.model.loss(batch).items()}
+
+
+def choose(model: Model, task: Task, ranks: Ranks) -> Whole:
+    if ranks.size == 1 or not model.is_trainable():
+        return Whole(model, task, ranks)
+    ways = vars(type(model)).get('parallel', ())
+    if 'batches' in ways or ('samples' in ways and task.is_sampled):
+        return ByRows(model, task, ranks)
+    if 'columns' in ways and not task.is_sampled:
+        return ByColumns(model, task, ranks)
+    fix = "set 'num_neighbors', or " if 'samples' in ways else ''
+    raise ValueError(
+        f'{type(model).__name__} cannot train on {ranks.size} processes: {fix}start '
+        'it without torchrun'
+    )
