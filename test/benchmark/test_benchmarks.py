@@ -1,11 +1,13 @@
 """The benchmarks at toy size. Nothing here asserts a speed."""
 
+from pathlib import Path
+
 import pytest
 import torch
 from formulas import as_dense
 from helpers import assert_near, build, real_data
 
-from benchmark import accuracy, fold_in, gpu, plain, sequence_races, speed
+from benchmark import accuracy, fold_in, gpu, plain, ranks, scale, sequence_races, speed
 from benchmark.field import Field
 from benchmark.graphs import power_law
 from torch_geometric_gcl import models
@@ -66,6 +68,21 @@ def test_the_padded_peer_computes_the_same_loss():
         torch.manual_seed(0)
         losses.append(torch.stack([*each.loss(batch).values()]))
     assert_near(*losses)
+
+
+@pytest.mark.parametrize('mode', scale.MODES)
+def test_scale(mode):
+    scale.write_log(0.004, file := Path('log.csv'))
+    assert scale.measure(file, mode, Path('run')).startswith('279 | ')
+
+
+@pytest.mark.slow
+def test_ranks(capfd):
+    ranks.main(['--scales', '0.1'])
+    cells = capfd.readouterr().out.splitlines()[-1].strip('| ').split(' | ')
+    table, batch = 6972 * 64 * 4 / 1e6, 3 * 2048 * 64 * 4 / 1e6
+    assert cells[1:3] == [f'{4 * table:.1f}', f'{2 * table:.1f} (50%)']
+    assert cells[3:] == [f'{batch:.2f}', f'{table:.2f}']
 
 
 def test_fold_in(capsys):

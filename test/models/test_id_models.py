@@ -64,7 +64,7 @@ def test_long_tail(noise):
     case = Case()
     count = F.pad(case.matrix.sum(0), (USERS, 0))
     options = {'tail_threshold': 4, 'tail_weight': 0.7, 'noise': noise}
-    model = LongTail(case.data, embedding_dim=6, tail_negatives=0.0, **options)
+    model = LongTail(case.data, embedding_dim=6, tail_negative_ratio=0.0, **options)
     batch, rows = with_negatives(case.data, 5)
     assert 0 < (count[rows[1]] < 4).sum() < 24
 
@@ -84,7 +84,7 @@ def test_long_tail(noise):
 
 
 @pytest.mark.parametrize('threshold', [2, 0.5])
-def test_tail_negatives_are_rare_items_that_the_user_lacks(threshold):
+def test_tail_negative_ratio_are_rare_items_that_the_user_lacks(threshold):
     head = [[user, item] for user in (0, 1, 2) for item in (0, 1, 2)]
     model = LongTail(graph([*head, [0, 3], [1, 4]], 3, 6), tail_threshold=threshold)
     negative = model._with_tail(torch.zeros(200).long(), torch.full((200, 5), -1))

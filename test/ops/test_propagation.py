@@ -28,6 +28,20 @@ def test_propagate_a_noisy_batch(device, depth, noise, learned):
     check_propagate(device, 1, depth, 20, 9, noise, learned, count=400)
 
 
+@pytest.mark.parametrize('learned', [False, True])
+@pytest.mark.parametrize('own', [slice(0, 5), slice(5, 38), slice(38, 40)], ids=str)
+def test_some_columns_get_the_noise_of_the_whole_table(device, own, learned):
+    index, x = random_index(N, N, 50), torch.randn(N, 40)
+    weight = torch.randn(50, requires_grad=learned)
+    adj = ops.CSR(index.to(device), weight.to(device), size=(N, N))
+    options = {'noise': [0.3, 0.2], 'other_columns': (own.start, 40 - own.stop)}
+    layers = ops.propagate([adj] * 2, x[:, own].to(device), seed=3, **options)
+    matrices = [dense(index, weight, (N, N))] * 2
+    for view, length in enumerate(options['noise']):
+        wanted = oracles.layers(matrices, x.double(), length, 3, view)
+        assert_near(torch.stack(layers)[:, view], torch.stack(wanted)[..., own])
+
+
 def check_propagate(
     device, seed, depth, width, num_rows, noise, learned=False, count=50
 ):

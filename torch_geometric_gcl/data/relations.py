@@ -7,6 +7,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check
+from torch_geometric_gcl._sort import sorted_keys
 
 
 def relations(data: HeteroData) -> list[EdgeType]:
@@ -71,7 +72,7 @@ def mirrors(a: Tensor, b: Tensor) -> bool:
         return False
     if a[0].equal(b[1]) and a[1].equal(b[0]):
         return True
-    return pair_keys(a).sort().values.equal(pair_keys(b.flip(0)).sort().values)
+    return sorted_keys(pair_keys(a)).equal(sorted_keys(pair_keys(b.flip(0))))
 
 
 def target_edge_type(
@@ -141,8 +142,8 @@ def checked_pairs(
     size = count_nodes(data, edge_type[0]), count_nodes(data, edge_type[2])
     _check.in_range('edge_index[0]', pairs[0], size[0])
     _check.in_range('edge_index[1]', pairs[1], size[1])
-    if distinct and not (first := first_occurrence(pair_keys(pairs))).all():
-        pairs = pairs[:, first]
+    if distinct and not sorted_keys(pair_keys(pairs)).diff().all():
+        pairs = pairs[:, first_occurrence(pair_keys(pairs))]
     return pairs, *size
 
 

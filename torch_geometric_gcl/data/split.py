@@ -23,6 +23,7 @@ from torch_geometric_gcl.data.relations import (
     reverses,
     target_edge_type,
 )
+from torch_geometric_gcl.data.reorder import reordered
 from torch_geometric_gcl.data.sequences import earliest, pairs_in_time
 
 DEFAULT_RATIO = 0.1
@@ -94,6 +95,7 @@ def split_edges(
     valid_ratio: float | None = None,
     test_ratio: float | None = None,
     seed: int = 0,
+    reorder: bool = False,
 ) -> Split:
     r"""Holds out pairs to test on, and then pairs to validate on, unless
     :obj:`data` brings its own (:obj:`edge_label_index` to test,
@@ -120,6 +122,9 @@ def split_edges(
             :obj:`0` for no test. (default: the graph's own pairs, or
             :obj:`0.1`)
         seed (int, optional): The seed of the draw. (default: :obj:`0`)
+        reorder (bool, optional): Whether to number the users and items anew, by
+            their communities in the training graph, which spares a large graph
+            cache misses. Its :obj:`raw_ids` follow. (default: :obj:`False`)
     """
     key = target_edge_type(data, edge_type)
     in_time = _check.choice('split', split, SPLITS) != 'random'
@@ -162,7 +167,8 @@ def split_edges(
         graphs[part][key].edge_label_index = held
     if DROPPED in data[key]:
         graphs['known'][key][DROPPED] = data[key][DROPPED]
-    return Split(training_graph(data, key, rest), **graphs)
+    out = Split(training_graph(data, key, rest), **graphs)
+    return Split(*reordered(out, key)) if _check.flag('reorder', reorder) else out
 
 
 def wanted_ratio(
@@ -261,5 +267,7 @@ def training_graph(data: HeteroData, key: EdgeType, pairs: Tensor) -> HeteroData
         if not keys.equal(kept):
             masks[relation] = torch.isin(keys, kept) & earliest(store, keys)
     out = out.edge_subgraph(masks)
+    if out[key].edge_index.equal(pairs):
+        out[key].edge_index = pairs  # One copy, in memory and in a run's folder.
     out.target_edge_type = key
     return out

@@ -32,7 +32,7 @@ def group_recall(
     popularity: Tensor,
     k: int = 20,
     *,
-    head_share: float = 0.2,
+    head_ratio: float = 0.2,
 ) -> dict[str, float]:
     r"""Mean recall with the targets limited to :obj:`head` or to :obj:`tail`
     items, and that of :obj:`light`, :obj:`medium` and :obj:`heavy` users, under
@@ -47,7 +47,7 @@ def group_recall(
         activity (torch.Tensor): The training pairs of each row's user.
         popularity (torch.Tensor): The training pairs of each item.
         k (int, optional): The list length. (default: :obj:`20`)
-        head_share (float, optional): The largest share of all items that is the
+        head_ratio (float, optional): The largest share of all items that is the
             head. (default: :obj:`0.2`)
 
     Shapes:
@@ -58,7 +58,7 @@ def group_recall(
     _check.tensor('activity', activity, 'index', recall.shape)
     _check.tensor('popularity', popularity, 'index', (None,))
     targets, activity, popularity = targets.cpu(), activity.cpu(), popularity.cpu()
-    head = popularity > quantile(popularity, 1 - _check.rate('head_share', head_share))
+    head = popularity > quantile(popularity, 1 - _check.rate('head_ratio', head_ratio))
     in_head = F.pad(head, (0, 1))[targets[1].clamp(max=len(head))]
     groups = {
         name: user_recall(ranked.cpu(), targets[:, chosen], k)

@@ -55,7 +55,7 @@ class MemoryBank(KeyMemory):
     Args:
         num_nodes (int): The number of nodes.
         channels (int): The width.
-        num_negatives (int, optional): How many to draw, at most all.
+        num_keys (int, optional): How many to draw, at most all.
             (default: :obj:`4096`)
         temperature (float, optional): :math:`\tau`. (default: :obj:`0.07`)
 
@@ -69,15 +69,15 @@ class MemoryBank(KeyMemory):
         self,
         num_nodes: int,
         channels: int,
-        num_negatives: int = 4096,
+        num_keys: int = 4096,
         temperature: float = 0.07,
     ) -> None:
         super().__init__(_check.count('num_nodes', num_nodes), channels, temperature)
-        self.num_negatives = _check.count('num_negatives', num_negatives)
+        self.num_keys = _check.count('num_keys', num_keys)
 
     def _draw(self, node: Tensor) -> tuple[Tensor, Tensor]:
         _check.in_range('node', node, len(self.keys))
-        slot = torch.randperm(len(self.keys), device=node.device)[: self.num_negatives]
+        slot = torch.randperm(len(self.keys), device=node.device)[: self.num_keys]
         return slot, slot
 
     def _keep(self, key: Tensor, node: Tensor) -> None:
@@ -92,7 +92,7 @@ class KeyQueue(KeyMemory):
 
     Args:
         channels (int): The width.
-        num_negatives (int, optional): The length of the queue.
+        num_keys (int, optional): The length of the queue.
             (default: :obj:`4096`)
         temperature (float, optional): :math:`\tau`. (default: :obj:`0.07`)
 
@@ -105,12 +105,10 @@ class KeyQueue(KeyMemory):
     owner: Tensor
 
     def __init__(
-        self, channels: int, num_negatives: int = 4096, temperature: float = 0.07
+        self, channels: int, num_keys: int = 4096, temperature: float = 0.07
     ) -> None:
-        super().__init__(
-            _check.count('num_negatives', num_negatives), channels, temperature
-        )
-        self.register_buffer('owner', torch.full((num_negatives,), -1))
+        super().__init__(_check.count('num_keys', num_keys), channels, temperature)
+        self.register_buffer('owner', torch.full((num_keys,), -1))
 
     def _draw(self, node: Tensor) -> tuple[Tensor, Tensor]:
         return torch.arange(len(self.owner), device=node.device), self.owner

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 
 from torch_geometric_gcl import _check
+from torch_geometric_gcl._sort import sorted_keys
 
 MAX_SIZE = 2**31 - 1  # Columns and edges are stored as int32.
 CHUNK = 128  # A GPU cuts long rows at multiples of this many entries.
@@ -48,6 +49,15 @@ def _rows(row: Tensor, col: Tensor, edge: Tensor, size: int, weight: Tensor) -> 
     )
 
 
+def _sorted_by(values: Tensor, order: Tensor | None) -> Tensor:
+    """The positions `order` (int32), sorted stably by their `values`. Each value
+    carries its place in its low bits, which spares the memory of an argsort."""
+    keys = (values if order is None else values.index_select(0, order)).long() << 32
+    keys = keys.add_(torch.arange(len(keys), device=keys.device))
+    place = sorted_keys(keys).bitwise_and_(2**32 - 1).int()
+    return place if order is None else order.index_select(0, place)
+
+
 class CSR:
     r"""A sparse matrix, checked once and sorted both ways, so that a product
     and its gradient are each one gather.
@@ -83,8 +93,8 @@ class CSR:
             weight = torch.ones(row.numel(), device=row.device)
         _check.tensor('weight', weight, 'float', (row.numel(),), row.device)
 
-        by_row = row.long().mul(num_cols).add_(col).argsort(stable=True).int()
-        by_col = by_row[col.int().index_select(0, by_row).argsort(stable=True)]
+        by_row = _sorted_by(row, _sorted_by(col, None))
+        by_col = _sorted_by(col, by_row)
         self._rows = _rows(row, col, by_row, num_rows, weight)
         cols = _rows(col, row, by_col, num_cols, weight)
         # The two sides of a symmetric matrix share their memory, and the cache.

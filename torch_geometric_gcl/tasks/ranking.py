@@ -103,7 +103,7 @@ class RankingTask(Task):
         self.batch_size = _check.count('batch_size', batch_size)
         self._user_count = pairs[0].bincount(minlength=self.num_users).cpu()
         self._item_count = pairs[1].bincount(minlength=self.num_items).cpu()
-        self._last_masked: tuple[str, ops.CSR] | None = None
+        self._last_masked: dict[tuple[str, torch.device], ops.CSR] = {}
         self.sampler = NegativeSampler(
             self.split.train,
             negatives,
@@ -249,20 +249,26 @@ class RankingTask(Task):
     def _rank(
         self, model: Any, part: str, users: Tensor, k: int, candidates: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        if self._last_masked is None or self._last_masked[0] != part:
-            pairs = getattr(self.split, part)[self.edge_type].edge_index
-            size = self.num_users, self.num_items
-            self._last_masked = part, ops.CSR(pairs, size=size)
-        device, exclude = model.device, self._last_masked[1]
-        if exclude.device != device:
-            self._last_masked = part, (exclude := exclude.to(device))
+        device = model.device
         score, index = model.recommend(
             users.to(device),
             k,
-            exclude=exclude,
+            exclude=self._masked(part, device),
             candidates=None if candidates is None else candidates.to(device),
         )
         return score.cpu(), index.cpu()
+
+    def _masked(self, part: str, device: torch.device) -> ops.CSR:
+        """The pairs that a part's lists leave out. Only one matrix is kept."""
+        if (part, device) not in self._last_masked:
+            self._last_masked.clear()
+            pairs = getattr(self.split, part)[self.edge_type].edge_index.to(device)
+            self._last_masked[part, device] = (
+                self.sampler.to(device).seen
+                if pairs.equal(self.sampler.edge_index.to(device))
+                else ops.CSR(pairs, size=(self.num_users, self.num_items))
+            )
+        return self._last_masked[part, device]
 
 
 def _clean_vectors(model: torch.nn.Module) -> tuple[Tensor, Tensor]:

@@ -65,7 +65,7 @@ class MCCLK(RankingModel):
             (default: :obj:`0.6`)
         contrast_weight (float, optional): The weight of the contrast.
             (default: :obj:`0.1`)
-        local_share (float, optional): The share of that weight that goes to
+        local_ratio (float, optional): The share of that weight that goes to
             :obj:`local`. (default: :obj:`0.2`)
         l2_weight (float, optional): The weight of the penalty.
             (default: :obj:`1e-5`)
@@ -90,7 +90,7 @@ class MCCLK(RankingModel):
         hide_batch: bool = True,
         temperature: float = 0.6,
         contrast_weight: float = 0.1,
-        local_share: float = 0.2,
+        local_ratio: float = 0.2,
         l2_weight: float = 1e-5,
     ) -> None:
         super().__init__(data, edge_type=edge_type)
@@ -106,7 +106,7 @@ class MCCLK(RankingModel):
         self.hide_batch = _check.flag('hide_batch', hide_batch)
         self.temperature = _check.positive('temperature', temperature)
         self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
-        self.local_share = _check.rate('local_share', local_share)
+        self.local_ratio = _check.rate('local_ratio', local_ratio)
         self.l2_weight = _check.non_negative('l2_weight', l2_weight)
 
         graph = read_knowledge_graph(data, self.edge_type[2])
@@ -214,9 +214,9 @@ class MCCLK(RankingModel):
             on_items = self._contrast(
                 'item', z['item_g'], z['item_c'] + z['item_s'], item
             )
-            terms['local'] = self.contrast_weight * self.local_share * local
+            terms['local'] = self.contrast_weight * self.local_ratio * local
             terms['global'] = (
-                self.contrast_weight * (1 - self.local_share) * (on_users + on_items)
+                self.contrast_weight * (1 - self.local_ratio) * (on_users + on_items)
             )
         return terms
 

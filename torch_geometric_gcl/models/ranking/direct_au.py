@@ -1,10 +1,8 @@
-import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.models.ranking.embedding import mean
+from torch_geometric_gcl import _check
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
 from torch_geometric_gcl.nn import AlignmentLoss, UniformityLoss
 
@@ -56,12 +54,7 @@ class DirectAU(LightGCN):
         self.alignment, self.uniformity = AlignmentLoss(), UniformityLoss()
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
-        at = self.triplets(batch)
-        adjs, rows = (
-            [at.local(self.adj)] * self.num_layers,
-            torch.cat([at.user, at.positive]),
-        )
-        user, item = mean(ops.propagate(adjs, at.table, rows=rows)).chunk(2)
+        user, item = self._pair_readout(self.triplets(batch))[1].chunk(2)
         uniformity = (self.uniformity(user) + self.uniformity(item)) / 2
         return {
             'alignment': self.alignment(user, item),

@@ -94,6 +94,16 @@ class EmbeddingModel(RankingModel):
         size = self.num_users, self.num_items
         return read_triplets(batch, self._edge_types, self.embedding, size, whole_graph)
 
+    def _mean_of_layers(self, first: int, last: int) -> Tensor:
+        """Over the whole graph. It holds three tables at a time, for any depth."""
+        x: Tensor = self.embedding
+        count = last - first + 1
+        out = x / count if first == 0 else torch.zeros_like(x)
+        for _ in range(last):
+            x = ops.spmm(self.adj, x)
+            out.add_(x, alpha=1 / count)
+        return self.all_columns(out)
+
     def _graph(self) -> HeteroData:
         """The training pairs, as transforms take them."""
         size = self.num_users, self.num_items

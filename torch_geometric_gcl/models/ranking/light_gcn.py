@@ -1,3 +1,4 @@
+import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
@@ -45,11 +46,15 @@ class LightGCN(EmbeddingModel):
         self.bpr, self.l2 = BPRLoss(), L2Penalty('squared')
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        layers = ops.propagate([self.adj] * self.num_layers, self.embedding)
-        return self.by_type(self.all_columns(mean(layers)))
+        return self.by_type(self._mean_of_layers(0, self.num_layers))
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         return self._ranking_terms(self.triplets(batch))
+
+    def _pair_readout(self, at: Triplets) -> tuple[Tensor, Tensor]:
+        """The rows of the batch's users and then of its positives, and their readout."""
+        rows, adjs = torch.cat([at.user, at.positive]), [at.local(self.adj)]
+        return rows, mean(ops.propagate(adjs * self.num_layers, at.table, rows=rows))
 
     def _ranking_terms(self, at: Triplets) -> dict[str, Tensor]:
         adjs = [at.local(self.adj)] * self.num_layers

@@ -37,7 +37,7 @@ class LongTail(EmbeddingModel):
         tail_threshold (float, optional): The tail has fewer pairs than this. A
             value below 1 is a quantile, and the tail has no more than it.
             (default: :obj:`100`)
-        tail_negatives (float, optional): The share of the negatives to replace,
+        tail_negative_ratio (float, optional): The share of the negatives to replace,
             rounded down. (default: :obj:`0.3`)
         noise (float, optional): :math:`\epsilon`. (default: :obj:`0.1`)
     """
@@ -56,7 +56,7 @@ class LongTail(EmbeddingModel):
         temperature: float = 0.2,
         tail_weight: float = 0.5,
         tail_threshold: float = 100,
-        tail_negatives: float = 0.3,
+        tail_negative_ratio: float = 0.3,
         noise: float = 0.1,
     ) -> None:
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
@@ -65,7 +65,9 @@ class LongTail(EmbeddingModel):
             tail_threshold = int(quantile(count, tail_threshold)) + 1
         self.register_buffer('weight', alpha / (count + 1) + 1 - alpha, False)
         self.register_buffer('in_tail', count < tail_threshold, False)
-        self.tail_negatives = _check.rate('tail_negatives', tail_negatives)
+        self.tail_negative_ratio = _check.rate(
+            'tail_negative_ratio', tail_negative_ratio
+        )
         self.noise = _check.non_negative('noise', noise)
         self.contrast = SampledSoftmaxLoss(temperature, reduction='none')
         self._draw: WeightedDraw | None = None
@@ -88,7 +90,7 @@ class LongTail(EmbeddingModel):
         return {'contrast': (self.weight[item] * loss).mean()}
 
     def _with_tail(self, user: Tensor, negative: Tensor) -> Tensor:
-        count = int(self.tail_negatives * negative.size(1) + 1e-9)
+        count = int(self.tail_negative_ratio * negative.size(1) + 1e-9)
         if self._draw is None or self._draw.device != self.device:
             self._draw = WeightedDraw(self._pairs(), self.in_tail)
         tail = self._draw(user.repeat_interleave(count), None) + self.num_users

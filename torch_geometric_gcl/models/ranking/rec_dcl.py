@@ -5,7 +5,7 @@ from torch.nn import BatchNorm1d, Linear, ReLU, Sequential
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import _check
 from torch_geometric_gcl.models.ranking.embedding import mean
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
 from torch_geometric_gcl.nn import BarlowTwinsLoss
@@ -96,15 +96,9 @@ class RecDCL(LightGCN):
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         at = self.triplets(batch)
-        adjs, rows = (
-            [at.local(self.adj)] * self.num_layers,
-            torch.cat([at.user, at.positive]),
-        )
-        e = mean(ops.propagate(adjs, at.table, rows=rows))
-        node, new = (
-            rows if at.node is None else at.node[rows],
-            e.detach().to(self.history.dtype),
-        )
+        rows, e = self._pair_readout(at)
+        node = rows if at.node is None else at.node[rows]
+        new = e.detach().to(self.history.dtype)
         target = new.lerp(self.history[node], self.momentum).roll(len(at.user), 0)
         if self.training:
             self.history.index_copy_(0, node, new)

@@ -59,13 +59,12 @@ class SimGCL(EmbeddingModel):
         self.contrast = InfoNCELoss(temperature)
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        layers = ops.propagate([self.adj] * self.num_layers, self.embedding)
-        return self.by_type(self.all_columns(mean(layers[1:])))
+        return self.by_type(self._mean_of_layers(1, self.num_layers))
 
     def _history_vectors(self) -> Tensor:
         """Exact: a user's vector is one more step from the layers below."""
-        layers = ops.propagate([self.adj] * (self.num_layers - 1), self.embedding)
-        return self.by_type(mean(layers))[1] * self._item_scale()
+        below = self._mean_of_layers(0, self.num_layers - 1)
+        return self.by_type(below)[1] * self._item_scale()
 
     def _noisy_layers(self, at: Triplets, noise: float | list[float]) -> list[Tensor]:
         adjs = [at.local(self.adj)] * self.num_layers

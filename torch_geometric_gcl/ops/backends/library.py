@@ -61,16 +61,17 @@ def empty(*shape: int) -> Tensor:
     """An uninitialised float32 tensor.
 
     A large one costs more in page faults than a product costs in arithmetic.
-    So it comes from NumPy, which asks Linux for huge pages, and its memory is
-    used again once the last tensor that views it has gone.
+    So it comes from NumPy, which asks Linux for huge pages. Up to a size, its memory
+    is used again once the last tensor that views it has gone.
     """
     size = 4 * int(np.prod(shape))
-    if not HUGE_PAGE <= size <= MAX_SPARE:
+    if size < HUGE_PAGE:
         return torch.empty(shape, dtype=torch.float32, device='cpu')
     block = _take_block((size // HUGE_PAGE + 2) * HUGE_PAGE)
     start = -block.ctypes.data % HUGE_PAGE
     array = block[start : start + size].view(np.float32).reshape(shape)
-    weakref.finalize(array, _spare.append, block)
+    if size <= MAX_SPARE:
+        weakref.finalize(array, _spare.append, block)
     return torch.from_numpy(array)
 
 

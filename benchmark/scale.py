@@ -1,0 +1,124 @@
+"""Trains XSimGCL for a few steps on generated graphs of several sizes, from a file
+to a run folder, and prints time and memory. Each row has its own process."""
+
+import argparse
+import resource
+import statistics
+import time
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+import torch
+
+import torch_geometric_gcl as gcl
+from benchmark.graphs import power_law
+from benchmark.timing import describe_machine
+from torch_geometric_gcl.data.interactions import EDGE_TYPE
+
+MODES = {
+    'whole': {'batch_size': 2048},
+    'reordered': {'batch_size': 2048, 'reorder': True},
+    'large': {'batch_size': 16384},
+    'sampled': {'batch_size': 2048, 'num_neighbors': [10, 5, 2]},
+}
+NUM_STEPS = 6  # The first builds the matrix.
+NUM_RANKED = 1000  # Users.
+
+
+class Stopwatch:
+    """The first few batches of an epoch, and the time of each turn of the loop."""
+
+    def __init__(self, batches) -> None:
+        self.batches, self.seconds = batches, []
+
+    def __len__(self) -> int:
+        return min(NUM_STEPS, len(self.batches))
+
+    def __iter__(self) -> Iterator:
+        batches = iter(self.batches)
+        for _ in range(len(self)):
+            start = time.perf_counter()
+            yield next(batches)
+            self.ended = time.perf_counter()
+            self.seconds.append(self.ended - start)
+
+
+class Brief(gcl.tasks.RankingTask):
+    def batches(self, *args) -> Stopwatch:
+        self.watch = Stopwatch(super().batches(*args))
+        return self.watch
+
+    def _held_out(self, data) -> torch.Tensor:
+        pairs = super()._held_out(data)
+        return pairs[:, pairs[0] < NUM_RANKED]
+
+    @staticmethod
+    def read(file: Path):
+        data = gcl.data.read_interactions(file)
+        Brief.read_at = time.perf_counter()
+        return data
+
+
+class XSimGCL(gcl.models.XSimGCL):
+    task = Brief
+
+
+def write_log(scale: float, file: Path) -> None:
+    pairs = power_law(scale, local_ratio=0.8)[EDGE_TYPE].edge_index
+    user, item = pairs[:, torch.randperm(pairs.size(1))].numpy()
+    with duckdb.connect() as db:
+        db.execute('SET enable_progress_bar = false')
+        db.register('pairs', {'user': user, 'item': item})
+        db.table('pairs').write_csv(str(file))
+
+
+def measure(file: Path, mode: str, out: Path) -> str:
+    warnings.filterwarnings('ignore', 'The model loses')
+    start = time.perf_counter()
+    options = {'epochs': 1, 'embedding_dim': 64, 'num_layers': 3, 'progress': False}
+    run = gcl.train(XSimGCL, file, out=out, **options | MODES[mode])
+    model, watch = run.model, run.task.watch
+    step = statistics.median(watch.seconds[1:] or watch.seconds)
+    cells = [
+        f'{model.num_users + model.num_items:,}',
+        f'{model.edge_index.size(1):,}',
+        mode,
+        f'{Brief.read_at - start:.1f}',
+        f'{watch.ended - sum(watch.seconds[1:]) - step - Brief.read_at:.1f}',
+        f'{1e3 * step:,.0f}',
+        f'{len(watch.batches) * step / 60:,.1f}',
+        f'{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f}',
+    ]
+    return ' | '.join(cells)
+
+
+def apart(function, *args):
+    with ProcessPoolExecutor(1, get_context('spawn')) as pool:
+        return pool.submit(function, *args).result()
+
+
+def main(args: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('--scales', nargs='+', type=float, default=[1, 10, 40])
+    parser.add_argument('--modes', nargs='+', choices=MODES, default=list(MODES))
+    options = parser.parse_args(args)
+
+    print(describe_machine(torch.device('cpu')))
+    print('| Scale | Nodes | Training pairs | Batches | Read, s | Split and', end=' ')
+    print('build, s | Step, ms | Steps x step, min | Peak, GB |\n' + '|---' * 9 + '|')
+    for scale in options.scales:
+        with TemporaryDirectory() as folder:
+            apart(write_log, scale, file := Path(folder, 'log.csv'))
+            for mode in options.modes:
+                with TemporaryDirectory() as out:
+                    row = apart(measure, file, mode, out)
+                print(f'| {scale:g} | {row} |', flush=True)
+
+
+if __name__ == '__main__':
+    main()
