@@ -51,7 +51,7 @@ class Ranks(NamedTuple):
         if self.size == 1:
             return value
         is_dict = isinstance(value, dict)
-        message = [is_dict, list(value) if is_dict else value]
+        message: list[Any] = [is_dict, list(value) if is_dict else value]
         dist.broadcast_object_list(message)
         is_dict, content = message
         if not is_dict:

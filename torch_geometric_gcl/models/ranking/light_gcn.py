@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
@@ -29,7 +31,7 @@ class LightGCN(EmbeddingModel):
             (default: :obj:`1e-4`)
     """
 
-    parallel = ('columns', 'samples')
+    parallel: ClassVar[tuple[str, ...]] = ('columns', 'samples')
 
     def __init__(
         self,
@@ -52,7 +54,7 @@ class LightGCN(EmbeddingModel):
         return self._ranking_terms(self.triplets(batch))
 
     def _pair_readout(self, at: Triplets) -> tuple[Tensor, Tensor]:
-        """The rows of the batch's users and then of its positives, and their readout."""
+        """The rows of the users and then of their positives, and their readout."""
         rows, adjs = torch.cat([at.user, at.positive]), [at.local(self.adj)]
         return rows, mean(ops.propagate(adjs * self.num_layers, at.table, rows=rows))
 
