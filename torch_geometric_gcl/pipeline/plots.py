@@ -74,11 +74,12 @@ def recall_by_group(scores: dict[str, dict[str, float]]) -> Figure:
 
 
 def embeddings(user: Tensor, item: Tensor) -> Figure:
-    """A t-SNE of the unit vectors, and the density of its points' directions."""
+    """A t-SNE of the unit vectors, and the density of its points' directions.
+    Vectors of zeros, which would be everyone's nearest, are left out."""
     generator = torch.Generator().manual_seed(0)
     user, item = (
         F.normalize(x[torch.randperm(len(x), generator=generator)[:MAX_POINTS]].float())
-        for x in (user.cpu(), item.cpu())
+        for x in (user[user.any(1)].cpu(), item[item.any(1)].cpu())
     )
     rows = torch.cat([user, item]).numpy()
     layout = _check.extra('sklearn.manifold', 'plot').TSNE(
