@@ -34,14 +34,14 @@ def weights(view: Data) -> torch.Tensor:
 def draw(axes, title: str, data: Data, view: Data) -> None:
     old, new = weights(data), weights(view)
     for pair in torch.triu_indices(10, 10, 1).T:
-        line, was, weight = data.pos[pair].T, old[*pair], float(new[*pair])
+        line, was, weight = data.pos[pair].T.numpy(), old[*pair], float(new[*pair])
         if was and not weight:
             axes.plot(*line, ':', color=GONE)
         axes.plot(*line, color=KEPT if was else NEW, linewidth=1.8 * weight)
-    for (x, y), features in zip(1.22 * data.pos, view.x, strict=True):
+    for (x, y), features in zip(1.22 * data.pos.numpy(), view.x.numpy(), strict=True):
         box = x - 0.15, x + 0.15, y - 0.05, y + 0.05
         axes.imshow(features[None], cmap='Blues', vmin=0, vmax=1, extent=box)
-    axes.scatter(*data.pos.T, s=25, color=KEPT, zorder=3)
+    axes.scatter(*data.pos.T.numpy(), s=25, color=KEPT, zorder=3)
     axes.set(title=title, xlim=(-1.4, 1.4), ylim=(-1.35, 1.35))
     axes.title.set_fontsize(9)
     axes.set_axis_off()

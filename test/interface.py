@@ -33,6 +33,7 @@ def describe(name, value):
         members = {
             m for cls in ours for m in (*vars(cls), *inspect.get_annotations(cls))
         }
+        members -= {'collect', 'propagate'}  # PyG adds these to a layer's class.
         members = sorted(member for member in members if not member.startswith('_'))
         yield f'{name} has', members
         for member in members:

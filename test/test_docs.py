@@ -33,9 +33,11 @@ def reader(monkeypatch):
     Path('sold-out.txt').write_text('sku-3\n')
     for name in ('lastfm', 'yelp2018'):
         monkeypatch.setitem(gcl.datasets.DATASETS, name, lambda: [small_demo('SGL')])
-    monkeypatch.setattr(
-        gcl.training.Trainer, '_is_done', lambda _, history: bool(history.epochs)
-    )
+
+    def is_done(trainer, history):
+        return len(history.epochs) >= (trainer.epochs if trainer.epochs <= 20 else 1)
+
+    monkeypatch.setattr(gcl.training.Trainer, '_is_done', is_done)
     data = KarateClub()[0]
     return {'data': data, 'encoder': GCN(data.num_features, 8, 2), 'your_loss': 0}
 

@@ -239,7 +239,7 @@ def test_midgn(overlap):
 @pytest.mark.parametrize(
     ('name', 'advice'),
     [
-        ('RGCL', "tensor 'rating'"),
+        ('RGCL', "a 'rating' column"),
         ('MCCLK', "'edge_type'.*'entity'"),
         ('MIDGN', 'same type of items'),
     ],

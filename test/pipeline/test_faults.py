@@ -60,9 +60,16 @@ def test_a_signal_at_each_write(whole, stop, moment):
         assert_resumes(f'run-{fatal}', whole)
 
 
-@pytest.mark.parametrize('room', [100, 3000, 30000])
-def test_a_full_disk(whole, cli, room):
-    if room > 10**4:
+@pytest.mark.parametrize(
+    ('room', 'cause'),
+    [
+        (100, "Cannot read 'log.csv'"),
+        (5000, "Cannot write 'run/data.pt'"),
+        (30000, "Cannot write 'run/checkpoint.pt'"),
+    ],
+)
+def test_a_full_disk(whole, cli, room, cause):
+    if 'checkpoint' in cause:
         train(out='run', epochs=1)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
@@ -71,7 +78,7 @@ def test_a_full_disk(whole, cli, room):
         error = cli(line, status=1).splitlines()[-1]
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert error.startswith("error: Cannot write 'run/") and 'too large' in error
+    assert error.startswith(f'error: {cause}') and 'too large' in error
     assert_resumes('run', whole)
 
 

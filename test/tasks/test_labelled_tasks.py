@@ -1,4 +1,6 @@
 import hashlib
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -41,7 +43,8 @@ class Encoder:
 @pytest.fixture
 def encoder(monkeypatch):
     encoder = Encoder()
-    monkeypatch.setattr(reviews, '_load', lambda name: encoder)
+    library = SimpleNamespace(SentenceTransformer=lambda name: encoder)
+    monkeypatch.setitem(sys.modules, 'sentence_transformers', library)
     return encoder
 
 

@@ -27,8 +27,8 @@ class Unused(MFBPR):
 
 
 class Repeating(MFBPR):
-    def recommend(self, users, k=10, *, exclude=None):
-        score, index = super().recommend(users, k, exclude=exclude)
+    def recommend(self, users, k=10, **options):
+        score, index = super().recommend(users, k, **options)
         return score, index[:, :1].expand_as(index)
 
 

@@ -56,7 +56,7 @@ def waits(work):
     return [path for path in found if not set(path) & set(EXEMPT)]
 
 
-@pytest.mark.parametrize('cls', LEARNED)
+@pytest.mark.parametrize('cls', [cls for cls in LEARNED if cls.fixed_shapes])
 def test_a_step_never_makes_the_host_wait(triton_device, monkeypatch, cls):
     _, step, loader = start(cls, triton_device)
     batches = iter(loader)

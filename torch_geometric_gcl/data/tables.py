@@ -54,6 +54,8 @@ class Tables:
             self._load(table, rows, columns)
         except UnicodeError as error:
             cause = f"{error}. Name its encoding (--encoding), as 'cp1252' or 'utf-16'"
+        except OSError as error:
+            cause = f"{error} (it is unpacked to '{self._scratch}' first)"
         except (duckdb.Error, ValueError, LookupError, EOFError, zlib.error) as error:
             cause = re.split(r'\n\s*(Possible|LINE )', str(error))[0]
             cause = ' '.join(cause.replace(str(copy), str(log)).split())
