@@ -92,7 +92,7 @@ class Tables:
                 'not keep ids exact: make it whole numbers or text'
             )
         cells = ', '.join(
-            f"""nullif(trim({rows.cells[place]}), '') AS "{column.name}" """
+            f'{values.trimmed(rows.cells[place])} AS "{column.name}"'
             for column, place in places.items()
         )
         # Neither an empty row nor a repeat of the header, as joined files have.
@@ -101,9 +101,17 @@ class Tables:
             f'"{column.name}" IS DISTINCT FROM {literal(title)}'
             for column, title in ids.items()
         )
-        [(count,)] = self._db.execute(f"""
-            CREATE TABLE "{table}" AS FROM (SELECT {cells} FROM {rows.source})
-            WHERE ({filled}) AND ({differs}) """).fetchall()
+        create, kept = (
+            f'CREATE OR REPLACE TABLE "{table}" AS',
+            f'({filled}) AND ({differs})',
+        )
+        [(count,)] = self._db.execute(
+            f'{create} SELECT {cells} FROM {rows.source}'
+        ).fetchall()
+        if self._any(table, f'NOT ({kept})'):  # In one query, cells are computed anew.
+            [(count,)] = self._db.execute(
+                f'{create} FROM "{table}" WHERE {kept}'
+            ).fetchall()
         if not 0 < count <= MAX_ROWS:
             raise ValueError(
                 f'it has more than {MAX_ROWS:,} rows'

@@ -16,6 +16,13 @@ def _finite(value: str) -> str:
     return f'CASE WHEN isfinite({value}) THEN {value} END'
 
 
+def trimmed(cell: str) -> str:
+    """`trim` is slow, so ASCII without a space at either end is spared it."""
+    x = f'({cell})'
+    bare = f"strlen({x}) = length({x}) AND {x} >= '!' AND NOT suffix({x}, ' ')"
+    return f"CASE WHEN {bare} THEN {x} ELSE nullif(trim({x}), '') END"
+
+
 def number(x: str, kind: str = 'FLOAT') -> str:
     """A comma is decimal unless three digits follow, which could be thousands."""
     comma = rf"regexp_replace({x}, '^(-?\d+),(\d\d?)$', '\1.\2')"
