@@ -1,4 +1,5 @@
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
@@ -7,11 +8,10 @@ from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.data.degrees import inverse_sqrt
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
-    first_occurrence,
     relations,
 )
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel, mean
-from torch_geometric_gcl.nn import BPRLoss, IntentRoutingConv, L2Penalty
+from torch_geometric_gcl.nn import IntentRoutingConv
 from torch_geometric_gcl.nn.sort_cache import sorted_matrix
 from torch_geometric_gcl.tasks import BundleTask
 
@@ -81,7 +81,6 @@ class MIDGN(EmbeddingModel):
         self.overlap = _check.flag('overlap', overlap)
         self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
         self.l2_weight = _check.non_negative('l2_weight', l2_weight)
-        self.bpr, self.l2 = BPRLoss(), L2Penalty('squared')
         for name, key in zip(
             ('to_users', 'to_bundles'),
             _item_relations(data, self.edge_type),
@@ -133,19 +132,22 @@ class MIDGN(EmbeddingModel):
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         at = self.triplets(batch, whole_graph=True)
-        user, positive, negative = self._encode().index_select(0, at.rows).chunk(3)
-        sides = self._contrast(user, at.user), self._contrast(positive, at.positive)
-        return {
-            'bpr': self.bpr(user, positive, negative),
-            'contrast': self.contrast_weight * mean(sides),
-            'l2': self.l2_weight * self.l2(user, positive, negative),
-        }
-
-    def _contrast(self, rows: Tensor, node: Tensor) -> Tensor:
-        e, v = rows.view(len(rows), 2, self.conv.num_intents, -1).unbind(1)
+        h = self._encode()
+        user, positive, negative = (F.embedding(rows, h) for rows in at.grouped())
+        margin = negative @ user.unsqueeze(2) - (user * positive).sum(1)[:, None, None]
+        # A batch is often all pairs, so these two are computed once for each node.
+        e, v = h.view(len(h), 2, self.conv.num_intents, -1).unbind(1)
         loss = -(v @ e.mT).log_softmax(1).diagonal(dim1=1, dim2=2).mean(1)
-        first = first_occurrence(node)
-        return (loss * first).sum() / first.sum()
+        square = h.square().sum(1).index_select(0, at.rows)
+        sides = [
+            torch.zeros_like(loss).index_fill(0, x, 1) for x in (at.user, at.positive)
+        ]
+        return {
+            'bpr': F.softplus(margin).mean(),
+            'contrast': self.contrast_weight
+            * mean([loss @ x / x.sum() for x in sides]),
+            'l2': self.l2_weight * square.sum() / (2 * len(at.user)),
+        }
 
 
 def _item_relations(data: HeteroData, edge_type: EdgeType) -> tuple[EdgeType, EdgeType]:

@@ -58,6 +58,8 @@ class MCCLK(RankingModel):
             triples. (default: :obj:`2`)
         num_similar (int, optional): The neighbours of an item in the semantic
             view. (default: :obj:`10`)
+        negative_edges (bool, optional): Whether the training rows labelled 0 are
+            edges too, as in the authors' code. (default: :obj:`False`)
         hide_batch (bool, optional): Whether a step leaves its own clicks out of
             the graph. Otherwise an edge gives away its row's label.
             (default: :obj:`True`)
@@ -72,6 +74,7 @@ class MCCLK(RankingModel):
     """
 
     task = ClickTask
+    row_index: Tensor
     item_node: Tensor
     triple_index: Tensor
     triple_type: Tensor
@@ -87,6 +90,7 @@ class MCCLK(RankingModel):
         num_semantic_layers: int = 1,
         num_knowledge_layers: int = 2,
         num_similar: int = 10,
+        negative_edges: bool = False,
         hide_batch: bool = True,
         temperature: float = 0.6,
         contrast_weight: float = 0.1,
@@ -109,6 +113,10 @@ class MCCLK(RankingModel):
         self.local_ratio = _check.rate('local_ratio', local_ratio)
         self.l2_weight = _check.non_negative('l2_weight', l2_weight)
 
+        rows = self.edge_index
+        if _check.flag('negative_edges', negative_edges):
+            rows = data[self.edge_type].get('edge_label_index', rows)
+        self.register_buffer('row_index', rows, persistent=False)
         graph = read_knowledge_graph(data, self.edge_type[2])
         for name in ('item_node', 'triple_index', 'triple_type'):
             self.register_buffer(name, getattr(graph, name), persistent=False)
@@ -156,13 +164,13 @@ class MCCLK(RankingModel):
         entities = self._entity_layers(self.attention_conv)
         user, item = self.embedding[: self.num_users], entities[0]
         size = self.num_users, self.num_items
-        clicks = sorted_matrix([self.edge_index], self.edge_index, size)
+        clicks = sorted_matrix([self.row_index], self.row_index, size)
         degree = ops.scatter(clicks, shown).clamp(min=1).unsqueeze(1)
         user_g = (
             user + ops.spmm(clicks.with_weight(shown), total(entities[:-1])) / degree
         )
 
-        adj = clicks.with_weight(normalized_weight(self.edge_index, shown, size, True))
+        adj = clicks.with_weight(normalized_weight(self.row_index, shown, size, True))
         users, items = [user], [item]
         for layer in range(self.num_layers):
             users.append(ops.spmm(adj, items[layer]))
@@ -185,15 +193,15 @@ class MCCLK(RankingModel):
         }
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        return _vectors(self._views(self.embedding.new_ones(self.edge_index.size(1))))
+        return _vectors(self._views(self.embedding.new_ones(self.row_index.size(1))))
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         rows = batch[self.edge_type]
         user, item = pairs = rows.edge_label_index
         self._check_pairs('edge_label_index', pairs)
-        shown = self.embedding.new_ones(self.edge_index.size(1))
+        shown = self.embedding.new_ones(self.row_index.size(1))
         if self.hide_batch:
-            keys, own = pair_keys(self.edge_index), pair_keys(pairs).sort().values
+            keys, own = pair_keys(self.row_index), pair_keys(pairs).sort().values
             shown *= own[torch.searchsorted(own, keys).clamp(max=len(own) - 1)] != keys
         z = {
             name: x.index_select(0, user if name.startswith('user') else item)
