@@ -1,5 +1,6 @@
 """The processes of one training, and what they send each other."""
 
+import atexit
 import os
 import warnings
 from collections.abc import Iterator
@@ -20,10 +21,10 @@ class Ranks(NamedTuple):
 
     @classmethod
     def current(cls) -> Self:
-        """By the default process group, or before there is one, by `torchrun`."""
+        """By the default process group, if there is one."""
         if dist.is_available() and dist.is_initialized():
             return cls(dist.get_rank(), dist.get_world_size())
-        return cls(int(os.environ.get('RANK', 0)), int(os.environ.get('WORLD_SIZE', 1)))
+        return cls()
 
     def part(self, count: int) -> slice:
         """This rank's range of `count` things."""
@@ -62,12 +63,15 @@ class Ranks(NamedTuple):
 ALONE = Ranks()
 
 
+def _several() -> bool:
+    return max(Ranks.current().size, int(os.environ.get('WORLD_SIZE', 1))) > 1
+
+
 @contextmanager
 def joined(device: torch.device | str) -> Iterator[tuple[Ranks, torch.device | str]]:
     """Under `torchrun`, joins the process group, and gives this rank's own GPU."""
-    ranks = Ranks.current()
-    if ranks.size == 1:
-        yield ranks, device
+    if not _several():
+        yield ALONE, device
         return
     if str(device) == 'cuda':
         device = f'cuda:{os.environ.get("LOCAL_RANK", 0)}'
@@ -76,6 +80,8 @@ def joined(device: torch.device | str) -> Iterator[tuple[Ranks, torch.device | s
         torch.cuda.set_device(device)
     if not dist.is_initialized():  # It stays: a second group would need another port.
         dist.init_process_group('cpu:gloo,cuda:nccl' if on_gpu else 'gloo')
+        atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+    ranks = Ranks.current()
     try:
         with warnings.catch_warnings(action='ignore' if ranks.rank else None):
             yield ranks, device
@@ -89,5 +95,5 @@ def joined(device: torch.device | str) -> Iterator[tuple[Ranks, torch.device | s
 
 
 def refuse_several(what: str) -> None:
-    if Ranks.current().size > 1:
+    if _several():
         raise ValueError(f"'{what}' takes one process: start it without torchrun")

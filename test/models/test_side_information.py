@@ -99,9 +99,11 @@ def test_the_bias_model_solves_its_least_squares():
     assert_near(model.predict(model.edge_index), model.rating.mean() + design @ bias)
 
 
+@pytest.mark.parametrize('negative_edges', [False, True])
 @pytest.mark.parametrize('hide_batch', [True, False])
-def test_mcclk(hide_batch):
+def test_mcclk(hide_batch, negative_edges):
     options = {
+        'negative_edges': negative_edges,
         'num_similar': 3,
         'num_semantic_layers': 2,
         'contrast_weight': 0.7,
@@ -120,6 +122,10 @@ def test_mcclk(hide_batch):
         len(node.unique()) == ITEMS and node.max() == len(model.embedding) - USERS - 1
     )
     assert index.flip(0).roll(len(types) // 2, 1).equal(index) and types.max() == 3
+
+    edges = model.edge_index
+    if negative_edges:
+        edges = torch.cat([each[KEY].edge_label_index for each in batches], dim=1)
 
     def views(w, clicks):
         e_u, entities = w['embedding'].split([USERS, len(w['embedding']) - USERS])
@@ -166,7 +172,7 @@ def test_mcclk(hide_batch):
         def both_ways(name, x, y, rows):
             return (one_way(name, x, y, rows) + one_way(name, y, x, rows)) / 2
 
-        clicks = matrix(model.edge_index, (USERS, ITEMS))
+        clicks = matrix(edges, (USERS, ITEMS))
         if hide_batch:
             clicks[user, item] = 0
         u_g, i_g, u_c, i_c, i_s = views(w, clicks)
@@ -184,7 +190,7 @@ def test_mcclk(hide_batch):
 
     check_terms(model, batch, oracle, 2e-4)
     w = {name: x.double() for name, x in model.named_parameters()}
-    u_g, i_g, u_c, i_c, i_s = views(w, matrix(model.edge_index, (USERS, ITEMS)))
+    u_g, i_g, u_c, i_c, i_s = views(w, matrix(edges, (USERS, ITEMS)))
     users, items = model()
     assert_near(users @ items.T, u_g @ i_g.T + u_c @ (i_c + i_s).T)
 
