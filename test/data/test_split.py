@@ -11,11 +11,13 @@ def parts(split):
     return pair_set(split.train[KEY].edge_index), *held
 
 
-def test_held_out_pairs_leave_both_directions():
+@pytest.mark.parametrize('copies', [1, 3])
+def test_held_out_pairs_leave_both_directions(copies):
     data = random_graph(30, 40)
     pairs = data[KEY].edge_index.repeat(1, 3)  # Each pair is logged three times.
     data[KEY].edge_index, data[KEY].code = pairs, 100 * pairs[0] + pairs[1]
-    data[REVERSE].edge_index = pairs.flip(0)[:, torch.randperm(pairs.size(1))]
+    order = torch.randperm(pairs.size(1) // 3 * copies)
+    data[REVERSE].edge_index = pairs.flip(0)[:, order]
     split = split_edges(data, valid_ratio=0.2, test_ratio=0.25)
     train, valid, test = parts(split)
 

@@ -19,7 +19,8 @@ from torch_geometric_gcl.data.relations import (
     reverses,
     target_edge_type,
 )
-from torch_geometric_gcl.data.sequences import time_order
+from torch_geometric_gcl.data.sequences import one_of_each, time_order
+from torch_geometric_gcl.data.subset import edge_subset, node_subset
 
 
 def filter_edges(
@@ -78,12 +79,12 @@ def filter_edges(
     if len(edge) == 0 < pairs.size(1):
         raise ValueError("No pair is left: lower 'min_rating' or 'k_core'")
     if len(edge) < pairs.size(1):
-        kept = pair_keys(pairs[:, edge].flip(0))
-        masks = {
-            back: torch.isin(pair_keys(data[back].edge_index), kept)
-            for back in reverses(data, key)
-        }
-        data = data.edge_subgraph({key: edge.sort().values, **masks})
+        masks = {key: edge.bincount(minlength=pairs.size(1)) > 0}
+        for back in reverses(data, key):
+            keys = pair_keys(data[back].edge_index.flip(0))
+            single = one_of_each(data[back], keys, last=repeats == 'last')
+            masks[back] = single & torch.isin(keys, pair_keys(pairs[:, edge]))
+        data = edge_subset(data, masks)
     if k_core:
         stays = [
             (side.bincount(minlength=n) == 0).index_fill(0, side[edge], True)
@@ -138,4 +139,4 @@ def _remove_nodes(
     for name, mask in zip(key[::2], stays, strict=True):
         data[name].num_nodes = len(mask)
         data.raw_ids[name] = [*compress(node_ids(data, name), mask.tolist())]
-    return data.subgraph(dict(zip(key[::2], stays, strict=True)))
+    return node_subset(data, dict(zip(key[::2], stays, strict=True)))

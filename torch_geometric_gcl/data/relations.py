@@ -67,12 +67,11 @@ def is_sampled(data: HeteroData) -> bool:
 
 
 def mirrors(a: Tensor, b: Tensor) -> bool:
-    """Whether `b` holds the pairs of `a` backwards, in any order."""
-    if a.shape != b.shape:
-        return False
+    """Whether `b` holds the pairs of `a` backwards, in any order, however often."""
     if a[0].equal(b[1]) and a[1].equal(b[0]):
         return True
-    return sorted_keys(pair_keys(a)).equal(sorted_keys(pair_keys(b.flip(0))))
+    a, b = (sorted_keys(pair_keys(x)).unique_consecutive() for x in (a, b.flip(0)))
+    return a.equal(b)
 
 
 def target_edge_type(

@@ -11,6 +11,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._sort import sorted_keys
 from torch_geometric_gcl.data.relations import checked_pairs, node_ids
+from torch_geometric_gcl.data.subset import select
 
 NUM_ROUNDS = 5
 
@@ -62,12 +63,7 @@ def reordered(graphs: Sequence[HeteroData | None], key: EdgeType) -> list:
                     store[name] = renumber(store[name], relation[::2])
         for node_type, order in orders.items():
             for name in graph[node_type].node_attrs():
-                value = graph[node_type][name]
-                graph[node_type][name] = (
-                    [value[n] for n in order.tolist()]
-                    if isinstance(value, list | tuple)
-                    else value[order]
-                )
+                graph[node_type][name] = select(graph[node_type][name], 0, order)
         return graph
 
     out = [None if graph is None else apply(graph) for graph in graphs[1:]]

@@ -32,12 +32,15 @@ def time_order(data: HeteroData, edge_type: EdgeType) -> Tensor:
     return store.time.argsort(stable=True)
 
 
-def earliest(store: EdgeStorage, keys: Tensor) -> Tensor:
-    """A mask of the first edge with each key: by time, if the edges have one."""
+def one_of_each(store: EdgeStorage, keys: Tensor, last: bool = False) -> Tensor:
+    """A mask of the first or last edge with each key: by time, if they have one."""
     time = store.get('time')
     if not isinstance(time, Tensor) or time.shape != keys.shape:
-        return first_occurrence(keys)
+        return (
+            first_occurrence(keys.flip(0)).flip(0) if last else first_occurrence(keys)
+        )
     order = time.argsort(stable=True)
+    order = order.flip(0) if last else order
     return torch.empty_like(keys, dtype=torch.bool).scatter_(
         0, order, first_occurrence(keys[order])
     )

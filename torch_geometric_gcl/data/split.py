@@ -24,7 +24,8 @@ from torch_geometric_gcl.data.relations import (
     target_edge_type,
 )
 from torch_geometric_gcl.data.reorder import reordered
-from torch_geometric_gcl.data.sequences import earliest, pairs_in_time
+from torch_geometric_gcl.data.sequences import one_of_each, pairs_in_time
+from torch_geometric_gcl.data.subset import edge_subset
 
 DEFAULT_RATIO = 0.1
 
@@ -265,8 +266,8 @@ def training_graph(data: HeteroData, key: EdgeType, pairs: Tensor) -> HeteroData
             store.edge_index.flip(0) if relation != key else store.edge_index
         )
         if not keys.equal(kept):
-            masks[relation] = torch.isin(keys, kept) & earliest(store, keys)
-    out = out.edge_subgraph(masks)
+            masks[relation] = torch.isin(keys, kept) & one_of_each(store, keys)
+    out = edge_subset(out, masks)
     if out[key].edge_index.equal(pairs):
         out[key].edge_index = pairs  # One copy, in memory and in a run's folder.
     out.target_edge_type = key

@@ -20,6 +20,7 @@ from torch_geometric_gcl.data.relations import (
     relations,
     with_reverses,
 )
+from torch_geometric_gcl.data.subset import select
 
 Graph: TypeAlias = Data | HeteroData
 NodeType = str | None
@@ -119,7 +120,10 @@ def keep_edges(data: Graph, store: Any, mask: Tensor) -> None:
     """Keeps the marked edges, in order, with their attributes."""
     kept, attributes = mask.nonzero().view(-1), edge_attributes(data, store)
     for name, dim in attributes.items():
-        store[name] = _select(store[name], dim, kept, mask)
+        if isinstance(store[name], EdgeIndex):  # A mask keeps the record of its order.
+            store[name] = store[name][:, mask]
+        else:
+            store[name] = select(store[name], dim, kept)
     if 'num_sampled_edges' in store:
         hops = mask.split(list(store.num_sampled_edges))
         store.num_sampled_edges = [int(hop.sum()) for hop in hops]
@@ -127,18 +131,6 @@ def keep_edges(data: Graph, store: Any, mask: Tensor) -> None:
         slices = _own_table(data, '_slice_dict', store)
         ptr = torch.searchsorted(kept, slices['edge_index'].to(kept.device)).cpu()
         slices.update({name: ptr for name in attributes if name in slices})
-
-
-def _select(value: Any, dim: int, kept: Tensor, mask: Tensor) -> Any:
-    if isinstance(value, EdgeIndex):  # A mask keeps the record of its order.
-        return value[:, mask]
-    if isinstance(value, Tensor) and value.dim() == 2 and dim in (1, -1):
-        return value.gather(1, kept.expand(len(value), -1))  # Beats `index_select`.
-    if isinstance(value, Tensor):
-        return value.index_select(dim, kept)
-    if isinstance(value, list | tuple):
-        return type(value)(map(value.__getitem__, kept.tolist()))
-    return value.take(kept.cpu().numpy(), axis=dim)
 
 
 def set_edge_attribute(data: Graph, store: Any, name: str, value: Tensor) -> None:
