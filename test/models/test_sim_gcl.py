@@ -1,6 +1,7 @@
 import oracles
 import pytest
 from formulas import Case, mean, next_seed
+from helpers import graph
 
 from torch_geometric_gcl.models import SimGCL, XSimGCL
 
@@ -50,6 +51,12 @@ def test_xsim_gcl(batch_size, layer):
     case.check(model, oracle)
     clean = oracles.layers([case.adj] * 3, model.embedding.double())
     case.check_ranking(model, mean(clean[1:]))
+
+
+@pytest.mark.parametrize('num_items, weight', [(1000, 0.01), (50_000, 0.08)])
+def test_the_automatic_weight_follows_the_size(num_items, weight):
+    model = XSimGCL(graph([(0, 0)], 1000, num_items), contrast_weight='auto')
+    assert model.contrast_weight == weight
 
 
 def test_the_contrast_layer_must_exist():

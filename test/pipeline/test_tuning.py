@@ -6,7 +6,11 @@ from helpers import build, train, write_log
 
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl.pipeline import tuning
-from torch_geometric_gcl.pipeline.search_space import including, search_space
+from torch_geometric_gcl.pipeline.search_space import (
+    including,
+    search_space,
+    worked_out,
+)
 from torch_geometric_gcl.pipeline.settings import keywords, resolve
 
 
@@ -59,6 +63,8 @@ def test_poor_trials_are_pruned(monkeypatch, capsys):
 @pytest.mark.parametrize('cls', gcl.models.ZOO.values(), ids=gcl.models.ZOO)
 def test_both_ends_of_a_search_space_can_be_built(cls):
     settings = resolve(cls, None, {})
+    own = {name: settings[name] for name in keywords(cls)}
+    settings = worked_out(settings, build(cls, **own)[0])
     space = including(search_space(cls, settings, trainable=False), settings)
     for end in (0, -1):
         chosen = {k: v[end] for k, v in space.items() if k in keywords(cls)}

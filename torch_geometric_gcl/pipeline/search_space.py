@@ -17,6 +17,14 @@ FIXED: Space = {
 FACTORS = {'temperature': 3, 'noise': 3, 'shrinkage': 10}
 
 
+def worked_out(settings: Settings, model: Model) -> Settings:
+    """With the number that the model chose in place of each 'auto'."""
+    return {
+        name: getattr(model, name, value) if value == 'auto' else value
+        for name, value in settings.items()
+    }
+
+
 def search_space(cls: type[Model], settings: Settings, trainable: bool) -> Space:
     """A weight ranges from a tenth of its setting to ten times it."""
     space: Space = {'learning_rate': (5e-4, 2e-2)} if trainable else {}

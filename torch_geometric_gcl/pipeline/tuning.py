@@ -17,6 +17,7 @@ from torch_geometric_gcl.pipeline.search_space import (
     including,
     search_space,
     suggest,
+    worked_out,
 )
 from torch_geometric_gcl.pipeline.settings import (
     Settings,
@@ -116,6 +117,7 @@ def tune(
         raise ValueError("Tuning needs a validation split: raise 'valid_ratio'")
     module, task = build(cls, split, settings, device)
     call(Trainer, settings)  # Bad settings are refused before a folder is made.
+    settings = worked_out(settings, module)
     if space is None:
         space = search_space(cls, settings, module.is_trainable())
     space = {k: v for k, v in including(space, settings).items() if k not in given}

@@ -1,3 +1,5 @@
+from typing import Literal
+
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
@@ -31,7 +33,9 @@ class XSimGCL(SimGCL):
         noise (float, optional): The length of the noise. (default: :obj:`0.2`)
         temperature (float, optional): The temperature of the contrast.
             (default: :obj:`0.15`)
-        contrast_weight (float, optional): The weight of the contrast.
+        contrast_weight (float or str, optional): The weight of the contrast.
+            :obj:`"auto"` is :math:`\min(0.08, N / 200000)` for :math:`N` users
+            and items, since a small graph needs less.
             (default: :obj:`0.2`)
         l2_weight (float, optional): The weight of the penalty.
             (default: :obj:`1e-4`)
@@ -49,7 +53,7 @@ class XSimGCL(SimGCL):
         contrast_layer: int = 1,
         noise: float = 0.2,
         temperature: float = 0.15,
-        contrast_weight: float = 0.2,
+        contrast_weight: float | Literal['auto'] = 0.2,
         l2_weight: float = 1e-4,
     ) -> None:
         super().__init__(
@@ -59,9 +63,13 @@ class XSimGCL(SimGCL):
             num_layers=num_layers,
             noise=noise,
             temperature=temperature,
-            contrast_weight=contrast_weight,
+            contrast_weight=0.0 if contrast_weight == 'auto' else contrast_weight,
             l2_weight=l2_weight,
         )
+        if contrast_weight == 'auto':
+            self.contrast_weight = min(
+                0.08, (self.num_users + self.num_items) / 200_000
+            )
         self.contrast_layer = _check.count('contrast_layer', contrast_layer, 0)
         if contrast_layer > num_layers:
             raise ValueError(f"'contrast_layer' must be at most {num_layers = }")
