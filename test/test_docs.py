@@ -56,5 +56,5 @@ def test_the_picture_has_every_transform():
     script = ROOT / 'docs' / 'draw_transforms.py'
     runpy.run_path(script)['main'](Path('transforms.png'))
     assert Path('transforms.png').stat().st_size > 10_000
-    drawn = set(re.findall(r'\bT\.(\w+)\(', script.read_text()))
+    drawn = set(re.findall(r'\bT\.([A-Z]\w+)\(', script.read_text()))
     assert drawn == set(gcl.transforms.__all__) - {'MultiView', 'RandomChoice'}

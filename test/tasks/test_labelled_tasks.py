@@ -135,7 +135,7 @@ def test_a_real_encoder(monkeypatch):
     vectors = gcl.data.encode_texts(texts)
     cosine = torch.cosine_similarity(vectors[:1], vectors[1:])
     assert vectors.shape == (3, 384) and cosine[0] > cosine[1] + 0.3
-    monkeypatch.delattr(reviews, '_load')
+    monkeypatch.delattr('sentence_transformers.SentenceTransformer')  # Cached.
     assert gcl.data.encode_texts(texts[::-1]).equal(vectors.flip(0))
 
 
