@@ -1,7 +1,7 @@
-"""Scores a tenth of the users twice: trained on, and known only by their history."""
+"""Scores users twice: trained on, and known only by their history. Each fold is
+another tenth of them, and a training of its own."""
 
 import argparse
-import copy
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
@@ -10,14 +10,14 @@ import torch
 import torch_geometric_gcl as gcl
 
 
-def recall(run: gcl.Run, targets: dict[int, list[int]], histories: dict) -> float:
+def recalls(run: gcl.Run, targets: dict[int, list], histories: dict) -> list[float]:
     def of(user: int, wanted: list[int]) -> float:
         name = run.users[user]
         lines = run.recommend(name, 20, history=histories.get(name))
         hits = {line.item for line in lines} & {run.items[item] for item in wanted}
         return len(hits) / len(wanted)
 
-    return fmean(of(*entry) for entry in targets.items())
+    return [of(*entry) for entry in targets.items()]
 
 
 def main(args: list[str] | None = None) -> None:
@@ -25,7 +25,8 @@ def main(args: list[str] | None = None) -> None:
     parser.add_argument('--model', default='XSimGCL')
     parser.add_argument('--data', default='lastfm')
     parser.add_argument('--raw-dir', help="the dataset's files (default: download)")
-    parser.add_argument('--epochs', type=int, default=12)
+    parser.add_argument('--epochs', type=int, default=27, help='as validation chose')
+    parser.add_argument('--folds', type=int, default=3, choices=range(1, 11))
     options = parser.parse_args(args)
 
     given = {'raw_dir': options.raw_dir} if options.raw_dir else {}
@@ -34,24 +35,26 @@ def main(args: list[str] | None = None) -> None:
     key, generator = train.target_edge_type, torch.Generator().manual_seed(0)
     pairs, held = train[key].edge_index, test[key].edge_label_index
     users = pairs[0][torch.isin(pairs[0], held[0])].unique()
-    users = users[torch.randperm(len(users), generator=generator)[: len(users) // 10]]
-    targets = {user: held[1, held[0] == user].tolist() for user in users.tolist()}
-    without = copy.copy(train).edge_subgraph({key: ~torch.isin(pairs[0], users)})
+    users = users[torch.randperm(len(users), generator=generator)]
 
     def fit(graph) -> gcl.Run:
         with TemporaryDirectory() as out:
             split = gcl.data.Split(graph)
             return gcl.train(options.model, split, out=out, epochs=options.epochs)
 
-    run = fit(train)
-    histories = {
-        run.users[user]: [run.items[item] for item in pairs[1, pairs[0] == user]]
-        for user in targets
-    }
-    trained, folded = recall(run, targets, {}), recall(fit(without), targets, histories)
+    run, trained, folded = fit(train), [], []
+    for fold in users.split(len(users) // 10)[: options.folds]:
+        targets = {user: held[1, held[0] == user].tolist() for user in fold.tolist()}
+        histories = {
+            run.users[user]: [run.items[item] for item in pairs[1, pairs[0] == user]]
+            for user in targets
+        }
+        without = train.edge_subgraph({key: ~torch.isin(pairs[0], fold)})
+        trained += recalls(run, targets, {})
+        folded += recalls(fit(without), targets, histories)
     print(
-        f'Test Recall@20 of {len(users)} users: trained on {trained:.4f}, '
-        f'folded in {folded:.4f}, or {folded / trained:.1%}'
+        f'Test Recall@20 of {len(trained)} users: trained on {fmean(trained):.4f}, '
+        f'folded in {fmean(folded):.4f}, or {sum(folded) / sum(trained):.1%}'
     )
 
 
