@@ -40,6 +40,14 @@ def test_top_k_of_many_keys(device, count, k):
     check(device, torch.randn(33, count).T, torch.randn(33, 700).T, k)
 
 
+@pytest.mark.parametrize('threads', [2, 5])
+@pytest.mark.parametrize('k', [20, 3000])
+def test_threads_share_the_keys_of_a_few_queries(monkeypatch, threads, k):
+    monkeypatch.setattr(torch, 'get_num_threads', lambda: threads)
+    query, key = (torch.randint(-1, 2, (n, 64)).float() for n in (3, 9001))
+    check('cpu', query, key, k)
+
+
 def test_a_short_list_holds_each_unseen_item_once(device):
     seen = ops.CSR(torch.tensor([[0, 0, 0], [0, 2, 3]], device=device), size=(1, 5))
     ones = torch.ones(6, 2, device=device)

@@ -1,5 +1,6 @@
 """How the ranks share a training: by columns of the table, or by rows of a batch."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -92,9 +93,11 @@ class ByRows(Whole):
     @contextmanager
     def sharing(self) -> Iterator[None]:
         with super().sharing():
-            self._loss = DistributedDataParallel(
-                _Loss(self.model), init_sync=False, broadcast_buffers=False
-            )
+            with warnings.catch_warnings():  # Older torch lacks the keyword's new name.
+                warnings.filterwarnings('ignore', '`broadcast_buffers` is deprecated')
+                self._loss = DistributedDataParallel(
+                    _Loss(self.model), init_sync=False, broadcast_buffers=False
+                )
             yield
             del self._loss
 

@@ -129,7 +129,7 @@ def top_k(
         'top_k',
         *(query.float(), len(query), key.float(), len(key), key.size(1), k),
         *(barred or (None, None, None)),
-        *(key_mask, score, index, _threads((len(query) - 1) * len(key))),
+        *(key_mask, score, index, _threads(len(query) * key.numel() // 16)),
     )
     return score, index
 

@@ -10,6 +10,7 @@ using namespace gcl;
 namespace {
 
 constexpr i64 kBlock = 30;  // Keys scored at a time; a bit each in a 32-bit word.
+constexpr i64 kAhead = 16;  // Keys between a prefetch and its use.
 
 // The best keys of one query. Keys are offered in rising order, so that a tie
 // goes to the lower index.
@@ -37,6 +38,14 @@ class Leaders {
     heap_[at] = entry;
   }
 
+  // Takes over the best of keys that all come after its own.
+  void absorb(Leaders& later) {
+    std::sort(later.heap_.begin(), later.heap_.end(), better);
+    for (const Entry& entry : later.heap_) {
+      if (entry.score > threshold()) offer(entry.score, entry.key);
+    }
+  }
+
   void finish(float* score, i64* index) {
     std::sort(heap_.begin(), heap_.end(), better);
     for (const Entry& entry : heap_) *score++ = entry.score, *index++ = entry.key;
@@ -62,8 +71,9 @@ struct Keys {
   i64 count, width;
 };
 
-void rank_one(const float* query, const Keys& keys, Leaders& leaders) {
-  for (i64 k = 0; k < keys.count; ++k) {
+void rank_one(const float* query, const Keys& keys, i64 begin, i64 end, Leaders& leaders) {
+  for (i64 k = begin; k < end; ++k) {
+    if (k + kAhead < end) prefetch(keys.rows + (k + kAhead) * keys.width, keys.width);
     if (keys.mask && !keys.mask[k]) continue;
     const float score = dot(query, keys.rows + k * keys.width, keys.width);
     if (score > leaders.threshold()) leaders.offer(score, k);
@@ -113,22 +123,33 @@ GCL_EXPORT void gcl_top_k(const float* query, i64 num_queries, const float* key,
                           const i64* barred_end, const bool* mask, float* score, i64* index,
                           i64 threads) {
   const Keys keys{key, mask, num_keys, width};
-  const i64 step = num_queries < 16 ? 1 : kPanel;  // A few queries do not fill a panel.
+  const auto start = [&](Leaders& leaders, i64 q) {
+    leaders.start(k, barred_begin ? barred + barred_begin[q] : nullptr,
+                  barred_begin ? barred + barred_end[q] : nullptr);
+  };
+  if (num_queries < 16) {  // These do not fill a panel, so the threads share out the keys.
+    std::vector<Leaders> parts(threads);
+    for (i64 q = 0; q < num_queries; ++q) {
+#pragma omp parallel for num_threads(threads)
+      for (i64 t = 0; t < threads; ++t) {
+        Leaders own;  // In `parts`, the threads would write to one cache line.
+        start(own, q);
+        rank_one(query + q * width, keys, num_keys * t / threads, num_keys * (t + 1) / threads, own);
+        parts[t] = std::move(own);
+      }
+      for (i64 t = 1; t < threads; ++t) parts[0].absorb(parts[t]);
+      parts[0].finish(score + q * k, index + q * k);
+    }
+    return;
+  }
 #pragma omp parallel num_threads(threads)
   {
-    std::vector<Leaders> leaders(step);
+    std::vector<Leaders> leaders(kPanel);
 #pragma omp for schedule(dynamic)
-    for (i64 first = 0; first < num_queries; first += step) {
-      const i64 count = std::min(step, num_queries - first);
-      for (i64 q = 0; q < count; ++q) {
-        leaders[q].start(k, barred_begin ? barred + barred_begin[first + q] : nullptr,
-                         barred_begin ? barred + barred_end[first + q] : nullptr);
-      }
-      if (step == 1) {
-        rank_one(query + first * width, keys, leaders[0]);
-      } else {
-        rank_panel(query + first * width, count, keys, leaders.data());
-      }
+    for (i64 first = 0; first < num_queries; first += kPanel) {
+      const i64 count = std::min<i64>(kPanel, num_queries - first);
+      for (i64 q = 0; q < count; ++q) start(leaders[q], first + q);
+      rank_panel(query + first * width, count, keys, leaders.data());
       for (i64 q = 0; q < count; ++q) leaders[q].finish(score + (first + q) * k, index + (first + q) * k);
     }
   }
