@@ -75,7 +75,7 @@ def _top_k(
         barred = col, ptr[:-1], ptr[1:]
     elif ptr is not None and rows is not None:
         _check.in_range('rows', rows, len(ptr) - 1)
-        barred = col, ptr[rows], ptr[rows + 1]
+        barred = col, ptr.index_select(0, rows), ptr[1:].index_select(0, rows)
     found = min(k, len(key))
     if found == 0 or len(query) == 0:
         score, index = _empty_lists(query, key, k)

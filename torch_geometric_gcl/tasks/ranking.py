@@ -181,7 +181,7 @@ class RankingTask(Task):
         return target[source == user].long().cpu()
 
     def is_cold(self, users: Tensor) -> Tensor:
-        return self._user_count[users] == 0
+        return self._user_count.index_select(0, users) == 0
 
     def describe(self) -> list[str]:
         lines = [

@@ -150,8 +150,9 @@ class RankingModel(Model):
         self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
     ) -> Lists:
         user, item = self.vectors()
+        user = user.index_select(0, users)
         return ops.top_k(
-            user[users], item, k, exclude=exclude, rows=users, key_mask=candidates
+            user, item, k, exclude=exclude, rows=users, key_mask=candidates
         )
 
     def _top_k_new(self, history: ops.CSR, k: int, candidates: Tensor | None) -> Lists:
