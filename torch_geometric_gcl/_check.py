@@ -98,9 +98,7 @@ def on_host(value: Tensor) -> bool:
 def in_range(name: str, index: Tensor, size: int) -> None:
     """Checks that `0 <= index < size`. On an accelerator this is an assertion
     on the device, as in PyTorch's own indexing, so the host does not wait."""
-    if index.numel() == 0 or (
-        index.numel() == 1 and on_host(index) and 0 <= index.item() < size
-    ):
+    if index.numel() == 0:
         return
     low, high = torch.aminmax(index)
     message = f"'{name}' must lie in [0, {size})"

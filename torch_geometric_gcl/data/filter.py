@@ -80,10 +80,11 @@ def filter_edges(
         raise ValueError("No pair is left: lower 'min_rating' or 'k_core'")
     if len(edge) < pairs.size(1):
         masks = {key: edge.bincount(minlength=pairs.size(1)) > 0}
+        kept = pair_keys(pairs[:, edge])
         for back in reverses(data, key):
             keys = pair_keys(data[back].edge_index.flip(0))
             single = one_of_each(data[back], keys, last=repeats == 'last')
-            masks[back] = single & torch.isin(keys, pair_keys(pairs[:, edge]))
+            masks[back] = single & torch.isin(keys, kept)
         data = edge_subset(data, masks)
     if k_core:
         stays = [
