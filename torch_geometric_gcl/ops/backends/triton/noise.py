@@ -79,6 +79,6 @@ def _perturb(
 def perturb(x: Tensor, noise: Noise, rows: Tensor | None = None) -> Tensor:
     out, cols = x.new_empty(x.shape), runtime.tile(x.size(1), 8, 128)
     height = 2048 // cols
-    grid = triton.cdiv(len(x), height), triton.cdiv(x.size(1), cols)
+    grid = runtime.blocks(len(x), height), runtime.blocks(x.size(1), cols)
     runtime.launch(_perturb, grid, x, rows, out, *x.shape, *noise, height, cols)
     return out

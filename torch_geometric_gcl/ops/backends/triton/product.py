@@ -160,7 +160,7 @@ def product(
     out = x.new_empty(count, width)
     partial = x.new_empty(len(adj.whole), width, dtype=torch.float32)
     cols = runtime.tile(width, 4, 128)
-    slices, height = triton.cdiv(width, cols), min(TILE // (ENTRIES * cols), 64)
+    slices, height = runtime.blocks(width, cols), min(TILE // (ENTRIES * cols), 64)
     table, index = factor or (None, None)
     shared = adj.col, adj.value, x.contiguous(), x_slot, table, index, partial, width
     runtime.launch(
@@ -170,7 +170,7 @@ def product(
     )
     runtime.launch(
         _sum_rows,
-        (triton.cdiv(count, height), slices),
+        (runtime.blocks(count, height), slices),
         *(*shared, adj.ptr, adj.order, rows, add, add_slot),
         *(noise or (0.0, None, 0, 0, 0)),
         *(out, count, CHUNK, height, ENTRIES, cols),
@@ -218,7 +218,7 @@ def edge_dot(adj: Rows, a: Tensor, b: Tensor, factor: Factor | None = None) -> T
     entries = TILE // (2 * cols)
     runtime.launch(
         _edge_dot,
-        (triton.cdiv(len(out), entries),),
+        (runtime.blocks(len(out), entries),),
         *(
             adj.row_of_entries(),
             adj.col,

@@ -105,9 +105,9 @@ def top_k(
 ) -> tuple[Tensor, Tensor]:
     if k > MAX_K:
         return reference.top_k(query, key, k, barred, key_mask)
-    tiles, width = triton.cdiv(len(query), QUERIES), query.size(1)
+    tiles, width = runtime.blocks(len(query), QUERIES), query.size(1)
     share = runtime.share(len(key), KEYS, tiles)
-    shares = triton.cdiv(len(key), share)
+    shares = runtime.blocks(len(key), share)
     score = query.new_empty(len(query), shares * k, dtype=torch.float32)
     index = torch.empty_like(score, dtype=torch.int64)
     runtime.launch(

@@ -36,7 +36,7 @@ def _nth_absent(
 
 
 def nth_absent(adj: Rows, rows: Tensor, rank: Tensor) -> Tensor:
-    out, grid = rank.new_empty(len(rows)), (triton.cdiv(len(rows), BLOCK),)
+    out, grid = rank.new_empty(len(rows)), (runtime.blocks(len(rows), BLOCK),)
     runtime.launch(
         _nth_absent, grid, adj.ptr, adj.col, rows, rank, out, len(out), BLOCK
     )

@@ -113,12 +113,12 @@ def softmax(adj: Rows, x: Tensor) -> Tensor:
     )
     runtime.launch(
         _sum_rows,
-        (triton.cdiv(len(sums), ROWS), width),
+        (runtime.blocks(len(sums), ROWS), width),
         *(*shared, partial, adj.ptr, adj.order, sums, len(sums), CHUNK, ROWS, ENTRIES),
     )
     runtime.launch(
         _normalize,
-        (triton.cdiv(count, BLOCK), width),
+        (runtime.blocks(count, BLOCK), width),
         *(*shared, adj.row_of_entries(), sums, out, count, BLOCK),
     )
     return out
