@@ -158,3 +158,15 @@ def test_only_training_clicks_are_edges(given):
     assert not given or set(every) == pair_set(pairs)
     metrics = ClickTask(split).evaluate(gcl.models.Popularity(split.train), 'test')
     assert {'auc', 'f1', 'recall@20'} <= metrics.keys()
+
+
+def test_a_given_row_counts_in_the_first_part_that_has_it():
+    data = random_graph(30, 40)
+    store = data[KEY]
+    pairs, label = store.edge_index, 5 * torch.rand(store.num_edges)
+    store.edge_index, store.rating = pairs[:, 20:], label[20:]
+    store.valid_edge_label_index, store.valid_edge_label = pairs[:, :21], label[:21]
+    with pytest.warns(UserWarning, match='1 valid pair.* in an earlier split'):
+        split = RatingTask.make_split(data, test_ratio=0)
+    assert split.valid[KEY].edge_label_index.equal(pairs[:, :20])
+    assert split.valid[KEY].edge_label.equal(label[:20])

@@ -12,10 +12,11 @@ from torch_geometric_gcl.data.interactions import ATTRIBUTES
 from torch_geometric_gcl.data.relations import (
     count_nodes,
     first_occurrence,
+    last_occurrence,
     pair_graph,
     pair_keys,
 )
-from torch_geometric_gcl.data.split import Split, training_graph, wanted_ratio
+from torch_geometric_gcl.data.split import Split, training_graph, unseen, wanted_ratio
 
 Rows = tuple[Tensor, Tensor]  # Pairs, and their labels.
 
@@ -39,34 +40,28 @@ def split_rows(
     """
     pairs, label = rows
     generator = torch.Generator().manual_seed(_check.count('seed', seed, 0))
-    rest = first_occurrence(pair_keys(pairs).flip(0)).flip(0).nonzero().view(-1)
+    rest = last_occurrence(pair_keys(pairs)).nonzero().view(-1)
     size = count_nodes(data, key[0]), count_nodes(data, key[2])
 
     def edges(chosen: Tensor) -> Tensor:
         return pairs[:, chosen[label[chosen] > 0] if clicks else chosen]
 
     graphs = {'known': pair_graph(key, edges(rest), size)}
-    earlier = pair_keys(pairs)
-    own = {part: _own_rows(data, key, part) for part in ('valid', 'test')}
-    for part, given in own.items():  # A pair counts in the first part that has it.
-        if given is not None:
-            fresh = ~torch.isin(pair_keys(given[0]), earlier)
-            own[part] = given[0][:, fresh], given[1][fresh]
-            earlier = torch.cat([earlier, pair_keys(given[0])])
+    own = {
+        part: _own_rows(data, key, ATTRIBUTES[part])
+        for part in ('valid', 'test')
+        if ATTRIBUTES[part] in data[key]
+    }
+    for part, new in unseen(pairs, {part: own[part][0] for part in own}).items():
+        own[part] = own[part][0][:, new], own[part][1][new]
     for part in ('test', 'valid'):
-        ratio, held = (
-            wanted_ratio(part, *ratios[part], own[part] is not None),
-            own[part],
-        )
+        ratio, held = wanted_ratio(part, *ratios[part], part in own), own.get(part)
         if ratio == 0:
             continue
         if held is None:
-            shuffled = rest[
-                torch.randperm(len(rest), generator=generator).to(rest.device)
-            ]
-            out = torch.arange(len(rest), device=rest.device) >= round(
-                len(rest) * (1 - ratio)
-            )
+            order = torch.randperm(len(rest), generator=generator).to(rest.device)
+            shuffled, num_kept = rest[order], round(len(rest) * (1 - ratio))
+            out = torch.arange(len(rest), device=rest.device) >= num_kept
             for side in () if clicks else pairs:
                 out &= ~first_occurrence(side[shuffled])
             rest, chosen = shuffled[~out].sort().values, shuffled[out].sort().values
@@ -88,10 +83,8 @@ def split_rows(
     return Split(train, **graphs), rest
 
 
-def _own_rows(data: HeteroData, key: EdgeType, part: str) -> Rows | None:
-    store, name = data[key], ATTRIBUTES[part]
-    if name not in store:
-        return None
+def _own_rows(data: HeteroData, key: EdgeType, name: str) -> Rows:
+    store = data[key]
     _check.tensor(name, store[name], 'index', (2, None))
     _check.in_range(name, store[name], 2**31)
     label = store.get(name.removesuffix('_index'), torch.ones_like(store[name][0]))

@@ -176,6 +176,10 @@ def first_occurrence(index: Tensor) -> Tensor:
     return torch.empty_like(first).scatter_(0, order, first)
 
 
+def last_occurrence(index: Tensor) -> Tensor:
+    return first_occurrence(index.flip(0)).flip(0)
+
+
 def occurrences(index: Tensor) -> Tensor:
     """For each entry of `index`, how often its value appears."""
     ordered, index = index.sort().values, index.contiguous()

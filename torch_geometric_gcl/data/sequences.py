@@ -11,6 +11,7 @@ from torch_geometric_gcl import _check
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
     first_occurrence,
+    last_occurrence,
     pair_keys,
 )
 
@@ -36,9 +37,7 @@ def one_of_each(store: EdgeStorage, keys: Tensor, last: bool = False) -> Tensor:
     """A mask of the first or last edge with each key: by time, if they have one."""
     time = store.get('time')
     if not isinstance(time, Tensor) or time.shape != keys.shape:
-        return (
-            first_occurrence(keys.flip(0)).flip(0) if last else first_occurrence(keys)
-        )
+        return last_occurrence(keys) if last else first_occurrence(keys)
     order = time.argsort(stable=True)
     order = order.flip(0) if last else order
     return torch.empty_like(keys, dtype=torch.bool).scatter_(

@@ -18,6 +18,7 @@ from torch_geometric_gcl.data.relations import (
     checked_pairs,
     count_nodes,
     first_occurrence,
+    last_occurrence,
     pair_graph,
     pair_keys,
     reverses,
@@ -199,21 +200,27 @@ def held_out_pairs(data: HeteroData, key: EdgeType, name: str) -> Tensor:
 
 
 def _own_targets(data: HeteroData, key: EdgeType, train: Tensor) -> dict[str, Tensor]:
-    targets, earlier = {}, pair_keys(train)
-    for part in ('valid', 'test'):
-        if ATTRIBUTES[part] not in data[key]:
-            continue
-        pairs = held_out_pairs(data, key, ATTRIBUTES[part])
+    given = {
+        part: held_out_pairs(data, key, ATTRIBUTES[part])
+        for part in ('valid', 'test')
+        if ATTRIBUTES[part] in data[key]
+    }
+    return {part: given[part][:, new] for part, new in unseen(train, given).items()}
+
+
+def unseen(train: Tensor, parts: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Marks the pairs of each part that neither `train` nor an earlier part has."""
+    masks, earlier = {}, pair_keys(train)
+    for part, pairs in parts.items():
         repeated = torch.isin(pair_keys(pairs), earlier)
         if repeated.any():
             warnings.warn(
                 f'{int(repeated.sum()):,} {part} pair(s) are in an earlier split too, '
                 'and count only there',
-                stacklevel=3,
+                stacklevel=4,
             )
-        targets[part] = pairs[:, ~repeated]
-        earlier = torch.cat([earlier, pair_keys(targets[part])])
-    return targets
+        masks[part], earlier = ~repeated, torch.cat([earlier, pair_keys(pairs)])
+    return masks
 
 
 def pinned_keys(data: HeteroData, key: EdgeType) -> Tensor:
@@ -243,7 +250,7 @@ def _latest_share(user: Tensor, free: Tensor, ratio: float, *_: Any) -> Tensor:
 
 
 def _latest_of_each(user: Tensor, *_: Any) -> Tensor:
-    return first_occurrence(user.flip(0)).flip(0) & ~first_occurrence(user)
+    return last_occurrence(user) & ~first_occurrence(user)
 
 
 SPLITS: dict[str, Callable[..., Tensor]] = {

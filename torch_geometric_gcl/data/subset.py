@@ -36,16 +36,20 @@ def edge_subset(data: HeteroData, masks: dict[EdgeType, Tensor]) -> HeteroData:
 def node_subset(data: HeteroData, masks: dict[str, Tensor]) -> HeteroData:
     """The marked nodes of these types, numbered anew, and the edges among them."""
     out = copy.copy(data)
+    places = {
+        name: (mask.cumsum(0) - 1).where(mask, -1) for name, mask in masks.items()
+    }
+    for relation, index in data.collect('edge_index').items():
+        if places.keys().isdisjoint(relation[::2]):
+            continue
+        sides = zip(relation[::2], index, strict=True)
+        index = torch.stack(
+            [places[n][end] if n in places else end for n, end in sides]
+        )
+        out[relation].edge_index = index
+        out = edge_subset(out, {relation: (index >= 0).all(0)})
     for node_type, mask in masks.items():
-        place, kept = mask.cumsum(0) - 1, mask.nonzero().view(-1)
-        for relation in out.collect('edge_index'):
-            for side in (0, 1):
-                if relation[2 * side] == node_type:
-                    stays = mask[out[relation].edge_index[side]]
-                    out = edge_subset(out, {relation: stays})
-                    ends = [*out[relation].edge_index]
-                    ends[side] = place[ends[side]]
-                    out[relation].edge_index = torch.stack(ends)
+        kept = mask.nonzero().view(-1)
         for name in data[node_type].node_attrs():
             out[node_type][name] = select(data[node_type][name], 0, kept)
         out[node_type].num_nodes = len(kept)

@@ -203,13 +203,14 @@ class Tables:
             for name, kind, *_ in readings
             if kind not in VALUES
         )
-        found = self._db.execute(
+        found = self._db.sql(  # Unlike `execute`, it need not wait for its reader.
             f'SELECT "{table}".rowid::INTEGER AS row, {cells} FROM "{table}" {joins}'
         ).fetchnumpy()
         row = found.pop('row')  # A join may shuffle the rows.
-        order = np.empty_like(row)
-        order[row] = np.arange(len(row), dtype=row.dtype)
-        return {name: np.asarray(column)[order] for name, column in found.items()}
+        for name, column in found.items():
+            found[name] = np.empty(len(row), column.dtype)
+            found[name][row] = column
+        return found
 
 
 @contextmanager
