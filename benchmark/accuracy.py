@@ -106,7 +106,7 @@ ROWS = [
 ]
 
 
-def train(row: Row, seed: int, out: Path, data_dir: Path | None) -> gcl.Run:
+def train(row: Row, seed: int, options: argparse.Namespace) -> gcl.Run:
     settings = {'seed': seed, **VARIANTS[row.variant]}
     if row.dataset == 'yelp2018':  # The papers' protocol: there is no validation.
         settings['valid_ratio'] = 0
@@ -115,7 +115,7 @@ def train(row: Row, seed: int, out: Path, data_dir: Path | None) -> gcl.Run:
         model = type(row.model, (model,), {'task': TASKS[row.metrics]})
     if row.variant == 'pretrained':
         first = row._replace(model='SimCLR', variant='')
-        settings['warm_start'] = train(first, seed, out, data_dir).path
+        settings['warm_start'] = train(first, seed, options).path
     chosen = preset(row.model, row.dataset)
     if row.variant == 'untuned':
         chosen = defaults(model) | preset(row.model, 'default')
@@ -123,8 +123,9 @@ def train(row: Row, seed: int, out: Path, data_dir: Path | None) -> gcl.Run:
     return gcl.train(
         model,
         row.dataset,
-        raw_dir=data_dir and data_dir / row.dataset,
-        out=out / f'{row.dataset}-{row.name}-{seed}'.lower(),
+        raw_dir=options.data_dir and options.data_dir / row.dataset,
+        device=options.device,
+        out=options.out / f'{row.dataset}-{row.name}-{seed}'.lower(),
         resume=True,
         # Named again, so that a run with older settings is refused.
         **chosen | settings,
@@ -165,6 +166,7 @@ def main(args: list[str] | None = None) -> None:
         '--data-dir', type=Path, help='a folder per dataset (default: download)'
     )
     parser.add_argument('--out', type=Path, default='runs/accuracy')
+    parser.add_argument('--device', default='cpu')
     options = parser.parse_args(args)
 
     only = {name.lower() for name in options.only}
@@ -181,10 +183,7 @@ def main(args: list[str] | None = None) -> None:
     print('Published | Also on test |\n' + '|---' * 9 + '|')
     for row in ROWS:
         if not only or only & labels[row]:
-            runs = [
-                scores(train(row, seed, options.out, options.data_dir))
-                for seed in range(row.seeds)
-            ]
+            runs = [scores(train(row, seed, options)) for seed in range(row.seeds)]
             print(line(row, runs), flush=True)
 
 

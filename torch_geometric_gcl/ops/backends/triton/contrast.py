@@ -163,7 +163,7 @@ def _finish_queries(
     ROWS: constexpr,
     COLS: constexpr,
 ) -> None:
-    """`softmax` gets three rows: the peaks, and the weights over the totals and alone."""
+    """`softmax` gets three rows: the peaks, weight / total, and the weights."""
     q, d = tl.program_id(0) * ROWS + tl.arange(0, ROWS), tl.arange(0, COLS)
     live, slot = q < count, q.to(tl.int64)
     peak = tl.full((ROWS,), LOWEST, tl.float32)
@@ -316,7 +316,15 @@ def info_nce(
     mixed, key_grad = new(shares, num_keys, width), new(num_keys, width)
     reach = torch.linalg.vector_norm(spec.weight, torch.inf)
     runtime.launch(
-        _over_queries, grid, *inputs, share, softmax, reach, mixed, *constants, **OPTIONS
+        _over_queries,
+        grid,
+        *inputs,
+        share,
+        softmax,
+        reach,
+        mixed,
+        *constants,
+        **OPTIONS,
     )
     rows, *tile = runtime.whole_rows(num_keys, width)
     runtime.launch(

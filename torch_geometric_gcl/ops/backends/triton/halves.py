@@ -47,7 +47,9 @@ def _split(
         value /= tl.maximum(tl.sqrt(tl.sum(value * value, 1)), MIN_NORM)[:, None]
     value *= gain(reach)
     for part in tl.static_range(PARTS):
-        store_rows(out + part * WIDTH, PARTS * i.to(tl.int64), i < count, d, WIDTH, value)
+        store_rows(
+            out + part * WIDTH, PARTS * i.to(tl.int64), i < count, d, WIDTH, value
+        )
         value -= value.to(out.dtype.element_ty).to(tl.float32)
 
 
