@@ -94,6 +94,14 @@ def test_large_logits_do_not_overflow(device, normalize):
     check(device, query, key, tolerance=1e-4, temperature=0.01, normalize=normalize)
 
 
+@pytest.mark.parametrize(('scale', 'weight'), [(1e-9, 1e9), (1e9, 1e-9), (1, 0.01)])
+def test_scales_beyond_half_precision(device, scale, weight):
+    query, key = torch.randn(20, 16) * scale, torch.randn(70, 16) / (10 * scale)
+    options = {'weight': torch.rand(20) * weight, 'reduction': 'sum'}
+    for normalize in (True, False):
+        check(device, query, key, normalize=normalize, **options)
+
+
 def test_half_precision(device):
     query, key = torch.randn(70, 32), torch.randn(300, 32)
     check(device, query.half(), key.half(), tolerance=5e-3, reduction='sum')
