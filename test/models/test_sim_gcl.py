@@ -53,10 +53,14 @@ def test_xsim_gcl(batch_size, layer):
     case.check_ranking(model, mean(clean[1:]))
 
 
-@pytest.mark.parametrize('num_items, weight', [(1000, 0.01), (50_000, 0.08)])
-def test_the_automatic_weight_follows_the_size(num_items, weight):
-    model = XSimGCL(graph([(0, 0)], 1000, num_items), contrast_weight='auto')
-    assert model.contrast_weight == weight
+@pytest.mark.parametrize(
+    'num_items, weight, width',
+    [(1000, 0.01, 256), (64_536, 0.08, 256), (64_537, 0.08, 128)],
+)
+def test_automatic_settings_follow_the_size(num_items, weight, width):
+    data = graph([(0, 0)], 1000, num_items)
+    model = XSimGCL(data, contrast_weight='auto', embedding_dim='auto')
+    assert (model.contrast_weight, model.embedding.size(1)) == (weight, width)
 
 
 def test_the_contrast_layer_must_exist():

@@ -1,6 +1,10 @@
 import pytest
 from helpers import pair_set, train, write_log
 
+from torch_geometric_gcl.models import XSimGCL
+from torch_geometric_gcl.pipeline.plan import Plan
+from torch_geometric_gcl.pipeline.source import Source
+
 
 @pytest.fixture
 def old():
@@ -44,6 +48,15 @@ def test_a_frozen_run_resumes_frozen(old):
     resumed = train(data='grown.csv', out='new', resume=True, epochs=3)
     unbroken = train(data='grown.csv', warm_start='old', freeze=True, epochs=3)
     assert resumed.model.embedding.equal(unbroken.model.embedding)
+
+
+def test_an_automatic_width_stays_as_the_log_grows():
+    write_log('log.csv')
+    train('XSimGCL', out='old', embedding_dim='auto', epochs=1)
+    with open('log.csv', 'a') as file:
+        file.writelines(f'new-{n},sku-0\n' for n in range(2**16))
+    plan = Plan(XSimGCL, Source('log.csv'), {}, 'new', False, 'old', False)
+    assert plan.settings['embedding_dim'] == 256
 
 
 def test_bad_warm_starts(old):

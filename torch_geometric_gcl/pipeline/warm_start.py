@@ -31,6 +31,8 @@ class WarmStart:
         """Those of the old run; for another model, only how its data was split."""
         old, task = self._old, self._cls.task
         if type(old.model).__name__ == self._cls.__name__:
+            if old.settings.get('embedding_dim') == 'auto':  # It would follow the size.
+                return old.settings | {'embedding_dim': old.model.embedding_dim}
             return old.settings
         parts = (task.read, task.clean, task.make_split) * isinstance(old.task, task)
         return {

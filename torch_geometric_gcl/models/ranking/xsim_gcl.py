@@ -5,6 +5,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check
+from torch_geometric_gcl.data.relations import count_nodes, target_edge_type
 from torch_geometric_gcl.models.ranking.embedding import mean
 from torch_geometric_gcl.models.ranking.sim_gcl import SimGCL
 
@@ -26,7 +27,9 @@ class XSimGCL(SimGCL):
         data (HeteroData): The training graph.
         edge_type (Tuple[str, str, str] or str, optional): The relation from
             users to items. (default: inferred)
-        embedding_dim (int, optional): The width. (default: :obj:`64`)
+        embedding_dim (int or str, optional): The width. :obj:`"auto"` is 256
+            while the table stays within 64 MiB, that is up to 65,536 users and
+            items, and then 128. (default: :obj:`64`)
         num_layers (int, optional): :math:`L`. (default: :obj:`3`)
         contrast_layer (int, optional): :math:`l^*`, from 0 to :math:`L`.
             (default: :obj:`1`)
@@ -48,7 +51,7 @@ class XSimGCL(SimGCL):
         data: HeteroData,
         *,
         edge_type: EdgeType | str | None = None,
-        embedding_dim: int = 64,
+        embedding_dim: int | Literal['auto'] = 64,
         num_layers: int = 3,
         contrast_layer: int = 1,
         noise: float = 0.2,
@@ -56,6 +59,12 @@ class XSimGCL(SimGCL):
         contrast_weight: float | Literal['auto'] = 0.2,
         l2_weight: float = 1e-4,
     ) -> None:
+        user, _, item = target_edge_type(data, edge_type)
+        size = count_nodes(data, user) + count_nodes(data, item)
+        if embedding_dim == 'auto':
+            embedding_dim = 256 if size <= 2**16 else 128
+        if contrast_weight == 'auto':
+            contrast_weight = min(0.08, size / 200_000)
         super().__init__(
             data,
             edge_type=edge_type,
@@ -63,13 +72,9 @@ class XSimGCL(SimGCL):
             num_layers=num_layers,
             noise=noise,
             temperature=temperature,
-            contrast_weight=0.0 if contrast_weight == 'auto' else contrast_weight,
+            contrast_weight=contrast_weight,
             l2_weight=l2_weight,
         )
-        if contrast_weight == 'auto':
-            self.contrast_weight = min(
-                0.08, (self.num_users + self.num_items) / 200_000
-            )
         self.contrast_layer = _check.count('contrast_layer', contrast_layer, 0)
         if contrast_layer > num_layers:
             raise ValueError(f"'contrast_layer' must be at most {num_layers = }")
