@@ -115,15 +115,3 @@ def test_a_failed_save_leaves_the_old_checkpoint(monkeypatch):
         fit(task, checkpoint='state.pt', epochs=2)
     assert Path('state.pt').read_bytes() == before
     assert os.listdir() == ['state.pt']
-
-
-@pytest.mark.parametrize(
-    ('cuda_graph', 'expected'),
-    [(None, [True, False]), (True, [True, True]), (False, [False, False])],
-)
-def test_only_the_zoo_is_replayed_unasked(monkeypatch, cuda_graph, expected):
-    trainer, own = Trainer(cuda_graph=cuda_graph), type('Own', (XSimGCL,), {})
-    built = [cls(random_graph()) for cls in (XSimGCL, own)]
-    assert not any(map(trainer._replays, built))
-    monkeypatch.setattr(XSimGCL, 'device', torch.device('cuda'))
-    assert [*map(trainer._replays, built)] == expected

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from torch_geometric_gcl import _check
 from torch_geometric_gcl._ranks import Ranks
-from torch_geometric_gcl.models import ZOO, Model
+from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.tasks.base import Batches
 from torch_geometric_gcl.training.checkpoint import restore, save
@@ -52,7 +52,7 @@ class Trainer:
         cuda_graph (bool, optional): On a GPU, records a step once per epoch and
             replays it, which saves the launches. It has no effect on a model
             without :obj:`fixed_shapes`. A replay runs none of the model's Python.
-            (default: for the models of the zoo, but not for their subclasses)
+            (default: :obj:`False`)
     """
 
     def __init__(
@@ -65,7 +65,7 @@ class Trainer:
         patience: int = 30,
         validate_every: int = 1,
         seed: int = 0,
-        cuda_graph: bool | None = None,
+        cuda_graph: bool = False,
     ) -> None:
         self.epochs = _check.count('epochs', epochs)
         self.learning_rate = _check.positive('learning_rate', learning_rate)
@@ -76,9 +76,7 @@ class Trainer:
         self.patience = _check.count('patience', patience)
         self.validate_every = _check.count('validate_every', validate_every)
         self.seed = _check.count('seed', seed, 0)
-        self.cuda_graph = (
-            None if cuda_graph is None else _check.flag('cuda_graph', cuda_graph)
-        )
+        self.cuda_graph = _check.flag('cuda_graph', cuda_graph)
 
     def fit(
         self,
@@ -157,7 +155,8 @@ class Trainer:
             return way.overall(train_step(way, optimizer, batch))
 
         model, start = way.model, time.perf_counter()
-        replay = self._replays(model) and way.ranks.size == 1
+        replayable = model.fixed_shapes and model.device.type == 'cuda'
+        replay = self.cuda_graph and replayable and way.ranks.size == 1
         with seeded(self.seed, epoch, model.device):
             run = Replay(step, model.device) if replay else step
             loss = _train_epoch(model, run, batches, epoch, progress)
@@ -166,11 +165,6 @@ class Trainer:
             valid = way.task.evaluate(model, 'valid') if due else {}
         seconds = time.perf_counter() - start
         return {'epoch': epoch, 'loss': loss, 'valid': valid, 'seconds': seconds}
-
-    def _replays(self, model: Model) -> bool:
-        known = type(model) in ZOO.values()
-        wanted = known if self.cuda_graph is None else self.cuda_graph
-        return wanted and model.fixed_shapes and model.device.type == 'cuda'
 
     def _is_done(self, history: History) -> bool:
         done = len(history.epochs)

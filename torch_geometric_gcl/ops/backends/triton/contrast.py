@@ -28,9 +28,8 @@ from torch_geometric_gcl.ops.backends.triton.halves import (
 )
 from torch_geometric_gcl.ops.backends.triton.tiles import load_rows, store_rows
 
-KEPT, STREAMED = 64, 64  # Rows of a tile.
-OPTIONS = {'num_stages': 2}
-MAXCOLS = 64
+KEPT, STREAMED, MAX_COLS = 64, 64, 64  # A tile's rows on each side, and its columns.
+OPTIONS = {'num_stages': 2}  # Of the two streaming kernels.
 LOWEST = constexpr(-3e38)  # A finite peak, so that -inf minus it is no NaN.
 ROUNDING = constexpr(2.0**-20)  # Of a logit, at most.
 BITS = constexpr(1 / math.log(2))
@@ -280,7 +279,7 @@ def info_nce(
     if num_queries == 0:
         return new(0), new(query.shape), new(key.shape).zero_()
     queries, keys = split(query, spec.normalize), split(key, spec.normalize)
-    scale, cols = 1 / spec.temperature, runtime.tile(width, 16, MAXCOLS)
+    scale, cols = 1 / spec.temperature, runtime.tile(width, 16, MAX_COLS)
     inputs = (
         *(*queries, *keys, spec.positive, spec.key_mask, spec.key_bias),
         *(spec.key_group, scale, num_queries, num_keys),
