@@ -75,7 +75,7 @@ ROWS = [
     Row('yelp', 'SGL', 0.079, 0.0803),
     Row('yelp', 'XSimGCL', 0.090),
     Row('yelp', 'AdaGCL', 0.084, 0.0873),
-    *(Row(dataset, 'XSimGCL') for dataset in ('gowalla', 'beauty')),
+    Row('gowalla', 'XSimGCL'),
     *(Row(dataset, 'XSimGCL', variant='untuned') for dataset in PATIENCE),
     Row('beauty', 'Popularity', metrics=NEXT),
     Row('beauty', 'SASRec', 0.087, 0.0894, metrics=NEXT),

@@ -25,7 +25,7 @@ def main(args: list[str] | None = None) -> None:
     parser.add_argument('--model', default='XSimGCL')
     parser.add_argument('--data', default='lastfm')
     parser.add_argument('--raw-dir', help="the dataset's files (default: download)")
-    parser.add_argument('--epochs', type=int, default=27, help='as validation chose')
+    parser.add_argument('--epochs', type=int, default=16, help='as validation chose')
     parser.add_argument('--folds', type=int, default=3, choices=range(1, 11))
     options = parser.parse_args(args)
 
