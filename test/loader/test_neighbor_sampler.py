@@ -32,9 +32,13 @@ def test_unlimited_fan_out_gives_the_whole_graphs_rows():
         assert batch.num_nodes < 60
 
 
-def test_edges_are_real_distinct_and_within_the_fan_out():
+@pytest.mark.parametrize('shift', [0, 1])
+def test_edges_are_real_distinct_and_within_the_fan_out(shift):
     data = both_ways(30, 40)
+    data[REVERSE].edge_index = data[REVERSE].edge_index.roll(shift, 1)
     sampler = NeighborSampler(data, {KEY: [0, 2], 'liked_by': [5, 0]})
+    shared = sampler._graphs[KEY]._rows is sampler._graphs[REVERSE]._cols
+    assert shared == (shift == 0)
     batch = next(iter(NodeLoader(data, sampler, 'user', batch_size=4)))
     for key, limit in ((KEY, 2), (REVERSE, 5)):
         store, (source, target) = batch[key], batch[key].edge_index

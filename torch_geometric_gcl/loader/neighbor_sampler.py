@@ -69,10 +69,9 @@ class NeighborSampler(BaseSampler):
             raise ValueError("'data' has no 'edge_index'")
         names = [*data.node_types, *(name for key in keys for name in key[::2])]
         self._sizes = {name: count_nodes(data, name) for name in names}
-        self._graphs = {}
+        self._graphs: dict[EdgeType, ops.CSR] = {}
         for key in keys:
-            size = self._sizes[key[0]], self._sizes[key[2]]
-            self._graphs[key] = ops.CSR(data[key].edge_index.cpu(), size=size)
+            self._graphs[key] = self._matrix(data, key)
 
         if not isinstance(num_neighbors, Mapping):
             num_neighbors = dict.fromkeys(keys, num_neighbors)
@@ -82,6 +81,16 @@ class NeighborSampler(BaseSampler):
         }
         if len({len(counts) for counts in self._fan_out.values()}) != 1:
             raise ValueError("'num_neighbors' needs the same hops for every relation")
+
+    def _matrix(self, data: HeteroData, key: EdgeType) -> ops.CSR:
+        """A relation that is another one flipped, edge for edge, shares its memory."""
+        source, target = index = data[key].edge_index.cpu()
+        for other, graph in self._graphs.items():
+            if other[::2] == key[::-2]:
+                row, col = data[other].edge_index.cpu()
+                if row.equal(target) and col.equal(source):
+                    return graph.t()
+        return ops.CSR(index, size=(self._sizes[key[0]], self._sizes[key[2]]))
 
     def sample_from_nodes(self, index: NodeSamplerInput, **kwargs: Any) -> Output:
         r"""Samples around seed nodes, for a :obj:`NodeLoader`."""
