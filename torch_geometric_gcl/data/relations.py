@@ -66,9 +66,14 @@ def is_sampled(data: HeteroData) -> bool:
     return any('n_id' in store for store in data.node_stores)
 
 
+def is_flipped(a: Tensor, b: Tensor) -> bool:
+    """Whether `b` is `a` backwards, edge for edge."""
+    return a[0].equal(b[1]) and a[1].equal(b[0])
+
+
 def mirrors(a: Tensor, b: Tensor) -> bool:
     """Whether `b` holds the pairs of `a` backwards, in any order, however often."""
-    if a[0].equal(b[1]) and a[1].equal(b[0]):
+    if is_flipped(a, b):
         return True
     a, b = (sorted_keys(pair_keys(x)).unique_consecutive() for x in (a, b.flip(0)))
     return a.equal(b)

@@ -17,7 +17,12 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl._random import for_this_worker
-from torch_geometric_gcl.data.relations import count_nodes, find_edge_type, relations
+from torch_geometric_gcl.data.relations import (
+    count_nodes,
+    find_edge_type,
+    is_flipped,
+    relations,
+)
 from torch_geometric_gcl.loader.expansion import expand
 
 ONE_TYPE = ('node', 'to', 'node')  # What a `Data` is treated as.
@@ -84,12 +89,11 @@ class NeighborSampler(BaseSampler):
 
     def _matrix(self, data: HeteroData, key: EdgeType) -> ops.CSR:
         """A relation that is another one flipped, edge for edge, shares its memory."""
-        source, target = index = data[key].edge_index.cpu()
+        index = data[key].edge_index.cpu()
         for other, graph in self._graphs.items():
-            if other[::2] == key[::-2]:
-                row, col = data[other].edge_index.cpu()
-                if row.equal(target) and col.equal(source):
-                    return graph.t()
+            backwards = other[::2] == key[::-2]
+            if backwards and is_flipped(index, data[other].edge_index.cpu()):
+                return graph.t()
         return ops.CSR(index, size=(self._sizes[key[0]], self._sizes[key[2]]))
 
     def sample_from_nodes(self, index: NodeSamplerInput, **kwargs: Any) -> Output:

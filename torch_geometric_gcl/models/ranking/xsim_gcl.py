@@ -59,8 +59,8 @@ class XSimGCL(SimGCL):
         contrast_weight: float | Literal['auto'] = 0.2,
         l2_weight: float = 1e-4,
     ) -> None:
-        user, _, item = target_edge_type(data, edge_type)
-        size = count_nodes(data, user) + count_nodes(data, item)
+        edge_type = target_edge_type(data, edge_type)
+        size = sum(count_nodes(data, name) for name in edge_type[::2])
         if embedding_dim == 'auto':
             embedding_dim = 256 if size <= 2**16 else 128
         if contrast_weight == 'auto':
