@@ -1,4 +1,4 @@
-"""Trains the zoo with the presets in `benchmark/settings`, and prints the test
+"""Trains the zoo with the presets of `torch-gcl train`, and prints the test
 scores. Runs are kept, so it can be stopped, resumed, and shared out by `--only`."""
 
 import argparse

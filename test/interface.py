@@ -36,18 +36,10 @@ def describe(name, value):
         members -= {'collect', 'propagate'}  # PyG adds these to a layer's class.
         members = sorted(member for member in members if not member.startswith('_'))
         yield f'{name} has', members
-        for member in members:
-            owner = next((cls for cls in ours if member in vars(cls)), None)
-            if owner is value or (owner and not is_public(owner)):
-                method = getattr(value, member)
-                if inspect.isroutine(method) and not inspect.ismethoddescriptor(method):
-                    yield f'{name}.{member}', arguments(method)
-
-
-def is_public(cls):
-    return (
-        cls.__name__ in import_module('.'.join(cls.__module__.split('.')[:2])).__all__
-    )
+        for member in members:  # Inherited ones too, so a method may move to a base.
+            method = getattr(value, member, None)
+            if inspect.isroutine(method) and not inspect.ismethoddescriptor(method):
+                yield f'{name}.{member}', arguments(method)
 
 
 def interface():

@@ -3,6 +3,8 @@ import json
 import pytest
 from interface import RECORD, arguments, breaks, interface
 
+import torch_geometric_gcl as gcl
+
 
 def test_nothing_public_is_removed_or_changed():
     assert breaks(json.loads(RECORD.read_text()), interface()) == []
@@ -27,3 +29,8 @@ def test_what_counts_as_a_break(changed, is_break):
     old = {'gcl.f': arguments(lambda x, k=1, *, flag=False: 0)}
     assert bool(breaks(old, {'gcl.f': arguments(changed)})) == is_break
     assert breaks(old, {}) == ['gcl.f']
+
+
+def test_a_method_may_move_to_a_base():
+    assert 'serve' not in vars(gcl.models.SGL)
+    assert interface()['gcl.models.SGL.serve'] == ['0: self']

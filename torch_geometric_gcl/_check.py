@@ -1,5 +1,6 @@
 """Argument checks, whose errors name the argument."""
 
+import inspect
 import math
 from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
@@ -112,6 +113,21 @@ def flag(name: str, value: bool) -> bool:
     if not isinstance(value, bool):
         raise TypeError(f"'{name}' must be true or false (got {value!r})")
     return value
+
+
+def loss(name: str, function: Any, *arguments: str) -> None:
+    """Checks that a function or a module can be called with these arguments."""
+    try:
+        if isinstance(function, type):
+            raise TypeError
+        inspect.signature(getattr(function, 'forward', function)).bind(*arguments)
+    except TypeError:
+        raise TypeError(
+            f"'{name}' must be a loss that is called with ({', '.join(arguments)}) "
+            f'(got {function!r})'
+        ) from None
+    if getattr(function, 'reduction', None) == 'none':
+        raise ValueError(f"'{name}' must give a scalar, but its 'reduction' is 'none'")
 
 
 def extra(module: str, name: str) -> Any:

@@ -53,7 +53,8 @@ def test_a_plain_peer_with_all_keys_computes_the_same_loss(name):
     model, batch = models.ZOO[name](field.data, **options), field.batches[0]
     model.on_epoch_start(99)
     if name == 'SGL':
-        rest = [[as_dense(view[0]).float().to_sparse() for view in model._views]]
+        views = (model.encoder.matrices(view, model.device) for view in model.views)
+        rest = [[as_dense(adjs[0]).float().to_sparse() for adjs in views]]
     else:
         rest = model.centroids.chunk(2), model.cluster
     inputs = field.coo, model.embedding, next(field.triplets()), field.size[0], *rest

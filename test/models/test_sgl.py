@@ -14,9 +14,13 @@ OPTIONS = {
 }
 
 
+def matrices(model):
+    return [model.encoder.matrices(view, model.device) for view in model.views]
+
+
 def kept_pairs(model):
     """For each view and layer, which pairs it has."""
-    views = [torch.stack([*map(as_dense, view)]) for view in model._views]
+    views = [torch.stack([*map(as_dense, view)]) for view in matrices(model)]
     return torch.stack(views)[..., :USERS, USERS:] > 0
 
 

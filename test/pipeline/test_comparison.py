@@ -4,7 +4,7 @@ from statistics import fmean, stdev
 
 import pytest
 import torch
-from helpers import pair_set, write_log
+from helpers import pair_set, train, write_log
 
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl.metrics import paired_test
@@ -74,6 +74,7 @@ def test_noise_is_added_to_training_alone():
         (['SGL'], {'nosie': 1}, "setting 'nosie'"),
         ({'SGL': {'test_ratio': 0.5}}, {}, 'same for all'),
         (['SGL'], {'test_ratio': 0}, 'needs a test split'),
+        (['SGL', 'sgl'], {}, 'listed twice'),
         ([], {}, 'at least one'),
     ],
 )
@@ -81,3 +82,36 @@ def test_bad_comparisons(models, options, cause):
     with pytest.raises(ValueError, match=cause):
         compare(models, **options)
     assert not Path('all').exists()
+
+
+def test_labelled_variants_and_saved_runs():
+    write_log('log.csv', num_users=40)
+    saved = [train('LightGCN', cutoffs=[5], num_layers=depth) for depth in (0, 1)]
+    rows = {
+        'full': 'XSimGCL',
+        '../plain': {'model': 'XSimGCL', 'contrast_weight': 0},
+        'before': [saved[0], saved[1].path],
+    }
+    found = {row['model']: row for row in compare(rows).rows}
+    assert list(found) == [*rows, 'Popularity']
+    assert sum(row['p_value'] is None for row in found.values()) == 1
+    recalls = [run.metrics['test']['recall@5'] for run in saved]
+    assert found['before']['recall@5'] == fmean(recalls)
+    weights = [
+        gcl.Run.load(p).model.contrast_weight for p in sorted(Path('all').iterdir())
+    ]
+    assert [weight == 0 for weight in weights] == [True, True, False, False]
+    with pytest.raises(ValueError, match="its own 'contrast_weight'"):
+        compare({'../plain': 'XSimGCL'})
+
+
+def test_saved_runs_must_share_the_split(cli):
+    write_log('log.csv', num_users=40)
+    train(seed=7, out='seven')
+    line = 'compare old=seven quiet=XSimGCL --set quiet.noise=0 --seeds 1 '
+    line += '--epochs 1 --out all'
+    assert 'held out other pairs' in cli(f'{line} --data log.csv', status=1)
+    assert "other 'cutoffs'" in cli(f'{line} --data seven --set cutoffs=[3]', status=1)
+    assert '| old | 1 |' in cli(f'{line} --data seven')
+    assert gcl.Run.load('all/quiet-7').settings['noise'] == 0
+    assert 'listed twice' in cli('compare SGL sgl --data log.csv', status=1)

@@ -98,7 +98,9 @@ def test_nothing_is_users_by_items():
 
 
 @pytest.mark.parametrize(
-    'file', sorted((ROOT / 'benchmark/settings').iterdir()), ids=lambda file: file.name
+    'file',
+    sorted((ROOT / 'torch_geometric_gcl/pipeline/presets').iterdir()),
+    ids=lambda file: file.name,
 )
 def test_presets_name_real_settings(file):
     assert file.stem in ('default', *gcl.datasets.DATASETS)

@@ -5,13 +5,13 @@ import pytest
 from helpers import build, train, write_log
 
 import torch_geometric_gcl as gcl
-from torch_geometric_gcl.pipeline import tuning
-from torch_geometric_gcl.pipeline.search_space import (
+from torch_geometric_gcl.pipeline.settings import keywords, resolve
+from torch_geometric_gcl.pipeline.studies import tuning
+from torch_geometric_gcl.pipeline.studies.search_space import (
     including,
     search_space,
     worked_out,
 )
-from torch_geometric_gcl.pipeline.settings import keywords, resolve
 
 
 @pytest.fixture(autouse=True)

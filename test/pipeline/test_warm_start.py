@@ -1,9 +1,13 @@
-import pytest
-from helpers import pair_set, train, write_log
+from pathlib import Path
+from typing import ClassVar
 
-from torch_geometric_gcl.models import XSimGCL
-from torch_geometric_gcl.pipeline.plan import Plan
-from torch_geometric_gcl.pipeline.source import Source
+import pytest
+import torch
+from helpers import assert_near, pair_set, train, write_log
+
+from torch_geometric_gcl.models import MFBPR, LightGCL, XSimGCL
+from torch_geometric_gcl.pipeline.making.plan import Plan
+from torch_geometric_gcl.pipeline.making.source import Source
 
 
 @pytest.fixture
@@ -66,3 +70,65 @@ def test_bad_warm_starts(old):
         train(freeze=True)
     with pytest.raises(ValueError, match='RGCL cannot take a warm start'):
         train('RGCL', 'demo', warm_start='old')
+
+
+class Biased(MFBPR):
+    node_tables: ClassVar = {'bias': ('item',)}
+
+    def __init__(self, data, **options):
+        super().__init__(data, **options)
+        self.bias = torch.nn.Parameter(torch.randn(self.num_items))
+        self.by_user = torch.nn.Embedding(self.num_users, 2)
+        self.across = torch.nn.Parameter(torch.randn(3, self.num_items, self.num_items))
+        self.dense = torch.nn.Linear(20, 20)  # As wide as the old users are many.
+
+    def loss(self, batch):
+        squares = sum(weight.square().sum() for weight in self.parameters())
+        return {**super().loss(batch), 'squares': squares}
+
+
+def places(old, new, side):
+    return torch.tensor([getattr(new, side).index(name) for name in getattr(old, side)])
+
+
+def reverse_log():
+    header, *lines = Path('log.csv').read_text().splitlines(keepends=True)
+    Path('reversed.csv').write_text(''.join([header, *lines[::-1]]))
+
+
+@pytest.mark.parametrize('log', ['reversed.csv', 'grown.csv'])
+def test_state_of_any_shape_follows_its_ids(old, log):
+    reverse_log()
+    old = train(Biased)
+    with pytest.warns(UserWarning, match="'(across|by_user.weight)' is matched by id"):
+        new = train(Biased, log, warm_start=old.path, freeze=True)
+    user, item = places(old, new, 'users'), places(old, new, 'items')
+    assert new.model.bias[item].equal(old.model.bias)
+    assert new.model.by_user.weight[user].equal(old.model.by_user.weight)
+    assert new.model.across[:, item][:, :, item].equal(old.model.across)
+    assert_near(new.model.dense.weight, old.model.dense.weight, 0.5)
+
+
+@pytest.mark.parametrize(
+    ('model', 'name'),
+    [
+        ('AdaGCL', 'generator_embedding'),
+        ('AdaGCL', 'initial'),
+        ('LightGCL', 'low_rank.factor'),
+    ],
+)
+def test_the_zoos_further_tables_follow_their_ids(old, model, name):
+    reverse_log()
+    old = train(model, valid_ratio=0, test_ratio=0)
+    new = train(model, 'reversed.csv', warm_start=old.path, learning_rate=1e-12)
+    node = torch.cat([places(old, new, 'users'), places(old, new, 'items') + 20])
+    assert not node.equal(node.sort().values)
+    assert_near(new.model.state_dict()[name][node], old.model.state_dict()[name])
+
+
+def test_a_low_rank_view_is_that_of_the_new_graph(old):
+    new = train('LightGCL', 'grown.csv', warm_start=train('LightGCL').path)
+    fresh = LightGCL(new.task.split.train).low_rank
+    assert_near(
+        new.model.low_rank(new.model.embedding), fresh(new.model.embedding), 0.05
+    )

@@ -1,5 +1,7 @@
 """The contract must catch a broken model."""
 
+from typing import ClassVar
+
 import pytest
 import torch
 
@@ -37,6 +39,10 @@ class Demanding(MFBPR):
         super().__init__(data, embedding_dim=width)
 
 
+class Misplaced(MFBPR):
+    node_tables: ClassVar = {'embedding': ('item', 'user')}
+
+
 @pytest.mark.parametrize(
     ('model', 'complaint'),
     [
@@ -44,6 +50,7 @@ class Demanding(MFBPR):
         (Collapsed, 'own community'),
         (Unused, "'spare' is never trained"),
         (Repeating, 'must get the items'),
+        (Misplaced, "'embedding' does not follow the ids"),
         (Demanding, "'width' must be a keyword"),
     ],
 )

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import assert_near, small_demo, train, write_log
+from released_runs import Extended, OneHop
 
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl.cli import main
@@ -80,6 +81,11 @@ def assert_follows(run, alone):
         ('XSimGCL', {}),
         ('SGL', {'contrast_keys': 'batch'}),
         ('SGL', {'contrast_keys': 'all'}),
+        ('XSimGCL', {'contrast': 'Discriminator(10, 10)', 'contrast_keys': 'all'}),
+        (
+            'SGL',
+            {'augmentation': 'EdgeAddition()', 'ranking_loss': 'BatchSoftmaxLoss()'},
+        ),
         ('MFBPR', {}),
         ('LightGCN', {'num_neighbors': [-1, -1], 'num_layers': 2}),
         ('SASRec', {'dropout': 0.0, 'batch_size': 13}),  # The last batch has one user.
@@ -98,6 +104,20 @@ def test_ranks_that_share_batches_stay_equal(name):
     options = {'num_neighbors': [3, 3]} if sampled else {}
     run = together(2, name, small_demo(name), epochs=2, **options)
     assert len(run.history.epochs) == 2
+
+
+@pytest.mark.parametrize('cls', [OneHop, type('Mine', (gcl.models.XSimGCL,), {})])
+def test_a_model_of_ones_own_shares_its_columns(cls):
+    def work(rank):
+        train(cls, data, out='run')
+
+    data = small_demo('XSimGCL')
+    assert on_ranks(2, work) == [0, 0]
+    assert_follows(gcl.Run.load('rank-0/run', model=cls), train(cls, data))
+
+
+def test_another_loss_must_say_how_it_is_shared():
+    assert Extended(small_demo('XSimGCL')).parallel_modes() == ()
 
 
 @pytest.mark.parametrize('count', [1, 4])
@@ -149,6 +169,11 @@ def test_after_a_kill_the_others_exit_and_the_run_resumes(model, victim):
         ('train AdaGCL', 'AdaGCL cannot train on 2 processes: start it'),
         ('train NCL', "set 'num_neighbors'"),
         ('train SGL --set embedding_dim=1', 'at least the 2 ranks'),
+        ('train SGL --set encoder=SAGEConv(64,64)', 'ConvEncoder mixes columns'),
+        (
+            'train SGL --set contrast=KeyQueue(64) --set num_neighbors=[2]',
+            'KeyQueue keeps a state',
+        ),
         ('tune SGL', 'takes one process'),
         ('compare SGL', 'takes one process'),
     ],

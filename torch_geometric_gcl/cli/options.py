@@ -9,7 +9,8 @@ from typer import Argument, Option
 from torch_geometric_gcl import _files, pipeline
 from torch_geometric_gcl.datasets import DATASETS
 from torch_geometric_gcl.models import ZOO
-from torch_geometric_gcl.pipeline.settings import Settings, keywords
+from torch_geometric_gcl.pipeline import parts
+from torch_geometric_gcl.pipeline.settings import Settings, find_code, keywords
 
 WORDS = {'true': True, 'false': False, 'none': None, 'null': None}
 FLAGS = (  # The settings with a flag of their own.
@@ -22,8 +23,20 @@ def _reading(help: str) -> Any:
     return Option(help=help, rich_help_panel='Reading and splitting')
 
 
-ModelName = Annotated[str, Argument(help=', '.join(ZOO), show_default=False)]
+ModelName = Annotated[
+    str, Argument(help=f'{", ".join(ZOO)}, or module:Class.', show_default=False)
+]
 RunPath = Annotated[Path, Argument(help='A run folder.', show_default=False)]
+OwnModel = Annotated[
+    str | None,
+    Option(
+        '--model', metavar='MODULE:CLASS', help="The run's class, if it is your own."
+    ),
+]
+OwnParts = Annotated[
+    list[str] | None,
+    Option('--part', metavar='KEY=MODULE:CLASS(...)', help='A part that is your own.'),
+]
 Device = Annotated[str, Option(help='cpu, cuda, cuda:1, ...')]
 Out = Annotated[Path | None, Option(help='The folder.', show_default='under runs/')]
 Resume = Annotated[bool, Option('--resume', help='Go on with what is in the folder.')]
@@ -67,11 +80,20 @@ def settings_of(arguments: dict[str, Any]) -> Settings:
     return settings | {k: arguments[k] for k in FLAGS if arguments[k] is not None}
 
 
+def open_run(
+    path: Path, model: str | None, own: list[str] | None, device: str = 'cpu'
+) -> pipeline.Run:
+    given = dict(map(_parse, own or []))
+    return pipeline.Run.load(path, device=device, model=model, parts=given)
+
+
 def _parse(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition('='))
     if not equals:
         raise ValueError(f'--set takes KEY=VALUE (got {text!r})')
     key = key.replace('-', '_')
+    if parts.is_part(value):
+        return key, parts.make(key, value, find_code)
     try:
         return key, ast.literal_eval(value)
     except (ValueError, SyntaxError):

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from torch_geometric_gcl.pipeline import Recommendation, Run
-from torch_geometric_gcl.pipeline.scores import score_table, verdict
+from torch_geometric_gcl.pipeline.answering.scores import score_table, verdict
 
 
 def _console() -> Console:

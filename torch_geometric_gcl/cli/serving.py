@@ -9,9 +9,15 @@ from typer import Option
 
 from torch_geometric_gcl import pipeline
 from torch_geometric_gcl.cli import output
-from torch_geometric_gcl.cli.options import Device, RunPath
-from torch_geometric_gcl.pipeline import Recommendation, Run, ScoredItem
-from torch_geometric_gcl.pipeline.export import write_csv, write_lists
+from torch_geometric_gcl.cli.options import (
+    Device,
+    OwnModel,
+    OwnParts,
+    RunPath,
+    open_run,
+)
+from torch_geometric_gcl.pipeline import Recommendation, ScoredItem
+from torch_geometric_gcl.pipeline.answering.export import write_csv, write_lists
 
 Item = Annotated[str, Option(help="An item's id.")]
 Length = Annotated[int, Option('-k', help='Items per list.')]
@@ -33,9 +39,11 @@ def evaluate(
     measures: Annotated[
         bool, Option('--measures', help='Add recall by group, and the geometry.')
     ] = False,
+    model: OwnModel = None,
+    part: OwnParts = None,
 ) -> None:
     """Score a saved run again on its held-out pairs."""
-    loaded = Run.load(run, device=device)
+    loaded = open_run(run, model, part, device)
     metrics = loaded.evaluate() | ({'measures': loaded.measures()} if measures else {})
     if as_json:
         print(json.dumps(metrics, indent=2))
@@ -60,13 +68,15 @@ def recommend(
     out: Annotated[Path | None, Option(help='A .csv or .parquet file.')] = None,
     raw: Raw = False,
     device: Device = 'cpu',
+    model: OwnModel = None,
+    part: OwnParts = None,
 ) -> None:
     """Print users' best new items as CSV, or save them."""
     if everyone == bool(user or users or history):
         raise ValueError('Say for whom: --user, --users or --history, or else --all')
     names = None if everyone else [*(user or []), *(_lines(users) or [])]
     options: dict[str, Any] = {'allow': _lines(allow), 'deny': _lines(deny)}
-    options['skip_unknown'], loaded = skip_unknown, Run.load(run, device=device)
+    options['skip_unknown'], loaded = skip_unknown, open_run(run, model, part, device)
     lines = (
         loaded.recommend(names, k, history=[*filter(None, history)], **options)
         if history
@@ -86,9 +96,11 @@ def similar(
     deny: Deny = None,
     raw: Raw = False,
     device: Device = 'cpu',
+    model: OwnModel = None,
+    part: OwnParts = None,
 ) -> None:
     """Print the items most like one, with their cosines."""
-    loaded = Run.load(run, device=device)
+    loaded = open_run(run, model, part, device)
     found = loaded.similar(item, k, allow=_lines(allow), deny=_lines(deny))
     write_csv(sys.stdout, ScoredItem._fields, found, raw)
 
@@ -101,9 +113,13 @@ def explain(
     k: Length = 5,
     raw: Raw = False,
     device: Device = 'cpu',
+    model: OwnModel = None,
+    part: OwnParts = None,
 ) -> None:
     """Print the items of a user's history that add most to an item's score."""
-    found = Run.load(run, device=device).explain(item, user, k, history=history or None)
+    found = open_run(run, model, part, device).explain(
+        item, user, k, history=history or None
+    )
     write_csv(sys.stdout, ScoredItem._fields, found, raw)
 
 
@@ -112,9 +128,11 @@ def report(
     out: Annotated[
         Path | None, Option(help='The page.', show_default='RUN/report.html')
     ] = None,
+    model: OwnModel = None,
+    part: OwnParts = None,
 ) -> None:
     """Write one HTML page about a run."""
-    print(f"Saved '{pipeline.report(run, out)}'.")
+    print(f"Saved '{pipeline.report(open_run(run, model, part), out)}'.")
 
 
 def export(
@@ -123,9 +141,11 @@ def export(
         Path | None, Option(help='The folder.', show_default='RUN/vectors')
     ] = None,
     format: Annotated[str, Option(help='parquet or numpy.')] = 'parquet',
+    model: OwnModel = None,
+    part: OwnParts = None,
 ) -> None:
     """Save the ids and vectors of all users and items."""
-    Run.load(run).export(out := out or run / 'vectors', format)
+    open_run(run, model, part).export(out := out or run / 'vectors', format)
     print(f"Saved in '{out}'.")
 
 

@@ -1,7 +1,8 @@
 """The commands that train."""
 
+import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -9,10 +10,16 @@ from torch_geometric_gcl import _check, pipeline
 from torch_geometric_gcl._ranks import Ranks
 from torch_geometric_gcl.cli import options as o
 from torch_geometric_gcl.cli import output
+from torch_geometric_gcl.cli.variants import variants
 from torch_geometric_gcl.datasets import DATASETS
-from torch_geometric_gcl.pipeline.comparison_table import FORMATS
 from torch_geometric_gcl.pipeline.info import describe_install
-from torch_geometric_gcl.pipeline.settings import model_class, resolve
+from torch_geometric_gcl.pipeline.settings import (
+    describe_origins,
+    layers,
+    merge,
+    model_class,
+)
+from torch_geometric_gcl.pipeline.studies.comparison_table import FORMATS
 from torch_geometric_gcl.training import TensorBoard
 
 
@@ -113,7 +120,11 @@ def tune(
 
 def compare(
     models: Annotated[
-        list[str], Argument(help='To set for one alone: --set MODEL.KEY=VALUE.')
+        list[str],
+        Argument(
+            help='Models or run folders, each as NAME or LABEL=NAME. To set for one '
+            'alone: --set LABEL.KEY=VALUE.'
+        ),
     ],
     data: o.Data,
     seeds: Annotated[int, Option(help='Trainings of each model.')] = 3,
@@ -141,6 +152,11 @@ def compare(
     k_core: o.KCore = None,
     split: o.SplitKind = None,
     valid_ratio: o.ValidRatio = None,
+    own_models: Annotated[
+        list[str] | None,
+        Option('--model', metavar='MODULE:CLASS', help='Your class of a saved run.'),
+    ] = None,
+    part: o.OwnParts = None,
 ) -> None:
     """Train several models with several seeds on one split, and print a table."""
     settings = o.settings_of(locals())
@@ -149,15 +165,9 @@ def compare(
         _check.extra('matplotlib', 'plot')
         if not noise:
             raise ValueError('--plot needs a --noise')
-    own: dict[Any, dict] = {model_class(name): {} for name in models}
-    for key in [key for key in settings if '.' in key]:
-        name, _, setting = key.partition('.')
-        cls = model_class(name.replace('_', '-'))
-        if cls not in own:
-            raise ValueError(f"'{key}' is for {cls.__name__}, which is not compared")
-        own[cls][setting] = settings.pop(key)
+    rows = variants(models, settings, own_models or [], part or [], device)
     result = pipeline.compare(
-        own,
+        rows,
         data,
         seeds=seeds,
         noise_ratios=noise or (),
@@ -181,4 +191,7 @@ def info(
     if model is None:
         print(*(f'{k}: {value}' for k, value in describe_install().items()), sep='\n')
     else:
-        output.print_settings(resolve(model_class(model), data and data.lower(), {}))
+        cls = model_class(model)
+        settings, origins = merge(cls, layers(cls, data and data.lower(), {}))
+        print(describe_origins(origins), file=sys.stderr)
+        output.print_settings(settings)

@@ -18,6 +18,7 @@ from torch_geometric_gcl.models.ranking.mfccl import MFCCL
 from torch_geometric_gcl.models.ranking.ncl import NCL
 from torch_geometric_gcl.models.ranking.popularity import Popularity
 from torch_geometric_gcl.models.ranking.rec_dcl import RecDCL
+from torch_geometric_gcl.models.ranking.scoring import ScoringModel
 from torch_geometric_gcl.models.ranking.sgl import SGL
 from torch_geometric_gcl.models.ranking.sim_gcl import SimGCL
 from torch_geometric_gcl.models.ranking.towers import RCL, TwoTower
@@ -92,6 +93,7 @@ __all__ = [
     'RatingModel',
     'RecDCL',
     'SASRec',
+    'ScoringModel',
     'SimCLR',
     'SimGCL',
     'TwoTower',

@@ -1,11 +1,12 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl._keywords import keywords
 from torch_geometric_gcl.tasks import Task
 
 
@@ -23,13 +24,13 @@ class Model(torch.nn.Module):
         parallel (Tuple[str, ...]): How several processes can share its training:
             by the :obj:`"columns"` of its table, by the rows of its
             :obj:`"batches"`, or by rows if the batches are :obj:`"samples"` of the
-            graph. A subclass may have another loss, so it does not inherit this.
+            graph. A subclass inherits this only while it keeps its parent's loss.
         search_space (dict): Where :func:`~torch_geometric_gcl.tune` looks, if not
             by its general rules: by setting, a list of choices, or a pair of bounds.
     """
 
     task: ClassVar[type[Task]]
-    fixed_shapes: ClassVar[bool] = True
+    fixed_shapes: bool = True
     parallel: ClassVar[tuple[str, ...]] = ()
     search_space: ClassVar[dict[str, list | tuple]] = {}
 
@@ -44,7 +45,52 @@ class Model(torch.nn.Module):
         yield self.loss(batch)
 
     def on_epoch_start(self, epoch: int) -> None:
-        r"""Does the work that precedes each epoch, counted from 1."""
+        r"""Does the work that precedes each epoch, counted from 1. The default
+        calls the method of this name on each submodule that has one."""
+        for part in self._parts_with('on_epoch_start'):
+            part.on_epoch_start(epoch)
+
+    def on_warm_start(self, same_graph: bool) -> None:
+        r"""Mends what a warm start has taken over, given whether the old run had the
+        same training pairs. The default is as for :meth:`on_epoch_start`."""
+        for part in self._parts_with('on_warm_start'):
+            part.on_warm_start(same_graph)
+
+    def _parts_with(self, hook: str) -> Iterator[Any]:
+        return (part for part in self.children() if hasattr(part, hook))
+
+    def parallel_modes(self) -> tuple[str, ...]:
+        r"""Returns the :obj:`parallel` that holds for this class."""
+        for cls in type(self).__mro__:
+            if 'parallel' in vars(cls):
+                return vars(cls)['parallel']
+            if vars(cls).keys() & {'loss', 'steps', 'forward'}:
+                break
+        return ()
+
+    def check_mode(self, mode: str) -> None:
+        r"""Raises a :obj:`ValueError` that names any part which cannot train on
+        :obj:`"sampled"` batches, or be shared out by :obj:`"columns"` or by
+        :obj:`"rows"`. The trainer calls it first. The default is as for
+        :meth:`on_epoch_start`."""
+        for part in self._parts_with('check_mode'):
+            part.check_mode(mode)
+
+    @classmethod
+    def unused_settings(cls, settings: Mapping[str, Any]) -> dict[str, str]:
+        r"""Returns the keywords that these settings leave without effect, each with the
+        setting that takes its place. A preset leaves those alone."""
+        return {}
+
+    def _refuse_unused(self, settings: Mapping[str, Any]) -> None:
+        defaults = keywords(type(self))
+        for name, other in self.unused_settings(settings).items():
+            if name in settings and settings[name] != defaults.get(
+                name, settings[name]
+            ):
+                raise ValueError(
+                    f"'{name}' has no effect beside this '{other}': set it there"
+                )
 
     def parameter_groups(self) -> list[dict]:
         r"""Returns the groups of parameters for the optimiser, each with any
@@ -66,6 +112,9 @@ class Epoch(torch.nn.Module):
     on the host, so reading it makes nobody wait; it is saved all the same."""
 
     value = 1
+
+    def on_epoch_start(self, epoch: int) -> None:
+        self.value = epoch
 
     def get_extra_state(self) -> Tensor:
         return torch.tensor(self.value)

@@ -2,6 +2,9 @@
 
 from torch_geometric_gcl.nn.adjacency import bipartite_adjacency, dropout_entries
 from torch_geometric_gcl.nn.clustering import k_means
+from torch_geometric_gcl.nn.contrast import Contrast
+from torch_geometric_gcl.nn.conv_encoder import ConvEncoder
+from torch_geometric_gcl.nn.encoder import Encoder, LightEncoder
 from torch_geometric_gcl.nn.geometry_losses import (
     AlignmentLoss,
     BarlowTwinsLoss,
@@ -9,18 +12,18 @@ from torch_geometric_gcl.nn.geometry_losses import (
 )
 from torch_geometric_gcl.nn.graph_contrast import GraphContrast
 from torch_geometric_gcl.nn.intent_routing_conv import IntentRoutingConv
+from torch_geometric_gcl.nn.layers import Layers, Nodes
 from torch_geometric_gcl.nn.light_gcn_conv import LightGCNConv
-from torch_geometric_gcl.nn.losses import (
-    BPRLoss,
-    Discriminator,
-    InfoNCELoss,
-    L2Penalty,
-    NTXentLoss,
-    SampledSoftmaxLoss,
-)
+from torch_geometric_gcl.nn.losses import Discriminator, InfoNCELoss, NTXentLoss
 from torch_geometric_gcl.nn.low_rank import LowRankConv
 from torch_geometric_gcl.nn.memory import KeyQueue, MemoryBank
 from torch_geometric_gcl.nn.noise import EmbeddingNoise
+from torch_geometric_gcl.nn.ranking_losses import (
+    BatchSoftmaxLoss,
+    BPRLoss,
+    L2Penalty,
+    SampledSoftmaxLoss,
+)
 from torch_geometric_gcl.nn.relation_conv import PathAttentionConv, RelationAwareConv
 from torch_geometric_gcl.nn.review_conv import ReviewConv
 from torch_geometric_gcl.nn.sequence_encoder import SequenceEncoder
@@ -34,23 +37,31 @@ from torch_geometric_gcl.nn.view_generators import (
     DenoisingViewGenerator,
     VariationalViewGenerator,
 )
+from torch_geometric_gcl.nn.views import View
 
 __all__ = [
     'AlignmentLoss',
     'BPRLoss',
     'BarlowTwinsLoss',
+    'BatchSoftmaxLoss',
+    'Contrast',
+    'ConvEncoder',
     'DenoisingViewGenerator',
     'Discriminator',
     'EmbeddingNoise',
+    'Encoder',
     'GraphContrast',
     'InfoNCELoss',
     'IntentRoutingConv',
     'KeyQueue',
     'L2Penalty',
+    'Layers',
+    'LightEncoder',
     'LightGCNConv',
     'LowRankConv',
     'MemoryBank',
     'NTXentLoss',
+    'Nodes',
     'PathAttentionConv',
     'RelationAwareConv',
     'ReviewConv',
@@ -62,6 +73,7 @@ __all__ = [
     'SequenceReorder',
     'UniformityLoss',
     'VariationalViewGenerator',
+    'View',
     'bipartite_adjacency',
     'dropout_entries',
     'k_means',

@@ -78,12 +78,23 @@ def bipartite_adjacency(
     _check.tensor('edge_index', edge_index, 'index', (2, None))
     _check.in_range('edge_index[0]', edge_index[0], size[0])
     _check.in_range('edge_index[1]', edge_index[1], size[1])
-    user, item = edge_index[0].int(), edge_index[1].int() + size[0]
-    loops = torch.arange(sum(size) * self_loops, dtype=user.dtype, device=user.device)
-    index = torch.cat([user, item, loops, item, user, loops]).view(2, -1)
-    ones, square = torch.ones_like(index[0], dtype=torch.float), (sum(size), sum(size))
-    weight = normalized_weight(index, ones, square, bipartite=False)
-    return ops.CSR(index, weight, size=square)
+    index = both_ways(edge_index, size[0])
+    if self_loops:
+        loops = torch.arange(sum(size), dtype=index.dtype, device=index.device)
+        index = torch.cat([index, loops.expand(2, -1)], dim=1)
+    return normalized_adjacency(index, None, sum(size))
+
+
+def both_ways(pairs: Tensor, num_users: int) -> Tensor:
+    """The pairs and then their reverses, over the users followed by the items."""
+    user, item = pairs[0].int(), pairs[1].int() + num_users
+    return torch.cat([user, item, item, user]).view(2, -1)
+
+
+def normalized_adjacency(index: Tensor, weight: Tensor | None, size: int) -> ops.CSR:
+    weight = torch.ones_like(index[0], dtype=torch.float) if weight is None else weight
+    weight = normalized_weight(index, weight, (size, size), bipartite=False)
+    return ops.CSR(index, weight, size=(size, size))
 
 
 def dropout_entries(adj: ops.CSR, p: float) -> ops.CSR:

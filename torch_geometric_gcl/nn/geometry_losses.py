@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.nn.losses import row_weights, weighted_mean
 
 
 class AlignmentLoss(torch.nn.Module):
@@ -16,14 +17,25 @@ class AlignmentLoss(torch.nn.Module):
     <https://arxiv.org/abs/2005.10242>`_.
 
     Shapes:
-        - **input:** x :math:`(B, F)`, y :math:`(B, F)`
+        - **input:** x :math:`(B, F)`, y :math:`(B, F)`, and :obj:`node` :math:`(B)` and
+          :obj:`weight` :math:`(B)` as in :class:`Contrast` *(optional)*
         - **output:** a scalar
     """
 
-    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+    needs_keys = False
+
+    def forward(
+        self,
+        x: Tensor,
+        y: Tensor,
+        node: Tensor | None = None,
+        *,
+        weight: Tensor | None = None,
+    ) -> Tensor:
         _check.tensor('x', x, 'float', (None, None))
         _check.tensor('y', y, 'float', x.shape)
-        return (F.normalize(x) - F.normalize(y)).square().sum(1).mean()
+        terms = (F.normalize(x) - F.normalize(y)).square().sum(1)
+        return weighted_mean(terms, row_weights(x, node, weight))
 
 
 class UniformityLoss(torch.nn.Module):
@@ -65,22 +77,42 @@ class BarlowTwinsLoss(torch.nn.Module):
     Args:
         redundancy_weight (float, optional): :math:`\gamma`.
             (default: :obj:`0.01`)
+        standardize (bool, optional): Whether to standardise the columns first, as
+            raw embeddings need. (default: :obj:`False`)
 
     Shapes:
-        - **input:** x :math:`(B, F)`, y :math:`(B, F)`
+        - **input:** x :math:`(B, F)`, y :math:`(B, F)`, and :obj:`node` :math:`(B)` and
+          :obj:`weight` :math:`(B)` as in :class:`Contrast` *(optional)*
         - **output:** a scalar
     """
 
-    def __init__(self, redundancy_weight: float = 0.01) -> None:
+    needs_keys = False
+
+    def __init__(
+        self, redundancy_weight: float = 0.01, standardize: bool = False
+    ) -> None:
         super().__init__()
+        self.standardize = _check.flag('standardize', standardize)
         self.redundancy_weight = _check.non_negative(
             'redundancy_weight', redundancy_weight
         )
 
-    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+    def forward(
+        self,
+        x: Tensor,
+        y: Tensor,
+        node: Tensor | None = None,
+        *,
+        weight: Tensor | None = None,
+    ) -> Tensor:
         _check.tensor('x', x, 'float', (None, None))
         _check.tensor('y', y, 'float', x.shape)
-        correlation = x.T @ y / len(x)
+        weight = row_weights(x, node, weight)
+        share = 1 / len(x) if weight is None else (weight / weight.sum()).unsqueeze(1)
+        if self.standardize:
+            x, y = (z - (share * z).sum(0) for z in (x, y))
+            x, y = (z * ((share * z.square()).sum(0) + 1e-12).rsqrt() for z in (x, y))
+        correlation = (share * x).T.to(y.dtype) @ y
         own = correlation.diagonal()
         redundancy = correlation.square().sum() - own.square().sum()
         return ((1 - own).square().sum() + self.redundancy_weight * redundancy) / len(

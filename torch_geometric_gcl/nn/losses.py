@@ -1,3 +1,6 @@
+"""Losses that tell two views of a node from other nodes. `Contrast` describes how they
+are called."""
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -6,72 +9,25 @@ from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.data.relations import first_occurrence
 
 
-class BPRLoss(torch.nn.Module):
-    r"""The loss from `"BPR: Bayesian Personalized Ranking from Implicit
-    Feedback" <https://arxiv.org/abs/1205.2618>`_:
-
-    .. math::
-        \ell = \mathrm{softplus}(\mathbf{u}^{\top} \mathbf{n} -
-        \mathbf{u}^{\top} \mathbf{p})
-
-    Args:
-        reduction (str, optional): :obj:`"mean"`, :obj:`"sum"` or
-            :obj:`"none"`. (default: :obj:`"mean"`)
-
-    Shapes:
-        - **input:** users, positive and negative items, each :math:`(B, F)`
-        - **output:** a scalar, or :math:`(B)`
-    """
-
-    def __init__(self, reduction: str = 'mean') -> None:
-        super().__init__()
-        self.reduction = _check.choice('reduction', reduction, ('mean', 'sum', 'none'))
-
-    def forward(self, user: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
-        _check.tensor('user', user, 'float', (None, None))
-        _check.tensor('positive', positive, 'float', user.shape)
-        _check.tensor('negative', negative, 'float', user.shape)
-        loss = F.softplus((user * (negative - positive)).sum(1))
-        return loss if self.reduction == 'none' else getattr(loss, self.reduction)()
+def row_weights(x: Tensor, node: Tensor | None, weight: Tensor | None) -> Tensor | None:
+    """Each row's share in a mean: as given, or else so that a node counts once."""
+    if node is not None:
+        _check.tensor('node', node, 'index', (len(x),), x.device)
+    if weight is not None:
+        _check.tensor('weight', weight, 'float', (len(x),), x.device)
+    elif node is not None:
+        weight = first_occurrence(node).float()
+    return weight
 
 
-class SampledSoftmaxLoss(torch.nn.Module):
-    r"""The loss from `"On the Effectiveness of Sampled Softmax Loss for Item
-    Recommendation" <https://arxiv.org/abs/2201.02327>`_, where each row brings its
-    own :math:`J` negatives:
+def weighted_mean(terms: Tensor, weight: Tensor | None) -> Tensor:
+    return terms.mean() if weight is None else (terms * weight).sum() / weight.sum()
 
-    .. math::
-        \ell = -\ln \frac{e^{\cos(\mathbf{u}, \mathbf{p}) / \tau}}{e^{\cos(\mathbf{u},
-        \mathbf{p}) / \tau} + \sum_j e^{\cos(\mathbf{u}, \mathbf{n}_j) / \tau}}
 
-    Args:
-        temperature (float, optional): :math:`\tau`. (default: :obj:`0.2`)
-        reduction (str, optional): :obj:`"mean"`, :obj:`"sum"` or
-            :obj:`"none"`. (default: :obj:`"mean"`)
-
-    Shapes:
-        - **input:** users :math:`(B, F)`, positives :math:`(B, F)`, negatives
-          :math:`(B, J, F)`
-        - **output:** a scalar, or :math:`(B)`
-    """
-
-    def __init__(self, temperature: float = 0.2, reduction: str = 'mean') -> None:
-        super().__init__()
-        self.temperature = _check.positive('temperature', temperature)
-        self.reduction = _check.choice('reduction', reduction, ('mean', 'sum', 'none'))
-
-    def forward(self, user: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
-        _check.tensor('user', user, 'float', (None, None))
-        _check.tensor('positive', positive, 'float', user.shape)
-        _check.tensor('negative', negative, 'float', (len(user), None, user.size(1)))
-        items = torch.cat([positive.unsqueeze(1), negative], dim=1)
-        dots = (items @ F.normalize(user).unsqueeze(2)).squeeze(2)
-        logits = dots / (self.temperature * items.norm(dim=2).clamp(min=1e-12))
-        first = torch.zeros_like(logits[:, 0], dtype=torch.long)
-        return F.cross_entropy(logits, first, reduction=self.reduction)
-
-    def extra_repr(self) -> str:
-        return f'temperature={self.temperature}'
+def _rows_of_keys(node: Tensor | None) -> Tensor:
+    if node is None:
+        raise ValueError("With 'keys', each row needs its node, which is its row there")
+    return node
 
 
 class InfoNCELoss(torch.nn.Module):
@@ -87,24 +43,44 @@ class InfoNCELoss(torch.nn.Module):
         temperature (float, optional): :math:`\tau`. (default: :obj:`0.2`)
         reduction (str, optional): :obj:`"mean"`, :obj:`"sum"` or
             :obj:`"none"`. (default: :obj:`"mean"`)
+        normalize (bool, optional): If :obj:`False`, dot products take the place of
+            the cosines. (default: :obj:`True`)
 
     Shapes:
         - **input:** query :math:`(B, F)`, key :math:`(B, F)`, and the node of
-          each row :math:`(B)` *(optional)*, so that a repeated node counts once
+          each row :math:`(B)` *(optional)*, so that a repeated node counts once;
+          :obj:`weight` :math:`(B)` and :obj:`keys` :math:`(N, F)` as in
+          :class:`Contrast` *(optional)*
         - **output:** a scalar, or :math:`(B)`
     """
 
-    def __init__(self, temperature: float = 0.2, reduction: str = 'mean') -> None:
+    def __init__(
+        self, temperature: float = 0.2, reduction: str = 'mean', normalize: bool = True
+    ) -> None:
         super().__init__()
         self.temperature = _check.positive('temperature', temperature)
         self.reduction = _check.choice('reduction', reduction, ('mean', 'sum', 'none'))
+        self.normalize = _check.flag('normalize', normalize)
 
-    def forward(self, query: Tensor, key: Tensor, node: Tensor | None = None) -> Tensor:
-        if node is not None:
-            _check.tensor('node', node, 'index', (key.size(0),), key.device)
-        mask = None if node is None else first_occurrence(node)
+    def forward(
+        self,
+        query: Tensor,
+        key: Tensor,
+        node: Tensor | None = None,
+        *,
+        weight: Tensor | None = None,
+        keys: Tensor | None = None,
+    ) -> Tensor:
+        first = row_weights(key, node, None)
         return ops.info_nce(
-            query, key, self.temperature, key_mask=mask, reduction=self.reduction
+            query,
+            key if keys is None else keys,
+            self.temperature,
+            positive=None if keys is None else _rows_of_keys(node),
+            weight=first if weight is None and keys is not None else weight,
+            key_mask=first > 0 if first is not None and keys is None else None,
+            normalize=self.normalize,
+            reduction=self.reduction,
         )
 
     def extra_repr(self) -> str:
@@ -127,7 +103,9 @@ class NTXentLoss(torch.nn.Module):
 
     Shapes:
         - **input:** x :math:`(B, F)`, y :math:`(B, F)`, and a group for each row
-          :math:`(B)` *(optional)*, whose rows are not each other's negatives
+          :math:`(B)` *(optional)*, whose rows are not each other's negatives;
+          :obj:`weight` :math:`(B)` and :obj:`keys` :math:`(N, F)` as in
+          :class:`Contrast`, with the node as the group *(optional)*
         - **output:** a scalar
     """
 
@@ -143,6 +121,8 @@ class NTXentLoss(torch.nn.Module):
         group: Tensor | None = None,
         *,
         mask: Tensor | None = None,
+        weight: Tensor | None = None,
+        keys: Tensor | None = None,
     ) -> Tensor:
         r"""Only the rows in :obj:`mask` :math:`(B)` take part, if it is given."""
         _check.tensor('x', x, 'float', (None, None))
@@ -151,57 +131,29 @@ class NTXentLoss(torch.nn.Module):
         for name, value, kind in (('group', group, 'index'), ('mask', mask, 'bool')):
             if value is not None:
                 _check.tensor(name, value, kind, row.shape, x.device)
+        if (weight := row_weights(x, None, weight)) is not None:
+            mask = weight > 0 if mask is None else mask & (weight > 0)
+        mask = torch.ones_like(row, dtype=torch.bool) if mask is None else mask
+        own = row if group is None else group
+        others, partner, other_mask, other_group = rows, row, mask, own
+        if keys is not None:  # They stand in for the second view.
+            others, partner = torch.cat([x, keys]), _rows_of_keys(group)
+            other_group = torch.arange(len(keys), device=x.device)
+            other_mask = torch.ones_like(other_group, dtype=torch.bool)
         # Sharing a group with its positive, an anchor is not its own negative.
         return ops.info_nce(
             rows,
-            rows,
+            others,
             self.temperature,
-            positive=torch.cat([row + len(x), row]),
-            key_mask=None if mask is None else mask.repeat(2),
-            key_group=(row if group is None else group).repeat(2),
+            positive=torch.cat([partner + len(x), row]),
+            weight=(mask.float() if weight is None else mask * weight).repeat(2),
+            key_mask=torch.cat([mask, other_mask]),
+            key_group=torch.cat([own, other_group]),
             normalize=self.normalize,
         )
 
     def extra_repr(self) -> str:
         return f'temperature={self.temperature}'
-
-
-class L2Penalty(torch.nn.Module):
-    r"""The three penalties that the literature calls "L2". A weight that suits
-    one does not suit another. For matrices :math:`\mathbf{X}` of :math:`B` rows:
-
-    - :obj:`"squared"` is :math:`\sum \| \mathbf{X} \|_F^2 / (2B)`, as in
-      `LightGCN <https://arxiv.org/abs/2002.02126>`_;
-    - :obj:`"norm"` is :math:`\sum \| \mathbf{X} \|_F / B`, as in the code of
-      `SimGCL <https://arxiv.org/abs/2112.08679>`_;
-    - :obj:`"total"` is :math:`\sum \| \mathbf{X} \|_F^2`, for whole tables, as
-      in `LightGCL <https://arxiv.org/abs/2302.08191>`_.
-
-    Args:
-        form (str, optional): Which of them. (default: :obj:`"squared"`)
-
-    Shapes:
-        - **input:** one or more :math:`(B, F)`; any shapes for :obj:`"total"`
-        - **output:** a scalar
-    """
-
-    def __init__(self, form: str = 'squared') -> None:
-        super().__init__()
-        self.form = _check.choice('form', form, ('squared', 'norm', 'total'))
-
-    def forward(self, *xs: Tensor) -> Tensor:
-        if not xs:
-            raise ValueError('L2Penalty needs at least one tensor')
-        norms = torch.stack([torch.linalg.vector_norm(x) for x in xs])
-        if self.form == 'total':
-            return norms.square().sum()
-        if any(x.size(0) != xs[0].size(0) for x in xs):
-            raise ValueError(f"The '{self.form}' form needs matrices of equal height")
-        total = norms.sum() if self.form == 'norm' else norms.square().sum() / 2
-        return total / xs[0].size(0)
-
-    def extra_repr(self) -> str:
-        return repr(self.form)
 
 
 class Discriminator(torch.nn.Module):
@@ -219,7 +171,9 @@ class Discriminator(torch.nn.Module):
         y_channels (int): The width of :math:`\mathbf{y}`.
 
     Shapes:
-        - **input:** x :math:`(B, F_x)`, y :math:`(B, F_y)`
+        - **input:** x :math:`(B, F_x)`, y :math:`(B, F_y)`, and :obj:`node`,
+          :obj:`weight` and :obj:`keys` as in :class:`Contrast`; the negatives are then
+          drawn from the keys *(optional)*
         - **output:** a scalar
     """
 
@@ -229,6 +183,7 @@ class Discriminator(torch.nn.Module):
             _check.count('x_channels', x_channels),
             _check.count('y_channels', y_channels),
         )
+        self.x_channels, self.y_channels = size
         self.weight = torch.nn.Parameter(torch.empty(size))
         self.reset_parameters()
 
@@ -236,9 +191,23 @@ class Discriminator(torch.nn.Module):
         r"""Draws the learnable parameters again."""
         torch.nn.init.xavier_uniform_(self.weight)
 
-    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+    def forward(
+        self,
+        x: Tensor,
+        y: Tensor,
+        node: Tensor | None = None,
+        *,
+        weight: Tensor | None = None,
+        keys: Tensor | None = None,
+    ) -> Tensor:
         _check.tensor('x', x, 'float', (None, self.weight.size(0)))
         _check.tensor('y', y, 'float', (len(x), self.weight.size(1)))
-        query, other = x @ self.weight, torch.randperm(len(y), device=y.device)
-        true, false = ((query * key).sum(1) for key in (y, y.index_select(0, other)))
-        return (F.softplus(-true) + F.softplus(false)).mean()
+        if keys is None:
+            other = y.index_select(0, torch.randperm(len(y), device=y.device))
+        else:
+            drawn = torch.randint(len(keys), (len(y),), device=y.device)
+            other = keys.index_select(0, drawn)
+        query = x @ self.weight
+        true, false = ((query * key).sum(1) for key in (y, other))
+        terms = F.softplus(-true) + F.softplus(false)
+        return weighted_mean(terms, row_weights(x, node, weight))

@@ -5,21 +5,26 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from torch_geometric_gcl import _check
+from torch_geometric_gcl.nn.losses import row_weights, weighted_mean
 
 
 class KeyMemory(torch.nn.Module):
     """Unit `keys`, each of a node. A subclass says which are drawn and kept."""
 
     keys: Tensor
+    needs_keys = False
 
     def __init__(self, size: int, channels: int, temperature: float) -> None:
         super().__init__()
+        self.channels = channels
         self.temperature = _check.positive('temperature', temperature)
         self.register_buffer(
             'keys', F.normalize(torch.randn(size, _check.count('channels', channels)))
         )
 
-    def forward(self, query: Tensor, key: Tensor, node: Tensor) -> Tensor:
+    def forward(
+        self, query: Tensor, key: Tensor, node: Tensor, *, weight: Tensor | None = None
+    ) -> Tensor:
         _check.tensor('query', query, 'float', (None, self.keys.size(1)))
         _check.tensor('key', key, 'float', query.shape)
         _check.tensor('node', node, 'index', (len(query),), query.device)
@@ -30,7 +35,8 @@ class KeyMemory(torch.nn.Module):
         logits = torch.cat([(query * key).sum(1, keepdim=True), negative], dim=1)
         if self.training:
             self._keep(key.detach().to(self.keys.dtype), node.long())
-        return -(logits / self.temperature).log_softmax(1)[:, 0].mean()
+        terms = -(logits / self.temperature).log_softmax(1)[:, 0]
+        return weighted_mean(terms, row_weights(query, None, weight))
 
     def _draw(self, node: Tensor) -> tuple[Tensor, Tensor]:
         """The slots of the negatives, and the node of each, or -1 if empty."""
@@ -61,7 +67,8 @@ class MemoryBank(KeyMemory):
 
     Shapes:
         - **input:** query :math:`(B, F)`, key :math:`(B, F)`, and the node of each
-          row :math:`(B)`, which must differ
+          row :math:`(B)`, where rows of one node must have one key; :obj:`weight` as in
+          :class:`Contrast` *(optional)*
         - **output:** a scalar
     """
 
@@ -73,7 +80,7 @@ class MemoryBank(KeyMemory):
         temperature: float = 0.07,
     ) -> None:
         super().__init__(_check.count('num_nodes', num_nodes), channels, temperature)
-        self.num_keys = _check.count('num_keys', num_keys)
+        self.num_nodes, self.num_keys = num_nodes, _check.count('num_keys', num_keys)
 
     def _draw(self, node: Tensor) -> tuple[Tensor, Tensor]:
         _check.in_range('node', node, len(self.keys))
@@ -98,7 +105,7 @@ class KeyQueue(KeyMemory):
 
     Shapes:
         - **input:** query :math:`(B, F)`, key :math:`(B, F)`, and the node of each
-          row :math:`(B)`
+          row :math:`(B)`; :obj:`weight` as in :class:`Contrast` *(optional)*
         - **output:** a scalar
     """
 
@@ -109,6 +116,11 @@ class KeyQueue(KeyMemory):
     ) -> None:
         super().__init__(_check.count('num_keys', num_keys), channels, temperature)
         self.register_buffer('owner', torch.full((num_keys,), -1))
+        self.num_keys = num_keys
+
+    def on_warm_start(self, same_graph: bool) -> None:
+        r"""Empties the queue, whose nodes may have been numbered otherwise."""
+        self.owner.fill_(-1)
 
     def _draw(self, node: Tensor) -> tuple[Tensor, Tensor]:
         return torch.arange(len(self.owner), device=node.device), self.owner

@@ -225,3 +225,21 @@ def values_at(adj: CSR, index: Tensor) -> Tensor:
     wanted = index[0] * adj.shape[1] + index[1]
     at = torch.searchsorted(adj._keys, wanted).clamp(max=adj.num_edges - 1)
     return value[at] * (adj._keys[at] == wanted)
+
+
+def select_rows(adj: CSR, rows: Tensor) -> Tensor:
+    """The index of `adj[rows]`."""
+    start = adj._rows.ptr[rows]
+    length = adj._rows.ptr[rows + 1] - start
+    row = torch.repeat_interleave(length)
+    at = (
+        torch.arange(len(row), device=row.device)
+        + (start + length - length.cumsum(0))[row]
+    )
+    return torch.stack([row, adj._rows.col[at].long()])
+
+
+def columns(adj: CSR) -> Tensor:
+    """The transpose as a dense matrix: a column for each row."""
+    out, (row, col) = torch.zeros(adj.shape[::-1], device=adj.device), adj.index
+    return out.index_put_((col, row), adj.weight.float(), accumulate=True)

@@ -1,13 +1,13 @@
 """A run, from a file to answers in the file's own ids. The package's top level
 exports these names."""
 
-from torch_geometric_gcl.pipeline.answers import Recommendation, ScoredItem
-from torch_geometric_gcl.pipeline.comparison import compare
-from torch_geometric_gcl.pipeline.comparison_table import Comparison
-from torch_geometric_gcl.pipeline.html_report import report
-from torch_geometric_gcl.pipeline.run import Run
-from torch_geometric_gcl.pipeline.train import train
-from torch_geometric_gcl.pipeline.tuning import Tuning, tune
+from torch_geometric_gcl.pipeline.answering.answers import Recommendation, ScoredItem
+from torch_geometric_gcl.pipeline.answering.html_report import report
+from torch_geometric_gcl.pipeline.answering.run import Run
+from torch_geometric_gcl.pipeline.making.train import train
+from torch_geometric_gcl.pipeline.studies.comparison import compare
+from torch_geometric_gcl.pipeline.studies.comparison_table import Comparison
+from torch_geometric_gcl.pipeline.studies.tuning import Tuning, tune
 
 __all__ = [
     'Comparison',

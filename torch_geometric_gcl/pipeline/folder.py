@@ -1,5 +1,6 @@
 """The files of a run. `docs/runs.md` describes the format."""
 
+import os
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ FORMAT = 1
 
 
 class RunFolder:
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | os.PathLike) -> None:
         self.path = Path(path)
         self.manifest = self.path / 'run.json'
         self.data = self.path / 'data.pt'
@@ -27,19 +28,9 @@ class RunFolder:
             or any(file.suffix != '.partial' for file in self.path.iterdir())
         )
 
-    def write_manifest(
-        self, model: str, data: str, digest: str, settings: dict, warm_start: Any
-    ) -> None:
+    def write_manifest(self, entries: dict[str, Any]) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
-        manifest = {
-            'format': FORMAT,
-            'version': __version__,
-            'model': model,
-            'data': data,
-            'data_sha256': digest,
-            'settings': settings,
-            'warm_start': warm_start,
-        }
+        manifest = {'format': FORMAT, 'version': __version__, **entries}
         _files.save_json(manifest, self.manifest)
 
     def read_manifest(self) -> dict[str, Any]:

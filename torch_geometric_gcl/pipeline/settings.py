@@ -1,31 +1,50 @@
 """One flat table of settings, shared out by the keywords that each part takes."""
 
-import inspect
 import json
+import os
+import re
+import sys
 import tomllib
 from collections.abc import Callable
+from importlib import import_module
 from importlib.resources import files
 from typing import Any
 
+from torch_geometric.data import HeteroData
+
 from torch_geometric_gcl import _check
-from torch_geometric_gcl.models import ZOO, Model
+from torch_geometric_gcl._keywords import keywords
+from torch_geometric_gcl.models import ZOO, Model, RankingModel
+from torch_geometric_gcl.pipeline import parts
 from torch_geometric_gcl.training import Trainer
 
 Settings = dict[str, Any]
+Layers = dict[str, Settings]  # By where they come from. Later ones win.
 
-
-def keywords(function: Callable) -> Settings:
-    return {
-        name: parameter.default
-        for name, parameter in inspect.signature(function).parameters.items()
-        if parameter.default is not parameter.empty
-    }
+DEFAULTS, GIVEN = 'the defaults', 'the caller'
 
 
 def call(function: Callable, settings: Settings, *args: Any) -> Any:
     """Calls `function` with those of the settings that it takes."""
     taken = {key: settings[key] for key in keywords(function) if key in settings}
     return function(*args, **taken)
+
+
+def construct(cls: type[Model], settings: Settings, data: HeteroData) -> Any:
+    """A subclass may pass `**kwargs` on, but fix some of its parent's keywords. Only
+    the call tells which, and those then leave the `settings`."""
+    try:
+        return call(cls, with_parts(settings), data)
+    except TypeError as error:
+        fixed = re.search(r"multiple values for keyword argument '(\w+)'", str(error))
+        if not fixed or fixed[1] not in settings:
+            raise
+    del settings[fixed[1]]
+    return construct(cls, settings, data)
+
+
+def with_parts(settings: Settings) -> Settings:
+    return {k: parts.make(k, v) if parts.is_part(v) else v for k, v in settings.items()}
 
 
 def preset(model: str, dataset: str) -> Settings:
@@ -37,37 +56,94 @@ def preset(model: str, dataset: str) -> Settings:
 
 def defaults(model: type[Model]) -> Settings:
     task = model.task
-    parts = model, task, task.make_split, task.clean, task.read, Trainer
-    return {key: value for part in parts for key, value in keywords(part).items()}
+    takers = model, task, task.make_split, task.clean, task.read, Trainer
+    return {key: value for taker in takers for key, value in keywords(taker).items()}
+
+
+def layers(model: type[Model], dataset: str | None, given: Settings) -> Layers:
+    """The signatures' defaults; then the preset of the nearest class in the zoo, for
+    this dataset or else for any; then what was given. A default that a subclass has
+    changed is its own choice, and stays."""
+    found = {DEFAULTS: (own := defaults(model))}
+    for key in given:
+        if key not in own:
+            raise ValueError(_check.unknown(f'{model.__name__} setting', key, own))
+    if parent := next((cls for cls in model.__mro__ if cls in ZOO.values()), None):
+        name, theirs = parent.__name__, defaults(parent)
+        chosen, where = preset(name, dataset or ''), dataset
+        if not chosen:
+            chosen, where = preset(name, 'default'), 'any log'
+        found[f"{name}'s preset for {where}"] = {
+            k: v for k, v in chosen.items() if k in own and own[k] == theirs[k]
+        }
+    return found | {GIVEN: given}
+
+
+def merge(model: type[Model], layers: Layers) -> tuple[Settings, dict[str, list[str]]]:
+    """The settings, and the names of those that each layer has decided."""
+    origin = {key: name for name, layer in layers.items() for key in layer}
+    chosen = as_saved({key: layers[name][key] for key, name in origin.items()})
+    for key in model.unused_settings(with_parts(chosen)):
+        if origin.get(key, GIVEN) != GIVEN and key in layers.get(DEFAULTS, {}):
+            chosen[key], origin[key] = layers[DEFAULTS][key], DEFAULTS
+    decided = {
+        name: [key for key in origin if origin[key] == name]
+        for name in layers
+        if name != DEFAULTS
+    }
+    return chosen, {name: keys for name, keys in decided.items() if keys}
 
 
 def resolve(model: type[Model], dataset: str | None, given: Settings) -> Settings:
-    """Every setting of a run: the signatures' defaults, then the model's preset
-    for this dataset or else for any, then what was given."""
-    settings = defaults(model)
-    for key in given:
-        if key not in settings:
-            raise ValueError(_check.unknown(f'{model.__name__} setting', key, settings))
-    own = preset(model.__name__, dataset) if dataset else {}
-    return as_saved(settings | (own or preset(model.__name__, 'default')) | given)
+    """Every setting of a new run."""
+    return merge(model, layers(model, dataset, given))[0]
+
+
+def describe_origins(origins: dict[str, list[str]]) -> str:
+    told = [f'from {name}: {", ".join(keys)}' for name, keys in origins.items()]
+    return f'Settings {"; ".join(told)}' if told else 'All settings are the defaults'
 
 
 def as_saved(settings: Settings) -> Settings:
     """The settings as they will load from a file."""
-    return json.loads(json.dumps(settings, default=_plain))
+    return {
+        key: parts.as_text(key, value)
+        if parts.is_part(value)
+        else json.loads(json.dumps(value, default=_plain))
+        for key, value in settings.items()
+    }
 
 
 def _plain(value: Any) -> Any:
     if not hasattr(value, 'tolist'):
-        raise TypeError(f'A setting must be a number, text or a list (got {value!r})')
+        raise TypeError(
+            f'A setting must be a number, text, a list or a part (got {value!r})'
+        )
     return value.tolist()
 
 
-def model_class(model: str | type[Model]) -> type[Model]:
+def model_class(model: str | type[Model]) -> type[RankingModel]:
+    """For what the user has typed, never for what a file says: it may import code."""
+    cls: Any = model
     if isinstance(model, str):
-        return _check.lookup('model', model, ZOO)
-    if not (isinstance(model, type) and issubclass(model, Model)):
-        raise TypeError(
-            f"'model' must be a name or a subclass of Model (got {model!r})"
-        )
-    return model
+        cls = find_code(model) if ':' in model else _check.lookup('model', model, ZOO)
+    if not (isinstance(cls, type) and issubclass(cls, Model)):
+        raise TypeError(f"'model' must be a name or a subclass of Model (got {cls!r})")
+    return cls  # type: ignore[return-value]
+
+
+def find_code(name: str) -> Any:
+    """'module:Name', from the Python path or else the current folder."""
+    module, _, member = name.partition(':')
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        found = import_module(module)
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"Cannot import '{name}' from the Python path or the current folder: "
+            f'{error}'
+        ) from error
+    if not hasattr(found, member):
+        raise ImportError(f"'{found.__file__}' has no '{member}'")
+    return getattr(found, member)

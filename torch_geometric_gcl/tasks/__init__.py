@@ -5,6 +5,7 @@ from torch_geometric_gcl.tasks.bundle import BundleTask
 from torch_geometric_gcl.tasks.click import ClickTask
 from torch_geometric_gcl.tasks.cold_start import ColdStartTask
 from torch_geometric_gcl.tasks.next_item import NextItemTask
+from torch_geometric_gcl.tasks.protocols import Recommender
 from torch_geometric_gcl.tasks.ranking import RankingTask
 from torch_geometric_gcl.tasks.rating import RatingTask
 
@@ -15,5 +16,6 @@ __all__ = [
     'NextItemTask',
     'RankingTask',
     'RatingTask',
+    'Recommender',
     'Task',
 ]

@@ -9,6 +9,7 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._ranks import ALONE, Ranks
 from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.tasks.protocols import Recommender
 
 Transform = Callable[[HeteroData], HeteroData]
 
@@ -72,32 +73,39 @@ class Task(ABC):
 
     @abstractmethod
     def batches(
-        self, device: torch.device, model: Any = None, select: Transform | None = None
+        self,
+        device: torch.device,
+        model: Recommender | None = None,
+        select: Transform | None = None,
     ) -> Batches:
         r"""Returns the training batches; each pass over them is an epoch. Some
         negatives depend on the :obj:`model`. :obj:`select` is applied to each batch's
         rows, before any subgraph is sampled around them."""
 
     @abstractmethod
-    def evaluate(self, model: Any, part: str) -> dict[str, float]:
+    def evaluate(self, model: Recommender, part: str) -> dict[str, float]:
         r"""Returns the metrics of :obj:`"valid"` or :obj:`"test"` by name, or
         none if the split lacks that part."""
 
     @abstractmethod
     def recommend(
-        self, model: Any, users: Tensor, k: int, candidates: Tensor | None = None
+        self,
+        model: Recommender,
+        users: Tensor,
+        k: int,
+        candidates: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         r"""Returns the scores and indices of each user's best :obj:`k` new
         items, among a mask of :obj:`candidates`. A short list ends in index
         :obj:`-1`."""
 
     @abstractmethod
-    def user_scores(self, model: Any, part: str) -> tuple[str, Tensor]:
+    def user_scores(self, model: Recommender, part: str) -> tuple[str, Tensor]:
         r"""Returns the name of a metric, and its value for each user with a
         held-out pair, in an order that does not depend on the model."""
 
     @abstractmethod
-    def breakdown(self, model: Any, part: str) -> dict[str, float]:
+    def breakdown(self, model: Recommender, part: str) -> dict[str, float]:
         r"""Returns further metrics, for groups of users and items."""
 
     @abstractmethod
@@ -113,7 +121,8 @@ class Task(ABC):
         r"""Returns lines that say what the data holds."""
 
     @contextmanager
-    def _among(self, ranks: Ranks) -> Iterator[None]:
+    def among(self, ranks: Ranks) -> Iterator[None]:
+        r"""Within this context, the processes share out each evaluation by user."""
         before, self._ranks = self._ranks, ranks
         try:
             yield

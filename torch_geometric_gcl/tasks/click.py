@@ -1,6 +1,5 @@
 import copy
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch_geometric.data import HeteroData
@@ -13,6 +12,7 @@ from torch_geometric_gcl.data.labelled import split_rows
 from torch_geometric_gcl.data.relations import checked_pairs
 from torch_geometric_gcl.metrics import click_metrics
 from torch_geometric_gcl.tasks.labelled import LabelledTask
+from torch_geometric_gcl.tasks.protocols import Recommender
 
 
 class ClickTask(LabelledTask):
@@ -45,13 +45,7 @@ class ClickTask(LabelledTask):
         cutoffs: Sequence[int] = (10, 20),
         monitor: str = 'auc',
     ) -> None:
-        super().__init__(
-            split,
-            edge_type=edge_type,
-            batch_size=batch_size,
-            cutoffs=cutoffs,
-            monitor=monitor,
-        )
+        super().__init__(split, edge_type, batch_size, cutoffs, monitor)
 
     @staticmethod
     def make_split(
@@ -84,7 +78,7 @@ class ClickTask(LabelledTask):
         ratios = {'valid': (valid_ratio, 0.1), 'test': (test_ratio, 0.2)}
         return split_rows(data, key, (rows, label), ratios, seed, clicks=True)[0]
 
-    def evaluate(self, model: Any, part: str) -> dict[str, float]:
+    def evaluate(self, model: Recommender, part: str) -> dict[str, float]:
         ranking = super().evaluate(model, part)
         return ranking and {
             **click_metrics(*self._predict(model, part, 0.0)),

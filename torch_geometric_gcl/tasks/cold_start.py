@@ -9,6 +9,7 @@ from torch_geometric_gcl import _check
 from torch_geometric_gcl.data import Split, read_features, target_edge_type
 from torch_geometric_gcl.data.features import split_cold
 from torch_geometric_gcl.data.reviews import DEFAULT_ENCODER
+from torch_geometric_gcl.tasks.protocols import Recommender
 from torch_geometric_gcl.tasks.ranking import RankingTask
 
 
@@ -87,7 +88,7 @@ class ColdStartTask(RankingTask):
             review_encoder,
         )
 
-    def evaluate(self, model: Any, part: str) -> dict[str, float]:
+    def evaluate(self, model: Recommender, part: str) -> dict[str, float]:
         if part not in self._cold:
             return super().evaluate(model, part)
         pairs, cold = self._targets[part], self._cold[part]
@@ -98,7 +99,7 @@ class ColdStartTask(RankingTask):
             **self._metrics(model, part, pairs[:, ~is_cold], self._warm),
         }
 
-    def user_scores(self, model: Any, part: str) -> tuple[str, torch.Tensor]:
+    def user_scores(self, model: Recommender, part: str) -> tuple[str, torch.Tensor]:
         if part not in self._cold:
             return super().user_scores(model, part)
         pairs, cold = self._targets[part], self._cold[part]

@@ -1,21 +1,23 @@
 from collections.abc import Sequence
-from typing import Any
 
 import torch
-from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import _check
 from torch_geometric_gcl.data import Split, split_edges
-from torch_geometric_gcl.data.relations import checked_pairs, pair_graph
-from torch_geometric_gcl.data.sequences import Sequences, pack, pairs_in_time, windows
+from torch_geometric_gcl.data.relations import pair_graph
+from torch_geometric_gcl.data.sequences import pairs_in_time
 from torch_geometric_gcl.loader import SequenceLoader
 from torch_geometric_gcl.tasks.base import Batches
+from torch_geometric_gcl.tasks.lists import SequenceLists
+from torch_geometric_gcl.tasks.pairs import PairTask
+from torch_geometric_gcl.tasks.protocols import Recommender
 from torch_geometric_gcl.tasks.ranking import RankingTask
 
 
-class NextItemTask(RankingTask):
+@RankingTask.register  # It is one to `isinstance`, but has batches of its own.
+class NextItemTask(PairTask):
     r"""Predicts each user's next item from those before it, ranking all others.
     The history at the test includes the validation item.
 
@@ -32,7 +34,7 @@ class NextItemTask(RankingTask):
     """
 
     name = 'next-item'
-    _monitored = 'ndcg'
+    _monitored, _lister = 'ndcg', SequenceLists
 
     def __init__(
         self,
@@ -43,16 +45,9 @@ class NextItemTask(RankingTask):
         cutoffs: Sequence[int] = (10, 20),
         monitor: str | None = None,
     ) -> None:
-        super().__init__(
-            split,
-            edge_type=edge_type,
-            batch_size=batch_size,
-            cutoffs=cutoffs,
-            monitor=monitor,
-        )
+        super().__init__(split, edge_type, batch_size, cutoffs, monitor)
         if batch_size is None:
             self.batch_size = min(max(self.num_users // 16, 8), 256)
-        self._histories: dict[str, Sequences] = {}
 
     @staticmethod
     def make_split(
@@ -75,35 +70,8 @@ class NextItemTask(RankingTask):
             test_ratio=test_ratio,
         )
 
-    def _loader(self, device: torch.device, model: Any) -> Batches:
+    def _loader(self, device: torch.device, model: Recommender | None) -> Batches:
         pairs, users, items = pairs_in_time(self.split.train, self.edge_type)
         data = pair_graph(self.edge_type, pairs, (users, items))
         data[self.edge_type].time = torch.arange(pairs.size(1))
         return SequenceLoader(data.to(device), self.batch_size)
-
-    def history(self, user: int) -> Tensor:
-        item, ptr = self._sequences(self._known_part)
-        return item[ptr[user] : ptr[user + 1]]
-
-    def _sequences(self, part: str) -> Sequences:
-        """A graph without times lists its pairs oldest first."""
-        if part not in self._histories:
-            data = getattr(self.split, part)
-            read = pairs_in_time if 'time' in data[self.edge_type] else checked_pairs
-            self._histories[part] = pack(
-                read(data, self.edge_type)[0].cpu(), self.num_users
-            )
-        return self._histories[part]
-
-    def _rank(
-        self, model: Any, part: str, users: Tensor, k: int, candidates: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
-        item, ptr = self._sequences(part)
-        at, rows = windows(ptr[users], ptr[users + 1] - ptr[users])
-        history = ops.CSR.from_ptr(rows, item[at], num_cols=self.num_items)
-        score, index = model.recommend_new(
-            history,
-            k,
-            candidates=None if candidates is None else candidates.to(model.device),
-        )
-        return score.cpu(), index.cpu()

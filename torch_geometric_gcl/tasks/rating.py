@@ -1,5 +1,3 @@
-from typing import Any
-
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
@@ -11,6 +9,7 @@ from torch_geometric_gcl.data.relations import checked_pairs, checked_ratings, r
 from torch_geometric_gcl.data.reviews import DEFAULT_ENCODER, review_vectors
 from torch_geometric_gcl.metrics import rating_metrics
 from torch_geometric_gcl.tasks.labelled import LabelledTask
+from torch_geometric_gcl.tasks.protocols import Recommender
 
 
 class RatingTask(LabelledTask):
@@ -41,9 +40,7 @@ class RatingTask(LabelledTask):
         monitor: str = 'mse',
     ) -> None:
         _check.choice('monitor', monitor, self._pointwise)
-        super().__init__(
-            split, edge_type=edge_type, batch_size=batch_size, monitor=monitor
-        )
+        super().__init__(split, edge_type, batch_size, (10, 20), monitor)
         self._mean = float(checked_ratings(self.split.train, self.edge_type).mean())
 
     @staticmethod
@@ -89,15 +86,15 @@ class RatingTask(LabelledTask):
             train.edge_attr = vectors.to(rating.device)
         return split
 
-    def evaluate(self, model: Any, part: str) -> dict[str, float]:
+    def evaluate(self, model: Recommender, part: str) -> dict[str, float]:
         if _check.choice('part', part, ('valid', 'test')) not in self._targets:
             return {}
         return rating_metrics(*self._predict(model, part, self._mean))
 
-    def breakdown(self, model: Any, part: str) -> dict[str, float]:
+    def breakdown(self, model: Recommender, part: str) -> dict[str, float]:
         return {}
 
-    def user_scores(self, model: Any, part: str) -> tuple[str, Tensor]:
+    def user_scores(self, model: Recommender, part: str) -> tuple[str, Tensor]:
         prediction, label = self._predict(model, part, self._mean)
         row = self._targets[part][0].unique(return_inverse=True)[1]
         return 'mse', row.bincount((prediction - label.cpu()).square()) / row.bincount()

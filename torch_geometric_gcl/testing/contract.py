@@ -15,7 +15,10 @@ from torch_geometric_gcl.data.relations import pair_graph
 from torch_geometric_gcl.datasets.planted import plant
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.pipeline import Run, train
-from torch_geometric_gcl.pipeline.source import fingerprint
+from torch_geometric_gcl.pipeline.making.source import fingerprint
+from torch_geometric_gcl.pipeline.making.warm_start import takes_warm_start
+from torch_geometric_gcl.pipeline.parts import OwnPart
+from torch_geometric_gcl.testing.warm_start import check_warm_start
 
 Fit = Callable[..., Run]
 RELATION = ('reader', 'borrows', 'book')
@@ -33,6 +36,7 @@ def check_model(
     - if it learns, it finds two communities, and trains each of its parameters;
     - it recommends unseen items, each once, best first, and the same ones after
       saving, loading and copying;
+    - in a warm start on a shuffled and grown log, all its state follows the ids;
     - on the CPU, a resumed run ends with the very state of an unbroken one, so
       all that training changes is in its :meth:`state_dict`.
 
@@ -45,7 +49,8 @@ def check_model(
     """
     for parameter in list(inspect.signature(model).parameters.values())[1:]:
         _require(
-            parameter.default is not parameter.empty,
+            parameter.default is not parameter.empty
+            or parameter.kind is parameter.VAR_KEYWORD,
             f"'{parameter.name}' must be a keyword with a default",
         )
     with TemporaryDirectory() as folder, warnings.catch_warnings():
@@ -61,6 +66,8 @@ def check_model(
 
         _check_learning(fit)
         _check_tiny_graph(fit)
+        if takes_warm_start(model):
+            check_warm_start(fit('old', _communities(), epochs=2, valid_ratio=0))
         if torch.device(device).type == 'cpu':
             _check_resume(fit)
 
@@ -98,8 +105,11 @@ def _check_learning(fit: Fit) -> None:
         right > 0.8 or not run.model.is_trainable(),
         f"Only {right:.0%} of the recommendations are from the user's own community",
     )
+    parts = {k: v for k, v in run.settings.items() if isinstance(v, OwnPart)}
     twin = Run(run.path, copy.deepcopy(run.model), run.task, run.settings, run.history)
-    loaded = Run.load(run.path, device=run.model.device, model=type(run.model))
+    loaded = Run.load(
+        run.path, device=run.model.device, model=type(run.model), parts=parts
+    )
     for other in (twin, loaded):
         again = other.recommend(run.users[:-1], k=5)
         _require(

@@ -20,11 +20,12 @@ def save(
 ) -> None:
     is_best = history.best_epoch == len(history.epochs)
     best, moments = way.whole(best), optimizer.state_dict()['state']
+    weights = _weights(optimizer)
     content = {
         'model': best if is_best else way.whole(way.model.state_dict()),
         'best_model': best,
         'task': way.task.state_dict(),
-        'optimizer': {number: way.whole(state) for number, state in moments.items()},
+        'optimizer': {n: way.whole(state, weights[n]) for n, state in moments.items()},
         'history': asdict(history),
     }
     if way.ranks.rank == 0:
@@ -41,9 +42,16 @@ def restore(
         return History(), {}
     way.model.load_state_dict(way.own(content['model']))
     way.task.load_state_dict(content['task'])
-    moments = {number: way.own(state) for number, state in content['optimizer'].items()}
+    weights = _weights(optimizer)
+    moments = {
+        n: way.own(state, weights[n]) for n, state in content['optimizer'].items()
+    }
     optimizer.load_state_dict({**optimizer.state_dict(), 'state': moments})
     return History(**content['history']), way.own(content['best_model'])
+
+
+def _weights(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
+    return [weight for group in optimizer.param_groups for weight in group['params']]
 
 
 def load_best(path: Path, model: Model) -> History:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import cast
 
 import torch
 import torch.distributed as dist
@@ -11,10 +11,10 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl._ranks import ALONE, Ranks
+from torch_geometric_gcl._ranks import Ranks
 from torch_geometric_gcl.loader.portion import portion
-from torch_geometric_gcl.models import Model
-from torch_geometric_gcl.tasks import Task
+from torch_geometric_gcl.models import EmbeddingModel, Model
+from torch_geometric_gcl.tasks import Recommender, Task
 from torch_geometric_gcl.tasks.base import Batches
 
 State = dict[str, Tensor]
@@ -23,8 +23,9 @@ State = dict[str, Tensor]
 class Whole:
     """Each rank has the whole model and the whole batch: the way of one process."""
 
-    def __init__(self, model: Any, task: Task, ranks: Ranks) -> None:
+    def __init__(self, model: Model, task: Task, ranks: Ranks) -> None:
         self.model, self.task, self.ranks = model, task, ranks
+        self.recommender = cast(Recommender, model)
 
     @contextmanager
     def sharing(self) -> Iterator[None]:
@@ -33,11 +34,11 @@ class Whole:
             state = {name: x.cpu() for name, x in self.model.state_dict().items()}
             self.model.load_state_dict(self.ranks.from_first(state))
             del state
-        with self.task._among(self.ranks):
+        with self.task.among(self.ranks):
             yield
 
     def batches(self) -> Batches:
-        return self.task.batches(self.model.device, self.model)
+        return self.task.batches(self.model.device, self.recommender)
 
     def steps(self, batch: HeteroData) -> Iterator[State]:
         return self.model.steps(batch)
@@ -46,45 +47,51 @@ class Whole:
         """The loss of the whole batch, from this rank's."""
         return terms
 
-    def whole(self, state: State) -> State:
-        """On rank 0, a state of the model or the optimiser as one process has it."""
+    def whole(self, state: State, weight: Tensor | None = None) -> State:
+        """On rank 0, a state as one process has it: the model's, or the optimiser's for
+        one `weight`."""
         return state
 
-    def own(self, state: State) -> State:
+    def own(self, state: State, weight: Tensor | None = None) -> State:
         """The inverse of `whole`."""
         return state
 
 
 class ByColumns(Whole):
-    """Every matrix of the state is a table, of which a rank has some columns."""
+    """A rank has some columns of the table, and all of the other state."""
 
-    def __init__(self, model: Any, task: Task, ranks: Ranks) -> None:
+    model: EmbeddingModel
+
+    def __init__(self, model: EmbeddingModel, task: Task, ranks: Ranks) -> None:
         super().__init__(model, task, ranks)
         if ranks.size > model.embedding_dim:
             raise ValueError(f"'embedding_dim' must be at least the {ranks.size} ranks")
 
     @contextmanager
     def sharing(self) -> Iterator[None]:
-        model, table = self.model, self.model.embedding
-        with super().sharing():
-            table.data, model._ranks = self._cut(table.data), self.ranks
+        with super().sharing(), self.model.sharing_columns(self.ranks):
             yield
-            table.data, model._ranks = model.all_columns(table.data), ALONE
 
-    def whole(self, state: State) -> State:
+    def whole(self, state: State, weight: Tensor | None = None) -> State:
         whole = {}
         for name, x in state.items():
-            if x.dim() == 2:
+            if self._is_table(name, x, weight):
                 x = self.model.all_columns(x.to(self.model.device))
             if self.ranks.rank == 0:
                 whole[name] = x.cpu()
         return whole
 
-    def own(self, state: State) -> State:
-        return {name: self._cut(x) if x.dim() == 2 else x for name, x in state.items()}
+    def own(self, state: State, weight: Tensor | None = None) -> State:
+        own = self.ranks.part(self.model.embedding_dim)
+        return {
+            name: x[:, own].contiguous() if self._is_table(name, x, weight) else x
+            for name, x in state.items()
+        }
 
-    def _cut(self, table: Tensor) -> Tensor:
-        return table[:, self.ranks.part(table.size(1))].contiguous()
+    def _is_table(self, name: str, x: Tensor, weight: Tensor | None) -> bool:
+        if weight is None:
+            return name == 'embedding'
+        return weight is self.model.embedding and x.dim() == 2
 
 
 class ByRows(Whole):
@@ -103,7 +110,9 @@ class ByRows(Whole):
 
     def batches(self) -> Batches:
         return self.task.batches(
-            self.model.device, self.model, lambda batch: portion(batch, self.ranks)
+            self.model.device,
+            self.recommender,
+            lambda batch: portion(batch, self.ranks),
         )
 
     def steps(self, batch: HeteroData) -> Iterator[State]:
@@ -126,12 +135,17 @@ class _Loss(torch.nn.Module):
 
 
 def choose(model: Model, task: Task, ranks: Ranks) -> Whole:
+    """Refuses a model, or a part of one, that cannot train in this mode."""
+    if task.is_sampled:
+        model.check_mode('sampled')
     if ranks.size == 1 or not model.is_trainable():
         return Whole(model, task, ranks)
-    ways = vars(type(model)).get('parallel', ())
+    ways = model.parallel_modes()
     if 'batches' in ways or ('samples' in ways and task.is_sampled):
+        model.check_mode('rows')
         return ByRows(model, task, ranks)
-    if 'columns' in ways and not task.is_sampled:
+    if 'columns' in ways and not task.is_sampled and isinstance(model, EmbeddingModel):
+        model.check_mode('columns')
         return ByColumns(model, task, ranks)
     fix = "set 'num_neighbors', or " if 'samples' in ways else ''
     raise ValueError(

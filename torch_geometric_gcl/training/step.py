@@ -25,11 +25,11 @@ def make_optimizer(
 
 
 def freeze_rows(optimizer: torch.optim.Optimizer, weight: Tensor, rows: Tensor) -> None:
-    """Puts these rows back after each step."""
-    values = weight.detach()[rows]
+    """Puts these rows, or the entries of a mask, back after each step."""
+    values = weight.detach()[rows := rows.to(weight.device)]
 
     def restore(*_: object) -> None:
-        weight.detach().index_copy_(0, rows, values)
+        weight.detach()[rows] = values
 
     optimizer.register_step_post_hook(restore)
 

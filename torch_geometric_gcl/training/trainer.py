@@ -104,7 +104,8 @@ class Trainer:
             callbacks (List[callable], optional): Each is given the record of
                 every epoch (see :class:`History`), once it is saved.
             frozen (Dict[str, torch.Tensor], optional): By the name of a parameter,
-                the indices of rows that must not move, by weight decay either.
+                the indices of rows, or a mask of entries, that must not move, by
+                weight decay either.
 
         Raises:
             FloatingPointError: If a loss term or a weight is not finite. The
@@ -162,7 +163,7 @@ class Trainer:
             loss = _train_epoch(model, run, batches, epoch, progress)
             model.eval()
             due = epoch % self.validate_every == 0
-            valid = way.task.evaluate(model, 'valid') if due else {}
+            valid = way.task.evaluate(way.recommender, 'valid') if due else {}
         seconds = time.perf_counter() - start
         return {'epoch': epoch, 'loss': loss, 'valid': valid, 'seconds': seconds}
 

@@ -10,8 +10,9 @@ from torch_geometric_gcl.data.relations import (
     checked_pairs,
     relations,
 )
-from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel, mean
+from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.nn import IntentRoutingConv
+from torch_geometric_gcl.nn.layers import mean
 from torch_geometric_gcl.nn.sort_cache import sorted_matrix
 from torch_geometric_gcl.tasks import BundleTask
 

@@ -11,8 +11,8 @@ from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
 from torch_geometric_gcl.models.click.knowledge import read_knowledge_graph
 from torch_geometric_gcl.models.ranking.base import RankingModel
-from torch_geometric_gcl.models.ranking.embedding import total
 from torch_geometric_gcl.nn import L2Penalty, PathAttentionConv, RelationAwareConv
+from torch_geometric_gcl.nn.layers import total
 from torch_geometric_gcl.nn.sort_cache import sorted_matrix
 from torch_geometric_gcl.tasks import ClickTask
 from torch_geometric_gcl.transforms import SimilarityGraph

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,8 +11,8 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import _check
 from torch_geometric_gcl.models.feature.encoder import FeatureEncoder
 from torch_geometric_gcl.models.ranking.base import RankingModel, pooled
-from torch_geometric_gcl.models.ranking.triplets import read_triplets
 from torch_geometric_gcl.nn import KeyQueue, MemoryBank, NTXentLoss
+from torch_geometric_gcl.nn.triplets import read_triplets
 from torch_geometric_gcl.tasks import ColdStartTask
 from torch_geometric_gcl.transforms import FeatureMasking, FeatureNoise
 
@@ -122,6 +123,10 @@ class SimCLR(RankingModel):
         query, key = online(first), (self.average or online)(second)
         # To NTXentLoss, each item is a group of its own.
         return {'contrast': self.contrast(query, key, item)}
+
+    def node_state(self) -> dict[str, Any]:
+        has_bank = isinstance(self.contrast, MemoryBank)
+        return super().node_state() | {'contrast.keys': ('item',) * has_bank}
 
     def _online(self) -> torch.nn.Module:
         return torch.nn.Sequential(self.encoder, self.head)

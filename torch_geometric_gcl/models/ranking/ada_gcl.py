@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -9,14 +10,15 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.data.relations import first_occurrence, occurrences
 from torch_geometric_gcl.models.base import Epoch
-from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel, total
-from torch_geometric_gcl.models.ranking.triplets import Triplets
+from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.nn import (
     BPRLoss,
     DenoisingViewGenerator,
     L2Penalty,
     VariationalViewGenerator,
 )
+from torch_geometric_gcl.nn.layers import total
+from torch_geometric_gcl.nn.triplets import Triplets
 
 
 class AdaGCL(EmbeddingModel):
@@ -64,6 +66,9 @@ class AdaGCL(EmbeddingModel):
     """
 
     _self_loops = True
+    node_tables: ClassVar = dict.fromkeys(
+        ('generator_embedding', 'initial'), ('user', 'item')
+    )
     initial: Tensor
 
     def __init__(
@@ -115,9 +120,6 @@ class AdaGCL(EmbeddingModel):
             {'params': [self.generator_embedding, *self.generator.parameters()]},
             {'params': list(self.denoiser.parameters()), 'eps': 1e-3},
         ]
-
-    def on_epoch_start(self, epoch: int) -> None:
-        self.epoch.value = epoch
 
     def forward(self) -> tuple[Tensor, Tensor]:
         return self.by_type(self._encode(self.embedding))

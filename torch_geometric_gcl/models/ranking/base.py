@@ -10,10 +10,11 @@ from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.data.degrees import inverse_sqrt
 from torch_geometric_gcl.data.relations import checked_pairs, target_edge_type
 from torch_geometric_gcl.models.base import Model
-from torch_geometric_gcl.tasks import RankingTask
+from torch_geometric_gcl.tasks import RankingTask, Task
 
 T = TypeVar('T')
 Lists = tuple[Tensor, Tensor]  # Scores, and indices.
+Sides = tuple[str, ...]  # 'user', 'item' or both.
 
 
 class RankingModel(Model):
@@ -27,14 +28,16 @@ class RankingModel(Model):
             users to items. (default: inferred)
 
     Attributes:
-        node_tables (dict): For each parameter with a row per node, whether it
-            lists :obj:`"user"` or :obj:`"item"` rows, or both, in order. A warm
-            start matches these rows by id.
+        node_tables (dict): For each parameter or buffer with a row per node, whether
+            it lists :obj:`"user"` or :obj:`"item"` rows, or both, in order. A warm
+            start matches these rows by id. For nodes along other dimensions, give a
+            dictionary by dimension, as :obj:`{1: ("item",)}`, and for none :obj:`()`.
+            The tables of the parent classes count too.
         has_vectors (bool): Whether it learns vectors whose dot product is the score.
     """
 
-    task: ClassVar[type[RankingTask]] = RankingTask
-    node_tables: ClassVar[dict[str, tuple[str, ...]]] = {}
+    task: ClassVar[type[Task]] = RankingTask
+    node_tables: ClassVar[dict[str, Sides | dict[int, Sides]]] = {}
     has_vectors: ClassVar[bool] = True
     edge_index: Tensor
     _kept: dict[str, Any] | None = None
@@ -50,6 +53,11 @@ class RankingModel(Model):
     def forward(self) -> tuple[Tensor, Tensor]:
         r"""Returns the vectors of all users and of all items."""
         raise NotImplementedError
+
+    def node_state(self) -> dict[str, Sides | dict[int, Sides]]:
+        r"""Returns the :obj:`node_tables` of this class and of its parents."""
+        tables = (vars(cls).get('node_tables', {}) for cls in type(self).__mro__[::-1])
+        return {k: v for table in (*tables, self.node_tables) for k, v in table.items()}
 
     def serve(self) -> Self:
         r"""Sets evaluation mode, and computes the vectors only once from now on.

@@ -1,10 +1,11 @@
 from torch import Tensor
+from torch.nn import Module
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
-from torch_geometric_gcl.nn import AlignmentLoss, UniformityLoss
+from torch_geometric_gcl.nn import AlignmentLoss, UniformityLoss, View
 
 
 class DirectAU(LightGCN):
@@ -28,6 +29,9 @@ class DirectAU(LightGCN):
         num_layers (int, optional): :math:`L`. (default: :obj:`0`)
         uniformity_weight (float, optional): :math:`\gamma`.
             (default: :obj:`1.0`)
+        encoder (torch.nn.Module, optional): An
+            :class:`~torch_geometric_gcl.nn.Encoder`, or a PyG layer to stack.
+            (default: :class:`~torch_geometric_gcl.nn.LightEncoder`)
     """
 
     parallel = ('samples',)
@@ -40,6 +44,7 @@ class DirectAU(LightGCN):
         embedding_dim: int = 64,
         num_layers: int = 0,
         uniformity_weight: float = 1.0,
+        encoder: Module | None = None,
     ) -> None:
         super().__init__(
             data,
@@ -47,6 +52,7 @@ class DirectAU(LightGCN):
             embedding_dim=embedding_dim,
             num_layers=num_layers,
             l2_weight=0.0,
+            encoder=encoder,
         )
         self.uniformity_weight = _check.non_negative(
             'uniformity_weight', uniformity_weight
@@ -54,9 +60,10 @@ class DirectAU(LightGCN):
         self.alignment, self.uniformity = AlignmentLoss(), UniformityLoss()
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
-        user, item = self._pair_readout(self.triplets(batch))[1].chunk(2)
-        uniformity = (self.uniformity(user) + self.uniformity(item)) / 2
+        [z] = self.encoder(self.embedding, batch, View(nodes='pairs'))
+        h = z.mean()
+        uniformity = (self.uniformity(h.user) + self.uniformity(h.positive)) / 2
         return {
-            'alignment': self.alignment(user, item),
+            'alignment': self.alignment(h.user, h.positive),
             'uniformity': self.uniformity_weight * uniformity,
         }

@@ -1,23 +1,42 @@
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn import Module
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl._ranks import ALONE
-from torch_geometric_gcl.data.relations import pair_graph, reverses
-from torch_geometric_gcl.models.ranking.base import RankingModel
-from torch_geometric_gcl.models.ranking.triplets import Triplets, read_triplets
-from torch_geometric_gcl.nn import LowRankConv, bipartite_adjacency
-from torch_geometric_gcl.transforms import SVDView
+from torch_geometric_gcl._ranks import ALONE, Ranks
+from torch_geometric_gcl.data.relations import reverses
+from torch_geometric_gcl.models.ranking.base import RankingModel, Sides
+from torch_geometric_gcl.nn import (
+    BPRLoss,
+    Contrast,
+    ConvEncoder,
+    Encoder,
+    LightEncoder,
+    MemoryBank,
+    Nodes,
+    View,
+)
+from torch_geometric_gcl.nn.pair_graph import PairGraph
+from torch_geometric_gcl.nn.ranking_losses import check_ranking_loss
+from torch_geometric_gcl.nn.triplets import Triplets
+
+BPR = BPRLoss()
 
 
 class EmbeddingModel(RankingModel):
     r"""A ranking model that learns one :obj:`embedding` table, of the users and
     then the items. Each of the two has its own Xavier-uniform start.
+
+    A subclass can be built from parts: an encoder from :meth:`bind`, the
+    :class:`~torch_geometric_gcl.nn.View` objects in :obj:`views`, which are drawn
+    before each epoch, a :class:`~torch_geometric_gcl.nn.Contrast`, and :meth:`rank`.
+    A loss that is assigned to such a model's :obj:`contrast` takes its loss's place.
 
     Args:
         data (HeteroData): The training graph.
@@ -27,6 +46,7 @@ class EmbeddingModel(RankingModel):
     """
 
     _self_loops = False
+    views: tuple[View, ...] = ()
     _ranks = ALONE  # Among which the columns of the table are shared out.
     node_tables: ClassVar = {'embedding': ('user', 'item')}
 
@@ -43,25 +63,87 @@ class EmbeddingModel(RankingModel):
         self.embedding = torch.nn.Parameter(
             self.edge_index.new_empty(size, dtype=torch.float)
         )
-        self._edge_types = [self.edge_type, *reverses(data, self.edge_type)]
-        self._adj: ops.CSR | None = None
+        keys = [self.edge_type, *reverses(data, self.edge_type)]
+        size = self.num_users, self.num_items
+        self._graph = PairGraph(self.edge_index, size, keys, self._self_loops)
         EmbeddingModel.reset_parameters(self)
 
     def reset_parameters(self) -> None:
         r"""Draws the learnable parameters again."""
         for table in self.by_type(self.embedding.detach()):
             torch.nn.init.xavier_uniform_(table)
+        for part in (*self._parts(Encoder), *self._parts(Contrast)):
+            part.reset_parameters()
+
+    def bind(self, encoder: Module | None, num_layers: int) -> Encoder:
+        r"""Returns an encoder of the table on the training graph: a copy of the given
+        one, a :class:`~torch_geometric_gcl.nn.ConvEncoder` of a PyG layer, or for
+        :obj:`None` a :class:`~torch_geometric_gcl.nn.LightEncoder`."""
+        if not isinstance(encoder, Encoder):
+            encoder = LightEncoder() if encoder is None else ConvEncoder(encoder)
+        self.fixed_shapes = self.fixed_shapes and encoder.fixed_shapes
+        return encoder.bind(self._graph, num_layers, self.embedding_dim)
+
+    def rank(self, nodes: Nodes) -> dict[str, Tensor]:
+        r"""Returns the term :obj:`bpr`, or :obj:`ranking` if the model has another
+        :obj:`ranking_loss`."""
+        if (loss := getattr(self, 'ranking_loss', None)) is not None:
+            return {'ranking': loss(*nodes.grouped())}
+        return {'bpr': getattr(self, 'bpr', BPR)(*nodes)}
+
+    def on_epoch_start(self, epoch: int) -> None:
+        super().on_epoch_start(epoch)
+        for encoder in self._parts(Encoder):
+            for view in self.views:
+                encoder.matrices(view, self.device)
+
+    def check_mode(self, mode: str) -> None:
+        super().check_mode(mode)
+        for encoder in self._parts(Encoder) if mode == 'sampled' else ():
+            for view in self.views:
+                encoder.check(view, sampled=True)
+
+    @classmethod
+    def unused_settings(cls, settings: Mapping[str, Any]) -> dict[str, str]:
+        names = ['temperature'] * callable(settings.get('contrast'))
+        if isinstance(settings.get('contrast'), Contrast):
+            names += 'contrast_keys', 'item_weight'
+        return dict.fromkeys(names, 'contrast')
+
+    def node_state(self) -> dict[str, Sides | dict[int, Sides]]:
+        banks = (k for k, part in self.named_modules() if isinstance(part, MemoryBank))
+        return {
+            f'{name}.keys': ('user', 'item') for name in banks
+        } | super().node_state()
+
+    @contextmanager
+    def sharing_columns(self, ranks: Ranks) -> Iterator[None]:
+        r"""Within this context, :obj:`embedding` holds only this process's columns.
+        Any other weights stay whole."""
+        table, sharers = self.embedding, [self, *self._parts(Encoder)]
+        table.data = table.data[:, ranks.part(self.embedding_dim)].contiguous()
+        for module in sharers:
+            module._ranks = ranks
+        yield
+        table.data = self.all_columns(table.data)
+        for module in sharers:
+            module._ranks = ALONE
+
+    def _parts(self, kind: type) -> list:
+        return [part for part in self.children() if isinstance(part, kind)]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        old = self._modules.get(name) if name == 'contrast' else None
+        if isinstance(old, Contrast) and not isinstance(value, Contrast):
+            value = old.with_loss(value)
+        if name == 'ranking_loss' and value is not None:
+            check_ranking_loss(value)
+        super().__setattr__(name, value)
 
     @property
     def adj(self) -> ops.CSR:
         r"""The normalised training graph, over users and then items."""
-        if self._adj is None or self._adj.device != self.device:
-            with torch.inference_mode(False):  # Training will use it too.
-                size = self.num_users, self.num_items
-                self._adj = bipartite_adjacency(
-                    self.edge_index, size, self_loops=self._self_loops
-                )
-        return self._adj
+        return self._graph.adjacency(self.device)
 
     def by_type(self, x: Tensor) -> tuple[Tensor, Tensor]:
         r"""Cuts a matrix with a row per node into users and items."""
@@ -91,33 +173,4 @@ class EmbeddingModel(RankingModel):
                 only its triplets, as rows of the whole table.
                 (default: :obj:`False`)
         """
-        size = self.num_users, self.num_items
-        return read_triplets(batch, self._edge_types, self.embedding, size, whole_graph)
-
-    def _mean_of_layers(self, first: int, last: int) -> Tensor:
-        """Over the whole graph. It holds three tables at a time, for any depth."""
-        x: Tensor = self.embedding
-        count = last - first + 1
-        out = x / count if first == 0 else torch.zeros_like(x)
-        for _ in range(last):
-            x = ops.spmm(self.adj, x)
-            out.add_(x, alpha=1 / count)
-        return self.all_columns(out)
-
-    def _graph(self) -> HeteroData:
-        """The training pairs, as transforms take them."""
-        size = self.num_users, self.num_items
-        return pair_graph(self.edge_type, self.edge_index, size)
-
-    def _low_rank(self, rank: int, normalize: bool) -> LowRankConv:
-        view = SVDView(rank, normalize=normalize)(self._graph())
-        user, item = (view[node_type] for node_type in self.edge_type[::2])
-        return LowRankConv(user.svd_source, item.svd_target)
-
-
-def total(terms: Sequence[Tensor]) -> Tensor:
-    return sum(terms[1:], terms[0])
-
-
-def mean(terms: Sequence[Tensor]) -> Tensor:
-    return total(terms) / len(terms)
+        return self._graph.triplets(batch, self.embedding, whole_graph)

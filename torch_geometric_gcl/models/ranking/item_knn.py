@@ -1,24 +1,15 @@
-import warnings
-from collections.abc import Callable
-from functools import partial
-
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.models.ranking.base import RankingModel
-from torch_geometric_gcl.models.ranking.dense import (
-    best_columns,
-    blocks,
-    sparse,
-    tie_break,
-    top_k_of,
-)
+from torch_geometric_gcl.models.ranking.scoring import ScoringModel
+from torch_geometric_gcl.ops.csr import columns, select_rows
+from torch_geometric_gcl.ops.dense_ranking import top_k_of
 
 
-class ItemKNN(RankingModel):
+class ItemKNN(ScoringModel):
     r"""The neighbourhood model from `"Item-based Top-N Recommendation Algorithms"
     <https://doi.org/10.1145/963770.963776>`_, a baseline that is hard to beat. It
     has nothing to train. With :math:`U_i` the users of item :math:`i`:
@@ -41,7 +32,7 @@ class ItemKNN(RankingModel):
             (default: :obj:`10.0`)
     """
 
-    has_vectors = False
+    is_additive = True
 
     def __init__(
         self,
@@ -54,66 +45,28 @@ class ItemKNN(RankingModel):
         super().__init__(data, edge_type=edge_type)
         self.num_similar = _check.count('num_similar', num_similar)
         self.shrinkage = _check.non_negative('shrinkage', shrinkage)
-        self._similar: Tensor | None = None
+        self._similar: ops.CSR | None = None
 
-    def forward(self) -> tuple[Tensor, Tensor]:
-        raise ValueError('ItemKNN has no vectors')
-
-    def _scorer(self, history: Tensor | None = None) -> Callable[[Tensor], Tensor]:
-        """Maps a few rows of `history`, or users, to their scores of all items."""
-        own = self._once(
-            'own', lambda: sparse(self.edge_index, (self.num_users, self.num_items))
-        )
+    def score(self, history: ops.CSR) -> Tensor:
         if self._similar is None or self._similar.device != self.device:
-            self._similar = self._similarity(own)
-        return partial(_product, own if history is None else history, self._similar)
+            self._similar = self._similarity()
+        return ops.spmm(self._similar.t(), columns(history)).T
 
-    def _top_k_new(
-        self, history: ops.CSR, k: int, candidates: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
-        score = self._scorer(sparse(history.index, history.shape))
-        rows = torch.arange(history.shape[0], device=self.device)
-        return top_k_of(score, rows, k, history, candidates, self._item_counts())
+    def _similarity(self) -> ops.CSR:
+        count, pairs = self._item_counts(), self._pairs()
+        norm, items = count.clamp(min=1).double().sqrt(), count.nonzero().view(-1)
+        size = self.num_items, self.num_items
 
-    def _contributions(self, history: Tensor, item: int) -> Tensor:
-        rows = torch.arange(len(history), device=self.device)
-        score = self._scorer(
-            sparse(torch.stack([rows, history]), (len(rows), self.num_items))
-        )
-        return torch.cat(
-            [score(at)[:, item] for at in blocks(rows, self.num_items)]
-        ).float()
-
-    def _predict(self, pairs: Tensor) -> Tensor:
-        score, parts = self._scorer(), blocks(pairs.T, self.num_items)
-        return (
-            torch.cat([score(at[:, 0]).gather(1, at[:, 1:]) for at in parts])
-            .view(-1)
-            .float()
-        )
-
-    def _top_k(
-        self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
-        return top_k_of(
-            self._scorer(), users, k, exclude, candidates, self._item_counts()
-        )
-
-    def _similarity(self, history: Tensor) -> Tensor:
-        count, by_item = self._item_counts().double(), history.t().coalesce()
-        pairs, values, norm = [], [], count.clamp(min=1).sqrt()
-        nudge = tie_break(count)
-        for rows in blocks(count.nonzero().view(-1), len(count)):
-            shared = _product(by_item, history, rows).scatter_(1, rows.unsqueeze(1), 0)
-            shared /= norm[rows, None] * norm + self.shrinkage
-            value, best = best_columns(shared, self.num_similar, nudge)
-            pairs.append(
-                torch.stack([rows[:, None].expand_as(best), best])[:, value > 0]
+        def cosines(rows: Tensor) -> Tensor:
+            users = ops.CSR(
+                select_rows(pairs.t(), rows), size=(len(rows), self.num_users)
             )
-            values.append(value[value > 0])
-        return sparse(torch.cat(pairs, 1), (len(count), len(count)), torch.cat(values))
+            shared = ops.spmm(pairs.t(), columns(users)).T
+            return shared / (norm[rows, None] * norm + self.shrinkage)
 
-
-def _product(left: Tensor, right: Tensor, rows: Tensor) -> Tensor:
-    with warnings.catch_warnings(action='ignore'):  # Of torch's own CSR being beta.
-        return torch.sparse.mm(left.index_select(0, rows), right).to_dense()
+        own = ops.CSR(items.expand(2, -1), size=size)
+        value, best = top_k_of(
+            cosines, items, min(self.num_similar, size[0]), own, None, count
+        )
+        index = torch.stack([items[:, None].expand_as(best), best])
+        return ops.CSR(index[:, value > 0], value[value > 0], size=size)

@@ -1,11 +1,23 @@
+from dataclasses import replace
+from typing import ClassVar
+
+import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.models.ranking.contrast import KEYS, contrast_by_type
-from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel, total
-from torch_geometric_gcl.nn import BPRLoss, L2Penalty, dropout_entries
+from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
+from torch_geometric_gcl.models.ranking.low_rank import GraphFactors
+from torch_geometric_gcl.nn import (
+    BPRLoss,
+    InfoNCELoss,
+    L2Penalty,
+    Nodes,
+    dropout_entries,
+)
+from torch_geometric_gcl.nn.contrast import as_contrast, of_contrast
+from torch_geometric_gcl.nn.layers import total
 
 
 class LightGCL(EmbeddingModel):
@@ -45,6 +57,9 @@ class LightGCL(EmbeddingModel):
             (default: :obj:`1e-7`)
     """
 
+    node_tables: ClassVar = {'low_rank.factor': ('user', 'item')}
+    contrast_keys, temperature = of_contrast('keys'), of_contrast('temperature')
+
     def __init__(
         self,
         data: HeteroData,
@@ -62,12 +77,12 @@ class LightGCL(EmbeddingModel):
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
         self.num_layers = _check.count('num_layers', num_layers)
         self.drop_rate = _check.rate('drop_rate', drop_rate)
-        self.contrast_keys = _check.choice('contrast_keys', contrast_keys, KEYS)
-        self.temperature = _check.positive('temperature', temperature)
+        loss = InfoNCELoss(temperature, normalize=False)
+        self.contrast = as_contrast(loss, contrast_keys, count_repeats=True)
         self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
         self.l2_weight = _check.non_negative('l2_weight', l2_weight)
         self.bpr, self.l2 = BPRLoss(), L2Penalty('total')
-        self.low_rank = self._low_rank(rank, normalize=True)
+        self.low_rank = GraphFactors(self._graph, rank, normalize=True)
 
     def forward(self) -> tuple[Tensor, Tensor]:
         layers = ops.propagate([self.adj] * self.num_layers, self.embedding)
@@ -85,21 +100,12 @@ class LightGCL(EmbeddingModel):
         h = table.index_select(0, rows)
         g = at.table.index_select(0, rows) + self.low_rank(below, rows)
 
-        keys, split = (
-            (table, at.num_users) if self.contrast_keys == 'all' else (h, None)
-        )
-        terms = contrast_by_type(
-            g.split(sizes),
-            rows.split(sizes),
-            keys,
-            split,
-            self.temperature,
-            normalize=False,
-        )
+        both = replace(at, positive=torch.cat([at.positive, at.negative]))
+        contrast = self.contrast(Nodes(g, both), Nodes(h, both, lambda: table))
         logit = (g * h).sum(1) / self.temperature
         clipped = [part.mean() for part in (logit - logit.clamp(-5, 5)).split(sizes)]
         return {
             'bpr': self.bpr(*h.chunk(3)),
-            'contrast': self.contrast_weight * total(terms + clipped),
+            'contrast': self.contrast_weight * total([contrast, *clipped]),
             'l2': self.l2_weight * self.l2(at.table),
         }

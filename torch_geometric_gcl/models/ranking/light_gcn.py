@@ -1,13 +1,13 @@
+from collections.abc import Callable
 from typing import ClassVar
 
-import torch
 from torch import Tensor
+from torch.nn import Module
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel, mean
-from torch_geometric_gcl.models.ranking.triplets import Triplets
+from torch_geometric_gcl import _check
+from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.nn import BPRLoss, L2Penalty
 
 
@@ -29,6 +29,11 @@ class LightGCN(EmbeddingModel):
         num_layers (int, optional): :math:`L`. (default: :obj:`3`)
         l2_weight (float, optional): The weight of the penalty.
             (default: :obj:`1e-4`)
+        encoder (torch.nn.Module, optional): An
+            :class:`~torch_geometric_gcl.nn.Encoder`, or a PyG layer to stack.
+            (default: :class:`~torch_geometric_gcl.nn.LightEncoder`)
+        ranking_loss (callable, optional): A loss whose term, :obj:`ranking`, takes
+            the place of :obj:`bpr`. (default: :obj:`None`)
     """
 
     parallel: ClassVar[tuple[str, ...]] = ('columns', 'samples')
@@ -41,25 +46,20 @@ class LightGCN(EmbeddingModel):
         embedding_dim: int = 64,
         num_layers: int = 3,
         l2_weight: float = 1e-4,
+        encoder: Module | None = None,
+        ranking_loss: Callable | None = None,
     ) -> None:
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
         self.num_layers = _check.count('num_layers', num_layers, 0)
         self.l2_weight = _check.non_negative('l2_weight', l2_weight)
+        self.encoder, self.ranking_loss = self.bind(encoder, num_layers), ranking_loss
         self.bpr, self.l2 = BPRLoss(), L2Penalty('squared')
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        return self.by_type(self._mean_of_layers(0, self.num_layers))
+        return self.by_type(
+            self.encoder.readout(self.embedding, 0, self.num_layers + 1)
+        )
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
-        return self._ranking_terms(self.triplets(batch))
-
-    def _pair_readout(self, at: Triplets) -> tuple[Tensor, Tensor]:
-        """The rows of the users and then of their positives, and their readout."""
-        rows, adjs = torch.cat([at.user, at.positive]), [at.local(self.adj)]
-        return rows, mean(ops.propagate(adjs * self.num_layers, at.table, rows=rows))
-
-    def _ranking_terms(self, at: Triplets) -> dict[str, Tensor]:
-        adjs = [at.local(self.adj)] * self.num_layers
-        layers = ops.propagate(adjs, at.table, rows=at.rows)
-        h, e = (self.all_columns(x).chunk(3) for x in (mean(layers), layers[0]))
-        return {'bpr': self.bpr(*h), 'l2': self.l2_weight * self.l2(*e)}
+        [z] = self.encoder(self.embedding, batch)
+        return {**self.rank(z.mean()), 'l2': self.l2_weight * self.l2(*z[0])}

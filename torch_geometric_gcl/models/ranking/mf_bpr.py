@@ -1,10 +1,12 @@
+from collections.abc import Callable
+
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
-from torch_geometric_gcl.nn import BPRLoss, L2Penalty
+from torch_geometric_gcl.nn import BPRLoss, L2Penalty, Nodes
 
 
 class MFBPR(EmbeddingModel):
@@ -22,6 +24,8 @@ class MFBPR(EmbeddingModel):
         embedding_dim (int, optional): The width. (default: :obj:`64`)
         l2_weight (float, optional): The weight of the penalty.
             (default: :obj:`1e-4`)
+        ranking_loss (callable, optional): A loss whose term, :obj:`ranking`, takes
+            the place of :obj:`bpr`. (default: :obj:`None`)
     """
 
     parallel = ('batches',)
@@ -33,9 +37,11 @@ class MFBPR(EmbeddingModel):
         edge_type: EdgeType | str | None = None,
         embedding_dim: int = 64,
         l2_weight: float = 1e-4,
+        ranking_loss: Callable | None = None,
     ) -> None:
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
         self.l2_weight = _check.non_negative('l2_weight', l2_weight)
+        self.ranking_loss = ranking_loss
         self.bpr, self.l2 = BPRLoss(), L2Penalty('squared')
 
     def forward(self) -> tuple[Tensor, Tensor]:
@@ -43,5 +49,5 @@ class MFBPR(EmbeddingModel):
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         at = self.triplets(batch, whole_graph=True)
-        rows = at.table.index_select(0, at.rows).chunk(3)
-        return {'bpr': self.bpr(*rows), 'l2': self.l2_weight * self.l2(*rows)}
+        e = Nodes(at.table.index_select(0, at.rows), at)
+        return {**self.rank(e), 'l2': self.l2_weight * self.l2(*e)}

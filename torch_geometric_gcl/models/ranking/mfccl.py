@@ -1,16 +1,20 @@
+from typing import ClassVar
+
 import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel, mean, total
+from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
+from torch_geometric_gcl.models.ranking.low_rank import GraphFactors
 from torch_geometric_gcl.nn import (
     BPRLoss,
     InfoNCELoss,
     L2Penalty,
     dropout_entries,
 )
+from torch_geometric_gcl.nn.layers import mean, total
 
 
 class MFCCL(EmbeddingModel):
@@ -67,6 +71,8 @@ class MFCCL(EmbeddingModel):
             (default: :obj:`5e-5`)
     """
 
+    node_tables: ClassVar = {'low_rank.factor': ('user', 'item')}
+
     def __init__(
         self,
         data: HeteroData,
@@ -97,7 +103,7 @@ class MFCCL(EmbeddingModel):
         self.l2_weight = _check.non_negative('l2_weight', l2_weight)
         self.bpr, self.l2 = BPRLoss(), L2Penalty('total')
         self.contrast = InfoNCELoss(temperature)
-        self.low_rank = self._low_rank(rank, normalize=False)
+        self.low_rank = GraphFactors(self._graph, rank, normalize=False)
 
     def _stream(
         self, rows: Tensor | None, drop_rate: float = 0.0, noise: float = 0.0

@@ -1,16 +1,23 @@
 import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn import Module
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.models.base import Epoch
-from torch_geometric_gcl.models.ranking.contrast import KEYS, contrast_by_type
-from torch_geometric_gcl.models.ranking.embedding import mean
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
-from torch_geometric_gcl.nn import L2Penalty, k_means
+from torch_geometric_gcl.nn import (
+    InfoNCELoss,
+    L2Penalty,
+    Nodes,
+    k_means,
+)
+from torch_geometric_gcl.nn.contrast import as_contrast, of_contrast
 
 
 class NCL(LightGCN):
@@ -37,7 +44,7 @@ class NCL(LightGCN):
         contrast_keys (str, optional): :obj:`"all"` nodes of the anchor's type,
             or the cheaper distinct anchors of the :obj:`"batch"`.
             (default: :obj:`"all"`)
-        temperature (float, optional): The temperature of the contrast.
+        temperature (float, optional): That of the contrast and of the prototypes.
             (default: :obj:`0.05`)
         contrast_weight (float, optional): The weight of the contrast.
             (default: :obj:`4e-3`)
@@ -51,11 +58,21 @@ class NCL(LightGCN):
             (default: :obj:`20`)
         l2_weight (float, optional): The weight of the penalty.
             (default: :obj:`1e-4`)
+        encoder (torch.nn.Module, optional): An
+            :class:`~torch_geometric_gcl.nn.Encoder`, or a PyG layer to stack.
+            (default: :class:`~torch_geometric_gcl.nn.LightEncoder`)
+        ranking_loss (callable, optional): A loss whose term, :obj:`ranking`, takes
+            the place of :obj:`bpr`. (default: :obj:`None`)
+        contrast (callable, optional): A loss that compares two views, or a whole
+            :class:`~torch_geometric_gcl.nn.Contrast`. (default:
+            :class:`~torch_geometric_gcl.nn.InfoNCELoss` at :obj:`temperature`)
     """
 
     parallel = ('samples',)
+    node_tables: ClassVar = {'cluster': ('user', 'item'), 'centroids': ()}
     centroids: Tensor
     cluster: Tensor
+    contrast_keys, item_weight = of_contrast('keys'), of_contrast('item_weight')
 
     def __init__(
         self,
@@ -73,6 +90,9 @@ class NCL(LightGCN):
         num_clusters: int = 1000,
         warmup_epochs: int = 20,
         l2_weight: float = 1e-4,
+        encoder: Module | None = None,
+        ranking_loss: Callable | None = None,
+        contrast: Callable | None = None,
     ) -> None:
         super().__init__(
             data,
@@ -80,14 +100,21 @@ class NCL(LightGCN):
             embedding_dim=embedding_dim,
             num_layers=num_layers,
             l2_weight=l2_weight,
+            encoder=encoder,
+            ranking_loss=ranking_loss,
         )
         self.contrast_layer = _check.count('contrast_layer', contrast_layer, 2)
         if contrast_layer % 2:
             raise ValueError(f"'contrast_layer' must be even (got {contrast_layer})")
-        self.contrast_keys = _check.choice('contrast_keys', contrast_keys, KEYS)
+        if contrast_layer > num_layers:
+            self.encoder = self.bind(encoder, contrast_layer)
+        self._refuse_unused(locals())
         self.temperature = _check.positive('temperature', temperature)
         self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
-        self.item_weight = _check.non_negative('item_weight', item_weight)
+        loss = contrast or InfoNCELoss(temperature)
+        self.contrast = as_contrast(
+            loss, contrast_keys, count_repeats=True, item_weight=item_weight
+        )
         self.prototype_weight = _check.non_negative(
             'prototype_weight', prototype_weight
         )
@@ -106,37 +133,35 @@ class NCL(LightGCN):
         self.register_buffer('centroids', centroids)
         self.register_buffer('cluster', self.edge_index.new_zeros(len(self.embedding)))
 
+    @classmethod
+    def unused_settings(cls, settings: Mapping[str, Any]) -> dict[str, str]:
+        unused = super().unused_settings(settings)
+        return {k: v for k, v in unused.items() if k != 'temperature'}
+
     def _uses_prototypes(self) -> bool:
         return self.epoch.value > self.warmup_epochs and self.prototype_weight > 0
 
     def on_epoch_start(self, epoch: int) -> None:
-        self.epoch.value = epoch
+        super().on_epoch_start(epoch)
         if self._uses_prototypes():
             users, items = map(k_means, self.by_type(self.embedding), self._counts)
             self.centroids.copy_(torch.cat([users[0], items[0]]))
             self.cluster.copy_(torch.cat([users[1], items[1]]))
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
-        at = self.triplets(batch)
-        adjs = [at.local(self.adj)] * max(self.num_layers, self.contrast_layer)
-        layers = ops.propagate(adjs, at.table, rows=at.rows)
-        own, (user, item, _) = layers[0].chunk(3), layers[self.contrast_layer].chunk(3)
-        anchors, whole = (at.user, at.positive), self.contrast_keys == 'all'
-        keys, split = (at.table, at.num_users) if whole else (torch.cat(own[:2]), None)
-        on_users, on_items = contrast_by_type(
-            (user, item), anchors, keys, split, self.temperature
-        )
-        terms = {
-            'bpr': self.bpr(*mean(layers[: self.num_layers + 1]).chunk(3)),
-            'contrast': self.contrast_weight * (on_users + self.item_weight * on_items),
-            'l2': self.l2_weight * self.l2(*own),
+        [z] = self.encoder(self.embedding, batch)
+        return {
+            **self.rank(z.mean(0, self.num_layers + 1)),
+            'contrast': self.contrast_weight
+            * self.contrast(z[self.contrast_layer], z[0]),
+            'l2': self.l2_weight * self.l2(*z[0]),
+            **(self._prototype_term(z[0]) if self._uses_prototypes() else {}),
         }
-        if self._uses_prototypes():
-            cluster = self.cluster if at.node is None else self.cluster[at.node]
-            centroids = self.centroids.split(self._counts)
-            on_users, on_items = (
-                ops.info_nce(x, centers, self.temperature, positive=cluster[rows])
-                for x, centers, rows in zip(own[:2], centroids, anchors, strict=True)
-            )
-            terms['prototype'] = self.prototype_weight * (on_users + on_items)
-        return terms
+
+    def _prototype_term(self, e: Nodes) -> dict[str, Tensor]:
+        sides = (e.user, e.positive), self.centroids.split(self._counts), e.ids
+        on_users, on_items = (
+            ops.info_nce(x, centers, self.temperature, positive=self.cluster[node])
+            for x, centers, node in zip(*sides, strict=True)
+        )
+        return {'prototype': self.prototype_weight * (on_users + on_items)}

@@ -1,14 +1,16 @@
+from typing import ClassVar
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn import BatchNorm1d, Linear, ReLU, Sequential
+from torch.nn import BatchNorm1d, Linear, Module, ReLU, Sequential
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check
-from torch_geometric_gcl.models.ranking.embedding import mean
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
-from torch_geometric_gcl.nn import BarlowTwinsLoss
+from torch_geometric_gcl.nn import BarlowTwinsLoss, Nodes, View
+from torch_geometric_gcl.nn.layers import mean
 
 
 class RecDCL(LightGCN):
@@ -43,8 +45,12 @@ class RecDCL(LightGCN):
         contrast_weight (float, optional): The weight of the contrast.
             (default: :obj:`5.0`)
         momentum (float, optional): :math:`\mu`. (default: :obj:`0.1`)
+        encoder (torch.nn.Module, optional): An
+            :class:`~torch_geometric_gcl.nn.Encoder`, or a PyG layer to stack.
+            (default: :class:`~torch_geometric_gcl.nn.LightEncoder`)
     """
 
+    node_tables: ClassVar = {'history': ('user', 'item')}
     history: Tensor
 
     def __init__(
@@ -58,6 +64,7 @@ class RecDCL(LightGCN):
         uniformity_weight: float = 0.2,
         contrast_weight: float = 5.0,
         momentum: float = 0.1,
+        encoder: Module | None = None,
     ) -> None:
         super().__init__(
             data,
@@ -65,6 +72,7 @@ class RecDCL(LightGCN):
             embedding_dim=embedding_dim,
             num_layers=num_layers,
             l2_weight=0.0,
+            encoder=encoder,
         )
         self.uniformity_weight = _check.non_negative(
             'uniformity_weight', uniformity_weight
@@ -95,18 +103,21 @@ class RecDCL(LightGCN):
         self.history.normal_()
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
-        at = self.triplets(batch)
-        rows, e = self._pair_readout(at)
-        node = rows if at.node is None else at.node[rows]
-        new = e.detach().to(self.history.dtype)
-        target = new.lerp(self.history[node], self.momentum).roll(len(at.user), 0)
-        if self.training:
-            self.history.index_copy_(0, node, new)
-        cosine = F.cosine_similarity(self.predictor(e), target)
-        terms = {'contrast': -self.contrast_weight * cosine.mean()}
-        if len(at.user) > 1:
-            sides = [self.projector(x) for x in F.normalize(e).chunk(2)]
-            moments = [((z.T @ z).float() + 1e-7).pow(4).mean().log() for z in sides]
+        [z] = self.encoder(self.embedding, batch, View(nodes='pairs'))
+        e = z.mean()
+        terms = {'contrast': -self.contrast_weight * self._agreement(e)}
+        if len(e.user) > 1:
+            sides = [self.projector(F.normalize(x)) for x in (e.user, e.positive)]
+            moments = [((x.T @ x).float() + 1e-7).pow(4).mean().log() for x in sides]
             terms['cross'] = self.cross(*sides)
             terms['uniformity'] = self.uniformity_weight * mean(moments)
         return terms
+
+    def _agreement(self, e: Nodes) -> Tensor:
+        """The mean cosine of each node's prediction with its partner's target."""
+        x, node = torch.cat([e.user, e.positive]), torch.cat(e.ids)
+        new = x.detach().to(self.history.dtype)
+        target = new.lerp(self.history[node], self.momentum).roll(len(e.user), 0)
+        if self.training:
+            self.history.index_copy_(0, node, new)
+        return F.cosine_similarity(self.predictor(x), target).mean()

@@ -1,20 +1,25 @@
-import torch
+from collections.abc import Callable, Mapping
+from typing import Any
+
 from torch import Tensor
+from torch.nn import Module
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import _check
 from torch_geometric_gcl import transforms as T
-from torch_geometric_gcl.models.ranking.contrast import KEYS, contrast_by_type
-from torch_geometric_gcl.models.ranking.embedding import mean
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
-from torch_geometric_gcl.nn import bipartite_adjacency
+from torch_geometric_gcl.nn import (
+    InfoNCELoss,
+    View,
+)
+from torch_geometric_gcl.nn.contrast import as_contrast, of_contrast
 
 
 class SGL(LightGCN):
     r"""The model from `"Self-supervised Graph Learning for Recommendation"
     <https://arxiv.org/abs/2010.10783>`_: :class:`LightGCN`, whose readouts
-    :math:`\mathbf{H}'` and :math:`\mathbf{H}''` on two thinned graphs are
+    :math:`\mathbf{H}'` and :math:`\mathbf{H}''` on two augmented graphs are
     contrasted. :meth:`on_epoch_start` draws the two, and each is normalised
     with its own degrees.
 
@@ -28,10 +33,11 @@ class SGL(LightGCN):
             users to items. (default: inferred)
         embedding_dim (int, optional): The width. (default: :obj:`64`)
         num_layers (int, optional): :math:`L`. (default: :obj:`3`)
-        augmentation (str, optional): Node dropout (:obj:`"ND"`), edge dropout
-            (:obj:`"ED"`), edge dropout for each layer (:obj:`"RW"`), or none
-            (:obj:`"WA"`). (default: :obj:`"ED"`)
-        drop_rate (float, optional): The share of nodes or edges to drop.
+        augmentation (str or callable or View, optional): Any graph transform, or a
+            :class:`~torch_geometric_gcl.nn.View`. The paper's are node dropout
+            (:obj:`"ND"`), edge dropout (:obj:`"ED"`), edge dropout for each layer
+            (:obj:`"RW"`), and none (:obj:`"WA"`). (default: :obj:`"ED"`)
+        drop_rate (float, optional): The share of nodes or edges that those drop.
             (default: :obj:`0.1`)
         contrast_keys (str, optional): :obj:`"all"` nodes of the anchor's type,
             or the cheaper distinct anchors of the :obj:`"batch"`.
@@ -42,9 +48,18 @@ class SGL(LightGCN):
             (default: :obj:`0.1`)
         l2_weight (float, optional): The weight of the penalty.
             (default: :obj:`1e-4`)
+        encoder (torch.nn.Module, optional): An
+            :class:`~torch_geometric_gcl.nn.Encoder`, or a PyG layer to stack.
+            (default: :class:`~torch_geometric_gcl.nn.LightEncoder`)
+        ranking_loss (callable, optional): A loss whose term, :obj:`ranking`, takes
+            the place of :obj:`bpr`. (default: :obj:`None`)
+        contrast (callable, optional): A loss that compares two views, or a whole
+            :class:`~torch_geometric_gcl.nn.Contrast`. (default:
+            :class:`~torch_geometric_gcl.nn.InfoNCELoss` at :obj:`temperature`)
     """
 
     parallel = ('columns', 'samples')
+    contrast_keys, temperature = of_contrast('keys'), of_contrast('temperature')
 
     def __init__(
         self,
@@ -53,12 +68,15 @@ class SGL(LightGCN):
         edge_type: EdgeType | str | None = None,
         embedding_dim: int = 64,
         num_layers: int = 3,
-        augmentation: str = 'ED',
+        augmentation: str | Callable | View = 'ED',
         drop_rate: float = 0.1,
         contrast_keys: str = 'all',
         temperature: float = 0.2,
         contrast_weight: float = 0.1,
         l2_weight: float = 1e-4,
+        encoder: Module | None = None,
+        ranking_loss: Callable | None = None,
+        contrast: Callable | None = None,
     ) -> None:
         super().__init__(
             data,
@@ -66,50 +84,49 @@ class SGL(LightGCN):
             embedding_dim=embedding_dim,
             num_layers=num_layers,
             l2_weight=l2_weight,
+            encoder=encoder,
+            ranking_loss=ranking_loss,
         )
-        kinds = 'ND', 'ED', 'RW', 'WA'
-        self.augmentation = _check.choice('augmentation', augmentation, kinds)
-        self.drop_rate = _check.rate('drop_rate', drop_rate)
-        self.contrast_keys = _check.choice('contrast_keys', contrast_keys, KEYS)
-        self.temperature = _check.positive('temperature', temperature)
+        self._refuse_unused(locals())
+        self.augmentation, self.drop_rate = (
+            augmentation,
+            _check.rate('drop_rate', drop_rate),
+        )
         self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
-        self._views: list[list[ops.CSR]] = []
+        loss = contrast or InfoNCELoss(temperature)
+        self.contrast = as_contrast(loss, contrast_keys, count_repeats=True)
+        view = self._view(augmentation)
+        self.encoder.check(view)
+        self.views = view.for_nodes('pairs'), view.for_nodes(self.contrast.key_nodes)
 
-    def on_epoch_start(self, epoch: int) -> None:
-        self._views = []  # Frees the old ones first.
-        self._views = [self._draw_view(), self._draw_view()]
+    def _view(self, augmentation: str | Callable | View) -> View:
+        if not isinstance(augmentation, str):
+            return (
+                augmentation if isinstance(augmentation, View) else View(augmentation)
+            )
+        named = {
+            'ND': T.NodeDropout(self.drop_rate, exact=True),
+            'ED': T.EdgeDropout(self.drop_rate, exact=True),
+            'RW': T.LayerwiseEdgeDropout(
+                self.num_layers or 1, self.drop_rate, exact=True
+            ),
+            'WA': None,
+        }
+        return View(
+            named[_check.choice('augmentation', augmentation, named)], strict=False
+        )
 
-    def _draw_view(self) -> list[ops.CSR]:
-        """The matrix of each layer."""
-        if self.augmentation == 'WA':
-            return [self.adj] * self.num_layers
-        kind = T.NodeDropout if self.augmentation == 'ND' else T.EdgeDropout
-        drop, size = kind(self.drop_rate, exact=True), (self.num_users, self.num_items)
-
-        def draw() -> ops.CSR:
-            pairs = drop(self._graph())[self.edge_type].edge_index
-            return bipartite_adjacency(pairs, size)
-
-        if self.augmentation == 'RW':
-            return [draw() for _ in range(self.num_layers)]
-        return [draw()] * self.num_layers
+    @classmethod
+    def unused_settings(cls, settings: Mapping[str, Any]) -> dict[str, str]:
+        is_named = isinstance(settings.get('augmentation', ''), str)
+        unused = super().unused_settings(settings)
+        return unused if is_named else unused | {'drop_rate': 'augmentation'}
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
-        if not self._views or any(adj.device != self.device for adj in self._views[0]):
-            self.on_epoch_start(1)
-        at = self.triplets(batch)
-        first, second = ([at.local(adj) for adj in view] for view in self._views)
-        anchors = at.user, at.positive
-        rows = torch.cat(anchors)
-        queries = mean(ops.propagate(first, at.table, rows=rows))
-        whole = self.contrast_keys == 'all'
-        keys = mean(ops.propagate(second, at.table, rows=None if whole else rows))
-        on_users, on_items = contrast_by_type(
-            self.all_columns(queries).chunk(2),
-            anchors,
-            self.all_columns(keys),
-            at.num_users if whole else None,
-            self.temperature,
-        )
-        contrast = self.contrast_weight * (on_users + on_items)
-        return {**self._ranking_terms(at), 'contrast': contrast}
+        z, first, second = self.encoder(self.embedding, batch, View(), *self.views)
+        return {
+            **self.rank(z.mean()),
+            'l2': self.l2_weight * self.l2(*z[0]),
+            'contrast': self.contrast_weight
+            * self.contrast(first.mean(), second.mean()),
+        }

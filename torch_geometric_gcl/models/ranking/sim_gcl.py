@@ -1,11 +1,14 @@
+from collections.abc import Callable
+
 from torch import Tensor
+from torch.nn import Module
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel, mean
-from torch_geometric_gcl.models.ranking.triplets import Triplets
-from torch_geometric_gcl.nn import BPRLoss, InfoNCELoss, L2Penalty
+from torch_geometric_gcl import _check
+from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
+from torch_geometric_gcl.nn import BPRLoss, InfoNCELoss, L2Penalty, LightEncoder, View
+from torch_geometric_gcl.nn.contrast import as_contrast
 
 
 class SimGCL(EmbeddingModel):
@@ -34,6 +37,16 @@ class SimGCL(EmbeddingModel):
             (default: :obj:`0.5`)
         l2_weight (float, optional): The weight of the penalty.
             (default: :obj:`1e-4`)
+        contrast_keys (str, optional): The distinct nodes of the :obj:`"batch"`, or
+            :obj:`"all"` nodes of the anchor's type. (default: :obj:`"batch"`)
+        encoder (torch.nn.Module, optional): An
+            :class:`~torch_geometric_gcl.nn.Encoder`, or a PyG layer to stack.
+            (default: :class:`~torch_geometric_gcl.nn.LightEncoder`)
+        ranking_loss (callable, optional): A loss whose term, :obj:`ranking`, takes
+            the place of :obj:`bpr`. (default: :obj:`None`)
+        contrast (callable, optional): A loss that compares two views, or a whole
+            :class:`~torch_geometric_gcl.nn.Contrast`. (default:
+            :class:`~torch_geometric_gcl.nn.InfoNCELoss` at :obj:`temperature`)
     """
 
     parallel = ('columns', 'samples')
@@ -49,37 +62,44 @@ class SimGCL(EmbeddingModel):
         temperature: float = 0.2,
         contrast_weight: float = 0.5,
         l2_weight: float = 1e-4,
+        contrast_keys: str = 'batch',
+        encoder: Module | None = None,
+        ranking_loss: Callable | None = None,
+        contrast: Callable | None = None,
     ) -> None:
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
+        self._refuse_unused(locals())
         self.num_layers = _check.count('num_layers', num_layers)
         self.noise = _check.non_negative('noise', noise)
         self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
         self.l2_weight = _check.non_negative('l2_weight', l2_weight)
         self.bpr, self.l2 = BPRLoss(), L2Penalty('norm')
-        self.contrast = InfoNCELoss(temperature)
+        self.encoder, self.ranking_loss = self.bind(encoder, num_layers), ranking_loss
+        self.contrast = as_contrast(contrast or InfoNCELoss(temperature), contrast_keys)
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        return self.by_type(self._mean_of_layers(1, self.num_layers))
+        return self.by_type(self.encoder.readout(self.embedding, 1))
 
     def _history_vectors(self) -> Tensor:
         """Exact: a user's vector is one more step from the layers below."""
-        below = self._mean_of_layers(0, self.num_layers - 1)
+        if not isinstance(self.encoder, LightEncoder):
+            return super()._history_vectors()
+        below = self.encoder.readout(self.embedding, 0, self.num_layers)
         return self.by_type(below)[1] * self._item_scale()
 
-    def _noisy_layers(self, at: Triplets, noise: float | list[float]) -> list[Tensor]:
-        adjs = [at.local(self.adj)] * self.num_layers
-        return ops.propagate(
-            adjs, at.table, rows=at.rows, noise=noise, other_columns=self.other_columns
-        )
+    @property
+    def noisy_view(self) -> View:
+        r"""The plain graph, with :obj:`noise`."""
+        nodes = 'all' if self.contrast.needs_all_nodes else 'triplets'
+        return View(noise=self.noise, nodes=nodes)
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
-        at = self.triplets(batch)
-        layers = self._noisy_layers(at, [0.0, self.noise, self.noise])
-        clean, first, second = (h.chunk(3) for h in self.all_columns(mean(layers[1:])))
-        on_users = self.contrast(first[0], second[0], at.user)
-        on_items = self.contrast(first[1], second[1], at.positive)
+        views = self.encoder(
+            self.embedding, batch, View(), self.noisy_view, self.noisy_view
+        )
+        h, first, second = (z.mean(1) for z in views)
         return {
-            'bpr': self.bpr(*clean),
-            'contrast': self.contrast_weight * (on_users + on_items),
-            'l2': self.l2_weight * self.l2(*clean[:2]),
+            **self.rank(h),
+            'contrast': self.contrast_weight * self.contrast(first, second),
+            'l2': self.l2_weight * self.l2(h.user, h.positive),
         }

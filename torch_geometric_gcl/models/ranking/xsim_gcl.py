@@ -1,12 +1,13 @@
+from collections.abc import Callable
 from typing import Literal
 
 from torch import Tensor
+from torch.nn import Module
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check
 from torch_geometric_gcl.data.relations import count_nodes, target_edge_type
-from torch_geometric_gcl.models.ranking.embedding import mean
 from torch_geometric_gcl.models.ranking.sim_gcl import SimGCL
 
 
@@ -42,6 +43,16 @@ class XSimGCL(SimGCL):
             (default: :obj:`0.2`)
         l2_weight (float, optional): The weight of the penalty.
             (default: :obj:`1e-4`)
+        contrast_keys (str, optional): The distinct nodes of the :obj:`"batch"`, or
+            :obj:`"all"` nodes of the anchor's type. (default: :obj:`"batch"`)
+        encoder (torch.nn.Module, optional): An
+            :class:`~torch_geometric_gcl.nn.Encoder`, or a PyG layer to stack.
+            (default: :class:`~torch_geometric_gcl.nn.LightEncoder`)
+        ranking_loss (callable, optional): A loss whose term, :obj:`ranking`, takes
+            the place of :obj:`bpr`. (default: :obj:`None`)
+        contrast (callable, optional): A loss that compares two views, or a whole
+            :class:`~torch_geometric_gcl.nn.Contrast`. (default:
+            :class:`~torch_geometric_gcl.nn.InfoNCELoss` at :obj:`temperature`)
     """
 
     parallel = ('columns', 'samples')
@@ -58,6 +69,10 @@ class XSimGCL(SimGCL):
         temperature: float = 0.15,
         contrast_weight: float | Literal['auto'] = 0.2,
         l2_weight: float = 1e-4,
+        contrast_keys: str = 'batch',
+        encoder: Module | None = None,
+        ranking_loss: Callable | None = None,
+        contrast: Callable | None = None,
     ) -> None:
         edge_type = target_edge_type(data, edge_type)
         size = sum(count_nodes(data, name) for name in edge_type[::2])
@@ -74,20 +89,20 @@ class XSimGCL(SimGCL):
             temperature=temperature,
             contrast_weight=contrast_weight,
             l2_weight=l2_weight,
+            contrast_keys=contrast_keys,
+            encoder=encoder,
+            ranking_loss=ranking_loss,
+            contrast=contrast,
         )
         self.contrast_layer = _check.count('contrast_layer', contrast_layer, 0)
         if contrast_layer > num_layers:
             raise ValueError(f"'contrast_layer' must be at most {num_layers = }")
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
-        at = self.triplets(batch)
-        layers = self._noisy_layers(at, self.noise)
-        user, positive, negative = self.all_columns(mean(layers[1:])).chunk(3)
-        user_key, item_key, _ = self.all_columns(layers[self.contrast_layer]).chunk(3)
-        on_users = self.contrast(user, user_key, at.user)
-        on_items = self.contrast(positive, item_key, at.positive)
+        [z] = self.encoder(self.embedding, batch, self.noisy_view)
+        h = z.mean(1)
         return {
-            'bpr': self.bpr(user, positive, negative),
-            'contrast': self.contrast_weight * (on_users + on_items),
-            'l2': self.l2_weight * self.l2(user, positive),
+            **self.rank(h),
+            'contrast': self.contrast_weight * self.contrast(h, z[self.contrast_layer]),
+            'l2': self.l2_weight * self.l2(h.user, h.positive),
         }

@@ -5,8 +5,8 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.models.ranking.dense import top_k_of
 from torch_geometric_gcl.models.rating.base import RatingModel
+from torch_geometric_gcl.ops.dense_ranking import top_k_of
 
 
 class GlobalMean(RatingModel):

@@ -7,10 +7,10 @@ from torch_geometric.nn.inits import reset
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.models.ranking.dense import top_k_of
-from torch_geometric_gcl.models.ranking.embedding import mean
 from torch_geometric_gcl.models.rating.base import RatingModel
 from torch_geometric_gcl.nn import Discriminator, ReviewConv
+from torch_geometric_gcl.nn.layers import mean
+from torch_geometric_gcl.ops.dense_ranking import BLOCK, top_k_of
 
 MAX_CLASSES = 10
 
@@ -169,7 +169,8 @@ class RGCL(RatingModel):
         def score(rows: Tensor) -> Tensor:
             return self._rate(self.pair(user[rows].unsqueeze(1) + item))
 
+        block = min(max(2**21 // item.numel(), 1), BLOCK)
         best, index = top_k_of(
-            score, users, k, exclude, candidates, self._item_counts(), item.size(1)
+            score, users, k, exclude, candidates, self._item_counts(), block
         )
         return best.clamp(*self.rating.aminmax()).where(index >= 0, best), index

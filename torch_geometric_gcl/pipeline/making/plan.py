@@ -3,15 +3,27 @@
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from torch_geometric_gcl import _check, _files
-from torch_geometric_gcl.models import Model
+from torch_geometric_gcl.models import ZOO, Model, RankingModel
+from torch_geometric_gcl.pipeline import parts
+from torch_geometric_gcl.pipeline.answering.run import build
 from torch_geometric_gcl.pipeline.folder import RunFolder, default_folder
-from torch_geometric_gcl.pipeline.run import Run
-from torch_geometric_gcl.pipeline.settings import Settings, as_saved, resolve
-from torch_geometric_gcl.pipeline.source import Source, fingerprint, make_split
-from torch_geometric_gcl.pipeline.warm_start import WarmStart
+from torch_geometric_gcl.pipeline.making.source import Source, fingerprint, make_split
+from torch_geometric_gcl.pipeline.making.warm_start import WarmStart
+from torch_geometric_gcl.pipeline.settings import (
+    DEFAULTS,
+    GIVEN,
+    Settings,
+    as_saved,
+    describe_origins,
+    layers,
+    merge,
+)
+from torch_geometric_gcl.tasks import Task
+from torch_geometric_gcl.training.seeding import seeded
 
 MAY_CHANGE = ('epochs', 'patience')  # When a run is resumed.
 
@@ -30,7 +42,7 @@ class Plan:
         freeze: bool,
     ) -> None:
         name, given = cls.__name__, as_saved(given)
-        settings = resolve(cls, source.dataset, given)
+        chosen = layers(cls, source.presets, given)
         folder = (
             default_folder(name, source.label, resume)
             if out is None
@@ -41,15 +53,18 @@ class Plan:
             origin = {'run': str(Path(warm_start).resolve()), 'freeze': freeze}
         if _check.flag('freeze', freeze) and not warm_start:
             raise ValueError("'freeze' (--freeze) goes only with a warm start")
-        saved = _saved_manifest(folder, resume, name, given)
+        saved = _saved_manifest(folder, resume, name, given, chosen[DEFAULTS])
         origin = saved.get('warm_start') if saved else origin
 
         warm = None
         if origin and (origin['freeze'] or not folder.checkpoint.exists()):
-            same = RunFolder(origin['run']).read_manifest()['model'] == name
-            warm = WarmStart(Run.load(origin['run'], model=cls if same else None), cls)
-            settings |= warm.settings()
-        settings |= saved.get('settings', {}) | given
+            warm = WarmStart(origin['run'], cls)
+            chosen[f"'{warm_start}'"] = warm.settings()
+        if saved:  # No preset may reach it: those can have changed.
+            chosen = {'the saved run': saved['settings']}
+        chosen.pop(GIVEN, None)
+        settings, origins = merge(cls, chosen | {GIVEN: given})
+        origins = saved.get('settings_from', origins)
         graph = source.read(cls.task, settings, given)
         digest = fingerprint(graph)
         if saved.get('data_sha256', digest) != digest:
@@ -64,27 +79,46 @@ class Plan:
             self.split = make_split(cls.task, graph, settings)
 
         generated = ' (generated data)' if source.dataset == 'demo' else ''
-        self.title = f"{name} on {source.label}{generated}, into '{folder.path}'"
-        self.folder, self.settings = folder, settings
-        self._warm, self._freeze = warm, bool(origin and origin['freeze'])
-        self._manifest = name, source.label, digest, settings, origin
+        title = f"{name} on {source.label}{generated}, into '{folder.path}'"
+        self.lines = [title, describe_origins(origins)]
+        self.folder, self.settings, self._cls = folder, settings, cls
+        self._given, self._warm, self._freeze = (
+            given,
+            warm,
+            bool(origin and origin['freeze']),
+        )
+        self._manifest = {
+            'model': name,
+            'model_code': None if cls in ZOO.values() else f'{cls.__module__}:{name}',
+            'data': source.label,
+            'data_sha256': digest,
+            'settings': settings,
+            'settings_from': origins,
+            'warm_start': origin,
+        }
 
-    def start(self, model: Model) -> dict[str, Tensor]:
-        """Gives `model` the weights of any warm start. Returns the rows to freeze."""
+    def start(
+        self, device: torch.device | str
+    ) -> tuple[RankingModel, Task, dict[str, Tensor]]:
+        """The model with its first weights, its task, and the rows to freeze."""
+        model, task = build(self._cls, self.split, self.settings, device)
+        if fixed := self._given.keys() - self.settings.keys():
+            raise ValueError(f"{self._cls.__name__} sets '{fixed.pop()}' itself")
         warm, self._warm = self._warm, None  # The old run can then be freed.
-        old_rows = warm.load_into(model, self.split.train) if warm else {}
-        return old_rows if self._freeze else {}
+        with seeded(self.settings['seed'], epoch=0):
+            old_rows = warm.load_into(model, self.split.train) if warm else {}
+        return model, task, old_rows if self._freeze else {}
 
     def write(self) -> None:
         """The manifest comes first: with it, a folder can be resumed."""
-        self.folder.write_manifest(*self._manifest)
+        self.folder.write_manifest(self._manifest)
         if not self.folder.data.exists():
             _files.save_tensors(self.split.to_dict(), self.folder.data)
         self.folder.metrics.unlink(missing_ok=True)
 
 
 def _saved_manifest(
-    folder: RunFolder, resume: bool, model: str, given: Settings
+    folder: RunFolder, resume: bool, model: str, given: Settings, defaults: Settings
 ) -> dict[str, Any]:
     """That of the run to resume; empty for a new one."""
     if not folder.is_taken():
@@ -95,10 +129,13 @@ def _saved_manifest(
             'another folder (--out)'
         )
     saved = folder.read_manifest()
+    before = (
+        as_saved(defaults) | saved['settings']
+    )  # Keywords may have been added since.
     changes = [
-        f'{key}={saved["settings"].get(key)!r}'
+        f'{key}={before[key]!r}'
         for key, value in given.items()
-        if key not in MAY_CHANGE and saved['settings'].get(key) != value
+        if key not in MAY_CHANGE and not parts.same(before[key], value)
     ]
     if saved['model'] != model:
         changes = [f'the model {saved["model"]}']

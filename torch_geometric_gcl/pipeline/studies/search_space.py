@@ -4,7 +4,7 @@ from typing import Any
 
 from torch_geometric_gcl import _check
 from torch_geometric_gcl.models import Model
-from torch_geometric_gcl.pipeline.settings import Settings, keywords
+from torch_geometric_gcl.pipeline.settings import Settings, keywords, with_parts
 
 Space = dict[str, list | tuple]  # Choices, or bounds.
 
@@ -28,8 +28,11 @@ def worked_out(settings: Settings, model: Model) -> Settings:
 def search_space(cls: type[Model], settings: Settings, trainable: bool) -> Space:
     """A weight ranges from a tenth of its setting to ten times it."""
     space: Space = {'learning_rate': (5e-4, 2e-2)} if trainable else {}
-    for name in keywords(cls):
+    unused = cls.unused_settings(with_parts(settings))
+    for name in (k for k in keywords(cls) if k in settings and k not in unused):
         factor = 10 if name.endswith('_weight') else FACTORS.get(name)
+        if name == 'embedding_dim' and settings.get('encoder'):
+            continue  # A layer has its own width.
         if name in FIXED:
             space[name] = FIXED[name]
         elif factor and settings[name] > 0:

@@ -10,12 +10,13 @@ from torch_geometric_gcl import _files
 from torch_geometric_gcl._ranks import joined
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import Model
+from torch_geometric_gcl.pipeline.answering.run import Run, build
+from torch_geometric_gcl.pipeline.answering.scores import verdict
 from torch_geometric_gcl.pipeline.folder import RunFolder
-from torch_geometric_gcl.pipeline.plan import Plan
-from torch_geometric_gcl.pipeline.run import Run, build
-from torch_geometric_gcl.pipeline.scores import verdict
-from torch_geometric_gcl.pipeline.settings import call, model_class
-from torch_geometric_gcl.pipeline.source import Source
+from torch_geometric_gcl.pipeline.making.plan import Plan
+from torch_geometric_gcl.pipeline.making.source import Source
+from torch_geometric_gcl.pipeline.parts import OwnPart
+from torch_geometric_gcl.pipeline.settings import as_saved, call, model_class
 from torch_geometric_gcl.training import Trainer
 from torch_geometric_gcl.training.parallel import choose
 
@@ -44,8 +45,8 @@ def train(
         print(run.metrics['test'], run.recommend('ann'))
 
     Args:
-        model (str or type): A name from the zoo, or a subclass of
-            :class:`~torch_geometric_gcl.models.Model`.
+        model (str or type): A name from the zoo, a subclass of
+            :class:`~torch_geometric_gcl.models.Model`, or :obj:`"module:Class"`.
         data (Any): A dataset's name, a :class:`~torch_geometric.data.HeteroData`, a
             :class:`~torch_geometric_gcl.data.Split`, or whatever
             :func:`~torch_geometric_gcl.data.read_interactions` takes.
@@ -69,24 +70,26 @@ def train(
             :meth:`~torch_geometric_gcl.training.Trainer.fit`.
         **settings (optional): Keywords of the model, its task, the reader, the filter,
             the split and the :class:`~torch_geometric_gcl.training.Trainer`. A named
-            dataset brings its own defaults.
+            dataset brings its own defaults. A part, such as a transform, a loss or an
+            encoder, is copied for the run.
     """
     cls = model_class(model)
     with joined(device) as (ranks, device):
         shared = None
         if ranks.rank == 0:
-            source = Source(data, raw_dir)
+            source = data if isinstance(data, Source) else Source(data, raw_dir)
             plan = Plan(cls, source, settings, out, resume, warm_start, freeze)
-            module, task = build(cls, plan.split, plan.settings, device)
-            frozen = plan.start(module)
+            module, task, frozen = plan.start(device)
             # These two refuse what they cannot do, before anything is written.
             choose(module, task, ranks)
             call(Trainer, plan.settings)
             if progress:
-                print(plan.title, *task.describe(), sep='\n', file=sys.stderr)
+                print(*plan.lines, *task.describe(), sep='\n', file=sys.stderr)
             plan.write()
             shared = plan.folder.path, plan.settings, frozen
+        own = {k: v for k, v in as_saved(settings).items() if isinstance(v, OwnPart)}
         path, settings, frozen = ranks.from_first(shared)
+        settings |= own
         if ranks.size > 1:
             split = ranks.from_first(None if ranks.rank else task.split.to_dict())
             if ranks.rank > 0:
@@ -102,7 +105,7 @@ def train(
             frozen=frozen,
         )
         run = Run(path, module, task, settings, history)
-        with task._among(ranks):
+        with task.among(ranks):
             run.baseline, run.metrics = run._score_baseline(), run.evaluate()
     if ranks.rank == 0:
         _files.save_json(run.baseline, folder.baseline)

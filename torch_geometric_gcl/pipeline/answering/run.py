@@ -1,3 +1,5 @@
+import warnings
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -8,10 +10,17 @@ from torch_geometric_gcl import _check, _files
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.metrics import embedding_metrics
 from torch_geometric_gcl.models import ZOO, Model, RankingModel
-from torch_geometric_gcl.pipeline.answers import Answers, Ids
-from torch_geometric_gcl.pipeline.export import write_lists, write_vectors
+from torch_geometric_gcl.pipeline.answering.answers import Answers, Ids
+from torch_geometric_gcl.pipeline.answering.export import write_lists, write_vectors
 from torch_geometric_gcl.pipeline.folder import RunFolder
-from torch_geometric_gcl.pipeline.settings import Settings, call
+from torch_geometric_gcl.pipeline.parts import is_part, same
+from torch_geometric_gcl.pipeline.settings import (
+    Settings,
+    as_saved,
+    call,
+    construct,
+    model_class,
+)
 from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.training import History
 from torch_geometric_gcl.training.checkpoint import load_best
@@ -20,11 +29,11 @@ from torch_geometric_gcl.training.seeding import seeded
 
 def build(
     cls: type[Model], split: Split, settings: Settings, device: torch.device | str
-) -> tuple[Model, Task]:
+) -> tuple[RankingModel, Task]:
     with seeded(_check.count('seed', settings['seed'], 0), epoch=0):
         task = call(cls.task, settings, split)
     with seeded(settings['seed'], epoch=0):
-        model = call(cls, settings, split.train)
+        model = construct(cls, settings, split.train)
     return model.to(_available(device)), task
 
 
@@ -34,6 +43,27 @@ def _available(device: torch.device | str) -> torch.device:
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).splitlines()[0]
         raise ValueError(f"The device '{device}' is not available: {cause}") from None
+
+
+def _zoo_class(manifest: dict[str, Any], path: str | Path) -> type[Model]:
+    name, code = manifest['model'], manifest.get('model_code')
+    advice = (
+        f"'{path}' holds {code or name}, a model of your own. Opening a run runs no "
+        'code that it names, so give the class: model=..., or --model module:Class'
+    )
+    if name not in ZOO:
+        raise ValueError(advice)
+    if code:
+        warnings.warn(f"{advice}. It is opened as the zoo's {name}", stacklevel=3)
+    return ZOO[name]
+
+
+def _with_own_parts(saved: Settings, parts: Mapping[str, Any]) -> Settings:
+    given = as_saved(dict(parts))
+    for name, part in given.items():
+        if not is_part(part) or not same(saved.get(name), part):
+            raise ValueError(f"The run's '{name}' is {saved.get(name)}, not {part}")
+    return saved | given
 
 
 class Run(Answers):
@@ -48,7 +78,12 @@ class Run(Answers):
     """
 
     def __init__(
-        self, path: Path, model: Model, task: Task, settings: Settings, history: History
+        self,
+        path: Path,
+        model: RankingModel,
+        task: Task,
+        settings: Settings,
+        history: History,
     ) -> None:
         self.path = path
         self.model = model.serve() if isinstance(model, RankingModel) else model.eval()
@@ -62,7 +97,8 @@ class Run(Answers):
         path: str | Path,
         *,
         device: torch.device | str = 'cpu',
-        model: type[Model] | None = None,
+        model: str | type[Model] | None = None,
+        parts: Mapping[str, Any] | None = None,
     ) -> Self:
         r"""Opens a run folder, finished or not. No code in it is run, and the
         training file is not needed.
@@ -71,21 +107,30 @@ class Run(Answers):
             path (str or Path): The run folder.
             device (torch.device or str, optional): Where to put the model.
                 (default: :obj:`"cpu"`)
-            model (type, optional): The class, if it is not in the zoo.
+            model (type or str, optional): The class, or :obj:`"module:Class"`, if it
+                is not in the zoo.
+            parts (dict, optional): By setting, each part that was code of your own.
         """
         folder = RunFolder(path)
         manifest = folder.read_manifest()
-        model = model or _check.lookup('model', manifest['model'], ZOO)
+        model = model_class(model) if model else _zoo_class(manifest, path)
+        settings = _with_own_parts(manifest['settings'], parts or {})
         unfinished = f"'{path}' has not finished an epoch yet: resume it (--resume)"
         if not folder.data.exists():
             raise FileNotFoundError(unfinished)
-        module, task = build(model, folder.read_split(), manifest['settings'], device)
+        module, task = build(model, folder.read_split(), settings, device)
         history = History()
         if module.is_trainable():
             if not folder.checkpoint.exists():
                 raise FileNotFoundError(unfinished)
             history = load_best(folder.checkpoint, module)
-        return cls(folder.path, module, task, manifest['settings'], history)
+        return cls(folder.path, module, task, settings, history)
+
+    @property
+    def settings_from(self) -> dict[str, list[str]]:
+        r"""For each preset, earlier run or caller, the settings that it has decided.
+        All others are defaults. It is empty for a run that has not recorded this."""
+        return RunFolder(self.path).read_manifest().get('settings_from', {})
 
     def evaluate(self) -> dict[str, Any]:
         r"""Computes :attr:`metrics` again, from the weights."""
@@ -153,7 +198,7 @@ class Run(Answers):
     def _score_baseline(self) -> dict[str, Any]:
         return {'model': type(self._trivial).__name__, **self._score(self._trivial)}
 
-    def _score(self, model: Model) -> dict[str, Any]:
+    def _score(self, model: RankingModel) -> dict[str, Any]:
         return {part: self.task.evaluate(model, part) for part in ('valid', 'test')}
 
     def __repr__(self) -> str:

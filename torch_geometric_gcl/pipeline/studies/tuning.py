@@ -9,16 +9,12 @@ from typing import Any, NamedTuple
 import torch
 
 from torch_geometric_gcl import _check, _files
-from torch_geometric_gcl._ranks import refuse_several
+from torch_geometric_gcl._ranks import ALONE, refuse_several
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import Model
-from torch_geometric_gcl.pipeline.run import build
-from torch_geometric_gcl.pipeline.search_space import (
-    including,
-    search_space,
-    suggest,
-    worked_out,
-)
+from torch_geometric_gcl.pipeline.answering.run import build
+from torch_geometric_gcl.pipeline.making.source import Source, fingerprint, make_split
+from torch_geometric_gcl.pipeline.parts import is_part
 from torch_geometric_gcl.pipeline.settings import (
     Settings,
     as_saved,
@@ -26,8 +22,14 @@ from torch_geometric_gcl.pipeline.settings import (
     model_class,
     resolve,
 )
-from torch_geometric_gcl.pipeline.source import Source, fingerprint, make_split
+from torch_geometric_gcl.pipeline.studies.search_space import (
+    including,
+    search_space,
+    suggest,
+    worked_out,
+)
 from torch_geometric_gcl.training import Trainer
+from torch_geometric_gcl.training.parallel import choose
 
 WARM_UP = 10  # Epochs before any pruning: contrastive models dip at first.
 
@@ -116,10 +118,12 @@ def tune(
     if split.valid is None:
         raise ValueError("Tuning needs a validation split: raise 'valid_ratio'")
     module, task = build(cls, split, settings, device)
+    choose(module, task, ALONE)
     call(Trainer, settings)  # Bad settings are refused before a folder is made.
     settings = worked_out(settings, module)
     if space is None:
         space = search_space(cls, settings, module.is_trainable())
+    space = {k: _with_texts(k, v) for k, v in space.items()}
     space = {k: v for k, v in including(space, settings).items() if k not in given}
     if not space:
         raise ValueError(f'{cls.__name__} has no setting left to tune')
@@ -160,6 +164,13 @@ def tune(
     best = given | study.best_params
     start = finished[0].value
     return Tuning(best, task.monitor, study.best_value, start, len(finished), path)
+
+
+def _with_texts(name: str, options: list | tuple) -> list | tuple:
+    """Parts can be choices too."""
+    if not isinstance(options, list):
+        return options
+    return [as_saved({name: x})[name] if is_part(x) else x for x in options]
 
 
 def _short(value: Any) -> str:

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch_geometric_gcl import _check
 from torch_geometric_gcl.metrics import paired_test
 from torch_geometric_gcl.pipeline import plots
-from torch_geometric_gcl.pipeline.export import write_csv
+from torch_geometric_gcl.pipeline.answering.export import write_csv
 from torch_geometric_gcl.tasks import Task
 
 FORMATS = ('markdown', 'csv', 'latex')

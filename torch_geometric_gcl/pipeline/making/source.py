@@ -19,16 +19,22 @@ from torch_geometric_gcl.tasks import Task
 
 class Source:
     """A string that is a dataset's name means the dataset; './name' is a path.
-    `dataset` is the name that presets go by."""
+    `presets` is the name that presets go by."""
 
     def __init__(self, data: Any, raw_dir: str | Path | None = None) -> None:
         name = data.lower() if isinstance(data, str) else None
         self.dataset = name if name in DATASETS else None
-        self._data, self._raw_dir = data, raw_dir
+        self._data, self._raw_dir, self.presets = data, raw_dir, self.dataset
         if raw_dir is not None and not (
             self.dataset and issubclass(DATASETS[self.dataset], PublishedDataset)
         ):
             raise ValueError("'raw_dir' (--raw-dir) goes only with a published dataset")
+
+    def as_split(self, split: Split) -> 'Source':
+        """The same data, read and split already."""
+        source = Source(split)
+        source.label, source.presets = self.label, self.presets
+        return source
 
     @cached_property
     def label(self) -> str:

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from torch_geometric_gcl import _check, _files
 from torch_geometric_gcl.pipeline import plots
+from torch_geometric_gcl.pipeline.answering.run import Run
+from torch_geometric_gcl.pipeline.answering.scores import score_table, verdict
 from torch_geometric_gcl.pipeline.folder import RunFolder
-from torch_geometric_gcl.pipeline.run import Run
-from torch_geometric_gcl.pipeline.scores import score_table, verdict
+from torch_geometric_gcl.pipeline.settings import describe_origins
 
 HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -90,6 +91,8 @@ def _sections(run: Run) -> Iterator[str]:
     rows = ([user, ', '.join(line.item for line in lines)] for user, lines in lists)
     yield _table(['user', 'items'], rows)
     yield _tag('h2', 'Settings')
+    if run.settings_from:
+        yield _tag('p', describe_origins(run.settings_from))
     yield _tag('p', ', '.join(f'{k}={json.dumps(v)}' for k, v in run.settings.items()))
 
 

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -11,9 +11,9 @@ from torch import Tensor
 
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.data.relations import first_occurrence, node_ids
-from torch_geometric_gcl.models import BASELINES
+from torch_geometric_gcl.models import BASELINES, RankingModel
 from torch_geometric_gcl.pipeline.settings import Settings, call
-from torch_geometric_gcl.tasks import Task
+from torch_geometric_gcl.tasks import RankingTask, RatingTask, Task
 
 Ids = str | int | Iterable[str | int]
 BLOCK = 2**17  # Lines made at a time, when streaming.
@@ -36,7 +36,7 @@ class ScoredItem(NamedTuple):
 
 
 class Answers:
-    model: Any
+    model: RankingModel
     task: Task
     settings: Settings
 
@@ -243,8 +243,10 @@ class Answers:
         return self.model.vectors()
 
     @cached_property
-    def _trivial(self) -> Any:
-        cls = next(BASELINES[t] for t in type(self.task).__mro__ if t in BASELINES)
+    def _trivial(self) -> RankingModel:
+        cls = BASELINES[
+            RatingTask if isinstance(self.task, RatingTask) else RankingTask
+        ]
         model = call(cls, self.settings, self.task.split.train)
         return model.to(self.model.device).serve()
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from torch_geometric_gcl.pipeline.run import Run
+from torch_geometric_gcl.pipeline.answering.run import Run
 
 PARTS = ('valid', 'test')
 

@@ -1,0 +1,153 @@
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.nn.inits import reset
+
+from torch_geometric_gcl import _check
+from torch_geometric_gcl._keywords import keywords
+from torch_geometric_gcl.data.relations import first_occurrence, occurrences
+from torch_geometric_gcl.nn.layers import Nodes
+
+KEYS = ('all', 'batch')
+
+
+class Contrast(torch.nn.Module):
+    r"""Compares two views of a batch with any loss, users among users and positive
+    items among items:
+
+    .. math::
+        \mathcal{L} = \ell(\mathbf{X}_U, \mathbf{Y}_U) + \alpha \,
+        \ell(\mathbf{X}_I, \mathbf{Y}_I)
+
+    Every loss that compares two views is called as :obj:`loss(x, y, node)`, where
+    :obj:`node` tells which rows are the same node. If it takes the keyword
+    :obj:`weight`, it gets each row's share in its mean, which is 0 for a repeat. If it
+    takes :obj:`keys`, it can get the second view of all nodes, of which :obj:`node`
+    then gives the rows.
+
+    Called on tensors, it is its :obj:`loss`.
+
+    Args:
+        loss (callable): :math:`\ell`, such as :class:`InfoNCELoss`.
+        keys (str, optional): Whether the negatives are the :obj:`"batch"`'s distinct
+            nodes, or :obj:`"all"` nodes. The second view then needs
+            :obj:`nodes="all"`, unless it is layer 0. It makes no difference to a loss
+            that has no negatives, or keeps its own. (default: :obj:`"batch"`)
+        count_repeats (bool, optional): Whether a node counts as often as the batch
+            holds it, as in SGL and NCL, or once, as in SimGCL.
+            (default: :obj:`False`)
+        item_weight (float, optional): :math:`\alpha`. (default: :obj:`1.0`)
+
+    Shapes:
+        - **input:** two :class:`Nodes` of one batch
+        - **output:** a scalar
+    """
+
+    def __init__(
+        self,
+        loss: Callable,
+        keys: str = 'batch',
+        *,
+        count_repeats: bool = False,
+        item_weight: float = 1.0,
+    ) -> None:
+        super().__init__()
+        self.keys = _check.choice('keys', keys, KEYS)
+        self.count_repeats = _check.flag('count_repeats', count_repeats)
+        self.item_weight = _check.non_negative('item_weight', item_weight)
+        self.loss, self._takes = loss, _keywords(loss)
+        if (
+            keys == 'all'
+            and 'keys' not in self._takes
+            and getattr(loss, 'needs_keys', True)
+        ):
+            raise ValueError(
+                f"{loss} takes no 'keys', so it cannot contrast with all nodes: set "
+                "contrast_keys='batch'"
+            )
+
+    @property
+    def needs_all_nodes(self) -> bool:
+        r"""Whether the second view must know the vectors of all nodes."""
+        return self.keys == 'all' and 'keys' in self._takes
+
+    @property
+    def key_nodes(self) -> str:
+        r"""The :obj:`nodes` that the second :class:`View` needs."""
+        return 'all' if self.needs_all_nodes else 'pairs'
+
+    @property
+    def temperature(self) -> float:
+        r"""That of the loss, if it has one."""
+        return self.loss.temperature  # type: ignore[attr-defined]
+
+    @temperature.setter
+    def temperature(self, value: float) -> None:
+        self.loss.temperature = value  # type: ignore[attr-defined]
+
+    def with_loss(self, loss: Callable) -> 'Contrast':
+        r"""Returns the same contrast, by another loss."""
+        options = {name: getattr(self, name) for name in keywords(Contrast)}
+        return Contrast(loss, **options)
+
+    def reset_parameters(self) -> None:
+        r"""Draws any learnable parameters of the loss again."""
+        if isinstance(self.loss, torch.nn.Module):
+            reset(self.loss)
+
+    def check_mode(self, mode: str) -> None:
+        r"""Refuses to be shared out by :obj:`"rows"`, if the loss keeps a state."""
+        if mode == 'rows' and list(self.buffers()):
+            raise ValueError(
+                f'{type(self.loss).__name__} keeps a state, which would differ between '
+                'processes that share out the rows: start it without torchrun'
+            )
+
+    def forward(self, first: Any, second: Any, *args: Any, **options: Any) -> Tensor:
+        if not isinstance(first, Nodes):
+            return self.loss(first, second, *args, **options)
+        user_id, item_id = first.ids
+        users = items = None
+        if self.needs_all_nodes:
+            users, items = second.all_nodes()
+            user_id, item_id = first.at.user, first.at.positive - len(users)
+        on_users = self._term(first.user, second.user, user_id, users)
+        on_items = self._term(first.positive, second.positive, item_id, items)
+        return on_users + self.item_weight * on_items
+
+    def _term(self, x: Tensor, y: Tensor, node: Tensor, keys: Tensor | None) -> Tensor:
+        options = {} if keys is None else {'keys': keys}
+        if 'weight' in self._takes:
+            weight = first_occurrence(node).float()
+            options['weight'] = (
+                weight * occurrences(node) if self.count_repeats else weight
+            )
+        return self.loss(x, y, node, **options)
+
+    def extra_repr(self) -> str:
+        return f'keys={self.keys!r}'
+
+
+def _keywords(loss: Callable) -> tuple[str, ...]:
+    _check.loss('contrast', loss, 'x', 'y', 'node')
+    names = inspect.signature(getattr(loss, 'forward', loss)).parameters
+    if 'negative' in names:
+        raise TypeError(f"{loss} ranks items: give it as 'ranking_loss'")
+    return tuple(names)
+
+
+def as_contrast(loss: Callable, keys: str, **options: Any) -> Contrast:
+    """For a model's keywords `contrast` and `contrast_keys`."""
+    _check.choice('contrast_keys', keys, KEYS)
+    return loss if isinstance(loss, Contrast) else Contrast(loss, keys, **options)
+
+
+def of_contrast(name: str) -> Any:
+    """An attribute of a model that is really one of its `contrast`."""
+    return property(
+        lambda model: getattr(model.contrast, name),
+        lambda model, value: setattr(model.contrast, name, value),
+    )

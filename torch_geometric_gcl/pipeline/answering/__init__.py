@@ -1,0 +1,1 @@
+"""Answering from a run: lists, scores, exports and reports."""

@@ -1,0 +1,1 @@
+"""Studies of many runs: tuning, and comparisons."""

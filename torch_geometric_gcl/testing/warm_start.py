@@ -1,0 +1,71 @@
+"""Whether a model's state follows the ids of its nodes. This reads no declaration: a
+dimension runs over nodes if it grows with them."""
+
+import copy
+
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.models import RankingModel
+from torch_geometric_gcl.pipeline import Run
+from torch_geometric_gcl.pipeline.answering.run import build
+from torch_geometric_gcl.pipeline.making.warm_start import WarmStart
+
+GROWTH = 2, 5  # New users, and new items.
+
+
+def check_warm_start(old: Run) -> None:
+    if not old.model.is_trainable():
+        return
+    generator = torch.Generator().manual_seed(0)
+    sizes = old.model.num_users, old.model.num_items
+    places = [
+        torch.randperm(n + more, generator=generator)[:n]
+        for n, more in zip(sizes, GROWTH, strict=True)
+    ]
+    before, new = old.model.state_dict(), _started(old, places)
+    for name, x in new.state_dict().items():
+        for dim, (was, now) in enumerate(zip(before[name].shape, x.shape, strict=True)):
+            index = {
+                GROWTH[0]: places[0],
+                GROWTH[1]: places[1],
+                sum(GROWTH): torch.cat([places[0], places[1] + new.num_users]),
+            }.get(now - was, torch.arange(0))
+            if len(index) and was >= len(index):
+                index = torch.cat([index, torch.arange(len(index), was) + now - was])
+                x = x.index_select(dim, index.to(x.device))
+        has_grown = x.shape == before[name].shape != new.state_dict()[name].shape
+        if has_grown and not x.equal(before[name]):
+            raise AssertionError(
+                f"'{name}' does not follow the ids in a warm start: see 'node_tables'"
+            )
+
+
+def _started(old: Run, places: list[Tensor]) -> RankingModel:
+    """The model, warm-started on its own pairs with the nodes in other places."""
+    key, train = old.model.edge_type, old.task.split.train
+    data = HeteroData({key: copy.copy(train[key].to_dict())})
+    data[key].edge_index = torch.stack(
+        [p[side] for p, side in zip(places, train[key].edge_index, strict=True)]
+    )
+    data.raw_ids = {}
+    for name, ids, place, more in zip(
+        key[::2], (old.users, old.items), places, GROWTH, strict=True
+    ):
+        source = torch.full((len(ids) + more,), -1).index_copy_(
+            0, place, torch.arange(len(ids))
+        )
+        data.raw_ids[name] = [
+            ids[n] if n >= 0 else f'new-{at}' for at, n in enumerate(source)
+        ]
+        data[name].update(
+            {k: x[source] for k, x in train[name].items() if isinstance(x, Tensor)}
+        )
+        data[name].num_nodes = len(source)
+    start = WarmStart(old.path, type(old.model))
+    settings = start.settings() | {k: v for k, v in old.settings.items() if v != 'auto'}
+    model = build(type(old.model), Split(data), settings, old.model.device)[0]
+    start.load_into(model, data)
+    return model
