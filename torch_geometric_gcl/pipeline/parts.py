@@ -116,7 +116,7 @@ def _text(name: str, value: Any) -> str:
     cls = value if inspect.isroutine(value) else type(value)
     arguments, label = _stored(value), f'{cls.__module__}:{cls.__qualname__}'
     texts = {key: _text(name, entry) for key, entry in arguments.items()}
-    if known_classes().get(cls.__name__) is cls:
+    if known_classes().get(cls.__name__) is cls and not MODULE.search(str(texts)):
         for tried in _candidates(value, arguments):
             if _remakes(value, tried):
                 for key in list(tried):
@@ -165,7 +165,7 @@ def _candidates(part: Any, stored: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def _remakes(part: Any, arguments: dict[str, Any]) -> bool:
     try:
-        return _recipe(type(part)(**copy.deepcopy(arguments))) == _recipe(part)
+        return _recipe(type(part)(**arguments)) == _recipe(part)
     except (TypeError, ValueError, AssertionError):
         return False
 
