@@ -17,16 +17,16 @@ from benchmark.graphs import YELP2018
 from torch_geometric_gcl import ops
 
 
-def _resident_peak() -> int:
+def resident_peak() -> int:
     status = Path('/proc/self/status').read_text()
     return 1024 * int(re.search(r'VmHWM:\s*(\d+)', status)[1])
 
 
 def extra_megabytes(work) -> float:
     Path('/proc/self/clear_refs').write_text('5')  # The peak starts again from now.
-    before = _resident_peak()
+    before = resident_peak()
     work()
-    return (_resident_peak() - before) / 1e6
+    return (resident_peak() - before) / 1e6
 
 
 def info_nce_megabytes(loss, num_keys: int) -> float:

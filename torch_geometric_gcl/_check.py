@@ -36,6 +36,12 @@ def finite(name: str, value: float) -> float:
     return float(value)
 
 
+def numbers(name: str, values: Sequence[float]) -> list[float]:
+    if not isinstance(values, list | tuple) or not values:
+        raise TypeError(f"'{name}' must be a list, as [0, 1.5] (got {values!r})")
+    return [finite(name, value) for value in values]
+
+
 def non_negative(name: str, value: float) -> float:
     if finite(name, value) < 0:
         raise ValueError(f"'{name}' must not be negative (got {value})")

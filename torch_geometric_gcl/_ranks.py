@@ -46,6 +46,12 @@ class Ranks(NamedTuple):
         parts[self.rank] = x
         return torch.cat(parts, dim)
 
+    def sum(self, x: Tensor) -> Tensor:
+        """Over all ranks, in place."""
+        if self.size > 1:
+            dist.all_reduce(x)
+        return x
+
     def from_first(self, value: Any) -> Any:
         """Rank 0's value. A dictionary goes entry by entry, which bounds the size of
         a message."""

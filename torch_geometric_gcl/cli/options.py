@@ -14,7 +14,16 @@ from torch_geometric_gcl.pipeline.settings import Settings, find_code, keywords
 
 WORDS = {'true': True, 'false': False, 'none': None, 'null': None}
 FLAGS = (  # The settings with a flag of their own.
-    *('epochs', 'seed', 'valid_ratio', 'split', 'min_rating', 'k_core', 'encoding'),
+    *(
+        'preset',
+        'epochs',
+        'seed',
+        'valid_ratio',
+        'split',
+        'min_rating',
+        'k_core',
+        'encoding',
+    ),
     *('user_col', 'item_col', 'time_col', 'rating_col', 'time_format'),
 )
 
@@ -24,7 +33,7 @@ def _reading(help: str) -> Any:
 
 
 ModelName = Annotated[
-    str, Argument(help=f'{", ".join(ZOO)}, or module:Class.', show_default=False)
+    str, Argument(help=f'Auto, {", ".join(ZOO)}, or module:Class.', show_default=False)
 ]
 RunPath = Annotated[Path, Argument(help='A run folder.', show_default=False)]
 OwnModel = Annotated[
@@ -41,6 +50,10 @@ Device = Annotated[str, Option(help='cpu, cuda, cuda:1, ...')]
 Out = Annotated[Path | None, Option(help='The folder.', show_default='under runs/')]
 Resume = Annotated[bool, Option('--resume', help='Go on with what is in the folder.')]
 Epochs = Annotated[int | None, Option(help='The most epochs to run.')]
+Preset = Annotated[
+    str | None,
+    Option(help='fast or paper.', show_default="a dataset's own, or else fast"),
+]
 Seed = Annotated[int | None, Option(help='Of the split and the training.')]
 Assignments = Annotated[
     list[str] | None,

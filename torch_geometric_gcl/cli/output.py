@@ -10,7 +10,12 @@ from rich.console import Console
 from rich.table import Table
 
 from torch_geometric_gcl.pipeline import Recommendation, Run
-from torch_geometric_gcl.pipeline.answering.scores import score_table, verdict
+from torch_geometric_gcl.pipeline.answering.scores import (
+    REFITTED,
+    score_table,
+    trial_table,
+    verdict,
+)
 
 
 def _console() -> Console:
@@ -26,13 +31,25 @@ def print_metrics(run: Run, metrics: dict[str, Any]) -> None:
     header, rows = score_table(run, metrics)
     epoch = metrics['best_epoch']
     table = Table('', box=box.SIMPLE, title=f'Epoch {epoch}' if epoch else None)
-    for place, title in enumerate(header[1:]):
-        table.add_column(title, justify='right', style='' if place % 2 else 'bold')
+    for title in header[1:]:
+        is_ours = title.endswith(f'\n{type(run.model).__name__}')
+        table.add_column(title, justify='right', style='bold' if is_ours else '')
     for row in rows:
         table.add_row(*row)
     _console().print(table if rows else verdict(run)[1])
+    if run.before_refit:
+        print(REFITTED)
     for name, value in metrics.get('measures', {}).items():
         print(f'{name} {value:.4f}')
+
+
+def print_trials(run: Run) -> None:
+    header, rows = trial_table(run)
+    table = Table(*header, box=box.SIMPLE, title='What Auto tried')
+    for row in rows:
+        table.add_row(*row, style='bold' if row[0] == type(run.model).__name__ else '')
+    if rows:
+        _console().print(table)
 
 
 def print_examples(lines: Iterable[Recommendation]) -> None:

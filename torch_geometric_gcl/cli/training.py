@@ -29,6 +29,7 @@ def train(
     out: o.Out = None,
     epochs: o.Epochs = None,
     seed: o.Seed = None,
+    preset: o.Preset = None,
     assignments: o.Assignments = None,
     device: o.Device = 'cpu',
     resume: o.Resume = False,
@@ -41,6 +42,12 @@ def train(
     freeze: Annotated[
         bool, Option('--freeze', help="Keep the rows of that run's ids as they are.")
     ] = False,
+    refit: Annotated[
+        bool, Option('--refit', help='After scoring, fit on all rows, and serve that.')
+    ] = False,
+    minutes: Annotated[
+        float | None, Option(help="Auto's time budget.", show_default='20')
+    ] = None,
     tensorboard: Annotated[Path | None, Option(help='A folder to log to.')] = None,
     raw_dir: o.RawDir = None,
     user_col: o.Title = None,
@@ -56,6 +63,7 @@ def train(
 ) -> None:
     """Train a model, and score it beside a trivial baseline."""
     settings = o.settings_of(locals())
+    settings |= {} if minutes is None else {'minutes': minutes}
     run = pipeline.train(
         model,
         data,
@@ -65,10 +73,12 @@ def train(
         resume=resume,
         warm_start=warm_start,
         freeze=freeze,
+        refit=refit,
         callbacks=[TensorBoard(tensorboard)] if tensorboard else [],
         **settings,
     )
     if Ranks.current().rank == 0:
+        output.print_trials(run)
         output.print_metrics(run, run.metrics)
         output.print_examples(run.recommend(run.users[:3], k=5))
         print(f"Saved in '{run.path}'.")
@@ -82,6 +92,7 @@ def tune(
     out: o.Out = None,
     epochs: o.Epochs = None,
     seed: o.Seed = None,
+    preset: o.Preset = None,
     assignments: o.Assignments = None,
     device: o.Device = 'cpu',
     resume: o.Resume = False,
@@ -139,6 +150,7 @@ def compare(
     out: o.Out = None,
     epochs: o.Epochs = None,
     seed: o.Seed = None,
+    preset: o.Preset = None,
     assignments: o.Assignments = None,
     device: o.Device = 'cpu',
     raw_dir: o.RawDir = None,
@@ -184,6 +196,7 @@ def compare(
 def info(
     model: Annotated[str | None, Argument(help='A model, for its settings.')] = None,
     data: Annotated[str | None, Option(help='A dataset, for its preset.')] = None,
+    preset: o.Preset = None,
 ) -> None:
     """Show the versions and back ends, or a model's settings."""
     if data is not None:
@@ -192,6 +205,9 @@ def info(
         print(*(f'{k}: {value}' for k, value in describe_install().items()), sep='\n')
     else:
         cls = model_class(model)
-        settings, origins = merge(cls, layers(cls, data and data.lower(), {}))
+        settings, origins = merge(
+            cls,
+            layers(cls, data and data.lower(), {'preset': preset} if preset else {}),
+        )
         print(describe_origins(origins), file=sys.stderr)
         output.print_settings(settings)

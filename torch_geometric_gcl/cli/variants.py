@@ -37,7 +37,7 @@ def variants(
         rows[label] = row
 
     for key in [key for key in settings if '.' in key]:
-        name, _, setting = key.rpartition('.')
+        name, _, setting = key.partition('.')
         label = next((label for label in rows if _plain(label) == _plain(name)), '')
         if not isinstance(rows.get(label), dict):
             raise ValueError(

@@ -21,3 +21,13 @@ def normalized_weight(
     if bipartite:
         source = inverse_sqrt(wide.new_zeros(size[1]).index_add(0, index[1], wide))
     return target.index_select(0, index[0]) * wide * source.index_select(0, index[1])
+
+
+def normalized_pairs(pairs: Tensor, size: tuple[int, int]) -> Tensor:
+    """The weights of an unweighted relation, divided by the roots of its degrees."""
+    return normalized_weight(pairs, torch.ones_like(pairs[0]), size, bipartite=True)
+
+
+def degree_power(degree: Tensor, exponent: float) -> Tensor:
+    """`degree ** exponent`, and 0 for an isolated node."""
+    return degree.pow(exponent).where(degree > 0, 0)

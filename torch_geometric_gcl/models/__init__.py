@@ -7,8 +7,11 @@ from torch_geometric_gcl.models.feature.content_bpr import ContentBPR
 from torch_geometric_gcl.models.feature.sim_clr import SimCLR
 from torch_geometric_gcl.models.ranking.ada_gcl import AdaGCL
 from torch_geometric_gcl.models.ranking.base import RankingModel
+from torch_geometric_gcl.models.ranking.blend import Blend
 from torch_geometric_gcl.models.ranking.direct_au import DirectAU
+from torch_geometric_gcl.models.ranking.ease import EASE
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
+from torch_geometric_gcl.models.ranking.graph_filter import GraphFilter
 from torch_geometric_gcl.models.ranking.item_knn import ItemKNN
 from torch_geometric_gcl.models.ranking.light_gcl import LightGCL
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
@@ -36,6 +39,9 @@ ZOO: dict[str, type[Model]] = {
     for cls in (
         Popularity,
         ItemKNN,
+        EASE,
+        GraphFilter,
+        Blend,
         MFBPR,
         DirectAU,
         LightGCN,
@@ -67,6 +73,7 @@ ZOO: dict[str, type[Model]] = {
 BASELINES = {cls.task: cls for cls in (Popularity, GlobalMean)}
 
 __all__ = [
+    'EASE',
     'MCCLK',
     'MFBPR',
     'MFCCL',
@@ -77,11 +84,13 @@ __all__ = [
     'SGL',
     'ZOO',
     'AdaGCL',
+    'Blend',
     'CL4SRec',
     'ContentBPR',
     'DirectAU',
     'EmbeddingModel',
     'GlobalMean',
+    'GraphFilter',
     'ICLRec',
     'ItemKNN',
     'LightGCL',

@@ -56,6 +56,13 @@ class Model(torch.nn.Module):
         for part in self._parts_with('on_warm_start'):
             part.on_warm_start(same_graph)
 
+    def solve(self) -> None:
+        r"""Fits what needs no training loop, unless it is fitted or loaded already.
+        A run calls it, and saves the state. The default is as for
+        :meth:`on_epoch_start`."""
+        for part in self._parts_with('solve'):
+            part.solve()
+
     def _parts_with(self, hook: str) -> Iterator[Any]:
         return (part for part in self.children() if hasattr(part, hook))
 

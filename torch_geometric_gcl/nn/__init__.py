@@ -4,15 +4,17 @@ from torch_geometric_gcl.nn.adjacency import bipartite_adjacency, dropout_entrie
 from torch_geometric_gcl.nn.clustering import k_means
 from torch_geometric_gcl.nn.contrast import Contrast
 from torch_geometric_gcl.nn.conv_encoder import ConvEncoder
-from torch_geometric_gcl.nn.encoder import Encoder, LightEncoder
+from torch_geometric_gcl.nn.encoder import Encoder
 from torch_geometric_gcl.nn.geometry_losses import (
     AlignmentLoss,
     BarlowTwinsLoss,
     UniformityLoss,
 )
 from torch_geometric_gcl.nn.graph_contrast import GraphContrast
+from torch_geometric_gcl.nn.graph_filter import GraphFilter
 from torch_geometric_gcl.nn.intent_routing_conv import IntentRoutingConv
 from torch_geometric_gcl.nn.layers import Layers, Nodes
+from torch_geometric_gcl.nn.light_encoder import LightEncoder
 from torch_geometric_gcl.nn.light_gcn_conv import LightGCNConv
 from torch_geometric_gcl.nn.losses import Discriminator, InfoNCELoss, NTXentLoss
 from torch_geometric_gcl.nn.low_rank import LowRankConv
@@ -33,6 +35,7 @@ from torch_geometric_gcl.nn.sequence_views import (
     SequenceMask,
     SequenceReorder,
 )
+from torch_geometric_gcl.nn.spectral import spectral_embedding
 from torch_geometric_gcl.nn.view_generators import (
     DenoisingViewGenerator,
     VariationalViewGenerator,
@@ -51,6 +54,7 @@ __all__ = [
     'EmbeddingNoise',
     'Encoder',
     'GraphContrast',
+    'GraphFilter',
     'InfoNCELoss',
     'IntentRoutingConv',
     'KeyQueue',
@@ -77,4 +81,5 @@ __all__ = [
     'bipartite_adjacency',
     'dropout_entries',
     'k_means',
+    'spectral_embedding',
 ]

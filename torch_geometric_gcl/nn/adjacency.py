@@ -8,8 +8,10 @@ from torch_geometric import EdgeIndex
 from torch_geometric.typing import SparseTensor
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.data.degrees import normalized_weight
+from torch_geometric_gcl.data.degrees import degree_power, normalized_weight
 from torch_geometric_gcl.ops.csr import check_csr, expand_ptr
+
+SYMMETRIC = 0.5, 0.5
 
 
 def entries(graph: Any, weight: Tensor | None, flow: str) -> tuple[Tensor, Any]:
@@ -78,22 +80,31 @@ def bipartite_adjacency(
     _check.tensor('edge_index', edge_index, 'index', (2, None))
     _check.in_range('edge_index[0]', edge_index[0], size[0])
     _check.in_range('edge_index[1]', edge_index[1], size[1])
-    index = both_ways(edge_index, size[0])
-    if self_loops:
-        loops = torch.arange(sum(size), dtype=index.dtype, device=index.device)
-        index = torch.cat([index, loops.expand(2, -1)], dim=1)
+    index = both_ways(edge_index, size[0], sum(size) * self_loops)
     return normalized_adjacency(index, None, sum(size))
 
 
-def both_ways(pairs: Tensor, num_users: int) -> Tensor:
+def both_ways(pairs: Tensor, num_users: int, num_loops: int = 0) -> Tensor:
     """The pairs and then their reverses, over the users followed by the items."""
     user, item = pairs[0].int(), pairs[1].int() + num_users
-    return torch.cat([user, item, item, user]).view(2, -1)
+    loops = torch.arange(num_loops, dtype=user.dtype, device=user.device)
+    return torch.cat([user, item, loops, item, user, loops]).view(2, -1)
 
 
-def normalized_adjacency(index: Tensor, weight: Tensor | None, size: int) -> ops.CSR:
+def normalized_adjacency(
+    index: Tensor,
+    weight: Tensor | None,
+    size: int,
+    exponents: tuple[float, float] = SYMMETRIC,
+) -> ops.CSR:
+    """`exponents` are those of the degrees of each entry's row and of its column."""
     weight = torch.ones_like(index[0], dtype=torch.float) if weight is None else weight
-    weight = normalized_weight(index, weight, (size, size), bipartite=False)
+    if exponents == SYMMETRIC:
+        weight = normalized_weight(index, weight, (size, size), bipartite=False)
+    else:
+        degree = weight.new_zeros(size).index_add_(0, index[0], weight)
+        for side, exponent in zip(index, exponents, strict=True):
+            weight = weight * degree_power(degree, -exponent).index_select(0, side)
     return ops.CSR(index, weight, size=(size, size))
 
 

@@ -9,9 +9,10 @@ from torch_geometric.nn.inits import reset
 from torch_geometric_gcl import _check
 from torch_geometric_gcl._keywords import keywords
 from torch_geometric_gcl.data.relations import first_occurrence, occurrences
-from torch_geometric_gcl.nn.layers import Nodes
+from torch_geometric_gcl.nn.layers import Nodes, in_groups, mean
 
 KEYS = ('all', 'batch')
+GROUP = 2048
 
 
 class Contrast(torch.nn.Module):
@@ -40,6 +41,10 @@ class Contrast(torch.nn.Module):
             holds it, as in SGL and NCL, or once, as in SimGCL.
             (default: :obj:`False`)
         item_weight (float, optional): :math:`\alpha`. (default: :obj:`1.0`)
+        max_anchors (int, optional): If set, only the batch's first so many pairs take
+            part, in groups of up to 2,048 that are contrasted apart. The time then
+            grows linearly with this number, and not with the square of the batch.
+            (default: :obj:`None`)
 
     Shapes:
         - **input:** two :class:`Nodes` of one batch
@@ -53,11 +58,17 @@ class Contrast(torch.nn.Module):
         *,
         count_repeats: bool = False,
         item_weight: float = 1.0,
+        max_anchors: int | None = None,
     ) -> None:
         super().__init__()
         self.keys = _check.choice('keys', keys, KEYS)
         self.count_repeats = _check.flag('count_repeats', count_repeats)
         self.item_weight = _check.non_negative('item_weight', item_weight)
+        self.max_anchors = (
+            max_anchors
+            if max_anchors is None
+            else _check.count('max_anchors', max_anchors, 2)
+        )
         self.loss, self._takes = loss, _keywords(loss)
         if (
             keys == 'all'
@@ -114,9 +125,15 @@ class Contrast(torch.nn.Module):
         if self.needs_all_nodes:
             users, items = second.all_nodes()
             user_id, item_id = first.at.user, first.at.positive - len(users)
-        on_users = self._term(first.user, second.user, user_id, users)
-        on_items = self._term(first.positive, second.positive, item_id, items)
+        on_users = self._side(first.user, second.user, user_id, users)
+        on_items = self._side(first.positive, second.positive, item_id, items)
         return on_users + self.item_weight * on_items
+
+    def _side(self, x: Tensor, y: Tensor, node: Tensor, keys: Tensor | None) -> Tensor:
+        if self.max_anchors is None:
+            return self._term(x, y, node, keys)
+        groups = in_groups(GROUP, *(rows[: self.max_anchors] for rows in (x, y, node)))
+        return mean([self._term(x, y, node, keys) for x, y, node in groups])
 
     def _term(self, x: Tensor, y: Tensor, node: Tensor, keys: Tensor | None) -> Tensor:
         options = {} if keys is None else {'keys': keys}

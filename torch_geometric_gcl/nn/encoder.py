@@ -9,6 +9,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl._ranks import ALONE
+from torch_geometric_gcl.nn.adjacency import SYMMETRIC
 from torch_geometric_gcl.nn.layers import Layers, Pass, mean
 from torch_geometric_gcl.nn.pair_graph import PairGraph
 from torch_geometric_gcl.nn.triplets import Triplets
@@ -34,9 +35,12 @@ class Encoder(torch.nn.Module):
             of the input. If not, processes can share out the columns.
         fixed_shapes (bool): Whether its shapes depend only on the batch size.
         takes_weights (bool): Whether it reads the weights of a view's edges.
+        exponents (Tuple[float, float]): An edge's weight is divided by these powers of
+            the degrees of its target and of its source.
     """
 
     mixes_columns, fixed_shapes, takes_weights = True, False, True
+    exponents = SYMMETRIC
     num_layers: int
     embedding_dim: int
     _graph: PairGraph | None = None
@@ -110,7 +114,7 @@ class Encoder(torch.nn.Module):
         r"""Returns the mean of the layers from :obj:`start` up to, but without,
         :obj:`stop`, for all nodes of the plain graph."""
         stop = self.num_layers + 1 if stop is None else stop
-        adjs = [self._bound().adjacency(self._checked(table).device)] * (stop - 1)
+        adjs = [self._plain(self._checked(table).device)] * (stop - 1)
         return self._join(self._mean(adjs, table, start))
 
     def on_epoch_start(self, epoch: int) -> None:
@@ -129,13 +133,14 @@ class Encoder(torch.nn.Module):
         r"""Returns the matrix of each layer in a view, which is drawn if it is due."""
         graph = self._bound()
         if view.graph is None:
-            return [graph.adjacency(device)] * self.num_layers
+            return [self._plain(device)] * self.num_layers
         occasion = graph, self.num_layers, self._epoch, device
         if view._drawn[0] != occasion:
             if view._drawn[0] is None:
                 self.check(view)
             view._drawn = occasion, []  # Frees the old matrices first.
-            view._drawn = occasion, draw(view, graph, self.num_layers, device)
+            drawn = draw(view, graph, self.num_layers, device, self.exponents)
+            view._drawn = occasion, drawn
             view._fits_samples = False
         return view._drawn[1]
 
@@ -195,6 +200,9 @@ class Encoder(torch.nn.Module):
     def _mean(self, adjs: list[ops.CSR], x: Tensor, start: int) -> Tensor:
         return mean(self.propagate(adjs, x, None, [0.0])[start:]).squeeze(0)
 
+    def _plain(self, device: torch.device) -> ops.CSR:
+        return self._bound().adjacency(device, self.exponents)
+
     def _join(self, x: Tensor) -> Tensor:
         return self._ranks.join(x, self.embedding_dim, dim=-1)
 
@@ -206,35 +214,3 @@ class Encoder(torch.nn.Module):
     def _checked(self, table: Tensor) -> Tensor:
         _check.tensor('table', table, 'float', (sum(self._bound().size), None))
         return table
-
-
-class LightEncoder(Encoder):
-    r"""The propagation of `LightGCN <https://arxiv.org/abs/2002.02126>`_, which has
-    no weights:
-
-    .. math::
-        \mathbf{E}^{(l)} = \mathrm{perturb}(\mathbf{\hat{A}} \mathbf{E}^{(l-1)})
-
-    It equals a stack of :class:`LightGCNConv`, for less work. The last layer is
-    computed for the batch alone, and views that differ only in their noise share the
-    first product and the whole backward pass.
-    """
-
-    mixes_columns, fixed_shapes = False, True
-
-    def propagate(
-        self, adjs: list[ops.CSR], x: Tensor, rows: Tensor | None, noises: list[float]
-    ) -> list[Tensor]:
-        own = self._ranks.part(self.embedding_dim)
-        others = own.start, self.embedding_dim - own.stop
-        return ops.propagate(adjs, x, rows=rows, noise=noises, other_columns=others)
-
-    def _mean(self, adjs: list[ops.CSR], x: Tensor, start: int) -> Tensor:
-        """It holds three tables at a time, for any depth."""
-        count = len(adjs) + 1 - start
-        out = x / count if start == 0 else torch.zeros_like(x)
-        for layer, adj in enumerate(adjs, start=1):
-            x = ops.spmm(adj, x)
-            if layer >= start:
-                out.add_(x, alpha=1 / count)
-        return out

@@ -15,6 +15,12 @@ def mean(terms: Sequence[Tensor]) -> Tensor:
     return terms[0] if len(terms) == 1 else total(terms) / len(terms)
 
 
+def in_groups(size: int, *tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """Their rows, in even groups of at most `size`."""
+    count = -(-len(tensors[0]) // size)
+    return zip(*(x.split(-(-len(x) // count)) for x in tensors), strict=True)
+
+
 class Nodes:
     r"""The vectors of a batch's nodes. It unpacks into users, positives and
     negatives, so :obj:`BPRLoss()(*nodes)` is its ranking loss.

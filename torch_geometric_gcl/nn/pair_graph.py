@@ -15,7 +15,7 @@ from torch_geometric_gcl.data.relations import (
     reverses,
     target_edge_type,
 )
-from torch_geometric_gcl.nn.adjacency import bipartite_adjacency
+from torch_geometric_gcl.nn.adjacency import SYMMETRIC, both_ways, normalized_adjacency
 from torch_geometric_gcl.nn.triplets import Triplets, read_triplets
 
 
@@ -27,7 +27,7 @@ class PairGraph:
     size: tuple[int, int]
     edge_types: list[EdgeType]  # The relation, and then its known reverses.
     self_loops: bool = False
-    _adj: ops.CSR | None = field(default=None, init=False)
+    _adjs: dict[tuple[float, float], ops.CSR] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, data: HeteroData, edge_type: EdgeType | str | None) -> Self:
@@ -35,13 +35,20 @@ class PairGraph:
         pairs, num_users, num_items = checked_pairs(data, key)
         return cls(pairs, (num_users, num_items), [key, *reverses(data, key)])
 
-    def adjacency(self, device: torch.device) -> ops.CSR:
-        if self._adj is None or self._adj.device != device:
+    def adjacency(
+        self, device: torch.device, exponents: tuple[float, float] = SYMMETRIC
+    ) -> ops.CSR:
+        if exponents not in self._adjs or self._adjs[exponents].device != device:
             with torch.inference_mode(False):  # Training will use it too.
-                self._adj = bipartite_adjacency(
-                    self.pairs.to(device), self.size, self_loops=self.self_loops
+                index = both_ways(
+                    self.pairs.to(device),
+                    self.size[0],
+                    sum(self.size) * self.self_loops,
                 )
-        return self._adj
+                self._adjs[exponents] = normalized_adjacency(
+                    index, None, sum(self.size), exponents
+                )
+        return self._adjs[exponents]
 
     def as_data(self, device: torch.device) -> HeteroData:
         return pair_graph(self.edge_types[0], self.pairs.to(device), self.size)

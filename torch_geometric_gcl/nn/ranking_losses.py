@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.nn.layers import in_groups
 
 
 class BPRLoss(torch.nn.Module):
@@ -124,9 +125,8 @@ class BatchSoftmaxLoss(torch.nn.Module):
     ) -> Tensor:
         _check.tensor('user', user, 'float', (None, None))
         _check.tensor('positive', positive, 'float', user.shape)
-        size = -(-len(user) // -(-len(user) // self.group_size))
         terms = []
-        for x, y in zip(user.split(size), positive.split(size), strict=True):
+        for x, y in in_groups(self.group_size, user, positive):
             term = self.negative_weight * ops.info_nce(
                 x, y, self.temperature, exclude_positive=True, reduction='sum'
             )

@@ -78,11 +78,17 @@ class View:
 
 
 def draw(
-    view: View, graph: PairGraph, depth: int, device: torch.device
+    view: View,
+    graph: PairGraph,
+    depth: int,
+    device: torch.device,
+    exponents: tuple[float, float],
 ) -> list[ops.CSR]:
     """The matrix of each layer."""
     layers = _edges(view, view.graph, graph, depth, device)
-    adjs = [normalized_adjacency(*edges, sum(graph.size)) for edges in layers]
+    adjs = [
+        normalized_adjacency(*edges, sum(graph.size), exponents) for edges in layers
+    ]
     return (adjs * depth)[:depth]
 
 

@@ -12,6 +12,16 @@ from torch_geometric_gcl.ops.ranking import top_k
 BLOCK = 64  # Users; as many as the ranking kernel takes at a time.
 
 
+def best_of(scores: Tensor, k: int, exclude: CSR, mask: Tensor | None = None) -> Tensor:
+    """The indices that `ops.top_k` gives for a block of scores. The kernel ranks dot
+    products, so each query picks one column of the keys."""
+    keys, picks = (
+        scores.T.nan_to_num(-1e30, 1e30, -1e30),
+        torch.eye(len(scores), device=scores.device),
+    )
+    return top_k(picks, keys, k, exclude=exclude, key_mask=mask)[1]
+
+
 def top_k_of(
     score: Callable[[Tensor], Tensor],
     users: Tensor,
@@ -29,11 +39,8 @@ def top_k_of(
     for start in range(0, len(users), block):
         at = slice(start, start + block)
         scores, (row, item) = score(users[at]).float(), select_rows(exclude, users[at])
-        # The kernel ranks dot products, so each query picks one column of the keys.
-        keys = scores.T.index_select(0, order).nan_to_num_(-1e30, 1e30, -1e30)
         barred = CSR(torch.stack([row, place[item]]), size=(len(scores), len(order)))
-        picks = torch.eye(len(scores), device=users.device)
-        found = top_k(picks, keys, k, exclude=barred, key_mask=mask)[1]
+        found = best_of(scores.T.index_select(0, order).T, k, barred, mask)
         index[at] = order[found]
         best[at] = scores.gather(1, index[at]).where(found >= 0, -torch.inf)
     listed = best > -torch.inf

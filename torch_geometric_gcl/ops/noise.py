@@ -45,6 +45,11 @@ def perturb(
     return _perturb(x, rows, length, as_seed(seed, x.device), 0, [0, 0])
 
 
+def perturb_columns(x: Tensor, noise: float, others: tuple[int, int]) -> Tensor:
+    """For some columns of a table, which has so many `others` before and after."""
+    return _perturb(x, None, noise, as_seed(None, x.device), 0, list(others))
+
+
 def as_seed(seed: int | Tensor | None, device: torch.device) -> Tensor:
     if seed is None:
         return torch.randint(2**32, (), device=device)

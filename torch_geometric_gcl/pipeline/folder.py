@@ -20,6 +20,29 @@ class RunFolder:
         self.checkpoint = self.path / 'checkpoint.pt'
         self.metrics = self.path / 'metrics.json'
         self.baseline = self.path / 'baseline.json'
+        self.trials = self.path / 'trials.json'
+
+    @property
+    def refit(self) -> 'RunFolder':
+        return RunFolder(self.path / 'refit')
+
+    @property
+    def winner(self) -> 'RunFolder':
+        """The run that Auto ends with."""
+        return RunFolder(self.path / 'winner')
+
+    def trial(self, number: int) -> Path:
+        return self.path / 'trials' / f'{number:d}.pt'
+
+    def read_trials(self) -> list[dict[str, Any]]:
+        return _files.load_json(self.trials) if self.trials.exists() else []
+
+    def serving(self) -> 'RunFolder':
+        """The finished run within this one whose model is served, or else this one."""
+        for inner in (self.winner, self.refit):
+            if self.metrics.exists() and inner.metrics.exists():
+                return inner.serving()
+        return self
 
     def is_taken(self) -> bool:
         """Whether anything but an unfinished write is in the way."""

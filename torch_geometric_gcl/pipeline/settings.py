@@ -16,12 +16,15 @@ from torch_geometric_gcl import _check
 from torch_geometric_gcl._keywords import keywords
 from torch_geometric_gcl.models import ZOO, Model, RankingModel
 from torch_geometric_gcl.pipeline import parts
+from torch_geometric_gcl.pipeline.auto import Auto
 from torch_geometric_gcl.training import Trainer
 
 Settings = dict[str, Any]
 Layers = dict[str, Settings]  # By where they come from. Later ones win.
 
 DEFAULTS, GIVEN = 'the defaults', 'the caller'
+PRESETS = 'fast', 'paper'
+SAMPLING = {'negatives', 'num_negatives', 'negative_options'}
 
 
 def call(function: Callable, settings: Settings, *args: Any) -> Any:
@@ -57,26 +60,49 @@ def preset(model: str, dataset: str) -> Settings:
 def defaults(model: type[Model]) -> Settings:
     task = model.task
     takers = model, task, task.make_split, task.clean, task.read, Trainer
-    return {key: value for taker in takers for key, value in keywords(taker).items()}
+    found = {key: value for taker in takers for key, value in keywords(taker).items()}
+    return {'preset': 'paper'} | found
 
 
 def layers(model: type[Model], dataset: str | None, given: Settings) -> Layers:
-    """The signatures' defaults; then the preset of the nearest class in the zoo, for
-    this dataset or else for any; then what was given. A default that a subclass has
-    changed is its own choice, and stays."""
+    """The signatures' defaults; then the preset of the nearest class in the zoo; then
+    what was given. A default that a subclass has changed stays."""
     found = {DEFAULTS: (own := defaults(model))}
     for key in given:
         if key not in own:
             raise ValueError(_check.unknown(f'{model.__name__} setting', key, own))
-    if parent := next((cls for cls in model.__mro__ if cls in ZOO.values()), None):
+    kind = None if 'preset' in keywords(model) else given.get('preset')
+    if kind is not None:
+        _check.choice('preset', kind, PRESETS)
+    if parent := _zoo_parent(model):
         name, theirs = parent.__name__, defaults(parent)
-        chosen, where = preset(name, dataset or ''), dataset
-        if not chosen:
-            chosen, where = preset(name, 'default'), 'any log'
-        found[f"{name}'s preset for {where}"] = {
+        where, chosen = _chosen_preset(name, dataset, kind)
+        if SAMPLING & given.keys():  # A softmax within the batch would not read them.
+            chosen.pop('ranking_loss', None)
+        found[f"{name}'s {where}"] = {
             k: v for k, v in chosen.items() if k in own and own[k] == theirs[k]
         }
     return found | {GIVEN: given}
+
+
+def _zoo_parent(model: type[Model]) -> type[Model] | None:
+    return next((cls for cls in model.__mro__ if cls in ZOO.values()), None)
+
+
+def has_fast_recipe(model: type[Model]) -> bool:
+    return bool(preset((_zoo_parent(model) or Model).__name__, 'fast'))
+
+
+def _chosen_preset(
+    model: str, dataset: str | None, kind: str | None
+) -> tuple[str, Settings]:
+    """Unless the `kind` is named, a dataset's own preset comes before `fast`."""
+    published, fast = preset(model, dataset or ''), preset(model, 'fast')
+    if fast and (kind == 'fast' or not (kind or published)):
+        return 'fast recipe', preset('all', 'fast') | fast
+    if published:
+        return f'preset for {dataset}', published
+    return 'preset for any log', preset(model, 'default')
 
 
 def merge(model: type[Model], layers: Layers) -> tuple[Settings, dict[str, list[str]]]:
@@ -106,12 +132,15 @@ def describe_origins(origins: dict[str, list[str]]) -> str:
 
 def as_saved(settings: Settings) -> Settings:
     """The settings as they will load from a file."""
-    return {
-        key: parts.as_text(key, value)
-        if parts.is_part(value)
-        else json.loads(json.dumps(value, default=_plain))
-        for key, value in settings.items()
-    }
+    return {key: _as_saved(key, value) for key, value in settings.items()}
+
+
+def _as_saved(name: str, value: Any) -> Any:
+    if parts.is_part(value):
+        return parts.as_text(name, value)
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return as_saved(value)
+    return json.loads(json.dumps(value, default=_plain))
 
 
 def _plain(value: Any) -> Any:
@@ -126,7 +155,11 @@ def model_class(model: str | type[Model]) -> type[RankingModel]:
     """For what the user has typed, never for what a file says: it may import code."""
     cls: Any = model
     if isinstance(model, str):
-        cls = find_code(model) if ':' in model else _check.lookup('model', model, ZOO)
+        cls = (
+            find_code(model)
+            if ':' in model
+            else _check.lookup('model', model, {'Auto': Auto} | ZOO)
+        )
     if not (isinstance(cls, type) and issubclass(cls, Model)):
         raise TypeError(f"'model' must be a name or a subclass of Model (got {cls!r})")
     return cls  # type: ignore[return-value]

@@ -87,6 +87,11 @@ class Task(ABC):
         r"""Returns the metrics of :obj:`"valid"` or :obj:`"test"` by name, or
         none if the split lacks that part."""
 
+    def validate(self, model: Recommender) -> dict[str, float]:
+        r"""Returns the metrics that choose an epoch. The default is :meth:`evaluate`
+        on :obj:`"valid"`."""
+        return self.evaluate(model, 'valid')
+
     @abstractmethod
     def recommend(
         self,

@@ -8,6 +8,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.transforms import ToUndirected
 from torch_geometric.typing import EdgeType
 
+from torch_geometric_gcl import _check
 from torch_geometric_gcl.data import (
     Split,
 )
@@ -49,6 +50,8 @@ class RankingTask(PairTask):
             (default: :obj:`(10, 20)`)
         monitor (str, optional): The metric that chooses the epoch.
             (default: recall at the last cutoff)
+        valid_users (int, optional): Choices, such as the epoch, go by a fixed sample of
+            so many users. The reported metrics are of all. (default: all)
     """
 
     name = 'ranking'
@@ -65,10 +68,16 @@ class RankingTask(PairTask):
         negative_options: dict[str, Any] | None = None,
         cutoffs: Sequence[int] = (10, 20),
         monitor: str | None = None,
+        valid_users: int | None = None,
     ) -> None:
         super().__init__(split, edge_type, batch_size, cutoffs, monitor)
         self.num_neighbors = (
             None if num_neighbors is None else check_fan_out(num_neighbors)
+        )
+        self.valid_users = (
+            valid_users
+            if valid_users is None
+            else _check.count('valid_users', valid_users)
         )
         self.is_sampled = num_neighbors is not None
         self.sampler = self._lists.sampler = NegativeSampler(
@@ -78,6 +87,18 @@ class RankingTask(PairTask):
             edge_type=self.edge_type,
             **negative_options or {},
         )
+
+    def validate(self, model: Recommender) -> dict[str, float]:
+        if self.valid_users is None or 'valid' not in self._targets:
+            return self.evaluate(model, 'valid')
+        pairs = self._targets['valid']
+        users, generator = pairs[0].unique(), torch.Generator().manual_seed(0)
+        if len(users) <= self.valid_users:
+            return self.evaluate(model, 'valid')
+        users = users[
+            torch.randperm(len(users), generator=generator)[: self.valid_users]
+        ]
+        return self._metrics(model, 'valid', pairs[:, torch.isin(pairs[0], users)])
 
     def state_dict(self) -> dict[str, Tensor]:
         return self.sampler.state_dict()

@@ -45,8 +45,9 @@ def check_model(
         device (torch.device or str, optional): Where to train.
             (default: :obj:`"cpu"`)
         **settings (optional): Settings, as for
-            :func:`~torch_geometric_gcl.train`.
+            :func:`~torch_geometric_gcl.train`, on top of the preset :obj:`"paper"`.
     """
+    settings = {'preset': 'paper'} | settings
     for parameter in list(inspect.signature(model).parameters.values())[1:]:
         _require(
             parameter.default is not parameter.empty

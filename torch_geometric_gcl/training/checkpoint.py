@@ -59,3 +59,14 @@ def load_best(path: Path, model: Model) -> History:
     content = _files.load_tensors(path)
     model.load_state_dict(content['best_model'])
     return History(**content['history'])
+
+
+def solve(path: Path | None, model: Model) -> None:
+    """Loads what a model without a training loop has fitted, or fits and saves it."""
+    if path is not None and path.exists():
+        load_best(path, model)
+        return
+    model.solve()
+    if path is not None and (state := model.state_dict()):
+        content = {'model': state, 'best_model': state, 'history': asdict(History())}
+        _files.save_tensors(content, path)

@@ -135,9 +135,7 @@ class _Loss(torch.nn.Module):
 
 
 def choose(model: Model, task: Task, ranks: Ranks) -> Whole:
-    """Refuses a model, or a part of one, that cannot train in this mode."""
-    if task.is_sampled:
-        model.check_mode('sampled')
+    """Refuses a model, or a part of one, that the ranks cannot share."""
     if ranks.size == 1 or not model.is_trainable():
         return Whole(model, task, ranks)
     ways = model.parallel_modes()

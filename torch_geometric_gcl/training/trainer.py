@@ -7,20 +7,21 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import torch
 from torch import Tensor
+from torch.optim.lr_scheduler import LRScheduler
 from torch_geometric.data import HeteroData
 from tqdm import tqdm
 
 from torch_geometric_gcl import _check
 from torch_geometric_gcl._ranks import Ranks
-from torch_geometric_gcl.models import Model
+from torch_geometric_gcl.models import EmbeddingModel, Model
 from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.tasks.base import Batches
-from torch_geometric_gcl.training.checkpoint import restore, save
+from torch_geometric_gcl.training.checkpoint import restore, save, solve
 from torch_geometric_gcl.training.history import History
 from torch_geometric_gcl.training.parallel import Whole, choose
 from torch_geometric_gcl.training.replay import Replay
+from torch_geometric_gcl.training.schedule import make_schedule
 from torch_geometric_gcl.training.seeding import seeded
 from torch_geometric_gcl.training.step import (
     Step,
@@ -53,6 +54,12 @@ class Trainer:
             replays it, which saves the launches. It has no effect on a model
             without :obj:`fixed_shapes`. A replay runs none of the model's Python.
             (default: :obj:`False`)
+        decay_epochs (int, optional): If set, the learning rate rises over the first 3%
+            of so many epochs' steps, and then falls in a line. Any later epochs take
+            1% of it. (default: :obj:`None`)
+        spectral_start (float, optional): If above 0, a new training starts from
+            :meth:`~torch_geometric_gcl.models.EmbeddingModel.start_spectrally`, with
+            rows of this length. (default: :obj:`0.0`)
     """
 
     def __init__(
@@ -66,6 +73,8 @@ class Trainer:
         validate_every: int = 1,
         seed: int = 0,
         cuda_graph: bool = False,
+        decay_epochs: int | None = None,
+        spectral_start: float = 0.0,
     ) -> None:
         self.epochs = _check.count('epochs', epochs)
         self.learning_rate = _check.positive('learning_rate', learning_rate)
@@ -77,6 +86,26 @@ class Trainer:
         self.validate_every = _check.count('validate_every', validate_every)
         self.seed = _check.count('seed', seed, 0)
         self.cuda_graph = _check.flag('cuda_graph', cuda_graph)
+        self.decay_epochs = (
+            decay_epochs
+            if decay_epochs is None
+            else _check.count('decay_epochs', decay_epochs)
+        )
+        self.spectral_start = _check.non_negative('spectral_start', spectral_start)
+
+    def check(self, model: Model, task: Task) -> None:
+        r"""Raises a :obj:`ValueError` if :meth:`fit` could not train this model."""
+        if (
+            self.spectral_start
+            and model.is_trainable()
+            and not isinstance(model, EmbeddingModel)
+        ):
+            raise ValueError(
+                f"{type(model).__name__} has no table for a 'spectral_start'"
+            )
+        if task.is_sampled:
+            model.check_mode('sampled')
+        choose(model, task, Ranks.current())
 
     def fit(
         self,
@@ -89,7 +118,8 @@ class Trainer:
         frozen: dict[str, Tensor] | None = None,
     ) -> History:
         r"""Trains :obj:`model` on its own device, and leaves it in evaluation
-        mode with the weights of the best epoch. If :mod:`torch.distributed` has a
+        mode with the weights of the best epoch. A model without a training loop is
+        solved instead. If :mod:`torch.distributed` has a
         process group, all its ranks must call this, and share the work. Only rank 0
         then reads, writes, prints and calls back.
 
@@ -111,25 +141,33 @@ class Trainer:
             FloatingPointError: If a loss term or a weight is not finite. The
                 checkpoint then still holds the last good epoch.
         """
-        if not model.is_trainable():
-            model.eval()
-            return History()
+        self.check(model, task)
         path = None if checkpoint is None else Path(checkpoint)
         way = choose(model, task, Ranks.current())
+        if not model.is_trainable():
+            solve(path if way.ranks.rank == 0 else None, model.eval())
+            return History()
+        is_new = way.ranks.rank == 0 and not (path and path.exists())
+        if self.spectral_start and is_new and isinstance(model, EmbeddingModel):
+            model.start_spectrally(self.spectral_start)
         if way.ranks.rank > 0:
             progress, callbacks = False, ()
         with way.sharing():
             optimizer = make_optimizer(model, self.learning_rate, self.weight_decay)
-            rates = [group['lr'] for group in optimizer.param_groups]
             history, best = restore(path, way, optimizer)
             for name, rows in (frozen or {}).items():
                 freeze_rows(optimizer, model.get_parameter(name), rows)
-            batches = way.batches()
+            batches, done = way.batches(), len(history.epochs)
+            schedule = make_schedule(
+                optimizer,
+                len(batches),
+                done,
+                self.learning_rate_decay,
+                self.decay_epochs,
+            )
             while not self._is_done(history):
                 epoch = len(history.epochs) + 1
-                for group, rate in zip(optimizer.param_groups, rates, strict=True):
-                    group['lr'] = rate * self.learning_rate_decay ** (epoch - 1)
-                record = self._epoch(way, optimizer, batches, epoch, progress)
+                record = self._epoch(way, schedule, batches, epoch, progress)
                 if is_best := history.add(record, task.monitor, task.maximize):
                     best.clear()  # Frees the old copy first.
                     for name, value in model.state_dict().items():
@@ -147,23 +185,23 @@ class Trainer:
     def _epoch(
         self,
         way: Whole,
-        optimizer: torch.optim.Optimizer,
+        schedule: LRScheduler,
         batches: Batches,
         epoch: int,
         progress: bool,
     ) -> dict[str, Any]:
         def step(batch: HeteroData) -> dict[str, Tensor]:
-            return way.overall(train_step(way, optimizer, batch))
+            return way.overall(train_step(way, schedule.optimizer, batch))
 
         model, start = way.model, time.perf_counter()
         replayable = model.fixed_shapes and model.device.type == 'cuda'
         replay = self.cuda_graph and replayable and way.ranks.size == 1
         with seeded(self.seed, epoch, model.device):
             run = Replay(step, model.device) if replay else step
-            loss = _train_epoch(model, run, batches, epoch, progress)
+            loss = _train_epoch(model, run, schedule, batches, epoch, progress)
             model.eval()
             due = epoch % self.validate_every == 0
-            valid = way.task.evaluate(way.recommender, 'valid') if due else {}
+            valid = way.task.validate(way.recommender) if due else {}
         seconds = time.perf_counter() - start
         return {'epoch': epoch, 'loss': loss, 'valid': valid, 'seconds': seconds}
 
@@ -177,6 +215,7 @@ class Trainer:
 def _train_epoch(
     model: Model,
     step: Step,
+    schedule: LRScheduler,
     batches: Batches,
     epoch: int,
     progress: bool,
@@ -191,6 +230,7 @@ def _train_epoch(
     ) as bar:
         for done, batch in enumerate(bar, start=1):
             unread += step(batch).items()
+            schedule.step()
             if done % CHECK_EVERY and done < len(batches):
                 continue
             for name, term in unread:

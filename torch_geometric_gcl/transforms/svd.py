@@ -1,5 +1,4 @@
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Batch, HeteroData
 from torch_geometric.typing import EdgeType
@@ -7,10 +6,9 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.data.relations import target_edge_type
+from torch_geometric_gcl.ops.svd import truncated_svd, width_for
 from torch_geometric_gcl.transforms.base import RandomTransform
 from torch_geometric_gcl.transforms.stores import Graph, find_relations, graph_by_graph
-
-OVERSAMPLING = 10
 
 
 class SVDView(RandomTransform):
@@ -75,13 +73,9 @@ class SVDView(RandomTransform):
         return data
 
     def _factors(self, matrix: ops.CSR) -> tuple[Tensor, Tensor]:
-        width = min(self.rank + OVERSAMPLING, *matrix.shape)
-        right = self.draw(torch.randn, matrix.shape[1], width, device=matrix.device)
-        with torch.autocast(matrix.device.type, enabled=False):
-            for _ in range(self.num_iterations + 1):
-                basis = torch.linalg.qr(ops.spmm(matrix, right)).Q
-                right, small = torch.linalg.qr(ops.spmm(matrix.t(), basis))
-            u, sigma, vh = torch.linalg.svd(small.T)  # matrix ~ basis small^T right^T.
-            left, right = basis @ (u * sigma), right @ vh.T
-        padding = 0, self.rank - width  # A negative one cuts.
-        return F.pad(left, padding), F.pad(right, padding)
+        shape = matrix.shape[1], width_for(matrix, self.rank)
+        start = self.draw(torch.randn, *shape, device=matrix.device)
+        left, sigma, right = truncated_svd(
+            matrix, self.rank, self.num_iterations, start
+        )
+        return left * sigma, right

@@ -113,6 +113,11 @@ class AdaGCL(EmbeddingModel):
         self.generator.reset_parameters()
         self.denoiser.reset_parameters()
 
+    def start_spectrally(self, length: float) -> None:
+        super().start_spectrally(length)
+        for table in (self.initial, self.generator_embedding.detach()):
+            table.copy_(self.embedding.detach())
+
     def parameter_groups(self) -> list[dict]:
         """Adam skips what has no gradient, so each group is its own optimiser."""
         return [

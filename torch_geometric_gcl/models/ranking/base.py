@@ -1,13 +1,16 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, ClassVar, Self, TypeVar
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.data.degrees import inverse_sqrt
+from torch_geometric_gcl.data.degrees import degree_power, inverse_sqrt
 from torch_geometric_gcl.data.relations import checked_pairs, target_edge_type
 from torch_geometric_gcl.models.base import Model
 from torch_geometric_gcl.tasks import RankingTask, Task
@@ -72,6 +75,15 @@ class RankingModel(Model):
         user, item = self._once('vectors', self)
         return user.detach(), item.detach()
 
+    def learned_vectors(self) -> tuple[Tensor, Tensor]:
+        r"""As :meth:`vectors`, but an error for a model without :obj:`has_vectors`."""
+        if not self.has_vectors:
+            raise ValueError(
+                f'{type(self).__name__} has no learned vectors whose dot product '
+                'is the score'
+            )
+        return self.vectors()
+
     @torch.no_grad()
     def recommend(
         self,
@@ -95,9 +107,9 @@ class RankingModel(Model):
         _check.tensor('users', users, 'index', (None,), self.device)
         _check.in_range('users', users, self.num_users)
         self._check_candidates(candidates)
-        return self._top_k(
-            users, k, self._pairs() if exclude is None else exclude, candidates
-        )
+        with self._keeping():
+            exclude = self._pairs() if exclude is None else exclude
+            return self._top_k(users, k, exclude, candidates)
 
     @torch.no_grad()
     def recommend_new(
@@ -121,7 +133,8 @@ class RankingModel(Model):
         if not isinstance(history, ops.CSR) or history.shape[1] != self.num_items:
             raise ValueError(f"'history' must be a CSR with {self.num_items} columns")
         self._check_candidates(candidates)
-        return self._top_k_new(history.to(self.device), k, candidates)
+        with self._keeping():
+            return self._top_k_new(history.to(self.device), k, candidates)
 
     @torch.no_grad()
     def contributions(self, history: Tensor, item: int) -> Tensor:
@@ -137,7 +150,37 @@ class RankingModel(Model):
         r"""Returns the score of each (user, item) pair in :obj:`pairs`
         :math:`(2, N)`: a logit or a rating, if the task has those."""
         self._check_pairs('pairs', pairs)
-        return self._predict(pairs)
+        with self._keeping():
+            return self._predict(pairs)
+
+    @torch.no_grad()
+    def score_all(self, who: Tensor | ops.CSR) -> Tensor:
+        r"""Returns the scores of all items :math:`(B, I)`, for a few users' indices or
+        for the rows of a history."""
+        user = (
+            self._fold_in(who) if isinstance(who, ops.CSR) else self.vectors()[0][who]
+        )
+        return (self._item_vectors() @ user.T).T
+
+    @torch.no_grad()
+    def similar_items(
+        self, item: int, k: int = 10, *, candidates: Tensor | None = None
+    ) -> Lists:
+        r"""Returns one list, of the other items that are most like :obj:`item`: by the
+        cosine of their vectors, or without those, by their score for a history of that
+        item alone."""
+        _check.in_range('item', torch.tensor([item]), self.num_items)
+        self._check_candidates(candidates)
+        own = ops.CSR(
+            self.edge_index.new_tensor([[0], [item]]), size=(1, self.num_items)
+        )
+        return self._similar(item, own, k, candidates)
+
+    def _similar(
+        self, item: int, own: ops.CSR, k: int, candidates: Tensor | None
+    ) -> Lists:
+        unit = self._once('unit', lambda: F.normalize(self.learned_vectors()[1]))
+        return ops.top_k(unit[item, None], unit, k, exclude=own, key_mask=candidates)
 
     def _check_pairs(self, name: str, pairs: Tensor) -> None:
         _check.tensor(name, pairs, 'index', (2, None), self.device)
@@ -176,11 +219,18 @@ class RankingModel(Model):
         return self.vectors()[1]
 
     def _fold_in(self, history: ops.CSR) -> Tensor:
-        return pooled(history, self._once('history', self._history_vectors))
+        vectors = self._once('history', self._history_vectors)
+        return pooled(history, vectors, self._history_exponent)
+
+    @property
+    def _history_exponent(self) -> float:
+        return 0.5
 
     def _contributions(self, history: Tensor, item: int) -> Tensor:
         rows = self._once('history', self._history_vectors)[history]
-        return rows @ self._item_vectors()[item] / len(history) ** 0.5
+        return (
+            rows @ self._item_vectors()[item] / len(history) ** self._history_exponent
+        )
 
     def _history_vectors(self) -> Tensor:
         user, item = self.vectors()
@@ -196,10 +246,25 @@ class RankingModel(Model):
         return self._once('pairs', lambda: ops.CSR(self.edge_index, size=size))
 
     def _item_counts(self) -> Tensor:
-        return self.edge_index[1].bincount(minlength=self.num_items)
+        count = partial(self.edge_index[1].bincount, minlength=self.num_items)
+        return self._once('counts', count)
 
     def _item_scale(self) -> Tensor:
         return inverse_sqrt(self._item_counts().float()).unsqueeze(1)
+
+    @contextmanager
+    def _keeping(self) -> Iterator[None]:
+        """Within one answer, the weights do not change, served or not."""
+        fresh = [
+            m for m in self.modules() if isinstance(m, RankingModel) and m._kept is None
+        ]
+        for model in fresh:
+            model._kept = {}
+        try:
+            yield
+        finally:
+            for model in fresh:
+                model._kept = None
 
     def _once(self, name: str, compute: Callable[[], T]) -> T:
         if self._kept is None:
@@ -221,6 +286,7 @@ class RankingModel(Model):
         super()._load_from_state_dict(*args, **kwargs)
 
 
-def pooled(history: ops.CSR, x: Tensor) -> Tensor:
-    """The sum of each row's items, over the root of their number."""
-    return ops.spmm(history, x) * inverse_sqrt(history.count().to(x.dtype)).unsqueeze(1)
+def pooled(history: ops.CSR, x: Tensor, exponent: float = 0.5) -> Tensor:
+    """The sum of each row's items, over a power of their number."""
+    scale = degree_power(history.count().to(x.dtype), -exponent)
+    return ops.spmm(history, x) * scale.unsqueeze(1)

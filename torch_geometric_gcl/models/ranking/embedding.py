@@ -3,6 +3,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Module
 from torch_geometric.data import HeteroData
@@ -21,6 +22,7 @@ from torch_geometric_gcl.nn import (
     MemoryBank,
     Nodes,
     View,
+    spectral_embedding,
 )
 from torch_geometric_gcl.nn.pair_graph import PairGraph
 from torch_geometric_gcl.nn.ranking_losses import check_ranking_loss
@@ -75,6 +77,16 @@ class EmbeddingModel(RankingModel):
         for part in (*self._parts(Encoder), *self._parts(Contrast)):
             part.reset_parameters()
 
+    @torch.no_grad()
+    def start_spectrally(self, length: float) -> None:
+        r"""Starts the table from the graph's leading singular vectors, with rows of
+        this :obj:`length` (see :func:`~torch_geometric_gcl.nn.spectral_embedding`)."""
+        size = self.num_users, self.num_items
+        start = spectral_embedding(self.edge_index, size, self.embedding_dim)
+        # A little of the random start parts equal rows, and fills any empty columns.
+        rest = F.normalize(self.embedding).mul_(0.05)
+        self.embedding.copy_(start.add_(rest).mul_(length))
+
     def bind(self, encoder: Module | None, num_layers: int) -> Encoder:
         r"""Returns an encoder of the table on the training graph: a copy of the given
         one, a :class:`~torch_geometric_gcl.nn.ConvEncoder` of a PyG layer, or for
@@ -107,7 +119,7 @@ class EmbeddingModel(RankingModel):
     def unused_settings(cls, settings: Mapping[str, Any]) -> dict[str, str]:
         names = ['temperature'] * callable(settings.get('contrast'))
         if isinstance(settings.get('contrast'), Contrast):
-            names += 'contrast_keys', 'item_weight'
+            names += 'contrast_keys', 'item_weight', 'max_anchors'
         return dict.fromkeys(names, 'contrast')
 
     def node_state(self) -> dict[str, Sides | dict[int, Sides]]:

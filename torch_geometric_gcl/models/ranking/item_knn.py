@@ -1,12 +1,15 @@
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.models.ranking.base import Lists
 from torch_geometric_gcl.models.ranking.scoring import ScoringModel
-from torch_geometric_gcl.ops.csr import columns, select_rows
-from torch_geometric_gcl.ops.dense_ranking import top_k_of
+from torch_geometric_gcl.ops.csr import columns
+from torch_geometric_gcl.ops.sparse_ranking import top_k_of_product
 
 
 class ItemKNN(ScoringModel):
@@ -19,8 +22,8 @@ class ItemKNN(ScoringModel):
         \hat{y}_{ui} = \sum_{j : u \in U_j} s_{ji}
 
     Each item :math:`j` keeps only its most similar other items. Ties go to the
-    more popular item. It has no vectors, so use :meth:`recommend` or
-    :meth:`predict`.
+    more popular item. Fitting and ranking are sparse products, so their time follows
+    the number of items that share a user.
 
     Args:
         data (HeteroData): The training graph.
@@ -33,6 +36,8 @@ class ItemKNN(ScoringModel):
     """
 
     is_additive = True
+    neighbor: Tensor
+    similarity: Tensor  # Below 0 until it is solved.
 
     def __init__(
         self,
@@ -45,28 +50,56 @@ class ItemKNN(ScoringModel):
         super().__init__(data, edge_type=edge_type)
         self.num_similar = _check.count('num_similar', num_similar)
         self.shrinkage = _check.non_negative('shrinkage', shrinkage)
-        self._similar: ops.CSR | None = None
+        shape = self.num_items, min(num_similar, self.num_items)
+        self.register_buffer(
+            'neighbor', self.edge_index.new_zeros(shape, dtype=torch.int32)
+        )
+        self.register_buffer('similarity', torch.full(shape, -1.0, device=self.device))
 
-    def score(self, history: ops.CSR) -> Tensor:
-        if self._similar is None or self._similar.device != self.device:
-            self._similar = self._similarity()
-        return ops.spmm(self._similar.t(), columns(history)).T
-
-    def _similarity(self) -> ops.CSR:
+    def solve(self) -> None:
+        if self.similarity[0, 0] >= 0:
+            return
         count, pairs = self._item_counts(), self._pairs()
         norm, items = count.clamp(min=1).double().sqrt(), count.nonzero().view(-1)
-        size = self.num_items, self.num_items
 
-        def cosines(rows: Tensor) -> Tensor:
-            users = ops.CSR(
-                select_rows(pairs.t(), rows), size=(len(rows), self.num_users)
-            )
-            shared = ops.spmm(pairs.t(), columns(users)).T
-            return shared / (norm[rows, None] * norm + self.shrinkage)
+        def cosine(first: Tensor, second: Tensor, shared: Tensor) -> Tensor:
+            return shared / (norm[first] * norm[second] + self.shrinkage)
 
-        own = ops.CSR(items.expand(2, -1), size=size)
-        value, best = top_k_of(
-            cosines, items, min(self.num_similar, size[0]), own, None, count
+        own, k = (
+            ops.CSR(items.expand(2, -1), size=(len(count),) * 2),
+            self.neighbor.size(1),
         )
-        index = torch.stack([items[:, None].expand_as(best), best])
-        return ops.CSR(index[:, value > 0], value[value > 0], size=size)
+        value, index = top_k_of_product(
+            pairs.t(), pairs, items, k, own, None, count, cosine
+        )
+        self.similarity.zero_()[items], self.neighbor[items] = (
+            value.clamp_(min=0),
+            index.int(),
+        )
+
+    def score(self, history: ops.CSR) -> Tensor:
+        return ops.spmm(self._once('matrix', self._matrix).t(), columns(history)).T
+
+    def _matrix(self) -> ops.CSR:
+        self.solve()
+        row, _ = at = (self.similarity > 0).nonzero(as_tuple=True)
+        index = torch.stack([row, self.neighbor[at].long()])
+        return ops.CSR(index, self.similarity[at], size=(self.num_items,) * 2)
+
+    def _top_k(
+        self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
+    ) -> Lists:
+        matrix, count = self._once('matrix', self._matrix), self._item_counts()
+        return top_k_of_product(
+            self._pairs(), matrix, users, k, exclude, candidates, count
+        )
+
+    def _top_k_new(self, history: ops.CSR, k: int, candidates: Tensor | None) -> Lists:
+        matrix, count = self._once('matrix', self._matrix), self._item_counts()
+        rows = torch.arange(history.shape[0], device=self.device)
+        return top_k_of_product(history, matrix, rows, k, history, candidates, count)
+
+    def _load_from_state_dict(self, state: dict, prefix: str, *args: Any) -> None:
+        for name, value in self.state_dict().items():  # The first release saved none.
+            state.setdefault(prefix + name, value)
+        super()._load_from_state_dict(state, prefix, *args)

@@ -66,6 +66,8 @@ class NCL(LightGCN):
         contrast (callable, optional): A loss that compares two views, or a whole
             :class:`~torch_geometric_gcl.nn.Contrast`. (default:
             :class:`~torch_geometric_gcl.nn.InfoNCELoss` at :obj:`temperature`)
+        max_anchors (int, optional): Bounds the contrast of a large batch; see
+            :class:`~torch_geometric_gcl.nn.Contrast`. (default: :obj:`None`)
     """
 
     parallel = ('samples',)
@@ -93,6 +95,7 @@ class NCL(LightGCN):
         encoder: Module | None = None,
         ranking_loss: Callable | None = None,
         contrast: Callable | None = None,
+        max_anchors: int | None = None,
     ) -> None:
         super().__init__(
             data,
@@ -113,7 +116,11 @@ class NCL(LightGCN):
         self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
         loss = contrast or InfoNCELoss(temperature)
         self.contrast = as_contrast(
-            loss, contrast_keys, count_repeats=True, item_weight=item_weight
+            loss,
+            contrast_keys,
+            count_repeats=True,
+            max_anchors=max_anchors,
+            item_weight=item_weight,
         )
         self.prototype_weight = _check.non_negative(
             'prototype_weight', prototype_weight

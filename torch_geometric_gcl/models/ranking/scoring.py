@@ -5,14 +5,14 @@ from torch import Tensor
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl.models.ranking.base import Lists, RankingModel
-from torch_geometric_gcl.ops.csr import select_rows
+from torch_geometric_gcl.ops.csr import submatrix
 from torch_geometric_gcl.ops.dense_ranking import BLOCK, top_k_of
 
 
 class ScoringModel(RankingModel):
     r"""A ranking model whose score is no dot product of vectors. A subclass gives
-    :meth:`score`, and has lists, new users and explanations from it. One that needs to
-    know who the user is gives :meth:`score_users` instead, and serves no new user.
+    :meth:`score`, and has lists, new users, similar items and explanations from it. One
+    that must know the user gives :meth:`score_users` instead, and has only lists.
 
     Both are called for a few users at a time. A tie goes to the more popular item, and
     an item that scores :math:`-\infty` is not listed.
@@ -42,9 +42,17 @@ class ScoringModel(RankingModel):
         :meth:`score` of their training pairs."""
         return self._score_rows(self._pairs(), users)
 
+    @torch.no_grad()
+    def score_all(self, who: Tensor | ops.CSR) -> Tensor:
+        return self.score(who) if isinstance(who, ops.CSR) else self.score_users(who)
+
     def _score_rows(self, history: ops.CSR, rows: Tensor) -> Tensor:
-        size = len(rows), self.num_items
-        return self.score(ops.CSR(select_rows(history, rows), size=size))
+        return self.score(submatrix(history, rows))
+
+    def _similar(
+        self, item: int, own: ops.CSR, k: int, candidates: Tensor | None
+    ) -> Lists:
+        return self.recommend_new(own, k, candidates=candidates)
 
     def _top_k(
         self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None

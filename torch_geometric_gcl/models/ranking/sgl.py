@@ -56,6 +56,8 @@ class SGL(LightGCN):
         contrast (callable, optional): A loss that compares two views, or a whole
             :class:`~torch_geometric_gcl.nn.Contrast`. (default:
             :class:`~torch_geometric_gcl.nn.InfoNCELoss` at :obj:`temperature`)
+        max_anchors (int, optional): Bounds the contrast of a large batch; see
+            :class:`~torch_geometric_gcl.nn.Contrast`. (default: :obj:`None`)
     """
 
     parallel = ('columns', 'samples')
@@ -77,6 +79,7 @@ class SGL(LightGCN):
         encoder: Module | None = None,
         ranking_loss: Callable | None = None,
         contrast: Callable | None = None,
+        max_anchors: int | None = None,
     ) -> None:
         super().__init__(
             data,
@@ -94,7 +97,9 @@ class SGL(LightGCN):
         )
         self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
         loss = contrast or InfoNCELoss(temperature)
-        self.contrast = as_contrast(loss, contrast_keys, count_repeats=True)
+        self.contrast = as_contrast(
+            loss, contrast_keys, count_repeats=True, max_anchors=max_anchors
+        )
         view = self._view(augmentation)
         self.encoder.check(view)
         self.views = view.for_nodes('pairs'), view.for_nodes(self.contrast.key_nodes)

@@ -47,6 +47,8 @@ class SimGCL(EmbeddingModel):
         contrast (callable, optional): A loss that compares two views, or a whole
             :class:`~torch_geometric_gcl.nn.Contrast`. (default:
             :class:`~torch_geometric_gcl.nn.InfoNCELoss` at :obj:`temperature`)
+        max_anchors (int, optional): Bounds the contrast of a large batch; see
+            :class:`~torch_geometric_gcl.nn.Contrast`. (default: :obj:`None`)
     """
 
     parallel = ('columns', 'samples')
@@ -66,6 +68,7 @@ class SimGCL(EmbeddingModel):
         encoder: Module | None = None,
         ranking_loss: Callable | None = None,
         contrast: Callable | None = None,
+        max_anchors: int | None = None,
     ) -> None:
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
         self._refuse_unused(locals())
@@ -75,7 +78,8 @@ class SimGCL(EmbeddingModel):
         self.l2_weight = _check.non_negative('l2_weight', l2_weight)
         self.bpr, self.l2 = BPRLoss(), L2Penalty('norm')
         self.encoder, self.ranking_loss = self.bind(encoder, num_layers), ranking_loss
-        self.contrast = as_contrast(contrast or InfoNCELoss(temperature), contrast_keys)
+        loss = contrast or InfoNCELoss(temperature)
+        self.contrast = as_contrast(loss, contrast_keys, max_anchors=max_anchors)
 
     def forward(self) -> tuple[Tensor, Tensor]:
         return self.by_type(self.encoder.readout(self.embedding, 1))
@@ -84,8 +88,13 @@ class SimGCL(EmbeddingModel):
         """Exact: a user's vector is one more step from the layers below."""
         if not isinstance(self.encoder, LightEncoder):
             return super()._history_vectors()
-        below = self.encoder.readout(self.embedding, 0, self.num_layers)
-        return self.by_type(below)[1] * self._item_scale()
+        return self.by_type(self.encoder.messages(self.embedding))[1]
+
+    @property
+    def _history_exponent(self) -> float:
+        return (
+            self.encoder.exponents[0] if isinstance(self.encoder, LightEncoder) else 0.5
+        )
 
     @property
     def noisy_view(self) -> View:

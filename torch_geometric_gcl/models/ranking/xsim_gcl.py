@@ -53,6 +53,8 @@ class XSimGCL(SimGCL):
         contrast (callable, optional): A loss that compares two views, or a whole
             :class:`~torch_geometric_gcl.nn.Contrast`. (default:
             :class:`~torch_geometric_gcl.nn.InfoNCELoss` at :obj:`temperature`)
+        max_anchors (int, optional): Bounds the contrast of a large batch; see
+            :class:`~torch_geometric_gcl.nn.Contrast`. (default: :obj:`None`)
     """
 
     parallel = ('columns', 'samples')
@@ -73,6 +75,7 @@ class XSimGCL(SimGCL):
         encoder: Module | None = None,
         ranking_loss: Callable | None = None,
         contrast: Callable | None = None,
+        max_anchors: int | None = None,
     ) -> None:
         edge_type = target_edge_type(data, edge_type)
         size = sum(count_nodes(data, name) for name in edge_type[::2])
@@ -93,6 +96,7 @@ class XSimGCL(SimGCL):
             encoder=encoder,
             ranking_loss=ranking_loss,
             contrast=contrast,
+            max_anchors=max_anchors,
         )
         self.contrast_layer = _check.count('contrast_layer', contrast_layer, 0)
         if contrast_layer > num_layers:

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from torch_geometric_gcl import _check, ops
@@ -122,12 +121,12 @@ class Answers:
         deny: Ids | None = None,
     ) -> list[ScoredItem]:
         r"""Returns the other items whose vectors have the largest cosine with that
-        of :obj:`item`. The arguments are those of :meth:`recommend`."""
+        of :obj:`item`; for a model that scores histories, those that it scores highest
+        for that item alone. The arguments are those of :meth:`recommend`."""
         [at] = self._find('item', [str(item)]).tolist()
-        vectors = self._unit_items
-        mask = self._candidates(allow, [*_listed(deny), item], False)
-        mask = mask if mask is None else mask.to(vectors.device)
-        found = ops.top_k(vectors[at, None], vectors, self._length(k), key_mask=mask)
+        mask = self._candidates(allow, deny, False)
+        mask = mask if mask is None else mask.to(self.model.device)
+        found = self.model.similar_items(at, self._length(k), candidates=mask)
         return [ScoredItem(*line[2:]) for line in self._lines([''], *found)]
 
     def explain(
@@ -229,18 +228,6 @@ class Answers:
             kind: {name: index for index, name in enumerate(ids)}
             for kind, ids in (('user', self.users), ('item', self.items))
         }
-
-    @cached_property
-    def _unit_items(self) -> Tensor:
-        return F.normalize(self._vectors()[1])
-
-    def _vectors(self) -> tuple[Tensor, Tensor]:
-        if not self.model.has_vectors:
-            raise ValueError(
-                f'{type(self.model).__name__} has no learned vectors whose dot product '
-                'is the score'
-            )
-        return self.model.vectors()
 
     @cached_property
     def _trivial(self) -> RankingModel:

@@ -10,7 +10,12 @@ from pathlib import Path
 from torch_geometric_gcl import _check, _files
 from torch_geometric_gcl.pipeline import plots
 from torch_geometric_gcl.pipeline.answering.run import Run
-from torch_geometric_gcl.pipeline.answering.scores import score_table, verdict
+from torch_geometric_gcl.pipeline.answering.scores import (
+    REFITTED,
+    score_table,
+    trial_table,
+    verdict,
+)
 from torch_geometric_gcl.pipeline.folder import RunFolder
 from torch_geometric_gcl.pipeline.settings import describe_origins
 
@@ -56,17 +61,24 @@ def report(run: Run | str | Path, out: str | Path | None = None) -> Path:
     return path
 
 
-def _sections(run: Run) -> Iterator[str]:
+def _sections(served: Run) -> Iterator[str]:
+    run = served.before_refit or served
     name, baseline = type(run.model).__name__, run.baseline['model']
     title = f'{name} on {RunFolder(run.path).read_manifest()["data"]}'
     yield HEAD + _tag('title', title) + _tag('h1', title)
     yield from (_tag('p', line) for line in run.task.describe())
+
+    if served.before_refit:
+        yield _tag('p', REFITTED)
 
     parts = [part for part in ('valid', 'test') if run.metrics[part]]
     yield _tag('h2', 'Scores')
     yield _tag('p', verdict(run)[1])
     if parts:
         yield _table(*score_table(run, run.metrics))
+    if served.trials:
+        yield _tag('h2', 'What Auto tried')
+        yield _table(*trial_table(served))
     if run.history.epochs:
         yield _tag('h2', 'Learning')
         yield _tag('p', f'The weights are those of epoch {run.history.best_epoch}.')
@@ -86,7 +98,7 @@ def _sections(run: Run) -> Iterator[str]:
         yield _table(['measure', 'value', 'meaning'], rows)
 
     with warnings.catch_warnings(action='ignore'):
-        lists = groupby(run.recommend(run.users[:5], k=5), lambda line: line.user)
+        lists = groupby(served.recommend(run.users[:5], k=5), lambda line: line.user)
     yield _tag('h2', 'Some recommendations')
     rows = ([user, ', '.join(line.item for line in lines)] for user, lines in lists)
     yield _table(['user', 'items'], rows)

@@ -1,6 +1,6 @@
 import warnings
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ import torch
 from torch_geometric_gcl import _check, _files
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.metrics import embedding_metrics
-from torch_geometric_gcl.models import ZOO, Model, RankingModel
+from torch_geometric_gcl.models import ZOO, Blend, Model, RankingModel
 from torch_geometric_gcl.pipeline.answering.answers import Answers, Ids
 from torch_geometric_gcl.pipeline.answering.export import write_lists, write_vectors
 from torch_geometric_gcl.pipeline.folder import RunFolder
@@ -26,15 +26,28 @@ from torch_geometric_gcl.training import History
 from torch_geometric_gcl.training.checkpoint import load_best
 from torch_geometric_gcl.training.seeding import seeded
 
+UNFINISHED = "'{}' has not finished an epoch yet: resume it (--resume)"
+
 
 def build(
     cls: type[Model], split: Split, settings: Settings, device: torch.device | str
 ) -> tuple[RankingModel, Task]:
     with seeded(_check.count('seed', settings['seed'], 0), epoch=0):
         task = call(cls.task, settings, split)
-    with seeded(settings['seed'], epoch=0):
-        model = construct(cls, settings, split.train)
+    model = _built(cls, split, settings)
     return model.to(_available(device)), task
+
+
+def _built(cls: type[Model], split: Split, settings: Settings) -> RankingModel:
+    """A blend's member starts as it would in a run of its own."""
+    if issubclass(cls, Blend):
+        members = [
+            _built(_check.lookup('model', own['model'], ZOO), split, own)
+            for own in settings['members'].values()
+        ]
+        settings = settings | {'members': members}
+    with seeded(settings['seed'], epoch=0):
+        return construct(cls, settings, split.train)
 
 
 def _available(device: torch.device | str) -> torch.device:
@@ -90,6 +103,7 @@ class Run(Answers):
         self.task = task
         self.settings = settings
         self.history = history
+        self._before: Callable[[], Run] | None = None
 
     @classmethod
     def load(
@@ -113,18 +127,89 @@ class Run(Answers):
         """
         folder = RunFolder(path)
         manifest = folder.read_manifest()
-        model = model_class(model) if model else _zoo_class(manifest, path)
-        settings = _with_own_parts(manifest['settings'], parts or {})
-        unfinished = f"'{path}' has not finished an epoch yet: resume it (--resume)"
+        if manifest['model'] == 'Auto' and not model:
+            is_done = folder.winner.metrics.exists()
+            run = (
+                cls.load(folder.winner.path, device=device)
+                if is_done
+                else cls._best_trial(folder, device)
+            )
+            run.path = folder.path
+            return run
+        scored = partial(cls._open, folder, device, model, parts or {})
+        if folder.serving() is folder:
+            if manifest.get('refit'):
+                warnings.warn(
+                    f"The refit of '{path}' is not finished: resume it (--resume)",
+                    stacklevel=2,
+                )
+            return scored()
+        run = cls._open(folder.refit, device, model, parts or {})
+        run.path, run._before = folder.path, scored
+        return run
+
+    @classmethod
+    def _open(
+        cls,
+        folder: RunFolder,
+        device: torch.device | str,
+        model: str | type[Model] | None,
+        parts: Mapping[str, Any],
+    ) -> Self:
+        manifest = folder.read_manifest()
+        kind = model_class(model) if model else _zoo_class(manifest, folder.path)
+        settings = _with_own_parts(manifest['settings'], parts)
+        return cls._from_files(folder, kind, settings, folder.checkpoint, device)
+
+    @classmethod
+    def _best_trial(cls, folder: RunFolder, device: torch.device | str) -> Self:
+        """The answer of a search that was cut short."""
+        scored = [trial for trial in folder.read_trials() if trial['valid'] is not None]
+        if not scored:
+            raise FileNotFoundError(UNFINISHED.format(folder.path))
+        best = max(scored, key=lambda trial: trial['valid'])
+        kind, file = (
+            _check.lookup('model', best['model'], ZOO),
+            folder.trial(best['number']),
+        )
+        return cls._from_files(folder, kind, best['all_settings'], file, device)
+
+    @classmethod
+    def _from_files(
+        cls,
+        folder: RunFolder,
+        kind: type[Model],
+        settings: Settings,
+        checkpoint: Path,
+        device: torch.device | str,
+    ) -> Self:
         if not folder.data.exists():
-            raise FileNotFoundError(unfinished)
-        module, task = build(model, folder.read_split(), settings, device)
+            raise FileNotFoundError(UNFINISHED.format(folder.path))
+        model, task = build(kind, folder.read_split(), settings, device)
         history = History()
-        if module.is_trainable():
-            if not folder.checkpoint.exists():
-                raise FileNotFoundError(unfinished)
-            history = load_best(folder.checkpoint, module)
-        return cls(folder.path, module, task, settings, history)
+        if checkpoint.exists():
+            history = load_best(checkpoint, model)
+        elif isinstance(model, Blend) or model.is_trainable():
+            raise FileNotFoundError(UNFINISHED.format(folder.path))
+        return cls(folder.path, model, task, settings, history)
+
+    def _standing_for(self, scored: 'Run') -> Self:
+        """Makes this refitted run serve from the folder of the one that was scored."""
+        self.path, self._before = scored.path, lambda: scored
+        self.metrics, self.baseline = scored.metrics, scored.baseline
+        return self
+
+    @cached_property
+    def before_refit(self) -> 'Run | None':
+        r"""If the served model was fitted again on all rows, the run from before that,
+        which all metrics come from."""
+        return self._before() if self._before else None
+
+    @property
+    def trials(self) -> list[dict[str, Any]]:
+        r"""What Auto has tried, in order: each :obj:`model` with its :obj:`settings`,
+        :obj:`valid` score and :obj:`seconds`, or a :obj:`note` why it has no score."""
+        return RunFolder(self.path).read_trials()
 
     @property
     def settings_from(self) -> dict[str, list[str]]:
@@ -134,6 +219,8 @@ class Run(Answers):
 
     def evaluate(self) -> dict[str, Any]:
         r"""Computes :attr:`metrics` again, from the weights."""
+        if self.before_refit:
+            return self.before_refit.evaluate()
         return {**self._score(self.model), 'best_epoch': self.history.best_epoch}
 
     @cached_property
@@ -146,7 +233,9 @@ class Run(Answers):
     @cached_property
     def baseline(self) -> dict[str, Any]:
         r"""The :obj:`"valid"` and :obj:`"test"` metrics of the task's trivial
-        model, and its name under :obj:`"model"`."""
+        model, and its name under :obj:`"model"`. Under :obj:`"cheap"` is the same for
+        the best model without a training loop, if that took under a tenth of the
+        run's time."""
         file = RunFolder(self.path).baseline
         return _files.load_json(file) if file.exists() else self._score_baseline()
 
@@ -155,6 +244,8 @@ class Run(Answers):
         :obj:`"test"` (:func:`~torch_geometric_gcl.metrics.group_recall`), and if the
         model has vectors, their geometry on the training pairs
         (:func:`~torch_geometric_gcl.metrics.embedding_metrics`)."""
+        if self.before_refit:
+            return self.before_refit.measures(part)
         measures = self.task.breakdown(self.model, part)
         if self.model.has_vectors:
             user, item = self.model.vectors()
@@ -189,7 +280,7 @@ class Run(Answers):
                 :obj:`.npz` files. (default: :obj:`"parquet"`)
         """
         _check.choice('format', format, ('parquet', 'numpy'))
-        vectors = self._vectors()
+        vectors = self.model.learned_vectors()
         Path(folder).mkdir(parents=True, exist_ok=True)
         for name, x in zip(('users', 'items'), vectors, strict=True):
             rows = x.float().cpu().numpy()

@@ -5,25 +5,37 @@ from typing import Any
 from torch_geometric_gcl.pipeline.answering.run import Run
 
 PARTS = ('valid', 'test')
+REFITTED = (
+    'These scores are from before the refit. The served model has learned all rows.'
+)
+
+
+def _baselines(run: Run) -> list[dict[str, Any]]:
+    return [run.baseline, *filter(None, [run.baseline.get('cheap')])]
 
 
 def verdict(run: Run) -> tuple[bool, str]:
-    """Whether the model loses to the baseline, and a sentence that says so."""
+    """Whether the model loses to its best baseline, and a sentence that says so."""
     part, name = 'valid' if run.metrics['valid'] else 'test', run.task.monitor
     if name not in run.metrics[part]:
         return False, 'No pairs were held out, so there are no metrics.'
-    ours, theirs = run.metrics[part][name], run.baseline[part][name]
+    pick = max if run.task.maximize else min
+    rival = pick(_baselines(run), key=lambda scores: scores[part][name])
+    ours, theirs = run.metrics[part][name], rival[part][name]
     loses = ours < theirs if run.task.maximize else ours > theirs
     verb = 'loses to' if loses else 'ties with' if ours == theirs else 'beats'
     return loses, (
-        f'The model {verb} {run.baseline["model"]} on {part} {name}: '
+        f'The model {verb} {rival["model"]} on {part} {name}: '
         f'{ours:.4f} against {theirs:.4f}'
     )
 
 
 def score_table(run: Run, metrics: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
     """The header and the rows."""
-    sides = (type(run.model).__name__, metrics), (run.baseline['model'], run.baseline)
+    sides = [
+        (type(run.model).__name__, metrics),
+        *((b['model'], b) for b in _baselines(run)),
+    ]
     columns = [
         (f'{part}\n{name}', scores[part])
         for part in PARTS
@@ -38,3 +50,34 @@ def score_table(run: Run, metrics: dict[str, Any]) -> tuple[list[str], list[list
         ]
         for name in names
     ]
+
+
+def trial_cells(trial: dict[str, Any]) -> list[str]:
+    """One of Auto's trials: its model, score, seconds and settings."""
+    settings = trial['settings']
+    if 'members' in settings:
+        settings = dict(zip(settings['members'], settings['shares'], strict=True))
+    score = trial['note'] if trial['valid'] is None else f'{trial["valid"]:.4f}'
+    shown = ' '.join(
+        f'{key}={value}'.replace(' ', '') for key, value in settings.items()
+    )
+    return [trial['model'], score, f'{trial["seconds"]:.1f}s', shown]
+
+
+def trial_table(run: Run) -> tuple[list[str], list[list[str]]]:
+    """The best of Auto's trials of each model, with the number and the time of all."""
+    rows = []
+    for model in {trial['model']: None for trial in run.trials}:
+        own = [trial for trial in run.trials if trial['model'] == model]
+        scored = [trial for trial in own if trial['valid'] is not None]
+        best = max(scored or own, key=lambda trial: trial['valid'] or 0)
+        seconds = sum(trial['seconds'] for trial in own)
+        name, score, time, settings = trial_cells(best | {'seconds': seconds})
+        rows.append([name, score, str(len(scored)), time, settings])
+    return [
+        'model',
+        f'valid {run.task.monitor}',
+        'trials',
+        'time',
+        'best settings',
+    ], rows

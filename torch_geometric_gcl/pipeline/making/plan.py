@@ -1,24 +1,35 @@
 """What is settled before a training: its folder, settings, split and first weights."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl import _check, _files
-from torch_geometric_gcl.models import ZOO, Model, RankingModel
+from torch_geometric_gcl.data import target_edge_type
+from torch_geometric_gcl.models import ZOO, Blend, Model, RankingModel
 from torch_geometric_gcl.pipeline import parts
 from torch_geometric_gcl.pipeline.answering.run import build
+from torch_geometric_gcl.pipeline.auto import Auto
 from torch_geometric_gcl.pipeline.folder import RunFolder, default_folder
+from torch_geometric_gcl.pipeline.making.fitting import LOOP, learns
+from torch_geometric_gcl.pipeline.making.members import nested
+from torch_geometric_gcl.pipeline.making.refit import whole_split
+from torch_geometric_gcl.pipeline.making.sizes import settled
 from torch_geometric_gcl.pipeline.making.source import Source, fingerprint, make_split
 from torch_geometric_gcl.pipeline.making.warm_start import WarmStart
 from torch_geometric_gcl.pipeline.settings import (
     DEFAULTS,
     GIVEN,
+    SAMPLING,
+    Layers,
     Settings,
     as_saved,
     describe_origins,
+    has_fast_recipe,
     layers,
     merge,
 )
@@ -31,6 +42,8 @@ MAY_CHANGE = ('epochs', 'patience')  # When a run is resumed.
 class Plan:
     """Takes the arguments of `train`. Nothing is written before `write`."""
 
+    is_inner = False  # Whether another run has chosen its settings.
+
     def __init__(
         self,
         cls: type[Model],
@@ -40,8 +53,14 @@ class Plan:
         resume: bool,
         warm_start: str | Path | None,
         freeze: bool,
+        refit: bool = False,
     ) -> None:
-        name, given = cls.__name__, as_saved(given)
+        name, given = (
+            cls.__name__,
+            as_saved(
+                nested(cls, {k: v for k, v in given.items() if k != 'preset' or v})
+            ),
+        )
         chosen = layers(cls, source.presets, given)
         folder = (
             default_folder(name, source.label, resume)
@@ -53,18 +72,20 @@ class Plan:
             origin = {'run': str(Path(warm_start).resolve()), 'freeze': freeze}
         if _check.flag('freeze', freeze) and not warm_start:
             raise ValueError("'freeze' (--freeze) goes only with a warm start")
-        saved = _saved_manifest(folder, resume, name, given, chosen[DEFAULTS])
+        saved = _saved_manifest(folder, resume, cls, given, chosen[DEFAULTS])
         origin = saved.get('warm_start') if saved else origin
 
         warm = None
         if origin and (origin['freeze'] or not folder.checkpoint.exists()):
             warm = WarmStart(origin['run'], cls)
-            chosen[f"'{warm_start}'"] = warm.settings()
+            chosen = _after_warm_start(chosen, f"'{warm_start}'", warm)
         if saved:  # No preset may reach it: those can have changed.
             chosen = {'the saved run': saved['settings']}
         chosen.pop(GIVEN, None)
         settings, origins = merge(cls, chosen | {GIVEN: given})
         origins = saved.get('settings_from', origins)
+        if 'members' in settings and saved:  # They agree, and the saved ones are whole.
+            settings['members'] = saved['settings']['members']
         graph = source.read(cls.task, settings, given)
         digest = fingerprint(graph)
         if saved.get('data_sha256', digest) != digest:
@@ -78,11 +99,22 @@ class Plan:
         else:
             self.split = make_split(cls.task, graph, settings)
 
+        if not saved:
+            settings = settled(cls, settings, given, source.presets, self.split)
+        refit = _check.flag('refit', refit) or saved.get('refit', False)
+        self.whole = (
+            whole_split(cls.task, graph, self.split, settings) if refit else None
+        )
+        key = target_edge_type(self.split.train, settings.get('edge_type'))
+        self.has_own_test = (
+            isinstance(graph, HeteroData) and 'edge_label_index' in graph[key]
+        )
+        self.source, self.origin = source.as_split(self.split), origin
         generated = ' (generated data)' if source.dataset == 'demo' else ''
         title = f"{name} on {source.label}{generated}, into '{folder.path}'"
         self.lines = [title, describe_origins(origins)]
         self.folder, self.settings, self._cls = folder, settings, cls
-        self._given, self._warm, self._freeze = (
+        self.given, self._warm, self._freeze = (
             given,
             warm,
             bool(origin and origin['freeze']),
@@ -95,6 +127,7 @@ class Plan:
             'settings': settings,
             'settings_from': origins,
             'warm_start': origin,
+            'refit': refit,
         }
 
     def start(
@@ -102,12 +135,35 @@ class Plan:
     ) -> tuple[RankingModel, Task, dict[str, Tensor]]:
         """The model with its first weights, its task, and the rows to freeze."""
         model, task = build(self._cls, self.split, self.settings, device)
-        if fixed := self._given.keys() - self.settings.keys():
+        if fixed := self.given.keys() - self.settings.keys():
             raise ValueError(f"{self._cls.__name__} sets '{fixed.pop()}' itself")
+        if not self.is_inner:
+            self._warn_of_unused(model)
         warm, self._warm = self._warm, None  # The old run can then be freed.
         with seeded(self.settings['seed'], epoch=0):
             old_rows = warm.load_into(model, self.split.train) if warm else {}
         return model, task, old_rows if self._freeze else {}
+
+    def _warn_of_unused(self, model: RankingModel) -> None:
+        name, loss = self._cls.__name__, getattr(model, 'ranking_loss', None)
+        if not learns(model):
+            unused, cause = LOOP, 'has no training loop'
+        elif not getattr(loss, 'needs_negatives', True):
+            unused, cause = SAMPLING, f'draws no negatives under {loss}'
+        else:
+            unused, cause = set(), ''
+        if names := [repr(key) for key in self.given if key in unused]:
+            warnings.warn(
+                f'{name} {cause}, so it does not use {", ".join(names)}', stacklevel=4
+            )
+        if (
+            self.given.get('preset') == 'fast'
+            and model.is_trainable()
+            and not has_fast_recipe(self._cls)
+        ):
+            warnings.warn(
+                f'{name} has no fast recipe, and takes its usual preset', stacklevel=4
+            )
 
     def write(self) -> None:
         """The manifest comes first: with it, a folder can be resumed."""
@@ -117,8 +173,32 @@ class Plan:
         self.folder.metrics.unlink(missing_ok=True)
 
 
+def _after_warm_start(chosen: Layers, name: str, warm: WarmStart) -> Layers:
+    """The old run's settings stand in for a preset, unless one is asked for."""
+    old = {name: warm.settings()}
+    if 'preset' in chosen[GIVEN]:
+        chosen = {DEFAULTS: chosen[DEFAULTS]} | {name: warm.split_settings()} | chosen
+    else:
+        chosen = ({DEFAULTS: chosen[DEFAULTS]} if warm.is_same_model else chosen) | old
+    return chosen | {'the warm start': {'spectral_start': 0.0}}
+
+
+def _agrees(name: str, saved: Any, given: Any) -> bool:
+    if name != 'members' or not isinstance(given, dict):
+        return parts.same(saved, given)
+    return list(saved) == list(given) and all(
+        saved[label].get(key) == value
+        for label in given
+        for key, value in given[label].items()
+    )
+
+
 def _saved_manifest(
-    folder: RunFolder, resume: bool, model: str, given: Settings, defaults: Settings
+    folder: RunFolder,
+    resume: bool,
+    cls: type[Model],
+    given: Settings,
+    defaults: Settings,
 ) -> dict[str, Any]:
     """That of the run to resume; empty for a new one."""
     if not folder.is_taken():
@@ -132,12 +212,13 @@ def _saved_manifest(
     before = (
         as_saved(defaults) | saved['settings']
     )  # Keywords may have been added since.
+    free = ('minutes',) if issubclass(cls, Auto | Blend) else MAY_CHANGE
     changes = [
         f'{key}={before[key]!r}'
         for key, value in given.items()
-        if key not in MAY_CHANGE and not parts.same(before[key], value)
+        if key not in free and not _agrees(key, before[key], value)
     ]
-    if saved['model'] != model:
+    if saved['model'] != cls.__name__:
         changes = [f'the model {saved["model"]}']
     if changes:
         raise ValueError(

@@ -1,4 +1,4 @@
-import sys
+import time
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -6,19 +6,16 @@ from typing import Any
 
 import torch
 
-from torch_geometric_gcl import _files
-from torch_geometric_gcl._ranks import joined
-from torch_geometric_gcl.data import Split
+from torch_geometric_gcl._ranks import Ranks, refuse_several
 from torch_geometric_gcl.models import Model
-from torch_geometric_gcl.pipeline.answering.run import Run, build
+from torch_geometric_gcl.pipeline.answering.run import Run
 from torch_geometric_gcl.pipeline.answering.scores import verdict
-from torch_geometric_gcl.pipeline.folder import RunFolder
+from torch_geometric_gcl.pipeline.auto import Auto
+from torch_geometric_gcl.pipeline.making.auto_run import run_auto
+from torch_geometric_gcl.pipeline.making.carrying_out import Options, carry_out
 from torch_geometric_gcl.pipeline.making.plan import Plan
 from torch_geometric_gcl.pipeline.making.source import Source
-from torch_geometric_gcl.pipeline.parts import OwnPart
-from torch_geometric_gcl.pipeline.settings import as_saved, call, model_class
-from torch_geometric_gcl.training import Trainer
-from torch_geometric_gcl.training.parallel import choose
+from torch_geometric_gcl.pipeline.settings import model_class
 
 
 def train(
@@ -31,6 +28,7 @@ def train(
     resume: bool = False,
     warm_start: str | Path | None = None,
     freeze: bool = False,
+    refit: bool = False,
     progress: bool = True,
     callbacks: Sequence[Callable[[dict[str, Any]], None]] = (),
     **settings: Any,
@@ -45,7 +43,7 @@ def train(
         print(run.metrics['test'], run.recommend('ann'))
 
     Args:
-        model (str or type): A name from the zoo, a subclass of
+        model (str or type): :obj:`"Auto"`, a name from the zoo, a subclass of
             :class:`~torch_geometric_gcl.models.Model`, or :obj:`"module:Class"`.
         data (Any): A dataset's name, a :class:`~torch_geometric.data.HeteroData`, a
             :class:`~torch_geometric_gcl.data.Split`, or whatever
@@ -64,6 +62,9 @@ def train(
             learned is held out. (default: :obj:`None`)
         freeze (bool, optional): Whether the rows of its users and items must stay
             as they are. (default: :obj:`False`)
+        refit (bool, optional): After scoring, fits the chosen settings again on all
+            rows, and serves that model. The metrics are those from before.
+            (default: :obj:`False`)
         progress (bool, optional): Whether to report on standard error.
             (default: :obj:`True`)
         callbacks (List[callable], optional): See
@@ -71,46 +72,22 @@ def train(
         **settings (optional): Keywords of the model, its task, the reader, the filter,
             the split and the :class:`~torch_geometric_gcl.training.Trainer`. A named
             dataset brings its own defaults. A part, such as a transform, a loss or an
-            encoder, is copied for the run.
+            encoder, is copied for the run. :obj:`preset` is :obj:`"fast"` or
+            :obj:`"paper"`, and :obj:`minutes` is the time that Auto may take.
     """
-    cls = model_class(model)
-    with joined(device) as (ranks, device):
-        shared = None
-        if ranks.rank == 0:
-            source = data if isinstance(data, Source) else Source(data, raw_dir)
-            plan = Plan(cls, source, settings, out, resume, warm_start, freeze)
-            module, task, frozen = plan.start(device)
-            # These two refuse what they cannot do, before anything is written.
-            choose(module, task, ranks)
-            call(Trainer, plan.settings)
-            if progress:
-                print(*plan.lines, *task.describe(), sep='\n', file=sys.stderr)
-            plan.write()
-            shared = plan.folder.path, plan.settings, frozen
-        own = {k: v for k, v in as_saved(settings).items() if isinstance(v, OwnPart)}
-        path, settings, frozen = ranks.from_first(shared)
-        settings |= own
-        if ranks.size > 1:
-            split = ranks.from_first(None if ranks.rank else task.split.to_dict())
-            if ranks.rank > 0:
-                module, task = build(cls, Split.from_dict(split), settings, device)
+    cls, started = model_class(model), time.perf_counter()
 
-        folder = RunFolder(path)
-        history = call(Trainer, settings).fit(
-            module,
-            task,
-            checkpoint=folder.checkpoint,
-            progress=progress,
-            callbacks=callbacks,
-            frozen=frozen,
-        )
-        run = Run(path, module, task, settings, history)
-        with task.among(ranks):
-            run.baseline, run.metrics = run._score_baseline(), run.evaluate()
-    if ranks.rank == 0:
-        _files.save_json(run.baseline, folder.baseline)
-        _files.save_json(run.metrics, folder.metrics)
-        loses, sentence = verdict(run)
-        if loses:
-            warnings.warn(sentence, stacklevel=2)
+    def plan() -> Plan:
+        source = data if isinstance(data, Source) else Source(data, raw_dir)
+        return Plan(cls, source, settings, out, resume, warm_start, freeze, refit)
+
+    options = Options(device, progress, callbacks)
+    if cls is Auto:
+        refuse_several('Auto')
+        run = run_auto(plan(), options, started)
+    else:
+        run = carry_out(cls, plan, settings, options)
+    loses, sentence = verdict(run)
+    if loses and Ranks.current().rank == 0:
+        warnings.warn(sentence, stacklevel=2)
     return run

@@ -12,7 +12,8 @@ from torch_geometric.data import HeteroData
 from torch_geometric_gcl import _files, ops
 from torch_geometric_gcl.data import Split, target_edge_type
 from torch_geometric_gcl.data.relations import checked_pairs, node_ids, pair_keys
-from torch_geometric_gcl.models import ZOO, Model, RankingModel
+from torch_geometric_gcl.models import ZOO, Blend, Model, RankingModel
+from torch_geometric_gcl.pipeline.auto import Auto
 from torch_geometric_gcl.pipeline.folder import RunFolder
 from torch_geometric_gcl.pipeline.making.node_state import (
     Renumbering,
@@ -27,7 +28,11 @@ from torch_geometric_gcl.tasks.labelled import LabelledTask
 
 def takes_warm_start(cls: type[Model]) -> bool:
     is_ranked = not issubclass(cls.task, LabelledTask | BundleTask)
-    return issubclass(cls, RankingModel) and is_ranked
+    return (
+        issubclass(cls, RankingModel)
+        and is_ranked
+        and not issubclass(cls, Blend | Auto)
+    )
 
 
 class WarmStart:
@@ -36,7 +41,7 @@ class WarmStart:
     def __init__(self, path: str | Path, cls: type[Model]) -> None:
         if not takes_warm_start(cls):
             raise ValueError(f'{cls.__name__} cannot take a warm start')
-        folder = RunFolder(path)
+        folder = RunFolder(path).serving()
         self._manifest, self._path, self._cls = folder.read_manifest(), path, cls
         if not folder.checkpoint.exists():
             raise ValueError(f"'{path}' has no weight that this model has")
@@ -46,14 +51,25 @@ class WarmStart:
         self._pairs = checked_pairs(train, key)[0]
         self._ids = {'user': node_ids(train, key[0]), 'item': node_ids(train, key[2])}
 
+    @property
+    def is_same_model(self) -> bool:
+        return self._manifest['model'] == self._cls.__name__
+
     def settings(self) -> Settings:
         """Those of the old run; for another model, only how its data was split."""
-        name, old = self._manifest['model'], self._manifest['settings']
-        if name == self._cls.__name__:
+        old = self._manifest['settings']
+        if self.is_same_model:
             if old.get('embedding_dim') == 'auto':  # It would follow the size.
                 return old | {'embedding_dim': self._state['embedding'].size(1)}
             return old
-        task = self._cls.task
+        return self.split_settings()
+
+    def split_settings(self) -> Settings:
+        task, name, old = (
+            self._cls.task,
+            self._manifest['model'],
+            self._manifest['settings'],
+        )
         is_alike = issubclass(ZOO.get(name, self._cls).task, task)
         takers = (task.read, task.clean, task.make_split) * is_alike
         return {k: old[k] for taker in takers for k in keywords(taker) if k in old}

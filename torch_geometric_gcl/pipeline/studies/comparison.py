@@ -1,5 +1,6 @@
 import copy
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from torch_geometric_gcl.data.relations import (
 from torch_geometric_gcl.datasets import DATASETS
 from torch_geometric_gcl.pipeline.answering.run import Run
 from torch_geometric_gcl.pipeline.folder import RunFolder
+from torch_geometric_gcl.pipeline.making.fitting import LOOP, learns
 from torch_geometric_gcl.pipeline.making.source import Source, make_split
 from torch_geometric_gcl.pipeline.making.train import train
 from torch_geometric_gcl.pipeline.settings import (
@@ -87,7 +89,7 @@ def compare(
     _check.count('seeds', seeds)
     source, clean, base = _shared_split(data, raw_dir, variants[0], shared)
     for run in (run for variant in variants for run in variant.runs):
-        _check_comparable(run, clean, base)
+        _check_comparable(run.before_refit or run, clean, base)
 
     folder, entries = Path(out or f'runs/compare-{source.label}'), []
     spent = (keywords(task.read) | keywords(task.clean)).keys() - {'edge_type'}
@@ -105,10 +107,16 @@ def compare(
                 'device': device,
                 'progress': progress,
             }
-            yield (
-                run := train(variant.cls, source.as_split(split), out=path, **options)
-            )
-            if not run.model.is_trainable():
+            with (
+                warnings.catch_warnings()
+            ):  # A shared setting is for those that take it.
+                if not LOOP & variant.given.keys() - shared.keys():
+                    warnings.filterwarnings(
+                        'ignore', '.* has no (training loop|fast recipe)'
+                    )
+                run = train(variant.cls, source.as_split(split), out=path, **options)
+            yield run
+            if not learns(run.model):
                 return
 
     for ratio in ratios:
@@ -116,6 +124,7 @@ def compare(
         for variant in variants:
             entries.append(Entry(variant.label, ratio))
             for run in variant.runs or runs(variant, ratio, split):
+                run = run.before_refit or run
                 metric, by_user = run.task.user_scores(run.model, 'test')
                 entries[-1].add(run.metrics, by_user)
         if run.baseline['model'] not in (variant.label for variant in variants):

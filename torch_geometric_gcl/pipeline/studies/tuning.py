@@ -9,16 +9,18 @@ from typing import Any, NamedTuple
 import torch
 
 from torch_geometric_gcl import _check, _files
-from torch_geometric_gcl._ranks import ALONE, refuse_several
+from torch_geometric_gcl._ranks import refuse_several
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.pipeline.answering.run import build
+from torch_geometric_gcl.pipeline.making.fitting import check, fit
+from torch_geometric_gcl.pipeline.making.members import nested
+from torch_geometric_gcl.pipeline.making.sizes import settled
 from torch_geometric_gcl.pipeline.making.source import Source, fingerprint, make_split
 from torch_geometric_gcl.pipeline.parts import is_part
 from torch_geometric_gcl.pipeline.settings import (
     Settings,
     as_saved,
-    call,
     model_class,
     resolve,
 )
@@ -28,8 +30,6 @@ from torch_geometric_gcl.pipeline.studies.search_space import (
     suggest,
     worked_out,
 )
-from torch_geometric_gcl.training import Trainer
-from torch_geometric_gcl.training.parallel import choose
 
 WARM_UP = 10  # Epochs before any pruning: contrastive models dip at first.
 
@@ -101,7 +101,11 @@ def tune(
     _check.count('trials', trials)
     budget = math.inf if minutes is None else 60 * _check.positive('minutes', minutes)
     deadline = time.monotonic() + budget
-    cls, source, given = model_class(model), Source(data, raw_dir), as_saved(settings)
+    cls, source, given = (
+        model_class(model),
+        Source(data, raw_dir),
+        as_saved(nested(model_class(model), settings)),
+    )
     settings = resolve(cls, source.dataset, given)
     path = Path(out or f'runs/tune-{cls.__name__.lower()}-{source.label}')
     if (
@@ -117,9 +121,9 @@ def tune(
     split = make_split(cls.task, graph, settings)._replace(test=None, known=None)
     if split.valid is None:
         raise ValueError("Tuning needs a validation split: raise 'valid_ratio'")
+    settings = settled(cls, settings, given, source.presets, split)
     module, task = build(cls, split, settings, device)
-    choose(module, task, ALONE)
-    call(Trainer, settings)  # Bad settings are refused before a folder is made.
+    check(module, task, settings)  # Before a folder is made.
     settings = worked_out(settings, module)
     if space is None:
         space = search_space(cls, settings, module.is_trainable())
@@ -223,5 +227,11 @@ def _score(
                 raise optuna.TrialPruned
 
     with suppress(OutOfTime):
-        call(Trainer, settings).fit(model, task, progress=False, callbacks=[watch])
-    return best(values or [task.evaluate(model, 'valid')[task.monitor]])
+        fit(
+            model,
+            task,
+            settings,
+            progress=False,
+            callbacks=[watch] * model.is_trainable(),
+        )
+    return best(values or [task.validate(model.serve())[task.monitor]])

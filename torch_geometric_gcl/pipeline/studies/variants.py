@@ -11,6 +11,7 @@ import torch
 from torch_geometric_gcl import _check
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.pipeline.answering.run import Run
+from torch_geometric_gcl.pipeline.making.members import nested
 from torch_geometric_gcl.pipeline.settings import (
     Settings,
     as_saved,
@@ -81,7 +82,7 @@ def _variant(label: Any, what: Any, device: torch.device | str) -> Variant:
     if 'model' not in given:  # The key is the model.
         label, given['model'] = None, label
     cls = model_class(given.pop('model'))
-    return Variant(str(label or cls.__name__), cls, as_saved(given), [])
+    return Variant(str(label or cls.__name__), cls, as_saved(nested(cls, given)), [])
 
 
 def _with_shared(variant: Variant, shared: Settings) -> Variant:

@@ -1,0 +1,146 @@
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.models.ranking.base import RankingModel
+from torch_geometric_gcl.models.ranking.scoring import ScoringModel
+from torch_geometric_gcl.ops.csr import submatrix
+from torch_geometric_gcl.ops.dense_ranking import best_of
+
+
+class Blend(ScoringModel):
+    r"""Mixes the standardised scores of several models. For each user, the first
+    member names a short list of candidates. With :math:`\mu_m` and :math:`\sigma_m`
+    the mean and the deviation of member :math:`m`'s scores on that list:
+
+    .. math::
+        \hat{y}_{ui} = \sum_m w_m \frac{s_m(u, i) - \mu_m(u)}{\sigma_m(u)}
+
+    :func:`~torch_geometric_gcl.train` fits each member with its own settings, and then
+    chooses the shares :math:`w` on validation. In your own code, give trained models.
+
+    Args:
+        data (HeteroData): The training graph.
+        edge_type (Tuple[str, str, str] or str, optional): The relation from
+            users to items. (default: inferred)
+        members (list, optional): Two or more ranking models on this graph, or their
+            names. A run also takes a dictionary from names to settings.
+            (default: :obj:`("GraphFilter", "XSimGCL")`)
+        shares (List[float], optional): :math:`w`. (default: chosen by a run, and
+            equal until then)
+        num_candidates (int, optional): The length of the short list.
+            (default: :obj:`200`)
+    """
+
+    shares: Tensor
+
+    def __init__(
+        self,
+        data: HeteroData,
+        *,
+        edge_type: EdgeType | str | None = None,
+        members: Sequence[RankingModel | str] = ('GraphFilter', 'XSimGCL'),
+        shares: Sequence[float] | None = None,
+        num_candidates: int = 200,
+    ) -> None:
+        from torch_geometric_gcl.models import ZOO  # It lists this class too.
+
+        super().__init__(data, edge_type=edge_type)
+        if not isinstance(members, list | tuple) or len(members) < 2:
+            raise ValueError(
+                f"'members' must list two or more models (got {members!r})"
+            )
+        self.members = torch.nn.ModuleList(
+            _check.lookup('model', m, ZOO)(data, edge_type=edge_type)
+            if isinstance(m, str)
+            else m
+            for m in members
+        )
+        for member in self._each():
+            if member.task is not self.task or not member.edge_index.cpu().equal(
+                self.edge_index.cpu()
+            ):
+                raise ValueError(
+                    f"{type(member).__name__} is no ranking model of this graph's pairs"
+                )
+        weights = _check.numbers(
+            'shares', [1] * len(members) if shares is None else shares
+        )
+        if len(weights) != len(members) or min(weights) < 0 or not any(weights):
+            raise ValueError(
+                "'shares' needs one entry per member, none below 0, not all 0"
+            )
+        self.register_buffer(
+            'shares', torch.tensor(weights, device=self.device) / sum(weights)
+        )
+        self.num_candidates = _check.count('num_candidates', num_candidates, 2)
+
+    def is_trainable(self) -> bool:
+        return False
+
+    def solve(self) -> None:
+        for member in self._each():
+            member.solve()
+
+    def serve(self) -> Self:
+        super().serve()
+        for member in self._each():
+            member.serve()
+        return self
+
+    def score(self, history: ops.CSR) -> Tensor:
+        return self._mixed(
+            [member.score_all(history) for member in self._each()], history
+        )
+
+    def score_users(self, users: Tensor) -> Tensor:
+        scores = [member.score_all(users) for member in self._each()]
+        return self._mixed(scores, submatrix(self._pairs(), users))
+
+    def standardized(self, users: Tensor) -> tuple[Tensor, Tensor]:
+        r"""Returns the users' short lists :math:`(B, K)`, of which a shorter one ends
+        in :obj:`-1`, and the members' standardised scores :math:`(M, B, K)`."""
+        scores = [member.score_all(users) for member in self._each()]
+        items, listed, mean, scale = self._moments(
+            scores, submatrix(self._pairs(), users)
+        )
+        return items, (listed - mean) * scale
+
+    def _each(self) -> Iterator[RankingModel]:
+        return iter(self.members)  # type: ignore[arg-type]
+
+    def _moments(self, scores: list[Tensor], history: ops.CSR) -> tuple[Tensor, ...]:
+        """The short lists, their scores, their mean, and 1 over their deviation."""
+        count = min(self.num_candidates, self.num_items)
+        items = best_of(scores[0], count, history)
+        listed = torch.stack([x.gather(1, items.clamp(min=0)) for x in scores])
+        share = (items >= 0) / (items >= 0).sum(1, keepdim=True).clamp(min=1)
+        mean = (listed * share).sum(2, keepdim=True)
+        spread = ((listed - mean).square() * share).sum(2, keepdim=True).sqrt()
+        return (
+            items,
+            listed,
+            mean,
+            spread.reciprocal().where(spread > 1e-6 * mean.abs(), 0),
+        )
+
+    def _mixed(self, scores: list[Tensor], history: ops.CSR) -> Tensor:
+        *_, mean, scale = self._moments(scores, history)
+        weight = self.shares.view(-1, 1, 1) * scale
+        out = (scores[0] * weight[0]).sub_((weight * mean).sum(0))
+        for x, factor in zip(scores[1:], weight[1:], strict=True):
+            out.addcmul_(x, factor)
+        return out
+
+    def _contributions(self, history: Tensor, item: int) -> Tensor:
+        """Each item bears an equal part of the means, so they sum to the score."""
+        index = torch.stack([torch.zeros_like(history), history])
+        row = ops.CSR(index, size=(1, self.num_items))
+        *_, mean, scale = self._moments([m.score_all(row) for m in self._each()], row)
+        own = torch.stack([m.contributions(history, item) for m in self._each()])
+        return (self.shares * scale.view(-1)) @ (own - mean.view(-1, 1) / len(history))

@@ -1,0 +1,109 @@
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.data.degrees import degree_power
+from torch_geometric_gcl.models.ranking.scoring import ScoringModel
+from torch_geometric_gcl.ops.csr import columns
+from torch_geometric_gcl.ops.gram import inverse_gram, quadratic_forms
+
+
+class EASE(ScoringModel):
+    r"""The model from `"Embarrassingly Shallow Autoencoders for Sparse Data"
+    <https://arxiv.org/abs/1905.03375>`_, with the normalisation of `DAN
+    <https://arxiv.org/abs/2504.05805>`_. It has no training loop. A history
+    :math:`\mathbf{r}` scores :math:`\mathbf{r} \mathbf{W}`, where
+
+    .. math::
+        \mathbf{C} = \Big( \mathbf{R}^{\top} \mathbf{D}_U^{-\beta} \mathbf{R} + \lambda
+        \mathbf{I} + \frac{p}{1 - p} \mathbf{D}_I \Big)^{-1}, \qquad W_{ij} = -\Big(
+        \frac{d_i}{d_j} \Big)^{\alpha} \frac{C_{ij}}{C_{jj}}, \qquad W_{jj} = 0
+
+    :math:`\alpha = \beta = p = 0` is plain EASE. It inverts a dense matrix over the
+    items, or over the users if they are fewer, in cubic time.
+
+    Args:
+        data (HeteroData): The training graph.
+        edge_type (Tuple[str, str, str] or str, optional): The relation from
+            users to items. (default: inferred)
+        l2_weight (float, optional): :math:`\lambda`. (default: :obj:`20.0`)
+        dropout (float, optional): :math:`p`, below 1. (default: :obj:`0.5`)
+        item_exponent (float, optional): :math:`\alpha`; more favours rare items.
+            (default: :obj:`0.2`)
+        user_exponent (float, optional): :math:`\beta`; more discounts heavy users.
+            (default: :obj:`0.3`)
+        max_items (int, optional): More items than this are refused.
+            (default: :obj:`20000`)
+    """
+
+    is_additive = True
+    search_space: ClassVar = {'item_exponent': (0.0, 0.5), 'user_exponent': (0.0, 0.6)}
+    inverse: Tensor
+    diagonal: Tensor
+
+    def __init__(
+        self,
+        data: HeteroData,
+        *,
+        edge_type: EdgeType | str | None = None,
+        l2_weight: float = 20.0,
+        dropout: float = 0.5,
+        item_exponent: float = 0.2,
+        user_exponent: float = 0.3,
+        max_items: int = 20_000,
+    ) -> None:
+        super().__init__(data, edge_type=edge_type)
+        side = min(self.num_users, self.num_items)
+        if self.num_items > _check.count('max_items', max_items):
+            raise ValueError(
+                f"EASE takes up to {max_items:,} items ('max_items'). For these "
+                f'{self.num_items:,} it would need {8 * side**2 / 1e9:,.1f} GB, and '
+                f'{8 * self.num_items**2 / 1e9:,.1f} GB with as many users: take '
+                'GraphFilter'
+            )
+        if _check.rate('dropout', dropout) == 1:
+            raise ValueError("'dropout' must be below 1")
+        self.l2_weight, self.dropout = _check.positive('l2_weight', l2_weight), dropout
+        self.item_exponent = _check.finite('item_exponent', item_exponent)
+        self.user_exponent = _check.finite('user_exponent', user_exponent)
+        self.register_buffer('inverse', torch.empty(side, side, device=self.device))
+        self.register_buffer(
+            'diagonal', torch.zeros(self.num_items, device=self.device)
+        )
+
+    def _system(self) -> tuple[ops.CSR, Tensor]:
+        """X and s, such that C = diag(s) (X^T X + I)^-1 diag(s)."""
+        user, item = self.edge_index
+        ridge = self.l2_weight + self.dropout / (1 - self.dropout) * self._item_counts()
+        by_user = degree_power(self._pairs().count().float(), -self.user_exponent / 2)
+        scale = ridge.float().rsqrt()
+        return self._pairs().with_weight(by_user[user] * scale[item]), scale
+
+    def solve(self) -> None:
+        if self.diagonal.any():
+            return
+        x = self._system()[0]
+        on_users = self.num_users < self.num_items
+        self.inverse = inverse_gram(x if on_users else x.t(), self.inverse)
+        # By Woodbury's identity, (X^T X + I)^-1 = I - X^T (X X^T + I)^-1 X.
+        self.diagonal = (
+            1 - quadratic_forms(x.t(), self.inverse)
+            if on_users
+            else self.inverse.diagonal().clone()
+        )
+
+    def score(self, history: ops.CSR) -> Tensor:
+        self.solve()
+        x, scale = self._once('system', self._system)
+        degree, r = self._item_counts().clamp(min=1).float(), columns(history)
+        weight = (scale * degree**self.item_exponent).unsqueeze(1)
+        if self.num_users < self.num_items:
+            y = weight * r - ops.spmm(x.t(), self.inverse @ ops.spmm(x, weight * r))
+        else:
+            weighted = history.with_weight(history.weight * weight[history.index[1], 0])
+            y = ops.spmm(weighted, self.inverse).T
+        return (r - y / (weight * self.diagonal.unsqueeze(1))).T

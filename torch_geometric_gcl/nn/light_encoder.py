@@ -1,0 +1,122 @@
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl._ranks import Ranks
+from torch_geometric_gcl.data.degrees import degree_power
+from torch_geometric_gcl.nn.encoder import Encoder
+from torch_geometric_gcl.ops.noise import perturb_columns
+
+
+class LightEncoder(Encoder):
+    r"""The propagation of `LightGCN <https://arxiv.org/abs/2002.02126>`_, which has
+    no weights:
+
+    .. math::
+        \mathbf{E}^{(l)} = \mathrm{perturb}(\mathbf{D}^{-\alpha} \mathbf{A}
+        \mathbf{D}^{-\beta} \mathbf{E}^{(l-1)})
+
+    By default it equals a stack of :class:`LightGCNConv`, for less work. The last layer
+    is computed for the batch alone, and views that differ only in their noise share the
+    first product and the whole backward pass.
+
+    :obj:`LightEncoder(0.6, -0.1, unit_rows=True)` is that of `LightGCN++
+    <https://doi.org/10.1145/3640457.3688176>`_. Its views make a pass each.
+
+    Args:
+        target_exponent (float, optional): :math:`\alpha`. (default: :obj:`0.5`)
+        source_exponent (float, optional): :math:`\beta`. (default: :obj:`0.5`)
+        unit_rows (bool, optional): Whether each layer first scales its input's rows to
+            unit length. (default: :obj:`False`)
+    """
+
+    mixes_columns, fixed_shapes = False, True
+
+    def __init__(
+        self,
+        target_exponent: float = 0.5,
+        source_exponent: float = 0.5,
+        unit_rows: bool = False,
+    ) -> None:
+        super().__init__()
+        self.target_exponent = _check.finite('target_exponent', target_exponent)
+        self.source_exponent = _check.finite('source_exponent', source_exponent)
+        self.unit_rows = _check.flag('unit_rows', unit_rows)
+        self.exponents = self.target_exponent, self.source_exponent
+
+    def propagate(
+        self, adjs: list[ops.CSR], x: Tensor, rows: Tensor | None, noises: list[float]
+    ) -> list[Tensor]:
+        own = self._ranks.part(self.embedding_dim)
+        others = own.start, self.embedding_dim - own.stop
+        if not self.unit_rows:
+            return ops.propagate(adjs, x, rows=rows, noise=noises, other_columns=others)
+        views, first = [], self._input(x)
+        for noise in noises:
+            h, layers = x, [x if rows is None else x.index_select(0, rows)]
+            for depth, adj in enumerate(adjs, start=1):
+                source = first if depth == 1 else self._input(h)
+                if depth == len(adjs):
+                    layers.append(
+                        ops.propagate(
+                            [adj], source, rows=rows, noise=noise, other_columns=others
+                        )[1]
+                    )
+                    break
+                h = ops.spmm(adj, source)
+                if noise:
+                    h = perturb_columns(h, noise, others)
+                layers.append(h if rows is None else h.index_select(0, rows))
+            views.append(layers)
+        return [
+            torch.stack(x) if x[1:] else x[0].unsqueeze(0)
+            for x in zip(*views, strict=True)
+        ]
+
+    def messages(self, table: Tensor) -> Tensor:
+        r"""Returns what each node sends, as a mean over the layers. Their sum over a
+        node's :math:`n` neighbours, times :math:`n^{-\alpha}`, is its :meth:`readout`
+        from layer 1 on."""
+        adj = self._plain(table.device)
+        x = self._input(table)
+        total = x.clone()
+        for _ in range(self.num_layers - 1):
+            total += (x := self._input(ops.spmm(adj, x)))
+        scale = degree_power(adj.count().to(x.dtype), -self.source_exponent)
+        return total.mul_(scale.unsqueeze(1) / self.num_layers)
+
+    def _mean(self, adjs: list[ops.CSR], x: Tensor, start: int) -> Tensor:
+        """It holds a few tables at a time, for any depth."""
+        count = len(adjs) + 1 - start
+        out = x / count if start == 0 else torch.zeros_like(x)
+        for layer, adj in enumerate(adjs, start=1):
+            x = ops.spmm(adj, self._input(x))
+            if layer >= start:
+                out.add_(x, alpha=1 / count)
+        return out
+
+    def _input(self, x: Tensor) -> Tensor:
+        return _UnitRows.apply(x, self._ranks) if self.unit_rows else x
+
+
+class _UnitRows(torch.autograd.Function):
+    """Rows of unit length, in fewer passes than `F.normalize`, and also where each rank
+    has only some columns. A row of zeros stays so, and gets no gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, ranks: Ranks) -> Tensor:
+        square = ranks.sum(torch.linalg.vector_norm(x, dim=1, keepdim=True).square())
+        scale = square.rsqrt().where(square > 1e-24, 0)
+        ctx.ranks = ranks
+        ctx.save_for_backward(unit := x * scale, scale)
+        return unit
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        unit, scale = ctx.saved_tensors
+        out = grad * unit
+        along = ctx.ranks.sum(out.sum(1, keepdim=True))
+        return torch.addcmul(grad, unit, along, value=-1, out=out).mul_(scale), None

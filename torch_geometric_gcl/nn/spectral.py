@@ -1,0 +1,42 @@
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.data.degrees import normalized_pairs
+from torch_geometric_gcl.ops.svd import truncated_svd
+
+
+def spectral_embedding(
+    edge_index: Tensor, size: tuple[int, int], channels: int, num_iterations: int = 4
+) -> Tensor:
+    r"""A start for a table of users and then items, in which communities lie apart
+    already. With :math:`\mathbf{D}_U^{-1/2} \mathbf{R} \mathbf{D}_I^{-1/2} \approx
+    \mathbf{U} \boldsymbol{\Sigma} \mathbf{V}^{\top}`, its rows are those of
+    :math:`\mathbf{U} \boldsymbol{\Sigma}` and :math:`\mathbf{V} \boldsymbol{\Sigma}` at
+    unit length, without the first column, which only tells the degrees.
+
+    An isolated node has a row of zeros, and columns beyond the rank are zero.
+
+    Args:
+        edge_index (torch.Tensor): The distinct (user, item) pairs.
+        size (Tuple[int, int]): The number of users and of items.
+        channels (int): The width :math:`F`.
+        num_iterations (int, optional): Of the randomised SVD. (default: :obj:`4`)
+
+    Shapes:
+        - **input:** :math:`(2, |\mathcal{E}|)`
+        - **output:** :math:`(U + I, F)`
+    """
+    _check.tensor('edge_index', edge_index, 'index', (2, None))
+    for side in (0, 1):
+        _check.in_range(f'edge_index[{side}]', edge_index[side], size[side])
+    matrix = ops.CSR(edge_index, normalized_pairs(edge_index, size), size=size)
+    left, sigma, right = truncated_svd(
+        matrix,
+        _check.count('channels', channels) + 1,
+        _check.count('num_iterations', num_iterations, 0),
+    )
+    del matrix
+    table = torch.cat([left[:, 1:], right[:, 1:]]).mul_(sigma[1:])
+    return F.normalize(table, eps=1e-6, out=table)

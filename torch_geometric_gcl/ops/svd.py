@@ -1,0 +1,39 @@
+"""The leading singular vectors of a sparse matrix."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from torch_geometric_gcl.ops.csr import CSR
+from torch_geometric_gcl.ops.product import spmm
+
+OVERSAMPLING = 10
+
+
+def width_for(matrix: CSR, rank: int) -> int:
+    return min(rank + max(OVERSAMPLING, rank // 8), *matrix.shape)
+
+
+@torch.no_grad()
+def truncated_svd(
+    matrix: CSR, rank: int, num_iterations: int, start: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """U, S and V, by subspace iteration from the columns `start`, or from those of a
+    fixed seed. Columns beyond the rank of the matrix are zero."""
+    if start is None:
+        shape = matrix.shape[1], width_for(matrix, rank)
+        start = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    with torch.autocast(matrix.device.type, enabled=False):
+        right = start.to(matrix.device)
+        del start
+        for _ in range(num_iterations + 1):
+            right = spmm(matrix.t(), spmm(matrix, right))
+            right = torch.linalg.qr(right).Q.contiguous()
+        left = spmm(matrix, right)
+        gram = sum(block.T @ block for block in map(Tensor.double, left.split(2**14)))
+        square, turn = (x.flip(-1)[..., :rank] for x in torch.linalg.eigh(gram))
+        turn = (turn * (square > 1e-10 * square[:1])).float()
+        sigma = square.clamp(min=1e-30).sqrt().float()
+        left, right = left @ (turn / sigma), right @ turn
+    padding = 0, rank - len(sigma)
+    return F.pad(left, padding), F.pad(sigma, padding), F.pad(right, padding)

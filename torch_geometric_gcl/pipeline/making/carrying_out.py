@@ -1,0 +1,143 @@
+"""Carrying out a plan: fitting, scoring and saving, and any refit."""
+
+import shutil
+import sys
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from torch_geometric_gcl import _files
+from torch_geometric_gcl._ranks import joined
+from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.models import Model
+from torch_geometric_gcl.pipeline.answering.run import Run, build
+from torch_geometric_gcl.pipeline.folder import RunFolder
+from torch_geometric_gcl.pipeline.making.cheap import cheap_baseline
+from torch_geometric_gcl.pipeline.making.fitting import check, fit, learns
+from torch_geometric_gcl.pipeline.making.plan import Plan
+from torch_geometric_gcl.pipeline.making.refit import chosen_settings
+from torch_geometric_gcl.pipeline.parts import OwnPart
+from torch_geometric_gcl.pipeline.settings import (
+    Settings,
+    as_saved,
+    keywords,
+)
+
+
+class Options(NamedTuple):
+    device: torch.device | str
+    progress: bool
+    callbacks: Sequence[Callable[[dict[str, Any]], None]]
+    fitted: Path | None = None  # A checkpoint to take over.
+    finds_cheap: bool = True
+
+
+def carry_out(
+    cls: type[Model],
+    make_plan: Callable[[], Plan],
+    given: Settings,
+    options: Options,
+) -> Run:
+    """Only rank 0 makes the plan."""
+    with joined(options.device) as (ranks, device):
+        shared = None
+        if ranks.rank == 0:
+            plan = make_plan()
+            model, task, frozen = plan.start(device)
+            check(model, task, plan.settings)
+            if options.progress:
+                print(*plan.lines, *task.describe(), sep='\n', file=sys.stderr)
+            plan.write()
+            if options.fitted and options.fitted.exists():
+                with (
+                    _files.replacing(plan.folder.checkpoint) as file,
+                    options.fitted.open('rb') as source,
+                ):
+                    shutil.copyfileobj(source, file)
+            shared = plan.folder.path, plan.settings, frozen, plan.whole is not None
+        own = {k: v for k, v in as_saved(given).items() if isinstance(v, OwnPart)}
+        path, settings, frozen, refit = ranks.from_first(shared)
+        settings |= own
+        if ranks.size > 1:
+            split = ranks.from_first(None if ranks.rank else task.split.to_dict())
+            if ranks.rank > 0:
+                model, task = build(cls, Split.from_dict(split), settings, device)
+
+        folder, start = RunFolder(path), time.perf_counter()
+        history = fit(
+            model,
+            task,
+            settings,
+            folder.checkpoint,
+            progress=options.progress,
+            callbacks=options.callbacks,
+            frozen=frozen,
+        )
+        seconds = max(
+            time.perf_counter() - start, sum(e['seconds'] for e in history.epochs)
+        )
+        run = Run(path, model, task, settings, history)
+        with task.among(ranks):
+            run.baseline, run.metrics = run._score_baseline(), run.evaluate()
+    again = chosen_settings(run) if refit else {}
+    if ranks.rank == 0:
+        if (
+            options.finds_cheap
+            and learns(model)
+            and (cheap := cheap_baseline(run, seconds))
+        ):
+            run.baseline['cheap'] = cheap
+        if (
+            folder.refit.manifest.exists()
+            and folder.refit.read_manifest()['settings']['epochs'] != again['epochs']
+        ):
+            shutil.rmtree(
+                folder.refit.path
+            )  # The run was resumed, and has chosen anew.
+        save_scores(run, folder)
+    if not refit:
+        return run
+
+    def refit_plan() -> Plan:
+        return inner_plan(plan, cls, plan.whole, again, folder.refit, False)
+
+    return carry_out(
+        cls, refit_plan, given, options._replace(fitted=None)
+    )._standing_for(run)
+
+
+def inner_plan(
+    outer: Plan,
+    cls: type[Model],
+    split: Any,
+    settings: Settings,
+    folder: RunFolder,
+    refit: bool,
+) -> Plan:
+    """That of a run within a run, on data that is read already."""
+    spent = (keywords(cls.task.read) | keywords(cls.task.clean)).keys() - {'edge_type'}
+    given = {k: v for k, v in settings.items() if k not in spent}
+    source, origin = outer.source.as_split(split), outer.origin or {}
+    source.presets = None
+    with warnings.catch_warnings(action='ignore'):  # The outer run has given them.
+        plan = Plan(
+            cls,
+            source,
+            given,
+            folder.path,
+            True,
+            origin.get('run'),
+            origin.get('freeze', False),
+            refit,
+        )
+    plan.is_inner, plan.lines = True, plan.lines[:1]
+    return plan
+
+
+def save_scores(run: Run, folder: RunFolder) -> None:
+    _files.save_json(run.baseline, folder.baseline)
+    _files.save_json(run.metrics, folder.metrics)

@@ -1,0 +1,94 @@
+"""What Auto tries, in order: the cheap models, a contrastive one, their blend."""
+
+from collections.abc import Sequence
+
+from torch_geometric_gcl.models import EASE, ZOO
+from torch_geometric_gcl.pipeline.making.trials import Trials
+from torch_geometric_gcl.pipeline.settings import Settings, keywords
+
+Ladder = tuple[str, Sequence[float]]  # A setting, and its values in rising order.
+
+FILTER: list[Ladder] = [
+    ('degree_exponent', (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6)),
+    ('low_rank_weight', (0.05, 0.2, 0.5, 1.0, 2.0)),
+    ('rank', (8, 16, 32, 64, 128, 256, 512)),
+    ('flatness', (1.0, 1.5, 3.0, 8.0)),
+]
+# A small graph wants a far lower rank. The last start is BSPM's filter.
+STARTS: list[Settings] = [
+    {},
+    {'rank': 32, 'low_rank_weight': 0.5, 'degree_exponent': 0.2, 'flatness': 1.0},
+    {
+        'coefficients': [0, 1, -0.6],
+        'low_rank_coefficients': [0.5, -0.6],
+        'low_rank_exponent': 0.5,
+        'degree_exponent': 0.0,
+    },
+]
+NEIGHBOURS: list[Ladder] = [
+    ('num_similar', (20, 50, 100, 200, 500)),
+    ('shrinkage', (0.0, 10.0, 50.0)),
+]
+LINEAR: list[Ladder] = [
+    ('l2_weight', (1.0, 5.0, 20.0, 80.0, 320.0, 1280.0)),
+    ('item_exponent', (0.0, 0.1, 0.2, 0.3, 0.4)),
+    ('dropout', (0.0, 0.25, 0.5, 0.7, 0.85)),
+]
+CONTRASTIVE: list[Ladder] = [('contrast_weight', (0.01, 0.03, 0.08, 0.2))]
+RIVAL = 0.93  # A model below this share of the best score is not tuned or blended.
+
+
+def search(trials: Trials) -> None:
+    trials.value('Popularity', {})
+    _climb(trials, 'GraphFilter', FILTER, 0.2, STARTS)
+    if trials.costs.items > keywords(EASE)['max_items']:
+        trials.skip('EASE', {}, 'too many items')
+    else:
+        _climb(trials, 'EASE', LINEAR, 0.04)
+    if (
+        not trials.best('GraphFilter')
+        or trials.costs.of('ItemKNN', {'num_similar': 100}).fit < 2
+    ):
+        _climb(trials, 'ItemKNN', NEIGHBOURS, 0.01)
+    _climb(trials, 'XSimGCL', CONTRASTIVE, 0.1)
+
+    found = (
+        trials.best(name) for name in ('GraphFilter', 'EASE', 'ItemKNN', 'XSimGCL')
+    )
+    members = sorted((t for t in found if t), key=lambda trial: -trial['valid'])[:3]
+    if len(members) > 1:
+        trials.blend(members)
+
+
+def _climb(
+    trials: Trials,
+    model: str,
+    ladders: list[Ladder],
+    share: float,
+    starts: Sequence[Settings] = ({},),
+) -> None:
+    """Moves one setting at a time while that gains, until the model has taken its
+    `share` of the time. Where trials are quick, it goes round once more."""
+    own = max(starts, key=lambda start: trials.value(model, start))
+    best, leader = trials.value(model, own), trials.best()
+    seconds = trials.find(model, own)['seconds']
+    if best < 0 or (leader and best < RIVAL * leader['valid'] and seconds > 2):
+        return
+    for name, values in ladders * (2 if seconds < 2 else 1):
+        if name in ZOO[model].unused_settings(own):
+            continue
+        now = trials.all_settings(model, own)[name]
+        for rungs in (
+            [x for x in values if x > now],
+            [x for x in values[::-1] if x < now],
+        ):
+            before = best
+            for rung in rungs:
+                is_new = not trials.find(model, tried := own | {name: rung})
+                if is_new and trials.spent(model) + seconds > share * trials.seconds:
+                    return
+                if (value := trials.value(model, tried)) <= best:
+                    break
+                best, own = value, tried
+            if best > before:
+                break
