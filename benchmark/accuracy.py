@@ -107,7 +107,7 @@ ROWS = [
 
 
 def train(row: Row, seed: int, options: argparse.Namespace) -> gcl.Run:
-    settings = {'seed': seed, **VARIANTS[row.variant]}
+    settings = {'seed': seed, 'preset': 'paper', **VARIANTS[row.variant]}
     if row.dataset == 'yelp2018':  # The papers' protocol: there is no validation.
         settings['valid_ratio'] = 0
     model = gcl.models.ZOO[row.model]

@@ -40,7 +40,8 @@ def main(args: list[str] | None = None) -> None:
     def fit(graph) -> gcl.Run:
         with TemporaryDirectory() as out:
             split = gcl.data.Split(graph)
-            return gcl.train(options.model, split, out=out, epochs=options.epochs)
+            settings = {'preset': 'paper', 'epochs': options.epochs}
+            return gcl.train(options.model, split, out=out, **settings)
 
     run, trained, folded = fit(train), [], []
     for fold in users.split(len(users) // 10)[: options.folds]:

@@ -16,18 +16,21 @@ import duckdb
 import torch
 
 import torch_geometric_gcl as gcl
+from benchmark import als
 from benchmark.graphs import power_law
 from benchmark.timing import describe_machine
 from torch_geometric_gcl.data.interactions import EDGE_TYPE
 
+PAPER = {'preset': 'paper', 'embedding_dim': 64, 'num_layers': 3, 'batch_size': 2048}
 MODES = {
-    'whole': {'batch_size': 2048},
-    'reordered': {'batch_size': 2048, 'reorder': True},
-    'large': {'batch_size': 16384},
-    'sampled': {'batch_size': 2048, 'num_neighbors': [10, 5, 2]},
+    'fast': {'preset': 'fast'},
+    'whole': PAPER,
+    'reordered': PAPER | {'reorder': True},
+    'large': PAPER | {'batch_size': 16384},
+    'sampled': PAPER | {'num_neighbors': [10, 5, 2]},
 }
 NUM_STEPS = 6  # The first builds the matrix.
-NUM_RANKED = 1000  # Users.
+NUM_RANKED = 3000  # Users.
 
 
 class Stopwatch:
@@ -48,14 +51,16 @@ class Stopwatch:
             self.seconds.append(self.ended - start)
 
 
-class Brief(gcl.tasks.RankingTask):
+class FewUsers(gcl.tasks.RankingTask):
+    def _held_out(self, data) -> torch.Tensor:
+        pairs = super()._held_out(data)
+        return pairs[:, pairs[0] % max(self.num_users // NUM_RANKED, 1) == 0]
+
+
+class Brief(FewUsers):
     def batches(self, *args) -> Stopwatch:
         self.watch = Stopwatch(super().batches(*args))
         return self.watch
-
-    def _held_out(self, data) -> torch.Tensor:
-        pairs = super()._held_out(data)
-        return pairs[:, pairs[0] < NUM_RANKED]
 
     @staticmethod
     def read(file: Path):
@@ -80,7 +85,7 @@ def write_log(scale: float, file: Path) -> None:
 def measure(file: Path, mode: str, out: Path) -> str:
     warnings.filterwarnings('ignore', 'The model loses')
     start = time.perf_counter()
-    options = {'epochs': 1, 'embedding_dim': 64, 'num_layers': 3, 'progress': False}
+    options = {'epochs': 1, 'progress': False}
     run = gcl.train(XSimGCL, file, out=out, **options | MODES[mode])
     model, watch = run.model, run.task.watch
     step = statistics.median(watch.seconds[1:] or watch.seconds)
@@ -97,6 +102,28 @@ def measure(file: Path, mode: str, out: Path) -> str:
     return ' | '.join(cells)
 
 
+def to_the_end(model: type, file: Path, settings: dict) -> str:
+    model = type(model.__name__, (model,), {'task': FewUsers})
+    with TemporaryDirectory() as out:
+        start = time.process_time()
+        run = gcl.train(model, file, out=out, **settings)
+    ours, theirs = (x['test']['recall@20'] for x in (run.metrics, run.baseline))
+    return (
+        f'{model.__name__}: test Recall@20 {ours:.4f} (Popularity {theirs:.4f}) in '
+        f'{time.process_time() - start:,.0f} CPU seconds, with {settings}'
+    )
+
+
+def beside_als(scale: float) -> None:
+    """ALS is tuned on a graph of a tenth of the size."""
+    [tuned] = apart(als.tuned, power_law(scale / 10, local_ratio=0.8), [64], 5000)
+    del tuned['valid']
+    with TemporaryDirectory() as folder:
+        apart(write_log, scale, file := Path(folder, 'log.csv'))
+        for model, settings in ((als.ALS, tuned), (gcl.models.XSimGCL, MODES['fast'])):
+            print(apart(to_the_end, model, file, settings), flush=True)
+
+
 def apart(function, *args):
     with ProcessPoolExecutor(1, get_context('spawn')) as pool:
         return pool.submit(function, *args).result()
@@ -106,9 +133,15 @@ def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--scales', nargs='+', type=float, default=[1, 10, 40])
     parser.add_argument('--modes', nargs='+', choices=MODES, default=list(MODES))
+    parser.add_argument(
+        '--beside-als', type=float, help='train to the end at this scale'
+    )
     options = parser.parse_args(args)
 
     print(describe_machine(torch.device('cpu')))
+    if options.beside_als:
+        beside_als(options.beside_als)
+        return
     print('| Scale | Nodes | Training pairs | Batches | Read, s | Split and', end=' ')
     print('build, s | Step, ms | Steps x step, min | Peak, GB |\n' + '|---' * 9 + '|')
     for scale in options.scales:

@@ -7,7 +7,17 @@ import torch
 from formulas import as_dense
 from helpers import assert_near, build, real_data
 
-from benchmark import accuracy, fold_in, gpu, plain, ranks, scale, sequence_races, speed
+from benchmark import (
+    accuracy,
+    fold_in,
+    frontier,
+    gpu,
+    plain,
+    ranks,
+    scale,
+    sequence_races,
+    speed,
+)
 from benchmark.field import Field
 from benchmark.graphs import power_law
 from torch_geometric_gcl import models
@@ -103,3 +113,26 @@ def test_a_short_figure_is_marked():
     run = {'valid': {}, 'test': {'recall@20': 0.2, 'ndcg@20': 0.1}, 'best_epoch': 3}
     lines = [accuracy.line(accuracy.Row('a', 'b', bar), [run]) for bar in (0.19, 0.21)]
     assert ['short' in line for line in lines] == [False, True]
+
+
+def test_frontier(monkeypatch, capsys):
+    monkeypatch.setattr(frontier, 'apart', lambda work, *args: work(*args))
+    monkeypatch.setattr(frontier.os, 'environ', dict(frontier.os.environ))
+    line = ['--data', 'demo', '--only', 'ALS', 'EASE', '--widths', '8']
+    frontier.main(line)
+    table = capsys.readouterr().out
+    recalls = [float(row.split(' | ')[2]) for row in table.splitlines()[2:4]]
+    assert '| ALS/8 |' in table and min(recalls) > 0.2
+    assert Path('runs/frontier/demo/frontier.png').stat().st_size > 10_000
+    frontier.main(line)
+    assert capsys.readouterr().out == table
+
+
+def test_scale_beside_als(monkeypatch, capsys):
+    monkeypatch.setattr(scale, 'apart', lambda work, *args: work(*args))
+    scale.main(['--beside-als', '0.01'])
+    lines = capsys.readouterr().out.splitlines()[1:]
+    assert [line.split(': test Recall@20 0.')[0] for line in lines] == [
+        'ALS',
+        'XSimGCL',
+    ]

@@ -147,3 +147,15 @@ def test_bpr_with_several_negatives():
         return sum(oracles.bpr(u, i, each) for each in j.unbind(1)) / 3
 
     assert_matches(nn.BPRLoss(), oracle, *torch.randn(2, 5, 6), torch.randn(5, 3, 6))
+
+
+def test_a_bounded_contrast_takes_the_first_pairs_in_groups(monkeypatch):
+    monkeypatch.setattr('torch_geometric_gcl.nn.contrast.GROUP', 6)
+    case, contrast = Case(), nn.Contrast(nn.InfoNCELoss(0.3), max_anchors=10)
+
+    def oracle(x, y):
+        groups = (g.unique() for side in (case.u, case.i) for g in side[:10].split(5))
+        return sum(info_nce(x, y, group, group) for group in groups) / 2
+
+    tables = torch.randn(2, USERS + ITEMS, 6)
+    assert_matches(lambda x, y: contrast(*two_views(case, x, y)), oracle, *tables)

@@ -4,6 +4,7 @@ import pickle
 import oracles
 import pytest
 import torch
+import torch.nn.functional as F
 import torch_geometric.transforms as PyG
 from formulas import ITEMS, USERS, Case, as_dense, mean, next_seed
 from helpers import KEY, assert_matches, assert_near
@@ -198,3 +199,40 @@ def test_other_mistakes(case):
     }.items():
         with pytest.raises(ValueError, match=cause):
             mistake()
+
+
+@pytest.mark.parametrize('unit_rows', [False, True])
+@pytest.mark.parametrize('nodes', ['triplets', 'all'])
+def test_the_normalisation_of_light_gcn_plus_plus(case, unit_rows, nodes):
+    encoder = nn.LightEncoder(0.6, -0.1, unit_rows).bind(case.data, 3, 6)
+    plain = oracles.symmetric(case.matrix)
+    degree = plain.sum(1).clamp(min=1)
+    adj = degree[:, None] ** -0.6 * plain * degree**0.1
+
+    def layers(x):
+        out = [x]
+        for _ in range(3):
+            out.append(adj @ (F.normalize(out[-1]) if unit_rows else out[-1]))
+        return torch.stack(out)
+
+    def ours(x):
+        [z] = encoder(x, case.batch, View(nodes=nodes))
+        return torch.stack([torch.cat([*h]) for h in z])
+
+    assert_matches(
+        ours, lambda x: rows(case, layers(x).movedim(0, 1)).movedim(1, 0), table()
+    )
+    assert_matches(encoder.readout, lambda x: layers(x).mean(0), x := table())
+    sent = plain @ encoder.messages(x).double() * degree[:, None] ** -0.6
+    assert_near(sent, layers(x.double())[1:].mean(0))
+    clean, noisy = encoder(x, case.batch, View(), View(noise=0.3))
+    assert_near((noisy[1].user - clean[1].user).norm(dim=1), torch.full((24,), 0.3))
+
+
+def test_a_spectral_start():
+    case = Case()
+    u, sigma, vh = torch.linalg.svd(oracles.normalized(case.matrix))
+    wanted = F.normalize((torch.cat([u[:, :4], vh[:4].T]) * sigma[:4])[:, 1:], eps=1e-6)
+    found = nn.spectral_embedding(case.pairs, (USERS, ITEMS), 3)
+    assert_near(found @ found.T, wanted @ wanted.T, 1e-3)
+    assert not nn.spectral_embedding(case.pairs, (USERS, ITEMS), 40)[:, USERS:].any()

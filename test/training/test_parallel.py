@@ -86,6 +86,7 @@ def assert_follows(run, alone):
             'SGL',
             {'augmentation': 'EdgeAddition()', 'ranking_loss': 'BatchSoftmaxLoss()'},
         ),
+        ('SimGCL', {'encoder': 'LightEncoder(0.6, -0.1, True)'}),
         ('MFBPR', {}),
         ('LightGCN', {'num_neighbors': [-1, -1], 'num_layers': 2}),
         ('SASRec', {'dropout': 0.0, 'batch_size': 13}),  # The last batch has one user.

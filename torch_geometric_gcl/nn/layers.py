@@ -12,7 +12,13 @@ def total(terms: Sequence[Tensor]) -> Tensor:
 
 
 def mean(terms: Sequence[Tensor]) -> Tensor:
-    return terms[0] if len(terms) == 1 else total(terms) / len(terms)
+    """It takes the memory of one term, however many they are."""
+    if len(terms) == 1:
+        return terms[0]
+    out = terms[0] + terms[1]
+    for term in terms[2:]:
+        out = out.add_(term)
+    return out.div_(len(terms))
 
 
 def in_groups(size: int, *tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch_geometric_gcl import _check
 from torch_geometric_gcl.ops.backends.reference import Noise
 from torch_geometric_gcl.ops.csr import CSR, Rows, check_csr, unpack
-from torch_geometric_gcl.ops.dispatch import autocast, backend_for, sum_dtype
+from torch_geometric_gcl.ops.dispatch import autocast, backend_for, empty, sum_dtype
 from torch_geometric_gcl.ops.noise import _perturb, as_seed
 from torch_geometric_gcl.ops.product import spmm
 
@@ -137,7 +137,7 @@ def _propagate(
     margins: list[int],
 ) -> list[Tensor]:
     backend, matrices = backend_for(x), [adj for adj, _ in _matrices(adjs)]
-    out = _empty_layers(adjs, x, rows, views)
+    out = [empty(shape, x) for shape in _shapes(adjs, x, rows, views)]
     once = twin = None
     if rows is not None:  # A repeated row is computed once, and copied.
         _check.in_range('rows', rows, len(x))
@@ -165,13 +165,18 @@ def _propagate(
     return out
 
 
+def _shapes(
+    adjs: list[Tensor], x: Tensor, rows: Tensor | None, views: list[float]
+) -> list[tuple[int, int, int]]:
+    counts = [1] + [len(views)] * len(_matrices(adjs))
+    return [(n, (x if rows is None else rows).size(0), x.size(1)) for n in counts]
+
+
 @_propagate.register_fake
-def _empty_layers(
+def _(
     adjs: list[Tensor], x: Tensor, rows: Tensor | None, views: list[float], *_: Any
 ) -> list[Tensor]:
-    shape = (x if rows is None else rows).size(0), x.size(1)
-    counts = [1] + [len(views)] * len(_matrices(adjs))
-    return [x.new_empty(count, *shape) for count in counts]
+    return [x.new_empty(shape) for shape in _shapes(adjs, x, rows, views)]
 
 
 @torch.library.custom_op('torch_geometric_gcl::propagate_grad', mutates_args=())
@@ -200,8 +205,9 @@ def _propagate_grad(
 
 
 def _merge(grad: Tensor, index: Tensor, size: int) -> Tensor:
-    out = grad.new_zeros(size, grad.size(1), dtype=sum_dtype(grad))
-    return out.index_add_(0, index, grad.to(out.dtype)).to(grad.dtype)
+    wide = grad.to(sum_dtype(grad))
+    out = empty((size, grad.size(1)), wide).zero_()
+    return out.index_add_(0, index, wide).to(grad.dtype)
 
 
 @_propagate_grad.register_fake

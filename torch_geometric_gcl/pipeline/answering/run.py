@@ -1,6 +1,6 @@
 import warnings
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -145,7 +145,7 @@ class Run(Answers):
                 )
             return scored()
         run = cls._open(folder.refit, device, model, parts or {})
-        run.path, run._before = folder.path, scored
+        run.path, run._before = folder.path, cache(scored)
         return run
 
     @classmethod
@@ -199,7 +199,7 @@ class Run(Answers):
         self.metrics, self.baseline = scored.metrics, scored.baseline
         return self
 
-    @cached_property
+    @property
     def before_refit(self) -> 'Run | None':
         r"""If the served model was fitted again on all rows, the run from before that,
         which all metrics come from."""

@@ -1,0 +1,56 @@
+import pytest
+import torch
+from helpers import KEY, assert_near, dense, random_graph
+
+from torch_geometric_gcl import ops
+from torch_geometric_gcl.models import EASE, Blend, LightGCN, Popularity
+
+
+def test_scores_lists_and_explanations():
+    data = random_graph(70, 19)
+    first, second = EASE(data), LightGCN(data)
+    blend = Blend(data, members=[first, second], shares=[3, 1], num_candidates=12)
+    seen, users = (
+        dense(data[KEY].edge_index, torch.ones(data.num_edges), (70, 19)) > 0,
+        torch.arange(70),
+    )
+    user, item = second.vectors()
+    own = torch.stack([first.score_all(users), user @ item.T]).double()
+    score, index = blend.recommend(users, 3)
+    for u in users:
+        unseen = (~seen[u]).nonzero().view(-1)
+        listed = own[:, u, unseen[own[0, u, unseen].argsort(descending=True)[:12]]]
+        z = (own[:, u] - listed.mean(1, True)) / listed.std(
+            1, correction=0, keepdim=True
+        )
+        wanted = (0.75 * z[0] + 0.25 * z[1]).masked_fill(seen[u], -torch.inf).topk(3)
+        assert_near(score[u], wanted.values, 1e-4)
+        assert index[u].equal(wanted.indices)
+
+    history = torch.tensor([2, 5, 11])
+    row = ops.CSR(torch.stack([0 * history, history]), size=(1, 19))
+    [[score]], [[item]] = blend.recommend_new(row, 1)
+    assert_near(blend.contributions(history, int(item)).sum(), score, 1e-4)
+
+
+def test_a_member_that_cannot_tell_the_items_apart_adds_nothing():
+    data = random_graph()
+    flat = LightGCN(data)
+    flat.embedding.data.zero_()
+    lists = Blend(data, members=[Popularity(data), flat]).recommend(torch.arange(13), 3)
+    assert lists[0].isfinite().all()
+    assert lists[1].equal(Popularity(data).recommend(torch.arange(13), 3)[1])
+
+
+@pytest.mark.parametrize(
+    ('options', 'cause'),
+    [
+        ({'members': ['EASE']}, 'two or more'),
+        ({'shares': [1]}, 'one entry per member'),
+        ({'shares': [2, -1]}, 'below 0'),
+        ({'members': ['EASE', EASE(random_graph(5, 7))]}, "of this graph's pairs"),
+    ],
+)
+def test_bad_blends(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        Blend(random_graph(), **options)

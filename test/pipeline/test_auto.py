@@ -1,0 +1,110 @@
+import copy
+from pathlib import Path
+
+import pytest
+from helpers import pair_set, train, write_log
+
+import torch_geometric_gcl as gcl
+from torch_geometric_gcl.pipeline.making import trials
+
+
+def small():
+    return gcl.datasets.Demo(num_users=150, num_items=120)[0]
+
+
+def auto(data=None, **options):
+    return train('Auto', small() if data is None else data, **options)
+
+
+def tried(run):
+    return [(trial['model'], trial['settings'], trial['valid']) for trial in run.trials]
+
+
+def test_it_keeps_the_best_on_validation_and_serves_it():
+    run = auto(out='run')
+    names = [*dict.fromkeys(trial['model'] for trial in run.trials)]
+    assert names == ['Popularity', 'GraphFilter', 'EASE', 'ItemKNN', 'XSimGCL', 'Blend']
+    best = max(run.trials, key=lambda trial: trial['valid'] or 0)
+    assert type(run.model).__name__ == best['model']
+    assert run.metrics['valid']['recall@20'] == pytest.approx(best['valid'])
+    for again in (gcl.Run.load('run'), auto(out='run', resume=True)):
+        assert again.recommend('user-1') == run.recommend('user-1')
+        assert (again.path, again.metrics, tried(again)) == (
+            Path('run'),
+            run.metrics,
+            tried(run),
+        )
+
+
+def test_a_test_split_of_the_datas_own_chooses_nothing_and_meets_a_refitted_winner():
+    split = gcl.data.split_edges(small(), valid_ratio=0)
+    key, runs = split.train.target_edge_type, []
+    for half in split.test[key].edge_label_index.chunk(2, dim=1):
+        data = copy.copy(split.train)
+        data[key].edge_label_index = half
+        runs.append(auto(data))
+    assert tried(runs[0]) == tried(runs[1])
+    assert runs[0].metrics['test'] != runs[1].metrics['test']
+    assert pair_set(runs[0].model.edge_index) == pair_set(split.train[key].edge_index)
+
+
+def test_without_time_it_still_answers(cli):
+    write_log('log.csv')
+    out = cli('train Auto --data log.csv --minutes 1e-9 --out run')
+    assert 'What Auto tried' in out and out.count('no time') == 4
+    run = gcl.Run.load('run')
+    assert type(run.model) is gcl.models.Popularity and run.recommend('ann-1')
+    assert 'What Auto tried' in gcl.report(run).read_text()
+
+
+def test_a_model_is_left_out_if_finishing_with_it_would_overrun(monkeypatch):
+    estimate = trials.Costs.of
+
+    def slow_to_serve(costs, model, settings):
+        cost = estimate(costs, model, settings)
+        return cost._replace(per_user=4.0) if model == 'EASE' else cost
+
+    monkeypatch.setattr(trials.Costs, 'of', slow_to_serve)
+    notes = {t['model']: t.get('note') for t in auto(valid_users=50).trials}
+    assert (notes['EASE'], notes['GraphFilter']) == ('no time', None)
+
+
+@pytest.mark.parametrize('victim', ['EASE', 'XSimGCL', 'Blend', 'the winner'])
+def test_after_a_kill_it_answers_and_resumes(victim, monkeypatch):
+    finish = trials.Trials._finish
+
+    def die(self, trial, start):
+        if trial['model'] == victim:
+            raise KeyboardInterrupt
+        return finish(self, trial, start)
+
+    def die_at_last(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(trials.Trials, '_finish', die)
+        patch.setattr(gcl.Run, 'evaluate', die_at_last)
+        auto(out='run')
+    cut = gcl.Run.load('run')
+    before = cut.trials
+    best = max(trial['valid'] or 0 for trial in before)
+    assert cut.metrics['valid']['recall@20'] == pytest.approx(best)
+    resumed, unbroken = auto(out='run', resume=True), auto()
+    assert resumed.trials[: len(before)] == before
+    assert tried(resumed) == tried(unbroken) and resumed.metrics == unbroken.metrics
+
+
+@pytest.mark.parametrize(
+    ('line', 'cause'),
+    [
+        ('train Auto --valid-ratio 0', 'chooses on validation'),
+        ('train Auto --minutes 0', "'minutes'"),
+        ('train Auto --set noise=0', "setting 'noise'"),
+        ('train EASE --minutes 1', "setting 'minutes'"),
+        ('tune Auto', 'tunes its models itself'),
+    ],
+)
+def test_mistakes_leave_no_folder(cli, line, cause):
+    write_log('log.csv')
+    assert cause in cli(f'{line} --data log.csv --out run', status=1)
+    assert not Path('run').exists()
