@@ -99,7 +99,7 @@ def similar(
     model: OwnModel = None,
     part: OwnParts = None,
 ) -> None:
-    """Print the items most like one, with their cosines."""
+    """Print the items most like one, with their similarity."""
     loaded = open_run(run, model, part, device)
     found = loaded.similar(item, k, allow=_lines(allow), deny=_lines(deny))
     write_csv(sys.stdout, ScoredItem._fields, found, raw)

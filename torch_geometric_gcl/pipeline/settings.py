@@ -80,7 +80,7 @@ def layers(model: type[Model], dataset: str | None, given: Settings) -> Layers:
         if SAMPLING & given.keys():  # A softmax within the batch would not read them.
             chosen.pop('ranking_loss', None)
         found[f"{name}'s {where}"] = {
-            k: v for k, v in chosen.items() if k in own and own[k] == theirs[k]
+            k: v for k, v in chosen.items() if k in own and own[k] == theirs.get(k)
         }
     return found | {GIVEN: given}
 

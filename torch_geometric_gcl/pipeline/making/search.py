@@ -34,7 +34,6 @@ LINEAR: list[Ladder] = [
     ('item_exponent', (0.0, 0.1, 0.2, 0.3, 0.4)),
     ('dropout', (0.0, 0.25, 0.5, 0.7, 0.85)),
 ]
-CONTRASTIVE: list[Ladder] = [('contrast_weight', (0.01, 0.03, 0.08, 0.2))]
 RIVAL = 0.93  # A model below this share of the best score is not tuned or blended.
 
 
@@ -50,7 +49,9 @@ def search(trials: Trials) -> None:
         or trials.costs.of('ItemKNN', {'num_similar': 100}).fit < 2
     ):
         _climb(trials, 'ItemKNN', NEIGHBOURS, 0.01)
-    _climb(trials, 'XSimGCL', CONTRASTIVE, 0.1)
+    weight = trials.all_settings('XSimGCL', {})['contrast_weight']
+    weights = [round(weight * factor, 4) for factor in (0.16, 0.4, 2.5, 6)]
+    _climb(trials, 'XSimGCL', [('contrast_weight', weights)], 0.05)
 
     found = (
         trials.best(name) for name in ('GraphFilter', 'EASE', 'ItemKNN', 'XSimGCL')

@@ -4,6 +4,7 @@ from typing import Any
 
 from torch_geometric_gcl import _check
 from torch_geometric_gcl.models import Model
+from torch_geometric_gcl.nn import LightEncoder
 from torch_geometric_gcl.pipeline.settings import Settings, keywords, with_parts
 
 Space = dict[str, list | tuple]  # Choices, or bounds.
@@ -28,10 +29,11 @@ def worked_out(settings: Settings, model: Model) -> Settings:
 def search_space(cls: type[Model], settings: Settings, trainable: bool) -> Space:
     """A weight ranges from a tenth of its setting to ten times it."""
     space: Space = {'learning_rate': (5e-4, 2e-2)} if trainable else {}
-    unused = cls.unused_settings(with_parts(settings))
+    parts = with_parts(settings)
+    unused, encoder = cls.unused_settings(parts), parts.get('encoder')
     for name in (k for k in keywords(cls) if k in settings and k not in unused):
         factor = 10 if name.endswith('_weight') else FACTORS.get(name)
-        if name == 'embedding_dim' and settings.get('encoder'):
+        if name == 'embedding_dim' and not isinstance(encoder, LightEncoder | None):
             continue  # A layer has its own width.
         if name in FIXED:
             space[name] = FIXED[name]
