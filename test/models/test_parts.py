@@ -139,6 +139,8 @@ def test_parts_keep_the_contract(name, parts):
         ),
         ('XSimGCL', {'ranking_loss': nn.InfoNCELoss()}, 'compares two views'),
         ('XSimGCL', {'encoder': SAGEConv(8, 8)}, "is 6 .'embedding_dim'"),
+        ('NCL', {'contrast': nn.Discriminator(6, 8)}, 'Discriminator has y_channels=8'),
+        ('SGL', {'contrast': nn.MemoryBank(19, 6)}, 'MemoryBank has num_nodes=19'),
         ('XSimGCL', {'encoder': 'SAGEConv'}, 'needs a layer'),
     ],
 )

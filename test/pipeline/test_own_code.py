@@ -105,7 +105,7 @@ def test_a_run_of_parts_saves_resumes_and_loads(cli):
     )
     assert loaded.recommend('ann-1') == unbroken.recommend('ann-1')
     assert 'ranking' in loaded.history.epochs[0]['loss']
-    assert 'temperature' not in loaded.settings_from["SGL's preset for any log"]
+    assert 'contrast_keys' in loaded.settings_from["SGL's fast recipe"]
 
 
 def test_a_part_of_ones_own_must_be_given_again():

@@ -56,13 +56,13 @@ def test_a_spent_budget_ends_the_first_trial():
 def test_poor_trials_are_pruned(monkeypatch, capsys):
     monkeypatch.setattr(tuning, 'WARM_UP', 1)
     space = {'learning_rate': (1e-4, 1e-1)}
-    tune(trials=10, epochs=3, space=space, cutoffs=[3], progress=True)
+    tune(trials=10, epochs=3, preset='paper', space=space, cutoffs=[3], progress=True)
     assert ': pruned' in capsys.readouterr().err
 
 
 @pytest.mark.parametrize('cls', gcl.models.ZOO.values(), ids=gcl.models.ZOO)
 def test_both_ends_of_a_search_space_can_be_built(cls):
-    settings = resolve(cls, None, {})
+    settings = resolve(cls, None, {'preset': 'paper'})
     own = {name: settings[name] for name in keywords(cls)}
     settings = worked_out(settings, build(cls, **own)[0])
     space = including(search_space(cls, settings, trainable=False), settings)

@@ -74,6 +74,11 @@ def test_a_blend_takes_the_shares_that_validate_best(cli):
     assert max(values) > 1.005 * min(values)
 
 
+def test_without_validation_the_members_count_alike():
+    with pytest.warns(UserWarning, match='count alike'):
+        assert train('Blend', valid_ratio=0).model.shares.tolist() == [0.5, 0.5]
+
+
 def test_a_killed_blend_resumes():
     def kill(record):
         raise KeyboardInterrupt
@@ -92,7 +97,6 @@ def test_a_killed_blend_resumes():
 @pytest.mark.parametrize(
     ('options', 'cause'),
     [
-        ({'valid_ratio': 0}, "chooses its 'shares' on validation"),
         ({'members': ['EASE', 'SASRec']}, 'SASRec cannot be a member'),
         ({'members': ['EASE', 'ease']}, 'listed twice'),
         ({'EASE.dropout': 0.1}, "Unknown member 'EASE'"),

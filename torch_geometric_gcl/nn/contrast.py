@@ -109,6 +109,17 @@ class Contrast(torch.nn.Module):
         if isinstance(self.loss, torch.nn.Module):
             reset(self.loss)
 
+    def check_table(self, num_nodes: int, embedding_dim: int) -> None:
+        r"""Refuses a loss whose own state does not fit a table of this size."""
+        sizes = dict.fromkeys(('channels', 'x_channels', 'y_channels'), embedding_dim)
+        for name, wanted in (sizes | {'num_nodes': num_nodes}).items():
+            size = getattr(self.loss, name, wanted)
+            if size < wanted or (size > wanted and name in sizes):
+                raise ValueError(
+                    f'{type(self.loss).__name__} has {name}={size}, but the table has '
+                    f"{num_nodes} nodes and an 'embedding_dim' of {embedding_dim}"
+                )
+
     def check_mode(self, mode: str) -> None:
         r"""Refuses to be shared out by :obj:`"rows"`, if the loss keeps a state."""
         if mode == 'rows' and list(self.buffers()):

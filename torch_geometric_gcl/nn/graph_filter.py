@@ -8,6 +8,7 @@ from torch import Tensor
 
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.data.degrees import degree_power, normalized_pairs
+from torch_geometric_gcl.ops.backends.library import new_empty
 from torch_geometric_gcl.ops.svd import truncated_svd
 
 NUM_ITERATIONS = 6  # Of the SVD.
@@ -122,13 +123,21 @@ class GraphFilter(torch.nn.Module):
                 y = ops.spmm(self.matrix.t(), ops.spmm(self.matrix, y))
             for signal, factor in zip(signals, factors, strict=True):
                 if factor:
-                    y = factor * signal if y is None else y.add_(signal, alpha=factor)
+                    y = (
+                        _times(signal, factor)
+                        if y is None
+                        else y.add_(signal, alpha=factor)
+                    )
         return self._scaled(0 * x if y is None else y, beta).T
 
     def _scaled(self, x: Tensor, exponent: float) -> Tensor:
         if exponent == 0:
             return x.contiguous()
-        return (degree_power(self.degree, exponent).unsqueeze(1) * x).contiguous()
+        return _times(x, degree_power(self.degree, exponent).unsqueeze(1))
+
+
+def _times(x: Tensor, factor: Tensor | float) -> Tensor:
+    return new_empty(x.shape, x).copy_(x).mul_(factor)
 
 
 def plateau(flatness: float) -> list[float]:

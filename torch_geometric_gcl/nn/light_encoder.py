@@ -7,7 +7,7 @@ from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl._ranks import Ranks
 from torch_geometric_gcl.data.degrees import degree_power
 from torch_geometric_gcl.nn.encoder import Encoder
-from torch_geometric_gcl.ops.dispatch import empty
+from torch_geometric_gcl.ops.backends.library import new_empty
 from torch_geometric_gcl.ops.noise import perturb_columns
 
 
@@ -111,13 +111,15 @@ class _UnitRows(torch.autograd.Function):
         square = ranks.sum(torch.linalg.vector_norm(x, dim=1, keepdim=True).square())
         scale = square.rsqrt().where(square > 1e-24, 0)
         ctx.ranks = ranks
-        ctx.save_for_backward(unit := torch.mul(x, scale, out=empty(x.shape, x)), scale)
+        ctx.save_for_backward(
+            unit := torch.mul(x, scale, out=new_empty(x.shape, x)), scale
+        )
         return unit
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         unit, scale = ctx.saved_tensors
-        out = torch.mul(grad, unit, out=empty(unit.shape, unit))
+        out = torch.mul(grad, unit, out=new_empty(unit.shape, unit))
         along = ctx.ranks.sum(out.sum(1, keepdim=True))
         return torch.addcmul(grad, unit, along, value=-1, out=out).mul_(scale), None

@@ -8,6 +8,7 @@ from torch_geometric import EdgeIndex
 
 from torch_geometric_gcl import _check
 from torch_geometric_gcl._sort import sorted_keys
+from torch_geometric_gcl.ops.backends.library import new_empty
 
 MAX_SIZE = 2**31 - 1  # Columns and edges are stored as int32.
 CHUNK = 128  # A GPU cuts long rows at multiples of this many entries.
@@ -251,5 +252,9 @@ def submatrix(adj: CSR, rows: Tensor) -> CSR:
 
 def columns(adj: CSR) -> Tensor:
     """The transpose as a dense matrix: a column for each row."""
-    out, (row, col) = torch.zeros(adj.shape[::-1], device=adj.device), adj.index
-    return out.index_put_((col, row), adj.weight.float(), accumulate=True)
+    (row, col), weight = adj.index, adj.weight.float()
+    return (
+        new_empty(adj.shape[::-1], weight)
+        .zero_()
+        .index_put_((col, row), weight, accumulate=True)
+    )

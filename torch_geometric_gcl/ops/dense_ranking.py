@@ -6,20 +6,31 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl import _check
+from torch_geometric_gcl.ops.backends.library import new_empty
 from torch_geometric_gcl.ops.csr import CSR, select_rows
 from torch_geometric_gcl.ops.ranking import top_k
 
 BLOCK = 64  # Users; as many as the ranking kernel takes at a time.
 
 
-def best_of(scores: Tensor, k: int, exclude: CSR, mask: Tensor | None = None) -> Tensor:
-    """The indices that `ops.top_k` gives for a block of scores. The kernel ranks dot
-    products, so each query picks one column of the keys."""
-    keys, picks = (
-        scores.T.nan_to_num(-1e30, 1e30, -1e30),
-        torch.eye(len(scores), device=scores.device),
+def best_of(
+    scores: Tensor,
+    k: int,
+    exclude: CSR,
+    mask: Tensor | None = None,
+    order: Tensor | None = None,
+) -> Tensor:
+    """The indices that `ops.top_k` gives for a block of scores, or for its columns in
+    some `order`. The kernel ranks dot products, so each query picks one column of the
+    keys."""
+    keys = new_empty(scores.T.shape, scores)
+    keys.copy_(scores.T) if order is None else torch.index_select(
+        scores.T, 0, order, out=keys
     )
-    return top_k(picks, keys, k, exclude=exclude, key_mask=mask)[1]
+    picks = torch.eye(len(scores), device=scores.device)
+    return top_k(
+        picks, keys.nan_to_num_(-1e30, 1e30, -1e30), k, exclude=exclude, key_mask=mask
+    )[1]
 
 
 def top_k_of(
@@ -40,7 +51,7 @@ def top_k_of(
         at = slice(start, start + block)
         scores, (row, item) = score(users[at]).float(), select_rows(exclude, users[at])
         barred = CSR(torch.stack([row, place[item]]), size=(len(scores), len(order)))
-        found = best_of(scores.T.index_select(0, order).T, k, barred, mask)
+        found = best_of(scores, k, barred, mask, order)
         index[at] = order[found]
         best[at] = scores.gather(1, index[at]).where(found >= 0, -torch.inf)
     listed = best > -torch.inf

@@ -3,7 +3,7 @@
 import importlib.util
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from types import ModuleType
@@ -86,17 +86,6 @@ def backend_for(x: Tensor) -> ModuleType:
     if name == 'triton':
         return importlib.import_module('torch_geometric_gcl.ops.backends.triton')
     return cpp if name == 'cpp' else reference
-
-
-def empty(shape: Sequence[int], like: Tensor) -> Tensor:
-    """As `like.new_empty`, but without the page faults of a large tensor on the CPU."""
-    if (
-        like.is_cpu
-        and like.dtype == torch.float32
-        and not torch.compiler.is_compiling()
-    ):
-        return library.empty(*shape)
-    return like.new_empty(shape)
 
 
 def autocast(x: Tensor) -> Tensor:

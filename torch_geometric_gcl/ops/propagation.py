@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl import _check
+from torch_geometric_gcl.ops.backends.library import new_empty
 from torch_geometric_gcl.ops.backends.reference import Noise
 from torch_geometric_gcl.ops.csr import CSR, Rows, check_csr, unpack
-from torch_geometric_gcl.ops.dispatch import autocast, backend_for, empty, sum_dtype
+from torch_geometric_gcl.ops.dispatch import autocast, backend_for, sum_dtype
 from torch_geometric_gcl.ops.noise import _perturb, as_seed
 from torch_geometric_gcl.ops.product import spmm
 
@@ -137,7 +138,7 @@ def _propagate(
     margins: list[int],
 ) -> list[Tensor]:
     backend, matrices = backend_for(x), [adj for adj, _ in _matrices(adjs)]
-    out = [empty(shape, x) for shape in _shapes(adjs, x, rows, views)]
+    out = [new_empty(shape, x) for shape in _shapes(adjs, x, rows, views)]
     once = twin = None
     if rows is not None:  # A repeated row is computed once, and copied.
         _check.in_range('rows', rows, len(x))
@@ -206,7 +207,7 @@ def _propagate_grad(
 
 def _merge(grad: Tensor, index: Tensor, size: int) -> Tensor:
     wide = grad.to(sum_dtype(grad))
-    out = empty((size, grad.size(1)), wide).zero_()
+    out = new_empty((size, grad.size(1)), wide).zero_()
     return out.index_add_(0, index, wide).to(grad.dtype)
 
 

@@ -79,6 +79,8 @@ def layers(model: type[Model], dataset: str | None, given: Settings) -> Layers:
         where, chosen = _chosen_preset(name, dataset, kind)
         if SAMPLING & given.keys():  # A softmax within the batch would not read them.
             chosen.pop('ranking_loss', None)
+        if any(parts.is_part(x) and 'channels=' in str(x) for x in given.values()):
+            chosen.pop('embedding_dim', None)  # That part is made for one width.
         found[f"{name}'s {where}"] = {
             k: v for k, v in chosen.items() if k in own and own[k] == theirs.get(k)
         }

@@ -148,6 +148,8 @@ class EmbeddingModel(RankingModel):
         old = self._modules.get(name) if name == 'contrast' else None
         if isinstance(old, Contrast) and not isinstance(value, Contrast):
             value = old.with_loss(value)
+        if isinstance(value, Contrast):
+            value.check_table(len(self.embedding), self.embedding_dim)
         if name == 'ranking_loss' and value is not None:
             check_ranking_loss(value)
         super().__setattr__(name, value)

@@ -78,5 +78,12 @@ class GraphFilter(ScoringModel):
     def unused_settings(cls, settings: Mapping[str, Any]) -> dict[str, str]:
         return {'flatness': 'coefficients'} if settings.get('coefficients') else {}
 
+    def _pairs(self) -> ops.CSR:
+        """The filter's entries are the same, and sorted already."""
+        matrix, ones = self.filter.matrix, self.filter.degree.new_ones(1)
+        return self._once(
+            'pairs', lambda: matrix.with_weight(ones.expand(matrix.num_edges))
+        )
+
     def score(self, history: ops.CSR) -> Tensor:
         return self.filter(columns(history).T)

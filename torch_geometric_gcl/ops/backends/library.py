@@ -4,6 +4,7 @@ import ctypes
 import importlib.util
 import weakref
 from collections import deque
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -75,6 +76,11 @@ def empty(*shape: int) -> Tensor:
     return torch.from_numpy(array)
 
 
+def release_spare() -> None:
+    """Before work of other shapes, which could not use these blocks."""
+    _spare.clear()
+
+
 def _take_block(size: int) -> np.ndarray:
     # Only atomic deque operations: other threads and finalizers come between.
     for _ in range(len(_spare)):
@@ -86,3 +92,14 @@ def _take_block(size: int) -> np.ndarray:
             return block
         _spare.appendleft(block)
     return np.empty(size, dtype=np.uint8)
+
+
+def new_empty(shape: Sequence[int], like: Tensor) -> Tensor:
+    """As `like.new_empty`, but from `empty` where that applies."""
+    if (
+        like.is_cpu
+        and like.dtype == torch.float32
+        and not torch.compiler.is_compiling()
+    ):
+        return empty(*shape)
+    return like.new_empty(shape)

@@ -80,16 +80,14 @@ def carry_out(
         seconds = max(
             time.perf_counter() - start, sum(e['seconds'] for e in history.epochs)
         )
+        finds_cheap = options.finds_cheap and learns(model) and ranks.size == 1
+        cheap = finds_cheap and cheap_baseline(task, settings, model.device, seconds)
         run = Run(path, model, task, settings, history)
         with task.among(ranks):
             run.baseline, run.metrics = run._score_baseline(), run.evaluate()
     again = chosen_settings(run) if refit else {}
     if ranks.rank == 0:
-        if (
-            options.finds_cheap
-            and learns(model)
-            and (cheap := cheap_baseline(run, seconds))
-        ):
+        if cheap:
             run.baseline['cheap'] = cheap
         if (
             folder.refit.manifest.exists()

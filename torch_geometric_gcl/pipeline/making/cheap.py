@@ -6,48 +6,56 @@ from typing import Any
 import torch
 
 from torch_geometric_gcl.models import ZOO
-from torch_geometric_gcl.pipeline.answering.run import Run
+from torch_geometric_gcl.ops.backends.library import release_spare
 from torch_geometric_gcl.pipeline.making.costs import START, Costs
 from torch_geometric_gcl.pipeline.settings import Settings, call, keywords
+from torch_geometric_gcl.tasks import Task
 
 SHARE = 0.1  # Of the run's time.
-# Nothing here may raise the run's peak memory: no large SVD, and no large inverse.
+# They should need no more memory than training has: no SVD, and no large matrix.
 MODELS: list[tuple[str, Settings]] = [
     ('EASE', {}),
-    ('GraphFilter', {'coefficients': [0, 1], 'degree_exponent': 0.2, 'rank': 64}),
+    ('GraphFilter', {'coefficients': [0, 1, -0.6], 'degree_exponent': 0.2, 'rank': 0}),
     ('ItemKNN', {}),
 ]
-MAX_INVERSE = 4000
+MAX_INVERSE, MAX_ITEMS = 4000, 20_000
 
 
-def cheap_baseline(run: Run, seconds: float) -> dict[str, Any] | None:
+def cheap_baseline(
+    task: Task, settings: Settings, device: torch.device, seconds: float
+) -> dict[str, Any] | None:
     """As `Run.baseline`, with the model's `settings`. It is chosen on validation, and
     without that it is the first that fits."""
-    deadline, task = time.perf_counter() + SHARE * seconds, run.task
+    deadline = time.perf_counter() + SHARE * seconds
     if SHARE * seconds < 5 * START or task.name != 'ranking':
         return None
-    costs = Costs(task.split, run.settings, run.model.device)
+    release_spare()
+    costs = Costs(task.split, settings, device)
     found: list[dict[str, Any]] = []
     if not any(costs.held_out.values()):
         return None
+    too_large = {
+        'EASE': min(costs.users, costs.items) > MAX_INVERSE or costs.items > MAX_ITEMS,
+        'GraphFilter': False,
+        'ItemKNN': costs.items > MAX_ITEMS,
+    }
     for name, own in MODELS:
         cls = ZOO[name]
-        settings = keywords(cls) | own | {'edge_type': run.model.edge_type}
-        if name == 'EASE' and (
-            min(costs.users, costs.items) > MAX_INVERSE
-            or costs.items > settings['max_items']
-        ):
+        chosen = keywords(cls) | own | {'edge_type': settings['edge_type']}
+        if too_large[name]:
             continue
         if (
             time.perf_counter()
-            + costs.of(name, settings).total(sum(costs.held_out.values()))
+            + costs.of(name, chosen).total(sum(costs.held_out.values()))
             > deadline
         ):
             continue
         with torch.random.fork_rng([]):
-            model = call(cls, settings, task.split.train).to(run.model.device).serve()
+            model = call(cls, chosen, task.split.train).to(device).serve()
         scores = {part: task.evaluate(model, part) for part in ('valid', 'test')}
         found.append({'model': name, 'settings': own, **scores})
+        del model
+        release_spare()
         if not scores['valid']:
             return found[0]
     return max(found, key=lambda entry: entry['valid'][task.monitor], default=None)

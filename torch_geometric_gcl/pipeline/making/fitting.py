@@ -67,7 +67,7 @@ def fit(
                 else None
             )
             fit(member, call(member.task, own, task.split), own, file, **options)
-        if settings['shares'] is None:
+        if settings['shares'] is None and task.split.valid is not None:
             choose_shares(model, task)
         if progress:
             shares = zip(settings['members'], model.shares.tolist(), strict=True)

@@ -84,8 +84,12 @@ class Plan:
         chosen.pop(GIVEN, None)
         settings, origins = merge(cls, chosen | {GIVEN: given})
         origins = saved.get('settings_from', origins)
-        if 'members' in settings and saved:  # They agree, and the saved ones are whole.
-            settings['members'] = saved['settings']['members']
+        self._is_stale = False
+        if issubclass(cls, Blend) and saved:  # The saved members agree, and are whole.
+            old = saved['settings']
+            longer = {k: settings[k] for k in MAY_CHANGE if settings[k] != old[k]}
+            settings['members'] = {k: own | longer for k, own in old['members'].items()}
+            self._is_stale = bool(longer)
         graph = source.read(cls.task, settings, given)
         digest = fingerprint(graph)
         if saved.get('data_sha256', digest) != digest:
@@ -167,6 +171,8 @@ class Plan:
 
     def write(self) -> None:
         """The manifest comes first: with it, a folder can be resumed."""
+        if self._is_stale:  # The blend's; its members go on from their own.
+            self.folder.checkpoint.unlink(missing_ok=True)
         self.folder.write_manifest(self._manifest)
         if not self.folder.data.exists():
             _files.save_tensors(self.split.to_dict(), self.folder.data)
@@ -212,7 +218,7 @@ def _saved_manifest(
     before = (
         as_saved(defaults) | saved['settings']
     )  # Keywords may have been added since.
-    free = ('minutes',) if issubclass(cls, Auto | Blend) else MAY_CHANGE
+    free = ('minutes',) if cls is Auto else MAY_CHANGE
     changes = [
         f'{key}={before[key]!r}'
         for key, value in given.items()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from torch_geometric_gcl.models import EASE, ZOO
+from torch_geometric_gcl.pipeline.making.sizes import LARGE
 from torch_geometric_gcl.pipeline.making.trials import Trials
 from torch_geometric_gcl.pipeline.settings import Settings, keywords
 
@@ -51,7 +52,8 @@ def search(trials: Trials) -> None:
         _climb(trials, 'ItemKNN', NEIGHBOURS, 0.01)
     weight = trials.all_settings('XSimGCL', {})['contrast_weight']
     weights = [round(weight * factor, 4) for factor in (0.16, 0.4, 2.5, 6)]
-    _climb(trials, 'XSimGCL', [('contrast_weight', weights)], 0.05)
+    is_small = trials.costs.pairs < LARGE  # Small logs differ most in what they need.
+    _climb(trials, 'XSimGCL', [('contrast_weight', weights)] * is_small, 0.15)
 
     found = (
         trials.best(name) for name in ('GraphFilter', 'EASE', 'ItemKNN', 'XSimGCL')

@@ -1,5 +1,6 @@
 """The settings of the fast recipes that follow from the size of the graph."""
 
+import warnings
 from typing import Any
 
 from torch_geometric_gcl.data import Split, target_edge_type
@@ -24,9 +25,8 @@ def settled(
     """Fills in the settings that wait for the data, those of a blend's members too."""
     if issubclass(cls, Blend):
         if split.valid is None and settings['shares'] is None:
-            raise ValueError(
-                "A blend chooses its 'shares' on validation: give them, or raise "
-                "'valid_ratio'"
+            warnings.warn(
+                "Without validation or 'shares', the members count alike", stacklevel=2
             )
         members = {}
         for label, member in nested(cls, {'members': settings['members']})[
