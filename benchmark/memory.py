@@ -1,5 +1,5 @@
-"""Measures resident memory, on Linux: of a run and an InfoNCE, of layers, or of
-reading a log."""
+"""Measures resident memory, on Linux: of a run and an InfoNCE, of layers, of the
+graph filter, or of reading a log."""
 
 import argparse
 import re
@@ -13,8 +13,9 @@ from tempfile import TemporaryDirectory
 import torch
 
 from benchmark import layer_races, log_races, plain
-from benchmark.graphs import YELP2018
+from benchmark.graphs import YELP2018, power_law
 from torch_geometric_gcl import ops
+from torch_geometric_gcl.models import GraphFilter
 
 
 def resident_peak() -> int:
@@ -42,6 +43,12 @@ def layer_megabytes(name: str, fuse: bool) -> float:
     return extra_megabytes(layer_races.contestant(name, fuse, 10**6))
 
 
+def filter_megabytes(scale: float) -> float:
+    """Of fitting GraphFilter on a generated graph, and of 128 users' lists."""
+    data = power_law(scale)
+    return extra_megabytes(lambda: GraphFilter(data).recommend(torch.arange(128), 20))
+
+
 def child_megabytes(*arguments: str) -> float:
     subprocess.run([sys.executable, *arguments], check=True, stdout=2)
     return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6
@@ -67,11 +74,21 @@ def main(args: list[str] | None = None) -> None:
     parser.add_argument('--epochs', default='15')
     parser.add_argument('--layers', action='store_true', help='measure these instead')
     parser.add_argument('--reading', type=int, help='a log of so many rows instead')
+    parser.add_argument(
+        '--filter', nargs='+', type=float, help='scales for GraphFilter, instead'
+    )
     options = parser.parse_args(args)
 
     if options.reading:
         print(f'Reading {options.reading:,} rows: ', end='')
         print(f'{reading_megabytes(options.reading):,.0f} MB')
+        return
+    if options.filter:
+        for scale in options.filter:
+            with Pool(1) as pool:
+                print(
+                    f'GraphFilter at {scale:g}: {pool.apply(filter_megabytes, [scale]):,.0f} MB extra'
+                )
         return
     if options.layers:
         for name in layer_races.LAYERS:

@@ -87,7 +87,7 @@ def test_a_rank_beyond_the_matrix_adds_no_direction():
     assert_near(layer(torch.eye(6)), parts(matrix, 2)[1] * (matrix.sum(0) > 0))
 
 
-@pytest.mark.parametrize('size', [(150, 140), (140, 150), (5, 9)])
+@pytest.mark.parametrize('size', [(150, 140), (135, 280), (4, 9)])
 @pytest.mark.parametrize(('alpha', 'beta', 'p'), [(0, 0, 0), (0.2, 0.3, 0.6)])
 def test_ease(size, alpha, beta, p):
     data = random_graph(size[0] - 1, size[1] - 1)

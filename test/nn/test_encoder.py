@@ -231,7 +231,8 @@ def test_the_normalisation_of_light_gcn_plus_plus(case, unit_rows, nodes):
 
 def test_a_spectral_start():
     case = Case()
-    u, sigma, vh = torch.linalg.svd(oracles.normalized(case.matrix))
+    users, items = (x + 12 - x.mean() for x in map(case.matrix.sum, (1, 0)))
+    u, sigma, vh = torch.linalg.svd(case.matrix / users.outer(items).sqrt())
     wanted = F.normalize((torch.cat([u[:, :4], vh[:4].T]) * sigma[:4])[:, 1:], eps=1e-6)
     found = nn.spectral_embedding(case.pairs, (USERS, ITEMS), 3)
     assert_near(found @ found.T, wanted @ wanted.T, 1e-3)

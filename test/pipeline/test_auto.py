@@ -69,7 +69,7 @@ def test_a_model_is_left_out_if_finishing_with_it_would_overrun(monkeypatch):
     assert (notes['EASE'], notes['GraphFilter']) == ('no time', None)
 
 
-@pytest.mark.parametrize('victim', ['EASE', 'XSimGCL', 'Blend', 'the winner'])
+@pytest.mark.parametrize('victim', ['XSimGCL', 'Blend', 'the winner'])
 def test_after_a_kill_it_answers_and_resumes(victim, monkeypatch):
     finish = trials.Trials._finish
 
@@ -89,7 +89,7 @@ def test_after_a_kill_it_answers_and_resumes(victim, monkeypatch):
     before = cut.trials
     best = max(trial['valid'] or 0 for trial in before)
     assert cut.metrics['valid']['recall@20'] == pytest.approx(best)
-    resumed, unbroken = auto(out='run', resume=True), auto()
+    resumed, unbroken = gcl.train('Auto', small(), out='run', resume=True), auto()
     assert resumed.trials[: len(before)] == before
     assert tried(resumed) == tried(unbroken) and resumed.metrics == unbroken.metrics
 

@@ -132,3 +132,9 @@ def test_a_low_rank_view_is_that_of_the_new_graph(old):
     assert_near(
         new.model.low_rank(new.model.embedding), fresh(new.model.embedding), 0.05
     )
+
+
+def test_another_model_or_preset_keeps_the_old_width(old):
+    for model, options in (('SGL', {}), ('XSimGCL', {'preset': 'paper'})):
+        new = train(model, warm_start='old', learning_rate=1e-12, **options)
+        assert new.model.embedding.allclose(old.model.embedding)

@@ -6,10 +6,7 @@ from torch_geometric.typing import Adj, OptPairTensor, OptTensor
 
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.data.degrees import normalized_weight
-from torch_geometric_gcl.nn.adjacency import (
-    declared_targets,
-    entries,
-)
+from torch_geometric_gcl.nn.adjacency import declared_targets, entries
 from torch_geometric_gcl.nn.fused_conv import FusedConv
 from torch_geometric_gcl.nn.sort_cache import sorted_matrix
 

@@ -3,8 +3,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.data.degrees import normalized_pairs
+from torch_geometric_gcl.data.degrees import inverse_sqrt
 from torch_geometric_gcl.ops.svd import truncated_svd
+
+MEAN_DEGREE = 12
 
 
 def spectral_embedding(
@@ -16,7 +18,10 @@ def spectral_embedding(
     :math:`\mathbf{U} \boldsymbol{\Sigma}` and :math:`\mathbf{V} \boldsymbol{\Sigma}` at
     unit length, without the first column, which only tells the degrees.
 
-    An isolated node has a row of zeros, and columns beyond the rank are zero.
+    Where the users' or the items' mean degree is below 12, the lack is added to each of
+    their degrees. The leading vectors of a sparse graph would otherwise be spent on its
+    tiny components. An isolated node has a row of zeros, and columns beyond the rank
+    are zero.
 
     Args:
         edge_index (torch.Tensor): The distinct (user, item) pairs.
@@ -31,7 +36,12 @@ def spectral_embedding(
     _check.tensor('edge_index', edge_index, 'index', (2, None))
     for side in (0, 1):
         _check.in_range(f'edge_index[{side}]', edge_index[side], size[side])
-    matrix = ops.CSR(edge_index, normalized_pairs(edge_index, size), size=size)
+    scales = []
+    for side, count in zip(edge_index, size, strict=True):
+        lack = max(MEAN_DEGREE - len(side) / count, 0)
+        scales.append(inverse_sqrt(side.bincount(minlength=count).float() + lack)[side])
+    matrix = ops.CSR(edge_index, scales[0] * scales[1], size=size)
+    del scales
     left, sigma, right = truncated_svd(
         matrix,
         _check.count('channels', channels) + 1,

@@ -9,9 +9,7 @@ from torch_geometric.transforms import ToUndirected
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check
-from torch_geometric_gcl.data import (
-    Split,
-)
+from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.relations import pair_graph
 from torch_geometric_gcl.loader import NegativeSampler, NeighborSampler, TripletLoader
 from torch_geometric_gcl.loader.neighbor_sampler import check_fan_out

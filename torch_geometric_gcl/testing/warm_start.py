@@ -65,7 +65,7 @@ def _started(old: Run, places: list[Tensor]) -> RankingModel:
         )
         data[name].num_nodes = len(source)
     start = WarmStart(old.path, type(old.model))
-    settings = start.settings() | {k: v for k, v in old.settings.items() if v != 'auto'}
+    settings = dict(old.settings)
     model = build(type(old.model), Split(data), settings, old.model.device)[0]
     start.load_into(model, data)
     return model

@@ -15,11 +15,7 @@ from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check
-from torch_geometric_gcl.data.relations import (
-    count_nodes,
-    relations,
-    with_reverses,
-)
+from torch_geometric_gcl.data.relations import count_nodes, relations, with_reverses
 from torch_geometric_gcl.data.subset import select
 
 Graph: TypeAlias = Data | HeteroData

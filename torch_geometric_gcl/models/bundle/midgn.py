@@ -6,10 +6,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.data.degrees import inverse_sqrt
-from torch_geometric_gcl.data.relations import (
-    checked_pairs,
-    relations,
-)
+from torch_geometric_gcl.data.relations import checked_pairs, relations
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.nn import IntentRoutingConv
 from torch_geometric_gcl.nn.layers import mean

@@ -12,6 +12,11 @@ from torch_geometric_gcl.ops.csr import columns
 from torch_geometric_gcl.ops.gram import inverse_gram, quadratic_forms
 
 
+def inverse_size(num_users: int, num_items: int) -> int:
+    """An inverse over the users is dearer to score with, so they must be far fewer."""
+    return num_users if 2 * num_users <= num_items else num_items
+
+
 class EASE(ScoringModel):
     r"""The model from `"Embarrassingly Shallow Autoencoders for Sparse Data"
     <https://arxiv.org/abs/1905.03375>`_, with the normalisation of `DAN
@@ -24,7 +29,7 @@ class EASE(ScoringModel):
         \frac{d_i}{d_j} \Big)^{\alpha} \frac{C_{ij}}{C_{jj}}, \qquad W_{jj} = 0
 
     :math:`\alpha = \beta = p = 0` is plain EASE. It inverts a dense matrix over the
-    items, or over the users if they are fewer, in cubic time.
+    items, or over the users if they are at most half as many, in cubic time.
 
     Args:
         data (HeteroData): The training graph.
@@ -57,7 +62,8 @@ class EASE(ScoringModel):
         max_items: int = 20_000,
     ) -> None:
         super().__init__(data, edge_type=edge_type)
-        side = min(self.num_users, self.num_items)
+        side = inverse_size(self.num_users, self.num_items)
+        self._on_users = side < self.num_items
         if self.num_items > _check.count('max_items', max_items):
             raise ValueError(
                 f"EASE takes up to {max_items:,} items ('max_items'). For these "
@@ -87,7 +93,7 @@ class EASE(ScoringModel):
         if self.diagonal.any():
             return
         x = self._system()[0]
-        on_users = self.num_users < self.num_items
+        on_users = self._on_users
         self.inverse = inverse_gram(x if on_users else x.t(), self.inverse)
         # By Woodbury's identity, (X^T X + I)^-1 = I - X^T (X X^T + I)^-1 X.
         self.diagonal = (
@@ -101,7 +107,7 @@ class EASE(ScoringModel):
         x, scale = self._once('system', self._system)
         degree, r = self._item_counts().clamp(min=1).float(), columns(history)
         weight = (scale * degree**self.item_exponent).unsqueeze(1)
-        if self.num_users < self.num_items:
+        if self._on_users:
             y = weight * r - ops.spmm(x.t(), self.inverse @ ops.spmm(x, weight * r))
         else:
             weighted = history.with_weight(history.weight * weight[history.index[1], 0])

@@ -8,12 +8,7 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.models.ranking.low_rank import GraphFactors
-from torch_geometric_gcl.nn import (
-    BPRLoss,
-    InfoNCELoss,
-    L2Penalty,
-    dropout_entries,
-)
+from torch_geometric_gcl.nn import BPRLoss, InfoNCELoss, L2Penalty, dropout_entries
 from torch_geometric_gcl.nn.layers import mean, total
 
 

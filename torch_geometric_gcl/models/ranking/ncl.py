@@ -11,12 +11,7 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.models.base import Epoch
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
-from torch_geometric_gcl.nn import (
-    InfoNCELoss,
-    L2Penalty,
-    Nodes,
-    k_means,
-)
+from torch_geometric_gcl.nn import InfoNCELoss, L2Penalty, Nodes, k_means
 from torch_geometric_gcl.nn.contrast import as_contrast, of_contrast
 
 

@@ -9,10 +9,7 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import _check
 from torch_geometric_gcl import transforms as T
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
-from torch_geometric_gcl.nn import (
-    InfoNCELoss,
-    View,
-)
+from torch_geometric_gcl.nn import InfoNCELoss, View
 from torch_geometric_gcl.nn.contrast import as_contrast, of_contrast
 
 

@@ -16,9 +16,7 @@ from torch_geometric_gcl.pipeline.making.plan import Plan
 from torch_geometric_gcl.pipeline.making.refit import trained_on
 from torch_geometric_gcl.pipeline.making.search import search
 from torch_geometric_gcl.pipeline.making.trials import Trials
-from torch_geometric_gcl.pipeline.settings import (
-    call,
-)
+from torch_geometric_gcl.pipeline.settings import call
 from torch_geometric_gcl.training import Trainer
 
 

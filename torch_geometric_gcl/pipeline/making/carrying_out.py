@@ -21,11 +21,7 @@ from torch_geometric_gcl.pipeline.making.fitting import check, fit, learns
 from torch_geometric_gcl.pipeline.making.plan import Plan
 from torch_geometric_gcl.pipeline.making.refit import chosen_settings
 from torch_geometric_gcl.pipeline.parts import OwnPart
-from torch_geometric_gcl.pipeline.settings import (
-    Settings,
-    as_saved,
-    keywords,
-)
+from torch_geometric_gcl.pipeline.settings import Settings, as_saved, keywords
 
 
 class Options(NamedTuple):
@@ -89,18 +85,14 @@ def carry_out(
     if ranks.rank == 0:
         if cheap:
             run.baseline['cheap'] = cheap
-        if (
-            folder.refit.manifest.exists()
-            and folder.refit.read_manifest()['settings']['epochs'] != again['epochs']
-        ):
-            shutil.rmtree(
-                folder.refit.path
-            )  # The run was resumed, and has chosen anew.
+        if refit and _has_chosen_anew(folder.refit, again):
+            shutil.rmtree(folder.refit.path)
         save_scores(run, folder)
     if not refit:
         return run
 
     def refit_plan() -> Plan:
+        assert plan.whole is not None
         return inner_plan(plan, cls, plan.whole, again, folder.refit, False)
 
     return carry_out(
@@ -108,10 +100,19 @@ def carry_out(
     )._standing_for(run)
 
 
+def _has_chosen_anew(refit: RunFolder, settings: Settings) -> bool:
+    """Whether a run was resumed after its refit, and now has another best epoch."""
+    old = refit.read_manifest()['settings'] if refit.manifest.exists() else settings
+    return any(
+        old.get(key) != settings.get(key)
+        for key in ('epochs', 'patience', 'members', 'shares')
+    )
+
+
 def inner_plan(
     outer: Plan,
     cls: type[Model],
-    split: Any,
+    split: Split,
     settings: Settings,
     folder: RunFolder,
     refit: bool,

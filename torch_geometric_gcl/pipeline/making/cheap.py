@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from torch_geometric_gcl.models import ZOO
+from torch_geometric_gcl.models.ranking.ease import inverse_size
 from torch_geometric_gcl.ops.backends.library import release_spare
 from torch_geometric_gcl.pipeline.making.costs import START, Costs
 from torch_geometric_gcl.pipeline.settings import Settings, call, keywords
@@ -35,7 +36,8 @@ def cheap_baseline(
     if not any(costs.held_out.values()):
         return None
     too_large = {
-        'EASE': min(costs.users, costs.items) > MAX_INVERSE or costs.items > MAX_ITEMS,
+        'EASE': inverse_size(costs.users, costs.items) > MAX_INVERSE
+        or costs.items > MAX_ITEMS,
         'GraphFilter': False,
         'ItemKNN': costs.items > MAX_ITEMS,
     }

@@ -9,6 +9,7 @@ import torch
 from torch_geometric_gcl import ops
 from torch_geometric_gcl.data import Split, target_edge_type
 from torch_geometric_gcl.data.relations import checked_pairs
+from torch_geometric_gcl.models.ranking.ease import inverse_size
 from torch_geometric_gcl.nn.graph_filter import NUM_ITERATIONS
 from torch_geometric_gcl.pipeline.settings import Settings
 
@@ -61,9 +62,8 @@ class Costs:
 
     def of(self, model: str, settings: Settings) -> Cost:
         """`settings` are all of the model's."""
-        column = (
-            2 * (self.pairs + self.users + self.items) * self.entry
-        )  # There and back.
+        # One column, multiplied with the pairs and then with their transpose.
+        column = 2 * (self.pairs + self.users + self.items) * self.entry
         ranking = 400 * self.items * self.flop
         if model == 'ItemKNN':
             fit = 3 * self.shared * self.key
@@ -76,9 +76,9 @@ class Costs:
                 (degree + 1) * column + 2 * self.items * rank * self.flop + ranking
             )
         elif model == 'EASE':
-            side = min(self.users, self.items)
+            side = inverse_size(self.users, self.items)
             fit = 1.5 * side**3 * self.flop + side * column
-            dual = column + 2 * side**2 * self.flop if self.users < self.items else 0
+            dual = column + 2 * side**2 * self.flop if side < self.items else 0
             per_user = dual + 3 * ranking
         elif model == 'XSimGCL':
             width, size = settings['embedding_dim'], settings['batch_size']
@@ -90,7 +90,7 @@ class Costs:
             per_user = 2 * self.items * width * self.flop
         else:
             fit, per_user = 0, ranking / 20
-        return Cost(START + fit + 30 * self.pairs * self.key / 10, per_user)
+        return Cost(START + fit + 3 * self.pairs * self.key, per_user)
 
     def _svd(self, rank: int, column: float) -> float:
         width = 1.15 * rank

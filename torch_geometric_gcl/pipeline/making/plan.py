@@ -55,12 +55,8 @@ class Plan:
         freeze: bool,
         refit: bool = False,
     ) -> None:
-        name, given = (
-            cls.__name__,
-            as_saved(
-                nested(cls, {k: v for k, v in given.items() if k != 'preset' or v})
-            ),
-        )
+        given = {k: v for k, v in given.items() if k != 'preset' or v}
+        name, given = cls.__name__, as_saved(nested(cls, given))
         chosen = layers(cls, source.presets, given)
         folder = (
             default_folder(name, source.label, resume)
@@ -79,17 +75,18 @@ class Plan:
         if origin and (origin['freeze'] or not folder.checkpoint.exists()):
             warm = WarmStart(origin['run'], cls)
             chosen = _after_warm_start(chosen, f"'{warm_start}'", warm)
-        if saved:  # No preset may reach it: those can have changed.
-            chosen = {'the saved run': saved['settings']}
-        chosen.pop(GIVEN, None)
-        settings, origins = merge(cls, chosen | {GIVEN: given})
-        origins = saved.get('settings_from', origins)
-        self._is_stale = False
-        if issubclass(cls, Blend) and saved:  # The saved members agree, and are whole.
-            old = saved['settings']
-            longer = {k: settings[k] for k in MAY_CHANGE if settings[k] != old[k]}
-            settings['members'] = {k: own | longer for k, own in old['members'].items()}
-            self._is_stale = bool(longer)
+        if saved:
+            settings, origins = _resumed(cls, saved, given)
+            given = {
+                k: settings[k] for k in origins.get(GIVEN, ()) if cls is Auto
+            } | given
+        else:
+            chosen.pop(GIVEN)  # It goes last.
+            settings, origins = merge(cls, chosen | {GIVEN: given})
+        old = saved.get('settings', settings)
+        self._is_stale = (
+            issubclass(cls, Blend) and settings['members'] != old['members']
+        )
         graph = source.read(cls.task, settings, given)
         digest = fingerprint(graph)
         if saved.get('data_sha256', digest) != digest:
@@ -118,11 +115,8 @@ class Plan:
         title = f"{name} on {source.label}{generated}, into '{folder.path}'"
         self.lines = [title, describe_origins(origins)]
         self.folder, self.settings, self._cls = folder, settings, cls
-        self.given, self._warm, self._freeze = (
-            given,
-            warm,
-            bool(origin and origin['freeze']),
-        )
+        self.given, self._warm = given, warm
+        self._freeze = bool(origin and origin['freeze'])
         self._manifest = {
             'model': name,
             'model_code': None if cls in ZOO.values() else f'{cls.__module__}:{name}',
@@ -179,14 +173,29 @@ class Plan:
         self.folder.metrics.unlink(missing_ok=True)
 
 
+def _resumed(
+    cls: type[Model], saved: dict[str, Any], given: Settings
+) -> tuple[Settings, dict[str, list[str]]]:
+    """No preset may reach a saved run, since presets change."""
+    old = saved['settings']
+    settings = old | given
+    if issubclass(cls, Blend):  # The saved members agree with any given, and are whole.
+        longer = {k: settings[k] for k in MAY_CHANGE if settings[k] != old[k]}
+        settings['members'] = {k: own | longer for k, own in old['members'].items()}
+    return settings, saved.get('settings_from', {})
+
+
 def _after_warm_start(chosen: Layers, name: str, warm: WarmStart) -> Layers:
     """The old run's settings stand in for a preset, unless one is asked for."""
-    old = {name: warm.settings()}
-    if 'preset' in chosen[GIVEN]:
+    old, given = {name: warm.settings()}, chosen[GIVEN]
+    if 'preset' in given:
         chosen = {DEFAULTS: chosen[DEFAULTS]} | {name: warm.split_settings()} | chosen
     else:
         chosen = ({DEFAULTS: chosen[DEFAULTS]} if warm.is_same_model else chosen) | old
-    return chosen | {'the warm start': {'spectral_start': 0.0}}
+    own: Settings = {'spectral_start': 0.0}
+    if warm.width and 'embedding_dim' in chosen[DEFAULTS]:
+        own['embedding_dim'] = warm.width
+    return chosen | {GIVEN: given, 'the warm start': own}
 
 
 def _agrees(name: str, saved: Any, given: Any) -> bool:
@@ -215,9 +224,8 @@ def _saved_manifest(
             'another folder (--out)'
         )
     saved = folder.read_manifest()
-    before = (
-        as_saved(defaults) | saved['settings']
-    )  # Keywords may have been added since.
+    # Keywords may have been added since it was saved.
+    before = as_saved(defaults) | saved['settings']
     free = ('minutes',) if cls is Auto else MAY_CHANGE
     changes = [
         f'{key}={before[key]!r}'

@@ -35,7 +35,7 @@ LINEAR: list[Ladder] = [
     ('item_exponent', (0.0, 0.1, 0.2, 0.3, 0.4)),
     ('dropout', (0.0, 0.25, 0.5, 0.7, 0.85)),
 ]
-RIVAL = 0.93  # A model below this share of the best score is not tuned or blended.
+RIVAL = 0.93  # A model below this share of the best score is not tuned.
 
 
 def search(trials: Trials) -> None:
@@ -50,10 +50,7 @@ def search(trials: Trials) -> None:
         or trials.costs.of('ItemKNN', {'num_similar': 100}).fit < 2
     ):
         _climb(trials, 'ItemKNN', NEIGHBOURS, 0.01)
-    weight = trials.all_settings('XSimGCL', {})['contrast_weight']
-    weights = [round(weight * factor, 4) for factor in (0.16, 0.4, 2.5, 6)]
-    is_small = trials.costs.pairs < LARGE  # Small logs differ most in what they need.
-    _climb(trials, 'XSimGCL', [('contrast_weight', weights)] * is_small, 0.15)
+    _contrastive(trials)
 
     found = (
         trials.best(name) for name in ('GraphFilter', 'EASE', 'ItemKNN', 'XSimGCL')
@@ -61,6 +58,23 @@ def search(trials: Trials) -> None:
     members = sorted((t for t in found if t), key=lambda trial: -trial['valid'])[:3]
     if len(members) > 1:
         trials.blend(members)
+
+
+def _contrastive(trials: Trials) -> None:
+    """Small logs differ most in what they need, and have time for a few trainings."""
+    if trials.costs.pairs >= LARGE:
+        trials.value('XSimGCL', {})
+        return
+    recipe = trials.all_settings('XSimGCL', {})
+    weight = recipe['contrast_weight']
+    gentle = {  # For a very sparse log.
+        'learning_rate': round(0.3 * recipe['learning_rate'], 5),
+        'num_layers': 4,
+        'temperature': 0.2,
+        'contrast_weight': round(2 * weight, 4),
+    }
+    weights = [round(weight * factor, 4) for factor in (0.16, 0.4, 1, 2, 4)]
+    _climb(trials, 'XSimGCL', [('contrast_weight', weights)], 0.15, [{}, gentle])
 
 
 def _climb(

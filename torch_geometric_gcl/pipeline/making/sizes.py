@@ -51,7 +51,11 @@ def settled(
             out[name] = min(value, int(number)) if number else value
 
     fill('embedding_dim', 256 if nodes <= 2**16 else 128 if nodes <= 2**18 else 64)
-    fill('num_layers', 2 if small == 1 else 3)
+    layer = out.get('contrast_layer')  # It must exist.
+    fill(
+        'num_layers',
+        max(2 if small == 1 else 3, layer if isinstance(layer, int) else 0),
+    )
     fill('learning_rate', share=max(small**0.5, 0.2))
     fill('contrast_weight', share=max(small, 0.05))
     if out.get('ranking_loss') == BY_SIZE:  # On a small graph, a softmax soon overfits.
@@ -60,9 +64,8 @@ def settled(
         )
     fill('batch_size', max(-(-pairs // MOST_STEPS), min(-(-pairs // 16), 2048), 32))
     size = out.get('batch_size')
-    size = (
-        size if isinstance(size, int) and size > 0 else 2048
-    )  # The task refuses others.
+    if not isinstance(size, int) or size < 1:  # The task's default, or it refuses.
+        size = 2048
     fill('max_anchors', max(size // 4, 1024))
     fill('decay_epochs', min(max(round(STEPS * size / pairs), 3), 20))
     fill('epochs', out.get('decay_epochs') or 20)

@@ -55,14 +55,17 @@ class WarmStart:
     def is_same_model(self) -> bool:
         return self._manifest['model'] == self._cls.__name__
 
+    @property
+    def width(self) -> int | None:
+        """That of the old table, which a size rule must not change."""
+        table = self._state.get('embedding')
+        return None if table is None or table.dim() != 2 else table.size(1)
+
     def settings(self) -> Settings:
         """Those of the old run; for another model, only how its data was split."""
-        old = self._manifest['settings']
-        if self.is_same_model:
-            if old.get('embedding_dim') == 'auto':  # It would follow the size.
-                return old | {'embedding_dim': self._state['embedding'].size(1)}
-            return old
-        return self.split_settings()
+        return (
+            self._manifest['settings'] if self.is_same_model else self.split_settings()
+        )
 
     def split_settings(self) -> Settings:
         task, name, old = (
