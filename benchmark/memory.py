@@ -86,9 +86,8 @@ def main(args: list[str] | None = None) -> None:
     if options.filter:
         for scale in options.filter:
             with Pool(1) as pool:
-                print(
-                    f'GraphFilter at {scale:g}: {pool.apply(filter_megabytes, [scale]):,.0f} MB extra'
-                )
+                extra = pool.apply(filter_megabytes, [scale])
+            print(f'GraphFilter at scale {scale:g}: {extra:,.0f} MB extra')
         return
     if options.layers:
         for name in layer_races.LAYERS:

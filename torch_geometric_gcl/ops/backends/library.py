@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.util
+import math
 import weakref
 from collections import deque
 from collections.abc import Sequence
@@ -95,11 +96,9 @@ def _take_block(size: int) -> np.ndarray:
 
 
 def new_empty(shape: Sequence[int], like: Tensor) -> Tensor:
-    """As `like.new_empty`, but from `empty` where that applies."""
-    if (
-        like.is_cpu
-        and like.dtype == torch.float32
-        and not torch.compiler.is_compiling()
-    ):
+    """As `like.new_empty`, but from `empty` where that applies. Small tensors would
+    crowd the tables' blocks out of the spare ones."""
+    is_plain = like.is_cpu and like.dtype == torch.float32
+    if is_plain and not torch.compiler.is_compiling() and math.prod(shape) >= 2**21:
         return empty(*shape)
     return like.new_empty(shape)
