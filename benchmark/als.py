@@ -8,7 +8,7 @@ from torch_geometric.data import HeteroData
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl import _check
 
-WIDTHS = 64, 128, 256, 512
+WIDTHS = 64, 128, 256
 CONFIDENCES, PENALTIES = (2, 5, 10, 20, 50, 100, 200), (1, 5, 20, 50, 100, 200, 500)
 
 
@@ -54,8 +54,7 @@ def tuned(
     data: HeteroData, widths=WIDTHS, valid_users: int | None = None
 ) -> list[dict]:
     """The settings of each width, with their validation recall under 'valid'. It moves
-    to a better neighbour on the grid while there is one, from the last width's best.
-    Beyond 256 columns a trial is slow, so it tries only the next higher penalty."""
+    to a better neighbour on the grid while there is one, from the last width's best."""
     split = gcl.data.split_edges(data)._replace(test=None)
     task, found, at = gcl.tasks.RankingTask(split, valid_users=valid_users), [], (3, 3)
 
@@ -68,7 +67,7 @@ def tuned(
 
     for width in widths:
         scores: dict[tuple[int, int], float] = {}
-        moves = [(0, 1)] if width > 256 else [(0, 1), (1, 1), (1, 0), (0, -1), (-1, 0)]
+        moves = [(0, 1), (1, 1), (1, 0), (0, -1), (-1, 0)]
         untried = [at]
         while untried:
             model = ALS(split.train, **settings(width, untried[0]))
