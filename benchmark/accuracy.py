@@ -21,7 +21,6 @@ VARIANTS = {
         'review_encoder': None,
     },
     **{name: {'negatives': name} for name in STRATEGIES},
-    'fast': {'preset': 'fast'},
     'untuned': {},  # As for a log without a preset.
     'large': {'batch_size': 8192, 'learning_rate': 0.004, 'epochs': 10},
     'sampled': {'num_neighbors': [10, 5, 2], 'learning_rate': 0.004, 'epochs': 4},
@@ -69,11 +68,6 @@ ROWS = [
     Row('lastfm', 'MFCCL', 0.230),
     *(Row('lastfm', 'MFCCL', variant=ablation) for ablation in 'cdn'),
     Row('lastfm', 'RecDCL', 0.230),
-    *(
-        Row('lastfm', name, variant='fast')
-        for name in gcl.models.ZOO
-        if preset(name, 'fast')
-    ),
     *(Row('lastfm', name, 0.15, metrics=TAIL) for name in ('RCL', 'TwoTower')),
     Row('lastfm', 'LongTail', 0.15, metrics=TAIL),
     *(Row('lastfm', 'MFBPR', variant=name, metrics=TAIL) for name in STRATEGIES),
@@ -123,8 +117,6 @@ def train(row: Row, seed: int, options: argparse.Namespace) -> gcl.Run:
         first = row._replace(model='SimCLR', variant='')
         settings['warm_start'] = train(first, seed, options).path
     chosen = preset(row.model, row.dataset)
-    if row.variant == 'fast':
-        chosen = {}
     if row.variant == 'untuned':
         chosen = defaults(model) | preset(row.model, 'default')
         settings['patience'] = PATIENCE[row.dataset]
