@@ -14,19 +14,12 @@ from torch_geometric_gcl._ranks import refuse_several
 from torch_geometric_gcl.models import Blend, Model, RankingModel
 from torch_geometric_gcl.ops.csr import values_at
 from torch_geometric_gcl.ops.dense_ranking import BLOCK
-from torch_geometric_gcl.pipeline.settings import Settings, call, keywords
+from torch_geometric_gcl.pipeline.settings import SAMPLING, Settings, call, keywords
 from torch_geometric_gcl.tasks import Recommender, Task
 from torch_geometric_gcl.training import History, Trainer
 
 #: What only a training loop reads.
-LOOP = {
-    *keywords(Trainer),
-    'batch_size',
-    'num_neighbors',
-    'negatives',
-    'num_negatives',
-    'negative_options',
-} - {'seed'}
+LOOP = {*keywords(Trainer), *SAMPLING, 'batch_size', 'num_neighbors'} - {'seed'}
 
 
 def learns(model: Model) -> bool:
