@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import strategies as st
@@ -123,3 +124,26 @@ def small_demo(model):
 
 def train(model='XSimGCL', data='log.csv', **options):
     return gcl.train(model, data, **{'epochs': 2, 'progress': False, **options})
+
+
+def timed_log(seed=0, num_users=40, num_items=50):
+    """A data frame with two tastes, whose users and items come and go."""
+    rng = np.random.RandomState(seed)
+    rows = []
+    for user in range(num_users):
+        for day in rng.randint(90) + rng.randint(25, size=rng.randint(2, 16)):
+            item = 2 * rng.randint(5 + num_items * day // 260) + user % 2
+            rows.append((f'u{user}', f'i{item}', rng.randint(1, 6), day))
+    log = pd.DataFrame(rows, columns=['user', 'item', 'rating', 'time'])
+    return log.sort_values('time', kind='stable', ignore_index=True)
+
+
+def by_user(lines):
+    lists = {}
+    for line in lines:
+        lists.setdefault(line.user, []).append(line.item)
+    return lists
+
+
+def named_pairs(run, pairs):
+    return {(run.users[user], run.items[item]) for user, item in pair_set(pairs)}

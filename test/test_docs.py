@@ -21,6 +21,25 @@ PAGES = {
 }
 
 
+def write_shop():
+    kinds, shelves = ('view', 'view', 'cart', 'purchase'), ('tea', 'kitchen')
+    for name, days in (('events', range(1, 21)), ('new-events', range(21, 24))):
+        rows = (
+            f'{user or "ann"},sku-{(3 * user + day * 2 // 3) % 40},{kinds[day % 4]},'
+            f'2024-03-{day:02} {user:02}:00\n'
+            for user in range(20)
+            for day in days
+        )
+        Path(f'{name}.csv').write_text(''.join(['user,item,event,time\n', *rows]))
+    rows = (
+        f'sku-{n},Thing {n} of set{n // 4},{shelves[n % 2]},a{n % 3}|b{n % 5},{n}.5\n'
+        for n in range(42)
+    )
+    Path('items.csv').write_text(''.join(['item,title,shelf,tags,price\n', *rows]))
+    Path('newsletter.txt').write_text('ann\nbob\n')
+    Path('returned.csv').write_text('user,item\nann,sku-30\n')
+
+
 @pytest.fixture
 def reader(monkeypatch):
     """Provides what the pages say that their reader has; gives the names."""
@@ -30,6 +49,7 @@ def reader(monkeypatch):
         for day in range(1, 14)
     )
     Path('log.csv').write_text(''.join(['user,item,rating,time\n', *rows]))
+    write_shop()
     Path('sold-out.txt').write_text('sku-3\n')
     for name in ('lastfm', 'yelp2018'):
         monkeypatch.setitem(gcl.datasets.DATASETS, name, lambda: [small_demo('SGL')])
@@ -42,19 +62,54 @@ def reader(monkeypatch):
     return {'data': data, 'encoder': GCN(data.num_features, 8, 2), 'your_loss': 0}
 
 
+def check_week(names):
+    client, run = names['app'].test_client(), gcl.Run.load('runs/tuesday')
+    for path, lines in (
+        ('/for/ann', run.recommend('ann')),
+        ('/for/guest?item=sku-9', run.recommend(history='sku-9')),
+    ):
+        found = client.get(path).json
+        assert {x['item'] for x in found[:3]} <= {line.item for line in lines}
+        assert len(found) == 10 and found[0]['title'].startswith('Thing')
+    lists = Path('lists.csv').read_text()
+    assert lists.count('\n') == 21 and not re.search(r'ann,\d+,sku-30,', lists)
+    assert (
+        gcl.Run.load('runs/friday').task.history(0).numel()
+        > run.task.history(0).numel()
+    )
+
+
+def check_serving(names):
+    score = {
+        x.item: x.score for x in names['served'].recommend('ann', 99, keep_seen=True)
+    }
+    found = [score[item] for item in names['nearest']]
+    assert found == pytest.approx([*score.values()][:30], abs=1e-5)
+
+
+CHECKS = {'week.md': check_week, 'serving.md': check_serving}
+
+
 @pytest.mark.parametrize('page', PAGES)
 def test_a_page_runs(page, reader, cli):
     for kind, code in PAGES[page]:
         if kind == 'python':
             exec(compile(code, page, 'exec'), reader)
             continue
-        for line in re.findall(r'(?:torch-gcl|-m torch_geometric_gcl) (.*)', code):
+        for line in re.findall(
+            r'(?:torch-gcl|-m torch_geometric_gcl) (.*)', code.replace('\\\n', '')
+        ):
             cli('', *shlex.split(line))
+    CHECKS.get(page, bool)(reader)
 
 
-def test_the_picture_has_every_transform():
+def test_the_picture_has_every_augmentation():
     script = ROOT / 'docs' / 'draw_transforms.py'
     runpy.run_path(script)['main'](Path('transforms.png'))
     assert Path('transforms.png').stat().st_size > 10_000
     drawn = set(re.findall(r'\bT\.([A-Z]\w+)\(', script.read_text()))
-    assert drawn == set(gcl.transforms.__all__) - {'MultiView', 'RandomChoice'}
+    assert drawn == set(gcl.transforms.__all__) - {
+        'AttributesAsUsers',
+        'MultiView',
+        'RandomChoice',
+    }

@@ -1,29 +1,35 @@
 """Contrastive learning for recommendation, as a PyTorch Geometric extension."""
 
-from torch_geometric_gcl import (
-    data,
-    datasets,
-    loader,
-    metrics,
-    models,
-    nn,
-    ops,
-    tasks,
-    training,
-    transforms,
-)
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from torch_geometric_gcl._version import __version__
-from torch_geometric_gcl.pipeline import (
-    Comparison,
-    Recommendation,
-    Run,
-    ScoredItem,
-    Tuning,
-    compare,
-    report,
-    train,
-    tune,
-)
+
+if TYPE_CHECKING:
+    from torch_geometric_gcl import (
+        data,
+        datasets,
+        loader,
+        metrics,
+        models,
+        nn,
+        ops,
+        serving,
+        tasks,
+        training,
+        transforms,
+    )
+    from torch_geometric_gcl.pipeline import (
+        Comparison,
+        Recommendation,
+        Run,
+        ScoredItem,
+        Tuning,
+        compare,
+        report,
+        train,
+        tune,
+    )
 
 __all__ = [
     'Comparison',
@@ -41,9 +47,24 @@ __all__ = [
     'nn',
     'ops',
     'report',
+    'serving',
     'tasks',
     'train',
     'training',
     'transforms',
     'tune',
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `serving` can be had without torch."""
+    if name not in (*__all__, 'pipeline'):
+        raise AttributeError(f'module {__name__!r} has no attribute {name!r}')
+    if name[0].isupper() or name in ('compare', 'report', 'train', 'tune'):
+        globals()[name] = getattr(import_module(f'{__name__}.pipeline'), name)
+        return globals()[name]
+    return import_module(f'{__name__}.{name}')
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,5 +1,7 @@
 """The benchmarks at toy size. Nothing here asserts a speed."""
 
+import json
+import re
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,7 @@ import torch
 from formulas import as_dense
 from helpers import assert_near, build, real_data
 
+import torch_geometric_gcl as gcl
 from benchmark import (
     accuracy,
     fold_in,
@@ -17,6 +20,7 @@ from benchmark import (
     scale,
     sequence_races,
     speed,
+    week,
 )
 from benchmark.field import Field
 from benchmark.graphs import power_law
@@ -136,3 +140,22 @@ def test_scale_beside_als(monkeypatch, capsys):
         'ALS',
         'XSimGCL',
     ]
+
+
+@pytest.mark.parametrize('part', week.PARTS)
+def test_week(part, capsys, monkeypatch):
+    data = gcl.datasets.Demo(num_users=40, num_items=60)[0]
+    tags = zip(data.raw_ids['item'], data['item'].taste[:, None].tolist(), strict=True)
+    Path('tags.json').write_text(json.dumps(dict(tags)))
+    if part == 'warm_start':
+        train, _, test, _ = gcl.data.split_edges(data, valid_ratio=0)
+        key = train.target_edge_type
+        data, train[key].edge_label_index = train, test[key].edge_label_index
+    monkeypatch.setattr(week, 'dataset', lambda *_: data)
+    monkeypatch.setattr(week, 'NUM_STARTS', 1)
+    week.main(
+        [part, '--models', 'XSimGCL', '--items', 'tags.json', '--tables', 'shuffled']
+    )
+    assert re.search(
+        r'^\| (XSimGCL|shuffled) .*\d\.\d{3}', capsys.readouterr().out, re.M
+    )

@@ -34,15 +34,15 @@ def test_ids_stay_text(cli):
     with open('log.csv', 'w', newline='') as file:
         rows = [('user', 'item'), ('@me', 'plain'), *(('other', id) for id in ids)]
         csv.writer(file).writerows(rows)
-    out = cli('train popularity --data log.csv --valid-ratio 0 --set test_ratio=0')
+    out = cli('train popularity --data log.csv --valid-ratio 0 --test-ratio 0')
     assert '[bold]x[/]' in out and '\x1b' not in out
 
     def columns(flag):
         text = cli(f'recommend runs/popularity-log --user @me {flag}')
-        return [row[::2] for row in csv.reader(text.splitlines()[1:])]
+        return sorted(row[::2] for row in csv.reader(text.splitlines()[1:]))
 
-    assert columns('--raw') == [['@me', id] for id in ids]
-    assert columns('') == [["'@me", id] for id in ["'=1+1", *ids[1:]]]
+    assert columns('--raw') == sorted(['@me', id] for id in ids)
+    assert columns('') == sorted(["'@me", id] for id in ["'=1+1", *ids[1:]])
 
 
 def test_info(cli):

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from helpers import assert_near, small_demo, train, write_log
 
 import torch_geometric_gcl as gcl
-from torch_geometric_gcl.pipeline.answering import answers
+from torch_geometric_gcl.serving import questions
 
 WHOLE = {'valid_ratio': 0, 'test_ratio': 0}
 IDS = ['007', '7', 'NA', '9007199254740993123', '=1+1', 'a,"b"', 'é\nü']
@@ -43,7 +43,7 @@ def test_a_list_is_the_best_of_what_is_allowed(run, seen):
 
 def test_everyone_is_streamed_in_blocks(run, monkeypatch):
     alone = [line[:3] for user in run.users for line in run.recommend(user, 3)]
-    monkeypatch.setattr(answers, 'BLOCK', 20)
+    monkeypatch.setattr(questions, 'BLOCK', 20)
     assert [line[:3] for line in run.stream(k=3)] == alone
 
 
@@ -126,14 +126,73 @@ def test_exported_vectors_give_the_scores(odd_run, form):
     read = pd.read_parquet if form == 'parquet' else np.load
     user, item = (
         dict(zip(table['id'], table['vector'], strict=True))
-        for table in map(read, sorted(Path('out').iterdir(), reverse=True))
+        for table in map(read, sorted(Path('out').glob('*s.*'), reverse=True))
     )
     assert set(user) == set(item) == set(IDS) and item['7'].dtype == np.float32
     for line in odd_run.stream():
         assert user[line.user] @ item[line.item] == pytest.approx(line.score, abs=1e-6)
 
 
-def test_a_model_without_vectors_says_so(seen):
-    with pytest.raises(ValueError, match='ItemKNN has no learned vectors'):
-        train('ItemKNN').export('out')
-    assert not Path('out').exists()
+@pytest.mark.parametrize(
+    'deny',
+    [
+        {'ann-1': ['sku-20', 'sku-21'], 'ann-2': 'sku-30'},
+        [('ann-1', 'sku-20'), ('ann-1', 'sku-21'), ('ann-2', 'sku-30')],
+        pd.DataFrame(
+            {
+                'item': ['sku-20', 'sku-21', 'sku-30'],
+                'user': ['ann-1', 'ann-1', 'ann-2'],
+            }
+        ),
+    ],
+    ids=['dict', 'pairs', 'frame'],
+)
+def test_each_user_has_a_deny_list(run, deny, monkeypatch):
+    monkeypatch.setattr(questions, 'BLOCK', 80)
+    own = {'ann-0': [], 'ann-2': ['sku-30'], 'ann-1': ['sku-20', 'sku-21']}
+    wanted = [x[:3] for user in own for x in run.recommend(user, 40, deny=own[user])]
+    assert [line[:3] for line in run.recommend([*own], 40, deny=deny)] == wanted
+    assert len(wanted) == 3 * 28 - 3
+    folded = items(run.recommend('ann-1', 40, history=['sku-0'], deny=deny))
+    assert len(folded) == 28 - 3 and not {'sku-20', 'sku-21'} & set(folded)
+
+
+def test_a_dictionary_is_never_read_as_its_keys(run):
+    with pytest.raises(ValueError, match="Unknown user 'sku-20' in 'deny'"):
+        run.recommend('ann-1', deny={'sku-20': ['sku-21']})
+    with pytest.raises(TypeError, match="'allow' is one list for all users"):
+        run.recommend('ann-1', allow={'ann-1': ['sku-21']})
+
+
+def test_an_unknown_user_need_not_fail_a_batch(run):
+    batch, own = ['nobody', 'ann-1'], run.recommend('ann-1', 3)
+    with pytest.raises(ValueError, match="Unknown user 'nobody'.*--unknown-users"):
+        run.recommend(batch)
+    for options in ({'unknown_users': 'skip'}, {'skip_unknown': True}):
+        with pytest.warns(UserWarning, match="'nobody': skipped"):
+            assert run.recommend(batch, 3, **options) == own
+    with pytest.warns(UserWarning, match='most popular'):
+        popular = run.recommend('nobody', 3, history=[])
+    with pytest.warns(UserWarning, match="'nobody': served the most popular"):
+        assert run.recommend(batch, 3, unknown_users='popular') == popular + own
+
+
+@pytest.mark.parametrize('edit', ['load', 'in place'])
+def test_no_answer_is_stale(run, seen, edit):
+    write_log('log.csv')
+    other = train(embedding_dim=8, seed=1, preset='paper', num_layers=3, **WHOLE)
+
+    def answers(run):
+        return (
+            run.recommend('ann-1'),
+            run.similar('sku-1'),
+            run.explain('sku-30', 'ann-1'),
+        )
+
+    assert answers(run) != answers(other)
+    with torch.no_grad():
+        if edit == 'load':
+            run.model.load_state_dict(other.model.state_dict())
+        else:
+            run.model.embedding.copy_(other.model.embedding)
+    assert answers(run) == answers(other)

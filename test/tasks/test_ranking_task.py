@@ -8,14 +8,19 @@ from torch_geometric_gcl.models import Popularity
 from torch_geometric_gcl.tasks import RankingTask
 
 
-def test_seen_items_are_masked_and_unknown_ones_are_misses():
+@pytest.mark.parametrize(
+    ('protocol', 'unknown_user'), [('served', 1), ('published', 0)]
+)
+def test_seen_items_are_masked_and_unknown_ones_are_misses(protocol, unknown_user):
     data = graph([[0, 0], [1, 0], [1, 1], [2, 0], [2, 1], [2, 2]], 3, 4)
     data[KEY].edge_label_index = torch.tensor([[0, 1, 1, 3], [1, 2, 4, 0]])
+    data.protocol = protocol
     task = RankingTask(split_edges(data, valid_ratio=0), cutoffs=[1])
     model = Popularity(task.split.train)
     assert task.evaluate(model, 'valid') == {}
     recall = task.evaluate(model, 'test')['recall@1']
-    assert recall == pytest.approx((1 + 0.5 + 0) / 3)
+    assert recall == pytest.approx((1 + 0.5 + unknown_user) / 3)
+    assert task.describe()[-2].startswith(f"Protocol '{protocol}'")
     assert task.describe()[-1].startswith('4 test pairs, of which 2 have')
 
 

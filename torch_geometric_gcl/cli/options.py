@@ -14,17 +14,10 @@ from torch_geometric_gcl.pipeline.settings import Settings, find_code, keywords
 
 WORDS = {'true': True, 'false': False, 'none': None, 'null': None}
 FLAGS = (  # The settings with a flag of their own.
-    *(
-        'preset',
-        'epochs',
-        'seed',
-        'valid_ratio',
-        'split',
-        'min_rating',
-        'k_core',
-        'encoding',
-    ),
-    *('user_col', 'item_col', 'time_col', 'rating_col', 'time_format'),
+    *('preset', 'epochs', 'seed', 'split', 'valid_ratio', 'test_ratio', 'keep_seen'),
+    *('user_col', 'item_col', 'time_col', 'rating_col', 'time_format', 'encoding'),
+    *('weight_col', 'event_col', 'event_weights', 'half_life', 'repeats'),
+    *('min_rating', 'k_core', 'item_kinds'),
 )
 
 
@@ -77,6 +70,31 @@ ValidRatio = Annotated[
     float | None,
     _reading('The share of train to validate on. 0 runs exactly --epochs.'),
 ]
+TestRatio = Annotated[float | None, _reading('The share of the log to test on.')]
+KeepSeen = Annotated[
+    bool | None,
+    Option(
+        '--keep-seen/--no-keep-seen',
+        help='List items that the user has, for repeat purchases.',
+        show_default=False,
+    ),
+]
+WeightColumn = Annotated[str | None, _reading('A column of counts or seconds.')]
+EventColumn = Annotated[str | None, _reading('A column with the kind of each row.')]
+EventWeights = Annotated[str | None, _reading("As 'view=1,cart=3,purchase=5'.")]
+HalfLife = Annotated[str | None, _reading('The age that halves a weight, as 30d.')]
+Repeats = Annotated[
+    str | None, _reading('Of a repeated pair: first, last, sum or error.')
+]
+Items = Annotated[Path | None, _reading('A table about the items.')]
+ItemKinds = Annotated[
+    str | None,
+    _reading("As 'year=category'. The kinds: id, category, tags, number, text, label."),
+]
+
+
+def flags_of(arguments: dict[str, Any]) -> Settings:
+    return {k: arguments[k] for k in FLAGS if arguments.get(k) is not None}
 
 
 def settings_of(arguments: dict[str, Any]) -> Settings:
@@ -90,7 +108,7 @@ def settings_of(arguments: dict[str, Any]) -> Settings:
     taken = {'model', 'models', 'data'}.union(*map(keywords, functions))
     if wrong := taken.intersection(settings):
         raise ValueError(f"'{wrong.pop()}' is not a setting; see --help")
-    return settings | {k: arguments[k] for k in FLAGS if arguments[k] is not None}
+    return settings | flags_of(arguments)
 
 
 def open_run(

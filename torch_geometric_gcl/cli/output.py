@@ -9,12 +9,20 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from torch_geometric_gcl.data.protocol import PROTOCOLS
 from torch_geometric_gcl.pipeline import Recommendation, Run
 from torch_geometric_gcl.pipeline.answering.scores import (
     REFITTED,
     score_table,
     trial_table,
     verdict,
+)
+
+LATER = (
+    'The served lists are scored on {pairs:,} pairs of {users:,} users.\n'
+    '{unknown_users:,} unknown user(s) get the most popular items.\n'
+    '{unknown_items:,} unknown item(s), in {pairs_of_unknown_items:,} pairs, count as '
+    'missed.\n{seen_pairs:,} further pair(s) were in the run already, and are left out.'
 )
 
 
@@ -27,16 +35,29 @@ def _visible(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
-def print_metrics(run: Run, metrics: dict[str, Any]) -> None:
+def _scores(run: Run, metrics: dict[str, Any]) -> Table:
     header, rows = score_table(run, metrics)
-    epoch = metrics['best_epoch']
+    epoch = metrics.get('best_epoch')
     table = Table('', box=box.SIMPLE, title=f'Epoch {epoch}' if epoch else None)
     for title in header[1:]:
         is_ours = title.endswith(f'\n{type(run.model).__name__}')
         table.add_column(title, justify='right', style='bold' if is_ours else '')
     for row in rows:
         table.add_row(*row)
-    _console().print(table if rows else verdict(run)[1])
+    return table
+
+
+def print_later(run: Run, metrics: dict[str, Any]) -> None:
+    print(*map(_visible, metrics['notes']), sep='\n')
+    _console().print(_scores(run, metrics))
+    print(LATER.format(**metrics['counts']))
+
+
+def print_metrics(run: Run, metrics: dict[str, Any]) -> None:
+    table = _scores(run, metrics)
+    _console().print(table if table.row_count else verdict(run)[1])
+    if table.row_count:
+        print(f"Protocol '{run.task.protocol}': {PROTOCOLS[run.task.protocol]}.")
     if run.before_refit:
         print(REFITTED)
     for name, value in metrics.get('measures', {}).items():

@@ -2,12 +2,14 @@
 
 import json
 import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from torch_geometric_gcl import pipeline
+from torch_geometric_gcl.cli import options as o
 from torch_geometric_gcl.cli import output
 from torch_geometric_gcl.cli.options import (
     Device,
@@ -16,6 +18,8 @@ from torch_geometric_gcl.cli.options import (
     RunPath,
     open_run,
 )
+from torch_geometric_gcl.data import read_interactions
+from torch_geometric_gcl.data.interactions import EDGE_TYPE
 from torch_geometric_gcl.pipeline import Recommendation, ScoredItem
 from torch_geometric_gcl.pipeline.answering.export import write_csv, write_lists
 
@@ -27,6 +31,11 @@ History = Annotated[
     list[str] | None,
     Option(help='An item of one user, who may be new. Repeat it, oldest first.'),
 ]
+Where = Annotated[
+    list[str] | None,
+    Option(metavar='COLUMN=VALUE', help='List only such items of the item table.'),
+]
+Show = Annotated[list[str] | None, Option(help='A column of the item table to add.')]
 Raw = Annotated[
     bool, Option('--raw', help="Put no ' before ids that look like formulas.")
 ]
@@ -41,12 +50,26 @@ def evaluate(
     ] = False,
     model: OwnModel = None,
     part: OwnParts = None,
+    data: Annotated[
+        Path | None, Option(help='A later log, to score the served lists on.')
+    ] = None,
+    user_col: o.Title = None,
+    item_col: o.Title = None,
+    time_format: o.TimeFormat = None,
+    encoding: o.Encoding = None,
+    min_rating: o.MinRating = None,
 ) -> None:
-    """Score a saved run again on its held-out pairs."""
+    """Score a saved run again on its held-out pairs, or on a later log."""
+    settings = o.flags_of(locals())
+    if measures and data:
+        raise ValueError('--measures are those of the held-out pairs, not of --data')
     loaded = open_run(run, model, part, device)
-    metrics = loaded.evaluate() | ({'measures': loaded.measures()} if measures else {})
+    metrics = loaded.evaluate(data, **settings)
+    metrics |= {'measures': loaded.measures()} if measures else {}
     if as_json:
         print(json.dumps(metrics, indent=2))
+    elif data:
+        output.print_later(loaded, metrics)
     else:
         output.print_metrics(loaded, metrics)
 
@@ -62,8 +85,17 @@ def recommend(
     k: Length = 10,
     allow: Allow = None,
     deny: Deny = None,
+    deny_pairs: Annotated[
+        Path | None, Option(help='A table of users, and items not to list for them.')
+    ] = None,
+    where: Where = None,
+    show: Show = None,
+    keep_seen: o.KeepSeen = None,
+    unknown_users: Annotated[
+        str | None, Option(help='error, skip or popular.', show_default='error')
+    ] = None,
     skip_unknown: Annotated[
-        bool, Option('--skip-unknown', help='Only warn of unknown items.')
+        bool, Option('--skip-unknown', help='Only warn of unknown ids.')
     ] = False,
     out: Annotated[Path | None, Option(help='A .csv or .parquet file.')] = None,
     raw: Raw = False,
@@ -76,16 +108,20 @@ def recommend(
         raise ValueError('Say for whom: --user, --users or --history, or else --all')
     names = None if everyone else [*(user or []), *(_lines(users) or [])]
     options: dict[str, Any] = {'allow': _lines(allow), 'deny': _lines(deny)}
-    options['skip_unknown'], loaded = skip_unknown, open_run(run, model, part, device)
+    options |= {'where': _where(where), 'keep_seen': keep_seen}
+    options |= {'skip_unknown': skip_unknown, 'unknown_users': unknown_users}
+    if deny_pairs is not None:
+        options['deny'] = [*(options['deny'] or []), *_pairs(deny_pairs)]
+    loaded = open_run(run, model, part, device)
     lines = (
         loaded.recommend(names, k, history=[*filter(None, history)], **options)
         if history
         else loaded.stream(names, k, **options)
     )
     if out is None:
-        write_csv(sys.stdout, Recommendation._fields, lines, raw)
+        _print(loaded, Recommendation._fields, lines, show, raw)
     else:
-        write_lists(lines, out, raw)
+        write_lists(loaded._shown(lines, show or []), out, raw, show or [])
 
 
 def similar(
@@ -94,6 +130,8 @@ def similar(
     k: Length = 10,
     allow: Allow = None,
     deny: Deny = None,
+    where: Where = None,
+    show: Show = None,
     raw: Raw = False,
     device: Device = 'cpu',
     model: OwnModel = None,
@@ -101,8 +139,10 @@ def similar(
 ) -> None:
     """Print the items most like one, with their similarity."""
     loaded = open_run(run, model, part, device)
-    found = loaded.similar(item, k, allow=_lines(allow), deny=_lines(deny))
-    write_csv(sys.stdout, ScoredItem._fields, found, raw)
+    found = loaded.similar(
+        item, k, allow=_lines(allow), deny=_lines(deny), where=_where(where)
+    )
+    _print(loaded, ScoredItem._fields, found, show, raw)
 
 
 def explain(
@@ -111,16 +151,16 @@ def explain(
     user: Annotated[str | None, Option(help='An id from the log.')] = None,
     history: History = None,
     k: Length = 5,
+    show: Show = None,
     raw: Raw = False,
     device: Device = 'cpu',
     model: OwnModel = None,
     part: OwnParts = None,
 ) -> None:
     """Print the items of a user's history that add most to an item's score."""
-    found = open_run(run, model, part, device).explain(
-        item, user, k, history=history or None
-    )
-    write_csv(sys.stdout, ScoredItem._fields, found, raw)
+    loaded = open_run(run, model, part, device)
+    found = loaded.explain(item, user, k, history=history or None)
+    _print(loaded, ScoredItem._fields, found, show, raw)
 
 
 def report(
@@ -144,7 +184,7 @@ def export(
     model: OwnModel = None,
     part: OwnParts = None,
 ) -> None:
-    """Save the ids and vectors of all users and items."""
+    """Save what serves the lists without torch, and any vectors."""
     open_run(run, model, part).export(out := out or run / 'vectors', format)
     print(f"Saved in '{out}'.")
 
@@ -154,3 +194,29 @@ def _lines(file: Path | None) -> list[str] | None:
     if file is None:
         return None
     return [*filter(None, map(str.strip, file.read_text('utf-8-sig').split('\n')))]
+
+
+def _pairs(file: Path) -> list[tuple[str, str]]:
+    data = read_interactions(file)
+    users, items = data.raw_ids['user'], data.raw_ids['item']
+    return [(users[u], items[i]) for u, i in data[EDGE_TYPE].edge_index.T.tolist()]
+
+
+def _where(conditions: list[str] | None) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for condition in conditions or ():
+        title, equals, value = condition.partition('=')
+        if not equals:
+            raise ValueError(f'--where takes COLUMN=VALUE (got {condition!r})')
+        found.setdefault(title.strip(), []).append(value.strip())
+    return found
+
+
+def _print(
+    run: pipeline.Run,
+    header: Sequence[str],
+    lines: Iterable,
+    show: list[str] | None,
+    raw: bool,
+) -> None:
+    write_csv(sys.stdout, [*header, *(show or [])], run._shown(lines, show or []), raw)

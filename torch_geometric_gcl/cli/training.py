@@ -37,10 +37,14 @@ def train(
         Path | None, Option('--settings', help="A JSON file, as tune's best.json.")
     ] = None,
     warm_start: Annotated[
-        Path | None, Option(help='A run to take the settings and weights from.')
+        Path | None, Option(help='A run to go on from. The data may be only new rows.')
     ] = None,
     freeze: Annotated[
         bool, Option('--freeze', help="Keep the rows of that run's ids as they are.")
+    ] = False,
+    drop_missing: Annotated[
+        bool,
+        Option('--drop-missing', help="Drop that run's pairs that the data lacks."),
     ] = False,
     refit: Annotated[
         bool, Option('--refit', help='After scoring, fit on all rows, and serve that.')
@@ -60,6 +64,15 @@ def train(
     k_core: o.KCore = None,
     split: o.SplitKind = None,
     valid_ratio: o.ValidRatio = None,
+    test_ratio: o.TestRatio = None,
+    weight_col: o.WeightColumn = None,
+    event_col: o.EventColumn = None,
+    event_weights: o.EventWeights = None,
+    half_life: o.HalfLife = None,
+    repeats: o.Repeats = None,
+    keep_seen: o.KeepSeen = None,
+    items: o.Items = None,
+    item_kinds: o.ItemKinds = None,
 ) -> None:
     """Train a model, and score it beside a trivial baseline."""
     settings = o.settings_of(locals())
@@ -68,11 +81,13 @@ def train(
         model,
         data,
         raw_dir=raw_dir,
+        items=items,
         out=out,
         device=device,
         resume=resume,
         warm_start=warm_start,
         freeze=freeze,
+        drop_missing=drop_missing,
         refit=refit,
         callbacks=[TensorBoard(tensorboard)] if tensorboard else [],
         **settings,
@@ -107,6 +122,15 @@ def tune(
     k_core: o.KCore = None,
     split: o.SplitKind = None,
     valid_ratio: o.ValidRatio = None,
+    test_ratio: o.TestRatio = None,
+    weight_col: o.WeightColumn = None,
+    event_col: o.EventColumn = None,
+    event_weights: o.EventWeights = None,
+    half_life: o.HalfLife = None,
+    repeats: o.Repeats = None,
+    keep_seen: o.KeepSeen = None,
+    items: o.Items = None,
+    item_kinds: o.ItemKinds = None,
 ) -> None:
     """Search for a model's best settings, on validation only."""
     settings = o.settings_of(locals())
@@ -116,6 +140,7 @@ def tune(
         trials=trials,
         minutes=minutes,
         raw_dir=raw_dir,
+        items=items,
         out=out,
         device=device,
         resume=resume,
@@ -139,6 +164,7 @@ def compare(
     ],
     data: o.Data,
     seeds: Annotated[int, Option(help='Trainings of each model.')] = 3,
+    folds: Annotated[int | None, Option(help='Rolling folds in time.')] = None,
     format: Annotated[str, Option(help=', '.join(FORMATS))] = 'markdown',
     noise: Annotated[
         list[float] | None,
@@ -164,6 +190,15 @@ def compare(
     k_core: o.KCore = None,
     split: o.SplitKind = None,
     valid_ratio: o.ValidRatio = None,
+    test_ratio: o.TestRatio = None,
+    weight_col: o.WeightColumn = None,
+    event_col: o.EventColumn = None,
+    event_weights: o.EventWeights = None,
+    half_life: o.HalfLife = None,
+    repeats: o.Repeats = None,
+    keep_seen: o.KeepSeen = None,
+    items: o.Items = None,
+    item_kinds: o.ItemKinds = None,
     own_models: Annotated[
         list[str] | None,
         Option('--model', metavar='MODULE:CLASS', help='Your class of a saved run.'),
@@ -182,8 +217,10 @@ def compare(
         rows,
         data,
         seeds=seeds,
+        folds=folds,
         noise_ratios=noise or (),
         raw_dir=raw_dir,
+        items=items,
         out=out,
         device=device,
         **settings,

@@ -1,6 +1,7 @@
 """Files and ids to graphs, and splits of them."""
 
 from torch_geometric_gcl.data.filter import filter_edges
+from torch_geometric_gcl.data.items import add_item_table
 from torch_geometric_gcl.data.read import (
     read_bundles,
     read_features,
@@ -15,6 +16,7 @@ from torch_geometric_gcl.data.split import Split, split_edges
 __all__ = [
     'Split',
     'Whitening',
+    'add_item_table',
     'encode_texts',
     'filter_edges',
     'read_bundles',

@@ -4,7 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-VALUES = ('number', 'time', 'text')  # Any other kind of column is a set of ids.
+VALUES = (
+    'number',
+    'weight',
+    'time',
+    'text',
+)  # Any other kind of column is a set of ids.
 
 
 class Column(NamedTuple):
@@ -15,6 +20,7 @@ class Column(NamedTuple):
     titles: tuple[str, ...] = ()
     optional: bool = False
     title: str | None = None
+    flag: str = ''  # The option that names it.
 
     def named(self, title: str | None) -> Self:
         """A column that the user has named must be there."""
@@ -37,8 +43,7 @@ class Column(NamedTuple):
             raise ValueError(
                 f'it needs one column named {self.title or self.name!r}, and its '
                 f'header is {str(list(header))[:200]}'
-                + f': name the right one (--{self.name}-col)'
-                * (self.name in NAMEABLE)
+                + (self.flag and f': name the right one ({self.flag})')
             )
         return found[0] if found else None
 
@@ -49,10 +54,16 @@ def plain(title: str) -> str:
 
 
 USER = Column(
-    'user', 'user', ('uid', 'customer', 'customerid', 'reviewerid', 'visitorid')
+    'user',
+    'user',
+    ('uid', 'customer', 'customerid', 'reviewerid', 'visitorid'),
+    flag='--user-col',
 )
 ITEM = Column(
-    'item', 'item', ('iid', 'product', 'productid', 'movie', 'movieid', 'asin', 'sku')
+    'item',
+    'item',
+    ('iid', 'product', 'productid', 'movie', 'movieid', 'asin', 'sku'),
+    flag='--item-col',
 )
 BUNDLE = Column('bundle', 'bundle')
 TIME = Column(
@@ -60,8 +71,13 @@ TIME = Column(
     'time',
     ('timestamp', 'ts', 'date', 'datetime', 'eventtime', 'createdat', 'unixreviewtime'),
     optional=True,
+    flag='--time-col',
 )
-RATING = Column('rating', 'number', ('overall', 'stars'), optional=True)
+RATING = Column(
+    'rating', 'number', ('overall', 'stars'), optional=True, flag='--rating-col'
+)
+WEIGHT = Column('weight', 'weight', flag='--weight-col')
+EVENT = Column('event', 'event', flag='--event-col')
 REVIEW = Column('review', 'text', ('reviewtext', 'text'), optional=True)
 TEXT = Column('text', 'text', ('description',))
 LABEL = Column('label', 'number', ('click', 'clicked'), optional=True)
@@ -71,4 +87,3 @@ TRIPLE = (
     Column('relation', 'relation'),
     Column('tail', 'entity'),
 )
-NAMEABLE = ('user', 'item', 'time', 'rating')

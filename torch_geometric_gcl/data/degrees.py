@@ -1,7 +1,14 @@
-"""Dividing edge weights by degrees."""
+"""Degrees, and dividing edge weights by them."""
 
 import torch
 from torch import Tensor
+
+
+def degree(index: Tensor, weight: Tensor | None, size: int) -> Tensor:
+    """The sum of each node's weights."""
+    if weight is None:
+        return index.bincount(minlength=size).float()
+    return weight.new_zeros(size).index_add_(0, index, weight)
 
 
 def inverse_sqrt(degree: Tensor) -> Tensor:
@@ -23,9 +30,12 @@ def normalized_weight(
     return target.index_select(0, index[0]) * wide * source.index_select(0, index[1])
 
 
-def normalized_pairs(pairs: Tensor, size: tuple[int, int]) -> Tensor:
-    """The weights of an unweighted relation, divided by the roots of its degrees."""
-    return normalized_weight(pairs, torch.ones_like(pairs[0]), size, bipartite=True)
+def normalized_pairs(
+    pairs: Tensor, size: tuple[int, int], weight: Tensor | None = None
+) -> Tensor:
+    """The weights of a relation, or ones, divided by the roots of its degrees."""
+    weight = torch.ones_like(pairs[0]) if weight is None else weight
+    return normalized_weight(pairs, weight, size, bipartite=True)
 
 
 def degree_power(degree: Tensor, exponent: float) -> Tensor:

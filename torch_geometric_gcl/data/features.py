@@ -8,6 +8,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check
+from torch_geometric_gcl.data.cuts import pinned_keys
 from torch_geometric_gcl.data.interactions import ATTRIBUTES, DROPPED
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
@@ -20,7 +21,6 @@ from torch_geometric_gcl.data.reviews import text_vectors
 from torch_geometric_gcl.data.sequences import pack, pairs_in_time, places, time_order
 from torch_geometric_gcl.data.split import (
     Split,
-    pinned_keys,
     split_edges,
     training_graph,
 )

@@ -21,6 +21,7 @@ from torch_geometric_gcl.data.relations import (
 )
 from torch_geometric_gcl.data.sequences import one_of_each, time_order
 from torch_geometric_gcl.data.subset import edge_subset, node_subset
+from torch_geometric_gcl.data.weights import REPEATS, checked_weights
 
 
 def filter_edges(
@@ -30,10 +31,11 @@ def filter_edges(
     min_rating: float | None = None,
     repeats: str = 'first',
     k_core: int = 0,
+    keep_seen: bool = False,
 ) -> HeteroData:
-    r"""Drops low ratings, then repeated pairs, then rare users and items, and adds
-    the counts to :obj:`data.notes`. Reverse relations follow. A run never
-    recommends to a user an item whose rating was dropped.
+    r"""Drops low ratings and edges of weight 0, then repeated pairs, then rare users
+    and items, and adds the counts to :obj:`data.notes`. Reverse relations follow. A run
+    never recommends to a user an item that was dropped for its rating or weight.
 
     Args:
         data (HeteroData): The graph. It is left intact.
@@ -43,13 +45,16 @@ def filter_edges(
             held-out files that have one. (default: all)
         repeats (str, optional): Whether a repeated pair keeps its :obj:`"first"`
             or its :obj:`"last"` edge, by time or else by the stored order, or is an
-            :obj:`"error"`. (default: :obj:`"first"`)
+            :obj:`"error"`. For :obj:`"sum"` all edges stay, and :func:`split_edges`
+            adds up those that precede its cut. (default: :obj:`"first"`)
         k_core (int, optional): Removes users and items with fewer edges, and their
             held-out pairs, until none is left to remove. Nodes that never had an
             edge stay. (default: :obj:`0`)
+        keep_seen (bool, optional): Whether all edges of a repeated pair stay, for the
+            split of the same name. (default: :obj:`False`)
     """
     key = target_edge_type(data, edge_type)
-    _check.choice('repeats', repeats, ('first', 'last', 'error'))
+    _check.choice('repeats', repeats, REPEATS)
     _, *size = checked_pairs(data, key, distinct=False)
     pairs, notes = data[key].edge_index.long(), [*getattr(data, 'notes', ())]
     timed, data = 'time' in data[key], copy.copy(data)
@@ -66,21 +71,39 @@ def filter_edges(
                 held, name.replace('rating', 'index'), held[name] >= min_rating, notes
             )
 
-    edge = edge.flip(0) if repeats == 'last' else edge
+    if (weight := checked_weights(data, key)) is not None:
+        if len(void := edge[weight[edge] == 0]):
+            earlier = held.get(DROPPED, pairs[:, :0])
+            held[DROPPED] = torch.cat([earlier, pairs[:, void]], 1)
+            edge = edge[weight[edge] > 0]
+            notes.append(f'Dropped {len(void):,} rows of weight 0')
+        for name in [name for name in held if name.endswith('_weight')]:
+            _select(held, name.replace('weight', 'index'), held[name] > 0, notes)
+    if DROPPED in held:  # Another row may have kept the pair.
+        is_kept = torch.isin(pair_keys(held[DROPPED]), pair_keys(pairs[:, edge]))
+        held[DROPPED] = held[DROPPED][:, ~is_kept]
+
+    rows = edge = edge.flip(0) if repeats == 'last' else edge
     once = edge[first_occurrence(pair_keys(pairs[:, edge]))]
+    keeps_rows = _check.flag('keep_seen', keep_seen) or repeats == 'sum'
     if count := len(edge) - len(once):
         if repeats == 'error':
             raise ValueError(
                 f"{count:,} row(s) repeat a pair, and 'repeats' is 'error'"
             )
-        notes.append(f'Dropped {count:,} repeated pairs, keeping the {repeats} of each')
+        notes.append(
+            f'Kept {count:,} rows that repeat a pair'
+            if keeps_rows
+            else f'Dropped {count:,} repeated pairs, keeping the {repeats} of each'
+        )
 
     edge = _core(pairs, once, _check.count('k_core', k_core, 0))
     if len(edge) == 0 < pairs.size(1):
         raise ValueError("No pair is left: lower 'min_rating' or 'k_core'")
-    if len(edge) < pairs.size(1):
-        masks = {key: edge.bincount(minlength=pairs.size(1)) > 0}
-        kept = pair_keys(pairs[:, edge])
+    kept = pair_keys(pairs[:, edge])
+    rows = rows[torch.isin(pair_keys(pairs[:, rows]), kept)] if keeps_rows else edge
+    if len(rows) < pairs.size(1):
+        masks = {key: rows.bincount(minlength=pairs.size(1)) > 0}
         for back in reverses(data, key):
             keys = pair_keys(data[back].edge_index.flip(0))
             single = one_of_each(data[back], keys, last=repeats == 'last')

@@ -86,7 +86,10 @@ def _typed(db: 'DuckDBPyConnection', source: str, cell: str = '#{}::VARCHAR') ->
     return Rows(
         source,
         [row[0] for row in described],
-        [cell.format(n + 1) for n in range(len(described))],
+        [
+            ('to_json(#{})::VARCHAR' if row[1].endswith(']') else cell).format(n + 1)
+            for n, row in enumerate(described)
+        ],
         tuple(row[0] for row in described if row[1] in ('FLOAT', 'DOUBLE')),
     )
 

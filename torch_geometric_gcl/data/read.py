@@ -13,6 +13,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric_gcl.data.columns import (
     BUNDLE,
     ENTITY,
+    EVENT,
     ITEM,
     LABEL,
     RATING,
@@ -22,6 +23,7 @@ from torch_geometric_gcl.data.columns import (
     TRIPLE,
     USER,
     VALUES,
+    WEIGHT,
     Column,
 )
 from torch_geometric_gcl.data.formats import find_file
@@ -35,6 +37,7 @@ from torch_geometric_gcl.data.interactions import (
     set_labels,
 )
 from torch_geometric_gcl.data.tables import open_tables
+from torch_geometric_gcl.data.weights import weights_of_events
 
 ENCODING = 'utf-8-sig'  # With or without a byte order mark.
 
@@ -46,6 +49,8 @@ class Log(NamedTuple):
     ids: dict[str, list[str]]
     notes: list[str]
     unread: dict[str, str]
+    test_only_ids: dict[str, list[str]]
+    has_dates: bool
 
     def parts(self, target: str = 'item') -> dict[str, Tensor]:
         return {
@@ -69,6 +74,12 @@ class Log(NamedTuple):
 
     def noted(self, data: HeteroData) -> HeteroData:
         data.notes, data.unread = self.notes, self.unread
+        data.has_dates = self.has_dates or None
+        data.test_only_ids = {
+            kind: ids
+            for kind, ids in self.test_only_ids.items()
+            if ids and kind in data.node_types
+        } or None
         return data
 
 
@@ -81,6 +92,9 @@ def read_interactions(
     rating_col: str | None = None,
     time_format: str | None = None,
     encoding: str = ENCODING,
+    weight_col: str | None = None,
+    event_col: str | None = None,
+    event_weights: Mapping[str, float] | str | None = None,
 ) -> HeteroData:
     r"""Reads an interaction log as a graph with the relation
     :obj:`("user", "interacts", "item")`, an edge for each row. The edges get a
@@ -105,9 +119,31 @@ def read_interactions(
         time_format (str, optional): How times are spelled, as :obj:`"%d/%m/%Y"`.
             (default: as numbers, or as dates with only one reading)
         encoding (str, optional): That of a text file. (default: UTF-8)
+        weight_col (str, optional): The title of a column of counts or the like, which
+            becomes the :obj:`edge_weight`. (default: none)
+        event_col (str, optional): That of the kind of each row, whose weight multiplies
+            the :obj:`edge_weight`. (default: none)
+        event_weights (dict or str, optional): The weight of each kind, also as
+            :obj:`"view=1,cart=3,purchase=5"`.
     """
     columns = _columns(user_col, item_col, time_col, rating_col)
-    return _read(source, columns, encoding, time_format).graph()
+    if event_weights is not None and event_col is None:
+        raise ValueError("'event_weights' needs an 'event_col' (--event-col)")
+    for column, title in ((WEIGHT, weight_col), (EVENT, event_col)):
+        columns += [] if title is None else [column.named(title)]
+    log = _read(source, columns, encoding, time_format)
+    data = log.graph()
+    if event_col is not None:
+        events = log.ids['event'] + log.test_only_ids['event']
+        by_event = np.array(weights_of_events(events, event_weights), np.float32)
+    for part, table in log.tables.items():
+        weight = table.get('weight')
+        if 'event' in table:
+            weight = by_event[table['event']] * (1 if weight is None else weight)
+        if weight is not None:
+            name = ATTRIBUTES[part].replace('index', 'weight')
+            data[EDGE_TYPE][name] = torch.from_numpy(weight)
+    return data
 
 
 def read_reviews(
@@ -249,7 +285,11 @@ def _read(
             'The data must be a path, a data frame or a SciPy sparse matrix '
             f'(got {type(source).__name__})'
         )
-    wanted = {'train': columns, **others, 'valid': columns, 'test': columns}
+    held_out = [  # A target needs no weight.
+        column._replace(optional=True) if column.kind in ('weight', 'event') else column
+        for column in columns
+    ]
+    wanted = {'train': columns, **others, 'valid': held_out, 'test': held_out}
     logs = {'train': source}
     if _is_folder(source):
         logs = {
@@ -270,4 +310,5 @@ def _read(
     if 'time' in (valid := found.get('valid', {})):  # It joins histories in its order.
         order = valid['time'].argsort(kind='stable')
         found['valid'] = {name: column[order] for name, column in valid.items()}
-    return Log(found, ids, tables.notes, tables.unread)
+    listed, test_only = ({kind: ids[kind][n] for kind in ids} for n in (0, 1))
+    return Log(found, listed, tables.notes, tables.unread, test_only, tables.has_dates)

@@ -165,9 +165,15 @@ def checked_ratings(data: HeteroData, edge_type: EdgeType) -> Tensor:
     return store.rating.float()
 
 
-def pair_graph(edge_type: EdgeType, pairs: Tensor, size: tuple[int, int]) -> HeteroData:
+def pair_graph(
+    edge_type: EdgeType,
+    pairs: Tensor,
+    size: tuple[int, int],
+    weight: Tensor | None = None,
+) -> HeteroData:
     """A graph of one relation, and nothing else."""
     data = HeteroData({edge_type: {'edge_index': pairs}})
+    data[edge_type].edge_weight = weight
     data[edge_type[0]].num_nodes, data[edge_type[2]].num_nodes = size
     return data
 
@@ -190,3 +196,12 @@ def occurrences(index: Tensor) -> Tensor:
     ordered, index = index.sort().values, index.contiguous()
     first = torch.searchsorted(ordered, index)
     return torch.searchsorted(ordered, index, right=True) - first
+
+
+def place_of(values: Tensor, distinct: Tensor) -> Tensor:
+    """The place of each value among some distinct ones, or -1."""
+    if len(distinct) == 0:
+        return torch.full_like(values, -1)
+    ordered, order = distinct.sort()
+    at = torch.searchsorted(ordered, values).clamp_(max=len(order) - 1)
+    return order[at].where(ordered[at] == values, -1)

@@ -1,10 +1,11 @@
 """Sequences packed end to end: sequence `s` is `item[ptr[s]:ptr[s + 1]]`."""
 
+from collections.abc import Mapping
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import HeteroData
-from torch_geometric.data.storage import EdgeStorage
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check
@@ -33,7 +34,7 @@ def time_order(data: HeteroData, edge_type: EdgeType) -> Tensor:
     return store.time.argsort(stable=True)
 
 
-def one_of_each(store: EdgeStorage, keys: Tensor, last: bool = False) -> Tensor:
+def one_of_each(store: Mapping, keys: Tensor, last: bool = False) -> Tensor:
     """A mask of the first or last edge with each key: by time, if they have one."""
     time = store.get('time')
     if not isinstance(time, Tensor) or time.shape != keys.shape:

@@ -2,7 +2,6 @@
 
 import copy
 import warnings
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,20 +12,23 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check
+from torch_geometric_gcl.data.cuts import SPLITS, Deck, spelled
 from torch_geometric_gcl.data.interactions import ATTRIBUTES, DROPPED
+from torch_geometric_gcl.data.protocol import SERVED, protocol_of
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
     count_nodes,
     first_occurrence,
-    last_occurrence,
     pair_graph,
     pair_keys,
+    place_of,
     reverses,
     target_edge_type,
 )
 from torch_geometric_gcl.data.reorder import reordered
-from torch_geometric_gcl.data.sequences import one_of_each, pairs_in_time
+from torch_geometric_gcl.data.sequences import one_of_each, time_order
 from torch_geometric_gcl.data.subset import edge_subset
+from torch_geometric_gcl.data.weights import REPEATS, ROWS, Rows, half_life_in_units
 
 DEFAULT_RATIO = 0.1
 
@@ -98,6 +100,9 @@ def split_edges(
     test_ratio: float | None = None,
     seed: int = 0,
     reorder: bool = False,
+    repeats: str = 'first',
+    half_life: float | str | None = None,
+    keep_seen: bool = False,
 ) -> Split:
     r"""Holds out pairs to test on, and then pairs to validate on, unless
     :obj:`data` brings its own (:obj:`edge_label_index` to test,
@@ -107,6 +112,10 @@ def split_edges(
     Held-out pairs leave the reverse relation too. Edges marked in a
     :obj:`train_mask` are never held out.
 
+    If the edges have an :obj:`edge_weight`, or :obj:`repeats` or :obj:`half_life` give
+    them one, each graph's weights are scaled to a mean of 1. Under a split in time,
+    they come only from the rows before that graph's targets.
+
     Args:
         data (HeteroData): The graph. It is left intact.
         edge_type (Tuple[str, str, str] or str, optional): The relation from
@@ -114,9 +123,10 @@ def split_edges(
         split (str, optional): :obj:`"random"` takes a share of each user's
             pairs, and :obj:`"leave-one-out"` each user's latest; both leave a
             user one to train on. :obj:`"time"` takes the latest share of the
-            whole log. The last two need a :obj:`time` on the edges, break ties
-            by the stored order, and list each :obj:`edge_index` of the held-out
-            graphs oldest first. (default: :obj:`"random"`)
+            whole log, and never cuts between two rows of one time. The last two need
+            a :obj:`time` on the edges, break ties by the stored order, and list each
+            :obj:`edge_index` of the held-out graphs oldest first.
+            (default: :obj:`"random"`)
         valid_ratio (float, optional): The share of the training pairs to
             validate on; :obj:`0` for no validation. (default: the graph's own
             pairs, or :obj:`0.1`)
@@ -127,50 +137,112 @@ def split_edges(
         reorder (bool, optional): Whether to number the users and items anew, by
             their communities in the training graph, which spares a large graph
             cache misses. Its :obj:`raw_ids` follow. (default: :obj:`False`)
+        repeats (str, optional): Whether a repeated pair has the weight of its
+            :obj:`"first"` or its :obj:`"last"` edge, or the :obj:`"sum"` of all.
+            (default: :obj:`"first"`)
+        half_life (float or str, optional): The age at which an edge's weight is halved:
+            a span such as :obj:`"30d"` if :obj:`time` is in seconds, or a number in its
+            own unit. (default: :obj:`None`)
+        keep_seen (bool, optional): For repeat purchases. Edges are held out instead of
+            pairs, so a target may be a training pair too, and lists keep the items
+            that their user has. (default: :obj:`False`)
     """
     key = target_edge_type(data, edge_type)
-    in_time = _check.choice('split', split, SPLITS) != 'random'
-    pairs, num_users, num_items = (pairs_in_time if in_time else checked_pairs)(
-        data, key
-    )
+    _check.choice('split', split, SPLITS)
+    _check.choice('repeats', repeats, REPEATS)
+    pairs, num_users, num_items = checked_pairs(data, key)
     if pairs.size(1) == 0:
         raise ValueError(f"'data' has no edge of type {key}")
     generator = torch.Generator().manual_seed(_check.count('seed', seed, 0))
-    own, pinned = _own_targets(data, key, pairs), pinned_keys(data, key)
+    notes, life = [*getattr(data, 'notes', ())], None
+    has_dates, size = getattr(data, 'has_dates', False), (num_users, num_items)
+    if half_life is not None:
+        life = half_life_in_units(half_life, has_dates)
+        notes.append(_note_on_age(data, key, half_life, life))
+    by_row = _check.flag('keep_seen', keep_seen)
+    deck = Deck(
+        data, key, split, by_row or pairs.size(1) == data[key].edge_index.size(1)
+    )
+    own = _own_targets(data, key, None if keep_seen else pairs)
 
-    rest, masked, targets = pairs, {}, {}
+    # A dataset's protocol may rank its validation pairs in the test.
+    protocol = SERVED if split == 'time' or DROPPED in data[key] else protocol_of(data)
+    valid = _own_rows(data, key, own['valid'], size) if 'valid' in own else None
+
+    def graph(more: Rows | None) -> HeteroData:
+        """Of the rows that are not held out so far."""
+        rows, index = deck.rest(more)
+        if keep_seen:
+            index = index[:, first_occurrence(pair_keys(index))]
+        return pair_graph(key, index, size, rows.merged(index, repeats, life))
+
+    graphs = {'known': graph(valid)}
+    graphs['known'][key][DROPPED] = data[key].get(DROPPED)
+    rows = deck.rest(valid)[0]
+    if (
+        rows.weight is not None
+        or rows.time is not None
+        or rows.pairs.size(1) > graphs['known'].num_edges
+    ):
+        graphs['known'][key].update(dict(zip(ROWS, rows, strict=True)))
+
     for part, ratio in (('test', test_ratio), ('valid', valid_ratio)):
         share = wanted_ratio(part, ratio, DEFAULT_RATIO, part in own)
-        if share == 0:
+        if share == 0 or not (part in own or deck.may_hold(part)):
             continue
-        if part in own:
-            targets[part] = own[part]
-        else:
-            if split == 'leave-one-out' and ratio is not None:
-                raise ValueError(f"Under leave-one-out, '{part}_ratio' can only be 0")
-            free = ~torch.isin(pair_keys(rest), pinned)
-            held = free & SPLITS[split](rest[0].cpu(), free.cpu(), share, generator).to(
-                free.device
-            )
-            rest, targets[part] = rest[:, ~held], rest[:, held]
-        if targets[part].size(1) == 0:
+        if split == 'leave-one-out' and ratio is not None and part not in own:
+            raise ValueError(f"Under leave-one-out, '{part}_ratio' can only be 0")
+        targets = own[part] if part in own else deck.hold_out(part, share, generator)
+        if targets.size(1) == 0:
             raise ValueError(
                 f'No pair is left for the {part} split: each user keeps one for '
                 f"training. Raise '{part}_ratio', or set it to 0"
             )
-        masked[part] = rest
+        knows_valid = part == 'test' and (split != 'random' or protocol == SERVED)
+        graphs[part] = graph(valid if knows_valid else None)
+        graphs[part][key].edge_label_index = targets
+        if (start := deck.starts.get(part)) is not None:
+            graphs[part].start_time = start
+            notes.append(
+                f'The {part} pairs are those from {spelled(start, has_dates)} on'
+            )
 
-    masked['known'] = torch.cat([pairs, own['valid']], 1) if 'valid' in own else pairs
-    if in_time and 'valid' in own and 'test' in own and 'test' in masked:
-        masked['test'] = masked['known']  # They are part of the history by then.
-    size = num_users, num_items
-    graphs = {part: pair_graph(key, pairs, size) for part, pairs in masked.items()}
-    for part, held in targets.items():
-        graphs[part][key].edge_label_index = held
-    if DROPPED in data[key]:
-        graphs['known'][key][DROPPED] = data[key][DROPPED]
-    out = Split(training_graph(data, key, rest), **graphs)
+    rows, index = deck.rest(None)
+    train = training_graph(
+        data, key, graph(None)[key].edge_index if keep_seen else index
+    )
+    for relation in (key, *reverses(train, key)):
+        index = train[relation].edge_index
+        index = index if relation == key else index.flip(0)
+        train[relation].edge_weight = rows.merged(index, repeats, life)
+    train.notes, train.keep_seen = notes or None, keep_seen or None
+    if protocol != protocol_of(data):
+        train.protocol = protocol
+    out = Split(train, **graphs)
     return Split(*reordered(out, key)) if _check.flag('reorder', reorder) else out
+
+
+def _note_on_age(
+    data: HeteroData, key: EdgeType, half_life: float | str, life: float
+) -> str:
+    first, last = time_order(data, key)[[0, -1]]
+    unit = ', taking the times as seconds' * str(half_life)[-1].isalpha()
+    return (
+        f'A weight halves with each {half_life} of age{unit}; the log spans '
+        f'{float(data[key].time[last] - data[key].time[first]) / life:.3g} half-lives'
+    )
+
+
+def _own_rows(
+    data: HeteroData, key: EdgeType, pairs: Tensor, size: tuple[int, int]
+) -> Rows:
+    """The first row of each of these validation pairs, if it has nodes."""
+    pairs = pairs[:, (pairs[0] < size[0]) & (pairs[1] < size[1])]
+    if (weight := data[key].get('valid_edge_label_weight')) is not None:
+        keys = pair_keys(data[key][ATTRIBUTES['valid']])
+        first = first_occurrence(keys)
+        weight = weight[first][place_of(pair_keys(pairs), keys[first])]
+    return Rows(pairs, weight, None)
 
 
 def wanted_ratio(
@@ -199,12 +271,17 @@ def held_out_pairs(data: HeteroData, key: EdgeType, name: str) -> Tensor:
     return pairs[:, first_occurrence(pair_keys(pairs))]
 
 
-def _own_targets(data: HeteroData, key: EdgeType, train: Tensor) -> dict[str, Tensor]:
+def _own_targets(
+    data: HeteroData, key: EdgeType, train: Tensor | None
+) -> dict[str, Tensor]:
+    """With `train`, each pair is in only one part."""
     given = {
         part: held_out_pairs(data, key, ATTRIBUTES[part])
         for part in ('valid', 'test')
         if ATTRIBUTES[part] in data[key]
     }
+    if train is None:
+        return given
     return {part: given[part][:, new] for part, new in unseen(train, given).items()}
 
 
@@ -223,46 +300,10 @@ def unseen(train: Tensor, parts: dict[str, Tensor]) -> dict[str, Tensor]:
     return masks
 
 
-def pinned_keys(data: HeteroData, key: EdgeType) -> Tensor:
-    store = data[key]
-    if 'train_mask' not in store:
-        return pair_keys(store.edge_index[:, :0])
-    _check.tensor('train_mask', store.train_mask, 'bool', (store.edge_index.size(1),))
-    return pair_keys(store.edge_index[:, store.train_mask])
-
-
-def _at_random(
-    user: Tensor, free: Tensor, ratio: float, generator: torch.Generator
-) -> Tensor:
-    """Marks `ratio` of each user's pairs, rounded up or down at random. The
-    `free` ones come first."""
-    count = user.bincount()
-    quota = count * ratio + torch.rand(len(count), generator=generator)
-    quota = quota.long().minimum(count - 1)
-    order = torch.randperm(len(user), generator=generator)
-    order = order[(2 * user + ~free)[order].argsort(stable=True)]
-    rank = torch.empty_like(order).scatter_(0, order, torch.arange(len(order)))
-    return rank - (count.cumsum(0) - count)[user] < quota[user]
-
-
-def _latest_share(user: Tensor, free: Tensor, ratio: float, *_: Any) -> Tensor:
-    return torch.arange(len(user)) >= max(round(len(user) * (1 - ratio)), 1)
-
-
-def _latest_of_each(user: Tensor, *_: Any) -> Tensor:
-    return last_occurrence(user) & ~first_occurrence(user)
-
-
-SPLITS: dict[str, Callable[..., Tensor]] = {
-    'random': _at_random,
-    'time': _latest_share,
-    'leave-one-out': _latest_of_each,
-}
-
-
 def training_graph(data: HeteroData, key: EdgeType, pairs: Tensor) -> HeteroData:
     out, kept, masks = copy.copy(data), pair_keys(pairs), {}
-    out[key].pop('train_mask', None)
+    for name in ('train_mask', 'held_out_part'):
+        out[key].pop(name, None)
     for node_type in (key[0], key[2]):
         out[node_type].num_nodes = count_nodes(data, node_type)
     for relation in (key, *reverses(data, key)):

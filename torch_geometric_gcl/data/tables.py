@@ -37,9 +37,31 @@ class Tables:
         self._readings: dict[str, dict[Column, str]] = {}  # The SQL of each value.
         self.notes: list[str] = []
         self.unread: dict[str, str] = {}
+        self.has_dates = False  # Whether the times were dates, and so are seconds.
 
     def load(self, table: str, log: Any, columns: Sequence[Column]) -> None:
         """Ids are numbered in the order in which their tables are loaded."""
+        with self._opened(table, log, columns) as rows:
+            self._load(table, rows, columns)
+
+    def cells(self, log: Any, column: Column) -> dict[str, list[str]]:
+        """All columns of a table that has this one, by title. A missing cell is ''."""
+        with self._opened('cells', log, [column]) as rows:
+            column.find(rows.header)
+            titles = [x or f'column {n + 1}' for n, x in enumerate(rows.header)]
+            if len(set(titles)) < len(titles):
+                raise ValueError(f'its header repeats a title: {str(titles)[:200]}')
+            cells = ', '.join(f"coalesce({values.trimmed(x)}, '')" for x in rows.cells)
+            found = self._db.execute(f'SELECT {cells} FROM {rows.source}').fetchall()
+        header = tuple(rows.header)
+        found = [row for row in found if any(row) and row != header]
+        return {title: [row[n] for row in found] for n, title in enumerate(titles)}
+
+    @contextmanager
+    def _opened(
+        self, table: str, log: Any, columns: Sequence[Column]
+    ) -> Iterator[Rows]:
+        """Any fault within this context becomes one error that names the log."""
         import duckdb
 
         self._label = (
@@ -48,10 +70,9 @@ class Tables:
         copy = self._scratch / table
         try:
             if isinstance(log, Path):
-                rows = formats.on_disk(self._db, log, columns, self._encoding, copy)
+                yield formats.on_disk(self._db, log, columns, self._encoding, copy)
             else:
-                rows = formats.in_memory(self._db, log)
-            self._load(table, rows, columns)
+                yield formats.in_memory(self._db, log)
         except UnicodeError as error:
             cause = f"{error}. Name its encoding (--encoding), as 'cp1252' or 'utf-16'"
         except OSError as error:
@@ -131,9 +152,12 @@ class Tables:
             return f"coalesce({x}, '')"
         if column.kind == 'time':
             return self._time(table, x)
-        if column.kind == 'number':
+        if column.kind in ('number', 'weight'):
             what = f'without a number for {column.name!r}'
             self._refuse(table, x, f'{values.number(x)} IS NULL', what)
+            if column.kind == 'weight':
+                what = 'with a negative weight'
+                self._refuse(table, x, f'{values.number(x)} < 0', what)
             return values.number(x)
         self._refuse(table, x, f'{x} IS NULL', f'without any {column.name!r}')
         what = f'whose {column.name!r} is longer than {MAX_ID:,} characters'
@@ -151,6 +175,7 @@ class Tables:
                 for other in fits[1:]:
                     what = 'whose date can be read in two ways'
                     self._refuse(table, x, f'{fits[0]} != {other}', what, fix)
+                self.has_dates |= 'epoch(' in fits[0]
                 return fits[0]
         unfit = ' AND '.join(f'{r} IS NULL' for rivals in groups for r in rivals)
         self._refuse(table, x, unfit, 'whose time is no number or date', fix)
@@ -172,9 +197,9 @@ class Tables:
                 + (fix and f'. {fix}')
             )
 
-    def number(self, kind: str, unlisted: str = '') -> list[str]:
-        """Numbers a set of ids as they first appear, and returns them, but for
-        those that first appear in the table `unlisted`, which must be the last."""
+    def number(self, kind: str, unlisted: str = '') -> tuple[list[str], list[str]]:
+        """Numbers a set of ids as they first appear. Returns them in two lists: the
+        second has those that only `unlisted` has, which must be the last table."""
         sources = ' UNION ALL '.join(
             f"""SELECT "{column.name}" AS id,
                        ({place}::BIGINT << 48) + 8 * rowid + {side} AS place
@@ -190,8 +215,9 @@ class Tables:
             FROM ({sources}) GROUP BY id
         """)
         listed = len(self._readings) - (unlisted in self._readings)
-        query = f'SELECT id FROM {kind}_ids WHERE source < {listed} ORDER BY number'
-        return self._db.execute(query).fetchnumpy()['id'].tolist()
+        query = f'SELECT id, source FROM {kind}_ids ORDER BY number'
+        ids, source = self._db.execute(query).fetchnumpy().values()
+        return ids[source < listed].tolist(), ids[source >= listed].tolist()
 
     def fetch(self, table: str) -> dict[str, np.ndarray]:
         """The columns by name, with ids as their numbers."""

@@ -9,6 +9,7 @@ from typing import ClassVar
 from torch_geometric.data import HeteroData, InMemoryDataset, download_url
 
 from torch_geometric_gcl import _files
+from torch_geometric_gcl.data.protocol import PUBLISHED
 
 
 def git_blob_id(content: bytes) -> str:
@@ -40,7 +41,9 @@ class PublishedDataset(InMemoryDataset):
             if missing:
                 raise FileNotFoundError(f"'{raw_dir}' lacks {', '.join(missing)}")
         super().__init__(str(root), transform, log=False)
-        self.data = self.read(Path(self.raw_dir))
+        data = self.read(Path(self.raw_dir))
+        data.protocol = PUBLISHED
+        self.data = data
 
     @property
     def raw_dir(self) -> str:

@@ -1,4 +1,6 @@
 from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,9 +13,11 @@ from torch_geometric_gcl.data.relations import target_edge_type
 
 class ShuffledLoader:
     """An epoch is one shuffled pass over the columns of `_rows`, on their device.
-    A subclass sets these, and turns some of them into a batch."""
+    A subclass sets these, and turns some of them into a batch. With `_turns`, each
+    column comes so many times, rounded up or down at random."""
 
     _rows: Tensor
+    _turns: Tensor | None = None
 
     def __init__(
         self,
@@ -27,12 +31,26 @@ class ShuffledLoader:
         self.generator = generator
 
     def __len__(self) -> int:
-        return -(-self._rows.size(-1) // self.batch_size)
+        return -(-self._count // self.batch_size)
+
+    @cached_property
+    def _count(self) -> int:
+        turns = self._turns
+        return (
+            self._rows.size(-1) if turns is None else max(round(float(turns.sum())), 1)
+        )
 
     def __iter__(self) -> Iterator[HeteroData]:
-        order = torch.randperm(
-            self._rows.size(-1), generator=self.generator, device=self._rows.device
-        )
+        options: dict[str, Any] = {
+            'generator': self.generator,
+            'device': self._rows.device,
+        }
+        order = torch.randperm(self._count, **options)
+        if self._turns is not None:  # Evenly spaced marks on the columns, end to end.
+            mixed = torch.randperm(len(self._turns), **options)
+            ends = self._turns[mixed].cumsum(0)
+            marks = (order + torch.rand(1, **options).double()) * ends[-1] / self._count
+            order = mixed[torch.searchsorted(ends, marks).clamp_(max=len(ends) - 1)]
         yield from map(self._batch, order.split(self.batch_size))
 
     def _batch(self, chosen: Tensor) -> HeteroData:

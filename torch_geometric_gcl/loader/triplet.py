@@ -5,7 +5,9 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
+from torch_geometric_gcl import _check
 from torch_geometric_gcl.data.relations import checked_pairs
+from torch_geometric_gcl.data.weights import pair_weights
 from torch_geometric_gcl.loader.base import ShuffledLoader
 from torch_geometric_gcl.loader.negatives import NegativeSampler, Vectors
 
@@ -15,7 +17,8 @@ REFRESH = 8  # Batches between two looks at the model's vectors.
 class TripletLoader(ShuffledLoader):
     r"""Batches of (user, positive item, negative item) for models that
     propagate over the whole graph. An epoch is one shuffled pass over the
-    distinct pairs, on the device of :obj:`data`.
+    distinct pairs, on the device of :obj:`data`. If the edges have an
+    :obj:`edge_weight`, an epoch is as long, and has each pair in proportion to it.
 
     A negative is never an item that its user has an edge to. Users who have
     every item are skipped, and counted in :obj:`num_skipped_users`.
@@ -38,6 +41,8 @@ class TripletLoader(ShuffledLoader):
             before every eighth batch. (default: :obj:`None`)
         generator (torch.Generator, optional): The source of randomness, on the
             device of :obj:`data`. (default: :obj:`None`)
+        epoch_size (int, optional): The pairs that an epoch draws. (default: as many as
+            there are)
     """
 
     def __init__(
@@ -49,6 +54,7 @@ class TripletLoader(ShuffledLoader):
         sampler: NegativeSampler | None = None,
         vectors: Callable[[], Vectors] | None = None,
         generator: torch.Generator | None = None,
+        epoch_size: int | None = None,
     ) -> None:
         super().__init__(data, batch_size, edge_type, generator)
         pairs, num_users, num_items = checked_pairs(data, self.edge_type)
@@ -61,6 +67,14 @@ class TripletLoader(ShuffledLoader):
             raise ValueError(
                 'No triplet can be drawn: every user has either no item or all items'
             )
+        weight = pair_weights(data, self.edge_type)
+        if weight is not None or epoch_size is not None:
+            weight = torch.ones_like(pairs[0]) if weight is None else weight
+            weight = weight[~full[pairs[0]]].double()
+            if not weight.any():
+                raise ValueError('No triplet can be drawn: every weight is 0')
+            count = len(weight) if epoch_size is None else epoch_size
+            self._turns = weight * (_check.count('epoch_size', count) / weight.sum())
 
     def __iter__(self) -> Iterator[HeteroData]:
         vectors = None

@@ -1,5 +1,7 @@
 import copy
+import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import torch
@@ -34,7 +36,7 @@ class Encoder(torch.nn.Module):
         mixes_columns (bool): Whether a column of the output depends on other columns
             of the input. If not, processes can share out the columns.
         fixed_shapes (bool): Whether its shapes depend only on the batch size.
-        takes_weights (bool): Whether it reads the weights of a view's edges.
+        takes_weights (bool): Whether it reads the weights of the edges.
         exponents (Tuple[float, float]): An edge's weight is divided by these powers of
             the degrees of its target and of its source.
     """
@@ -69,6 +71,13 @@ class Encoder(torch.nn.Module):
         bound._graph = (
             data if isinstance(data, PairGraph) else PairGraph.of(data, edge_type)
         )
+        if bound._graph.weight is not None and not self.takes_weights:
+            warnings.warn(
+                f'{self._get_name()} propagates without the weights of the edges, so '
+                'they only decide how often a pair is drawn',
+                stacklevel=2,
+            )
+            bound._graph = replace(bound._graph, weight=None)
         bound.num_layers = _check.count('num_layers', num_layers, 0)
         bound.embedding_dim = _check.count('embedding_dim', embedding_dim)
         bound.reset_parameters()

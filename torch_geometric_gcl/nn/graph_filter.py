@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.data import degrees
 from torch_geometric_gcl.data.degrees import degree_power, normalized_pairs
 from torch_geometric_gcl.ops.backends.library import new_empty
 from torch_geometric_gcl.ops.svd import truncated_svd
@@ -43,6 +44,8 @@ class GraphFilter(torch.nn.Module):
             (default: :obj:`(1,)`)
         low_rank_exponent (float, optional): :math:`\gamma`.
             (default: :math:`\beta`)
+        edge_weight (torch.Tensor, optional): The entries of :math:`\mathbf{R}`.
+            (default: ones)
 
     Shapes:
         - **input:** :math:`(B, I)`
@@ -50,6 +53,7 @@ class GraphFilter(torch.nn.Module):
     """
 
     edge_index: Tensor
+    edge_weight: Tensor | None
     degree: Tensor
     basis: Tensor
 
@@ -64,6 +68,7 @@ class GraphFilter(torch.nn.Module):
         low_rank_weight: float = 0.3,
         low_rank_coefficients: Sequence[float] = (1,),
         low_rank_exponent: float | None = None,
+        edge_weight: Tensor | None = None,
     ) -> None:
         super().__init__()
         _check.tensor('edge_index', edge_index, 'index', (2, None))
@@ -81,7 +86,10 @@ class GraphFilter(torch.nn.Module):
             degree_exponent if low_rank_exponent is None else low_rank_exponent,
         )
         rank = min(_check.count('rank', rank, 0), *size) * (low_rank_weight > 0)
-        degree = edge_index[1].bincount(minlength=size[1]).float()
+        if edge_weight is not None:
+            _check.tensor('edge_weight', edge_weight, 'float', edge_index.shape[1:])
+        degree = degrees.degree(edge_index[1], edge_weight, size[1])
+        self.register_buffer('edge_weight', edge_weight, persistent=False)
         self.register_buffer('edge_index', edge_index, persistent=False)
         self.register_buffer('degree', degree, persistent=False)
         self.register_buffer('basis', degree.new_zeros(size[1], rank))
@@ -92,7 +100,7 @@ class GraphFilter(torch.nn.Module):
         r""":math:`\mathbf{N}`."""
         if self._matrix is None or self._matrix.device != self.edge_index.device:
             with torch.inference_mode(False):
-                weight = normalized_pairs(self.edge_index, self.size)
+                weight = normalized_pairs(self.edge_index, self.size, self.edge_weight)
                 self._matrix = ops.CSR(self.edge_index, weight, size=self.size)
         return self._matrix
 

@@ -79,13 +79,13 @@ class LightEncoder(Encoder):
     def messages(self, table: Tensor) -> Tensor:
         r"""Returns what each node sends, as a mean over the layers. Their sum over a
         node's :math:`n` neighbours, times :math:`n^{-\alpha}`, is its :meth:`readout`
-        from layer 1 on."""
+        from layer 1 on. On weighted edges, the sum and :math:`n` are weighted."""
         adj = self._plain(table.device)
         x = self._input(table)
         total = x.clone()
         for _ in range(self.num_layers - 1):
             total += (x := self._input(ops.spmm(adj, x)))
-        scale = degree_power(adj.count().to(x.dtype), -self.source_exponent)
+        scale = degree_power(self._bound().degree().to(x), -self.source_exponent)
         return total.mul_(scale.unsqueeze(1) / self.num_layers)
 
     def _mean(self, adjs: list[ops.CSR], x: Tensor, start: int) -> Tensor:

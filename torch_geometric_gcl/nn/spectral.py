@@ -3,14 +3,18 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.data.degrees import inverse_sqrt
+from torch_geometric_gcl.data.degrees import degree, inverse_sqrt
 from torch_geometric_gcl.ops.svd import truncated_svd
 
 MEAN_DEGREE = 12
 
 
 def spectral_embedding(
-    edge_index: Tensor, size: tuple[int, int], channels: int, num_iterations: int = 4
+    edge_index: Tensor,
+    size: tuple[int, int],
+    channels: int,
+    num_iterations: int = 4,
+    edge_weight: Tensor | None = None,
 ) -> Tensor:
     r"""A start for a table of users and then items, in which communities lie apart
     already. With :math:`\mathbf{D}_U^{-1/2} \mathbf{R} \mathbf{D}_I^{-1/2} \approx
@@ -28,6 +32,8 @@ def spectral_embedding(
         size (Tuple[int, int]): The number of users and of items.
         channels (int): The width :math:`F`.
         num_iterations (int, optional): Of the randomised SVD. (default: :obj:`4`)
+        edge_weight (torch.Tensor, optional): The entries of :math:`\mathbf{R}`, with a
+            mean near 1. (default: ones)
 
     Shapes:
         - **input:** :math:`(2, |\mathcal{E}|)`
@@ -39,7 +45,9 @@ def spectral_embedding(
     scales = []
     for side, count in zip(edge_index, size, strict=True):
         lack = max(MEAN_DEGREE - len(side) / count, 0)
-        scales.append(inverse_sqrt(side.bincount(minlength=count).float() + lack)[side])
+        scales.append(inverse_sqrt(degree(side, edge_weight, count) + lack)[side])
+    if edge_weight is not None:
+        scales[0] *= edge_weight
     matrix = ops.CSR(edge_index, scales[0] * scales[1], size=size)
     del scales
     left, sigma, right = truncated_svd(

@@ -9,7 +9,7 @@ from torch_geometric.data import Data, HeteroData
 
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl._keywords import keywords
-from torch_geometric_gcl.data.relations import count_nodes, mirrors, pair_keys
+from torch_geometric_gcl.data.relations import count_nodes, mirrors, pair_keys, place_of
 from torch_geometric_gcl.nn.adjacency import both_ways, normalized_adjacency
 from torch_geometric_gcl.nn.pair_graph import PairGraph
 
@@ -110,12 +110,16 @@ def adds_edges(index: Tensor, graph: PairGraph) -> bool:
 
 
 def changes(edges: Edges, graph: PairGraph) -> bool:
-    """Weights that are all alike cancel out against the degrees."""
+    """A common factor of the weights cancels out against the degrees."""
     index, weight = edges
-    if weight is not None and (weight != weight[:1]).any():
-        return True
     known = both_ways(graph.pairs, graph.size[0])
-    return index.shape != known.shape or not mirrors(index, known)
+    if index.shape != known.shape or not mirrors(index, known):
+        return True
+    weight = torch.ones_like(index[0]).float() if weight is None else weight
+    before = torch.ones_like(weight)
+    if graph.weight is not None:
+        before = graph.weight.repeat(2)[place_of(pair_keys(index), pair_keys(known))]
+    return not weight.mul(before.sum()).allclose(before * weight.sum(), 1e-6, 0)
 
 
 def _edges(
@@ -128,7 +132,8 @@ def _edges(
     )
     if homogeneous:
         index = both_ways(data[key].edge_index, graph.size[0]).long()
-        data = Data(edge_index=index, num_nodes=sum(graph.size))
+        weight = None if graph.weight is None else data[key].edge_weight.repeat(2)
+        data = Data(edge_index=index, edge_weight=weight, num_nodes=sum(graph.size))
     try:
         store = _read(transform(data), graph, homogeneous)
     except (ValueError, AttributeError, AssertionError) as error:

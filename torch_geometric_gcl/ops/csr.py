@@ -228,26 +228,24 @@ def values_at(adj: CSR, index: Tensor) -> Tensor:
     return value[at] * (adj._keys[at] == wanted)
 
 
-def _entries_of(adj: CSR, rows: Tensor) -> tuple[Tensor, Tensor]:
-    """For each entry of `adj[rows]`, its row there and its place in `adj`."""
+def entries_of(adj: CSR, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The row, the column and the value of each entry of `adj[rows]`."""
     start = adj._rows.ptr[rows]
     length = adj._rows.ptr[rows + 1] - start
     row = torch.repeat_interleave(length)
-    return row, torch.arange(len(row), device=row.device) + (
-        start + length - length.cumsum(0)
-    )[row]
+    at = torch.arange(len(row), device=row.device)
+    at += (start + length - length.cumsum(0))[row]
+    return row, adj._rows.col[at].long(), adj._rows.value[at]
 
 
 def select_rows(adj: CSR, rows: Tensor) -> Tensor:
     """The index of `adj[rows]`."""
-    row, at = _entries_of(adj, rows)
-    return torch.stack([row, adj._rows.col[at].long()])
+    return torch.stack(entries_of(adj, rows)[:2])
 
 
 def submatrix(adj: CSR, rows: Tensor) -> CSR:
-    row, at = _entries_of(adj, rows)
-    index = torch.stack([row, adj._rows.col[at].long()])
-    return CSR(index, adj._rows.value[at], size=(len(rows), adj.shape[1]))
+    row, column, value = entries_of(adj, rows)
+    return CSR(torch.stack([row, column]), value, size=(len(rows), adj.shape[1]))
 
 
 def columns(adj: CSR) -> Tensor:

@@ -1,4 +1,4 @@
-"""Lists from dense scores, a block of users at a time."""
+"""Lists from dense scores, a block of users at a time, with ties in a given order."""
 
 from collections.abc import Callable
 
@@ -8,6 +8,7 @@ from torch import Tensor
 from torch_geometric_gcl import _check
 from torch_geometric_gcl.ops.backends.library import new_empty
 from torch_geometric_gcl.ops.csr import CSR, select_rows
+from torch_geometric_gcl.ops.dispatch import sum_dtype
 from torch_geometric_gcl.ops.ranking import top_k
 
 BLOCK = 64  # Users; as many as the ranking kernel takes at a time.
@@ -49,10 +50,37 @@ def top_k_of(
     place, mask = order.argsort(), None if candidates is None else candidates[order]
     for start in range(0, len(users), block):
         at = slice(start, start + block)
-        scores, (row, item) = score(users[at]).float(), select_rows(exclude, users[at])
-        barred = CSR(torch.stack([row, place[item]]), size=(len(scores), len(order)))
-        found = best_of(scores, k, barred, mask, order)
+        scores = score(users[at]).float()
+        found = best_of(scores, k, _reordered(exclude, users[at], place), mask, order)
         index[at] = order[found]
         best[at] = scores.gather(1, index[at]).where(found >= 0, -torch.inf)
     listed = best > -torch.inf
     return best.where(listed, -torch.inf), index.where(listed, -1)
+
+
+def top_k_in_order(
+    query: Tensor,
+    key: Tensor,
+    k: int,
+    exclude: CSR,
+    rows: Tensor,
+    candidates: Tensor | None,
+    order: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """As `ops.top_k`, but a tie goes to the key that comes first in `order`."""
+    score = query.new_empty(len(rows), k, dtype=sum_dtype(query))
+    index = torch.empty_like(score, dtype=torch.long)
+    key, place = key[order], torch.empty_like(order)
+    place[order] = torch.arange(len(order), device=order.device)
+    mask = None if candidates is None else candidates[order]
+    for start in range(0, len(rows), 128 * BLOCK):
+        at = slice(start, start + 128 * BLOCK)
+        barred = _reordered(exclude, rows[at], place)
+        score[at], found = top_k(query[at], key, k, exclude=barred, key_mask=mask)
+        index[at] = order[found].where(found >= 0, -1)
+    return score, index
+
+
+def _reordered(exclude: CSR, rows: Tensor, place: Tensor) -> CSR:
+    row, item = select_rows(exclude, rows)
+    return CSR(torch.stack([row, place[item]]), size=(len(rows), len(place)))

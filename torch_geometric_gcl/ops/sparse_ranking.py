@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl import _check
-from torch_geometric_gcl.ops.csr import CSR, select_rows
+from torch_geometric_gcl.ops.csr import CSR, entries_of, select_rows
 from torch_geometric_gcl.ops.product import spmm
 
 WORK = 2**20  # Multiplications in a block of rows, which bound its memory.
@@ -23,8 +23,8 @@ def top_k_of_product(
     count: Tensor,
     rescale: Callable[[Tensor, Tensor, Tensor], Tensor] | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """As `ops.top_k`, for the scores `left[rows] @ right`, where `left` counts as ones
-    and `right` is not negative. Its time follows the entries of the product, not its
+    """As `ops.top_k`, for the scores `left[rows] @ right`, where no entry is
+    negative. Its time follows the entries of the product, not its
     size. A tie, at 0 too, goes to the column of larger `count`. `rescale` maps rows,
     columns and values to other values."""
     order = count.argsort(descending=True, stable=True)
@@ -40,13 +40,12 @@ def top_k_of_product(
     best = torch.full((len(rows), _check.count('k', k)), -torch.inf, device=rows.device)
     index = torch.full_like(best, -1, dtype=torch.long)
     spare = (k + exclude.count()[rows]).clamp(max=len(first))  # Zeros to fill up with.
-    work = spmm(left, right.count().float().unsqueeze(1)).view(-1)[rows].long() + spare
+    ones = left.with_weight(best.new_ones(1).expand(left.num_edges))
+    work = spmm(ones, right.count().float().unsqueeze(1)).view(-1)[rows].long() + spare
     sizes = (work.cumsum(0) // WORK).unique_consecutive(return_counts=True)[1]
     for at in torch.arange(len(rows), device=rows.device).split(sizes.tolist()):
-        row, middle = select_rows(left, rows[at])
-        block = _sparse(
-            row, middle, torch.ones_like(row).double(), (len(at), right.shape[0])
-        )
+        row, middle, value = entries_of(left, rows[at])
+        block = _sparse(row, middle, value.double(), (len(at), right.shape[0]))
         row = torch.repeat_interleave(spare[at])
         zeros = _sparse(
             row, first[_ranks(row)], torch.zeros_like(row).double(), (len(at), width)

@@ -8,8 +8,9 @@ from typing import Any
 from torch_geometric_gcl import _files
 from torch_geometric_gcl._version import __version__
 from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.data.protocol import FIRST_RELEASE
 
-FORMAT = 1
+FORMAT = 2
 
 
 class RunFolder:
@@ -74,7 +75,14 @@ class RunFolder:
         return manifest
 
     def read_split(self) -> Split:
-        return Split.from_dict(_files.load_tensors(self.data))
+        """Format 1 ignored the weights of edges, and had its own rules for lists."""
+        split = Split.from_dict(_files.load_tensors(self.data))
+        if self.read_manifest()['format'] == 1:
+            split.train.protocol = FIRST_RELEASE
+            for graph in (graph for graph in split if graph is not None):
+                for store in graph.edge_stores:
+                    store.pop('edge_weight', None)
+        return split
 
 
 def default_folder(model: str, data: str, resume: bool) -> RunFolder:

@@ -17,12 +17,15 @@ from torch_geometric_gcl._keywords import keywords
 from torch_geometric_gcl.models import ZOO, Model, RankingModel
 from torch_geometric_gcl.pipeline import parts
 from torch_geometric_gcl.pipeline.auto import Auto
+from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.training import Trainer
 
 Settings = dict[str, Any]
 Layers = dict[str, Settings]  # By where they come from. Later ones win.
 
 DEFAULTS, GIVEN = 'the defaults', 'the caller'
+#: How a model learns from an item table.
+TABLE = ('attribute_weight', 'text_weight', 'attribute_exponent', 'text_encoder')
 PRESETS = 'fast', 'paper'
 SAMPLING = {'negatives', 'num_negatives', 'negative_options'}
 
@@ -61,7 +64,17 @@ def defaults(model: type[Model]) -> Settings:
     task = model.task
     takers = model, task, task.make_split, task.clean, task.read, Trainer
     found = {key: value for taker in takers for key, value in keywords(taker).items()}
-    return {'preset': 'paper'} | found
+    return {'preset': 'paper', 'protocol': None, 'item_kinds': None} | found
+
+
+def reading_settings(task: type[Task]) -> set[str]:
+    """Those that are spent once the data is read and cleaned."""
+    return {*keywords(task.read), *keywords(task.clean), 'item_kinds'} - {'edge_type'}
+
+
+def splitting_settings(task: type[Task]) -> set[str]:
+    """Those that decide the split, and how it is scored."""
+    return reading_settings(task) | {*keywords(task.make_split), 'protocol'}
 
 
 def layers(model: type[Model], dataset: str | None, given: Settings) -> Layers:

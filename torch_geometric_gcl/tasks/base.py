@@ -1,6 +1,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 import torch
@@ -8,7 +9,9 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._ranks import ALONE, Ranks
-from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.data import Split, target_edge_type
+from torch_geometric_gcl.data.protocol import protocol_of
+from torch_geometric_gcl.tasks.lists import Lists
 from torch_geometric_gcl.tasks.protocols import Recommender
 
 Transform = Callable[[HeteroData], HeteroData]
@@ -42,6 +45,7 @@ class Task(ABC):
         user_type (str): The node type that gets recommendations.
         item_type (str): The node type that is recommended.
         is_sampled (bool): Whether its batches are subgraphs.
+        takes_weights (bool): Whether it learns from the edges' :obj:`edge_weight`.
     """
 
     name: ClassVar[str]
@@ -51,6 +55,7 @@ class Task(ABC):
     user_type: str
     item_type: str
     is_sampled: bool = False
+    takes_weights: ClassVar[bool] = False
     _ranks = ALONE  # Among which an evaluation is shared out.
 
     @abstractmethod
@@ -124,6 +129,16 @@ class Task(ABC):
     @abstractmethod
     def describe(self) -> list[str]:
         r"""Returns lines that say what the data holds."""
+
+    @cached_property
+    def _lists(self) -> Lists:
+        return Lists(self.split, target_edge_type(self.split.train))
+
+    @property
+    def protocol(self) -> str:
+        r""":obj:`"served"` if the metrics are those of the lists as they are served, or
+        :obj:`"published"` if the model's own scores rank all items for all users."""
+        return protocol_of(self.split.train)
 
     @contextmanager
     def among(self, ranks: Ranks) -> Iterator[None]:

@@ -1,3 +1,6 @@
+import torch
+from torch import Tensor
+
 from torch_geometric_gcl.data import read_bundles
 from torch_geometric_gcl.tasks.ranking import RankingTask
 
@@ -9,3 +12,11 @@ class BundleTask(RankingTask):
 
     name = 'bundle'
     read = staticmethod(read_bundles)
+
+    def _described(self) -> Tensor:
+        """The bundles that hold any item."""
+        mask = torch.zeros(self.num_items, dtype=torch.bool)
+        for key, index in self.split.train.collect('edge_index').items():
+            if key[0] == self.item_type and key[2] != self.user_type:
+                mask[index[0].cpu()] = True
+        return mask

@@ -46,6 +46,8 @@ class ClickTask(LabelledTask):
         monitor: str = 'auc',
     ) -> None:
         super().__init__(split, edge_type, batch_size, cutoffs, monitor)
+        if (entity := self.split.train[self.item_type].get('entity')) is not None:
+            self._lists.described = entity.cpu() >= 0
 
     @staticmethod
     def make_split(

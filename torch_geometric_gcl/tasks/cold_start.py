@@ -16,7 +16,9 @@ from torch_geometric_gcl.tasks.ranking import RankingTask
 class ColdStartTask(RankingTask):
     r"""Ranking items by their features, with some items kept out of training. The
     metrics that start with :obj:`cold_` rank a part's cold items among themselves;
-    the others rank the warm items. Recommendations draw on all.
+    the plain ones rank the warm items. Recommendations draw on all, and the metrics
+    that start with :obj:`served_` are those of such lists: for all held-out pairs, and
+    as :obj:`served_cold_` for those of cold items.
 
     The arguments are those of :class:`RankingTask`. By default, recall on the cold
     items at the last cutoff chooses the epoch.
@@ -56,6 +58,8 @@ class ColdStartTask(RankingTask):
             negative_options=negative_options,
             cutoffs=cutoffs,
             monitor=monitor,
+            attribute_weight=0,  # Its models read the items' features instead.
+            text_weight=0,
         )
 
     @staticmethod
@@ -94,10 +98,17 @@ class ColdStartTask(RankingTask):
         pairs, cold = self._targets[part], self._cold[part]
         is_cold = cold[pairs[1]]
         on_cold = self._metrics(model, part, pairs[:, is_cold], cold)
+        _, ranked, targets = self._ranked_lists(model, part, pairs)
         return {
             **{f'cold_{name}': value for name, value in on_cold.items()},
             **self._metrics(model, part, pairs[:, ~is_cold], self._warm),
+            **self._main_metrics('served', ranked, targets),
+            **self._main_metrics('served_cold', ranked, targets[:, is_cold]),
         }
+
+    def _described(self) -> torch.Tensor | None:
+        x = self.split.train[self.item_type].get('x')
+        return None if x is None else x.any(1).cpu()
 
     def user_scores(self, model: Recommender, part: str) -> tuple[str, torch.Tensor]:
         if part not in self._cold:

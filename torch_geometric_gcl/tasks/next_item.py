@@ -10,7 +10,6 @@ from torch_geometric_gcl.data.relations import pair_graph
 from torch_geometric_gcl.data.sequences import pairs_in_time
 from torch_geometric_gcl.loader import SequenceLoader
 from torch_geometric_gcl.tasks.base import Batches
-from torch_geometric_gcl.tasks.lists import SequenceLists
 from torch_geometric_gcl.tasks.pairs import PairTask
 from torch_geometric_gcl.tasks.protocols import Recommender
 from torch_geometric_gcl.tasks.ranking import RankingTask
@@ -34,7 +33,7 @@ class NextItemTask(PairTask):
     """
 
     name = 'next-item'
-    _monitored, _lister = 'ndcg', SequenceLists
+    _monitored = 'ndcg'
 
     def __init__(
         self,
@@ -46,6 +45,7 @@ class NextItemTask(PairTask):
         monitor: str | None = None,
     ) -> None:
         super().__init__(split, edge_type, batch_size, cutoffs, monitor)
+        self._lists.reads_histories = True
         if batch_size is None:
             self.batch_size = min(max(self.num_users // 16, 8), 256)
 

@@ -17,18 +17,18 @@ from torch_geometric_gcl.data import (
     split_edges,
     target_edge_type,
 )
-from torch_geometric_gcl.data.relations import checked_pairs
+from torch_geometric_gcl.data.protocol import PROTOCOLS
 from torch_geometric_gcl.data.split import held_out_pairs
 from torch_geometric_gcl.metrics import group_recall, ranking_metrics, user_recall
 from torch_geometric_gcl.metrics.ranking import NAMES
 from torch_geometric_gcl.tasks.base import Batches, Task, Transform, Transformed
-from torch_geometric_gcl.tasks.lists import Lists
+from torch_geometric_gcl.tasks.lists import Limits, Lists
 from torch_geometric_gcl.tasks.protocols import Recommender
 
 
 class PairTask(Task):
     """A task on pairs of a user and an item, which scores lists against the held-out
-    pairs. `_lister` makes the lists, and a subclass gives the batches."""
+    pairs. A subclass gives the batches."""
 
     read: Any = staticmethod(read_interactions)  # Each task has its own keywords.
     clean: Any = staticmethod(filter_edges)
@@ -36,7 +36,6 @@ class PairTask(Task):
     _pointwise: tuple[str, ...] = ()  # The further metrics of a subclass.
     _ranked: tuple[str, ...] = NAMES
     _monitored = 'recall'
-    _lister = Lists
 
     def __init__(
         self,
@@ -57,16 +56,13 @@ class PairTask(Task):
             [*self._pointwise, *names],
         )
 
-        pairs, self.num_users, self.num_items = checked_pairs(
-            self.split.train, self.edge_type
-        )
+        self._lists = Lists(self.split, self.edge_type)
+        self.num_users, self.num_items = self._lists.size
+        self._user_count = self._lists.user_count
+        self._item_count = self._lists.item_count
         if batch_size is None:
-            batch_size = min(max(-(-pairs.size(1) // 16), 32), 2048)
+            batch_size = min(max(-(-int(self._user_count.sum()) // 16), 32), 2048)
         self.batch_size = _check.count('batch_size', batch_size)
-        self._user_count = pairs[0].bincount(minlength=self.num_users).cpu()
-        self._item_count = pairs[1].bincount(minlength=self.num_items).cpu()
-        size = self.num_users, self.num_items
-        self._lists = self._lister(self.split, self.edge_type, size)
 
     def batches(
         self,
@@ -107,13 +103,13 @@ class PairTask(Task):
         k: int,
         candidates: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        return self._lists.serve(model, users, k, candidates)
+        return self._lists.serve(model, users, k, Limits(candidates))
 
     def history(self, user: int) -> Tensor:
-        return self._lists.history(user)
+        return self._lists.histories(self._lists.served, torch.tensor([user])).item
 
     def is_cold(self, users: Tensor) -> Tensor:
-        return self._user_count.index_select(0, users) == 0
+        return ~self._lists.is_trained(users)
 
     def describe(self) -> list[str]:
         lines = [
@@ -123,13 +119,19 @@ class PairTask(Task):
         ]
         if full := int((self._user_count == self.num_items).sum()):
             lines.append(f'{full:,} user(s) have every item, and are not trained on')
+        if self._lists.keep_seen:
+            lines.append('Lists keep the items that their user has')
+        if self._targets:
+            lines.append(f"Protocol '{self.protocol}': {PROTOCOLS[self.protocol]}")
         warm_users = self._user_count.nonzero().view(-1)
         warm_items = self._item_count.nonzero().view(-1)
         for part, (user, item) in self._targets.items():
             warm = torch.isin(user, warm_users) & torch.isin(item, warm_items)
+            cold = self.is_cold(user.unique())
             lines.append(
                 f'{len(user):,} {part} pairs, of which {int((~warm).sum()):,} have a '
-                'user or item without a training pair (they count in the metrics)'
+                'user or item without a training pair (they count in the metrics); '
+                f'{int(cold.sum()):,} of their {len(cold):,} users are cold'
             )
         return lines
 
@@ -147,16 +149,29 @@ class PairTask(Task):
     def _metrics(
         self,
         model: Recommender,
-        part: str,
+        part: str | None,
         pairs: Tensor,
         candidates: Tensor | None = None,
     ) -> dict[str, float]:
-        _, ranked, targets = self._ranked_lists(model, part, pairs, candidates)
+        """Where some users are cold, also the main metrics of each group."""
+        users, ranked, targets = self._ranked_lists(model, part, pairs, candidates)
         metrics = ranking_metrics(ranked, targets, self.num_items, self.cutoffs)
         if candidates is not None:
             for k in self.cutoffs:
                 metrics[f'coverage@{k}'] *= self.num_items / int(candidates.sum())
+        elif (cold := self.is_cold(users)[targets[0]]).any():
+            for group, chosen in (('warm_user', ~cold), ('cold_user', cold)):
+                metrics |= self._main_metrics(group, ranked, targets[:, chosen])
         return metrics
+
+    def _main_metrics(
+        self, group: str, ranked: Tensor, targets: Tensor
+    ) -> dict[str, float]:
+        if not targets.numel():
+            return {}
+        k = self.cutoffs[-1]
+        found = ranking_metrics(ranked, targets, self.num_items, [k])
+        return {f'{group}_{x}@{k}': found[f'{x}@{k}'] for x in ('recall', 'ndcg')}
 
     def _user_recall(
         self,
@@ -172,16 +187,14 @@ class PairTask(Task):
     def _ranked_lists(
         self,
         model: Recommender,
-        part: str,
+        part: str | None,
         pairs: Tensor,
         candidates: Tensor | None = None,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The users of `pairs`, the list of each, and the pairs by row."""
+        """The users of `pairs`, the list of each, and the pairs by row. Without a part,
+        the lists are those that are served now."""
         users, row = pairs[0].unique(return_inverse=True)
-        ranked = torch.full((len(users), max(self.cutoffs)), -1)
-        known = users < self.num_users
-        count = int(known.sum())
-        own = users[known][self._ranks.part(count)]
-        lists = self._lists.rank(model, part, own, ranked.size(1), candidates)[1]
-        ranked[known] = self._ranks.join(lists, count, dim=0)
+        own = users[self._ranks.part(len(users))]
+        lists = self._lists.rank(model, part, own, max(self.cutoffs), candidates)
+        ranked = self._ranks.join(lists, len(users), dim=0)
         return users, ranked, torch.stack([row, pairs[1]])

@@ -30,7 +30,12 @@ class Recommender(Protocol):
     ) -> tuple[Tensor, Tensor]: ...
 
     def recommend_new(
-        self, history: ops.CSR, k: int = 10, *, candidates: Tensor | None = None
+        self,
+        history: ops.CSR,
+        k: int = 10,
+        *,
+        candidates: Tensor | None = None,
+        exclude: ops.CSR | None = None,
     ) -> tuple[Tensor, Tensor]: ...
 
     def predict(self, pairs: Tensor) -> Tensor: ...

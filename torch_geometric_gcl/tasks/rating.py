@@ -1,3 +1,4 @@
+import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
@@ -42,6 +43,7 @@ class RatingTask(LabelledTask):
         _check.choice('monitor', monitor, self._pointwise)
         super().__init__(split, edge_type, batch_size, (10, 20), monitor)
         self._mean = float(checked_ratings(self.split.train, self.edge_type).mean())
+        self._lists.popular_score = torch.full((self.num_items,), self._mean)
 
     @staticmethod
     def make_split(

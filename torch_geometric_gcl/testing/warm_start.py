@@ -67,5 +67,5 @@ def _started(old: Run, places: list[Tensor]) -> RankingModel:
     start = WarmStart(old.path, type(old.model))
     settings = dict(old.settings)
     model = build(type(old.model), Split(data), settings, old.model.device)[0]
-    start.load_into(model, data)
+    start.load_into(model, data, settings)
     return model

@@ -2,6 +2,7 @@
 intact: a `Data`, a `HeteroData`, a `Batch` or a sampled mini-batch."""
 
 from torch_geometric_gcl.transforms.addition import EdgeAddition
+from torch_geometric_gcl.transforms.attributes import AttributesAsUsers
 from torch_geometric_gcl.transforms.combine import MultiView, RandomChoice
 from torch_geometric_gcl.transforms.dropout import (
     EdgeDropout,
@@ -14,6 +15,7 @@ from torch_geometric_gcl.transforms.subgraph import KHopSubgraph, RandomWalkSubg
 from torch_geometric_gcl.transforms.svd import SVDView
 
 __all__ = [
+    'AttributesAsUsers',
     'EdgeAddition',
     'EdgeDropout',
     'FeatureMasking',

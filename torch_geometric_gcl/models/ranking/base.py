@@ -10,9 +10,12 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.data.degrees import degree_power, inverse_sqrt
+from torch_geometric_gcl.data.degrees import degree, degree_power, inverse_sqrt
+from torch_geometric_gcl.data.nodes import tie_keys_of, tie_order
 from torch_geometric_gcl.data.relations import checked_pairs, target_edge_type
+from torch_geometric_gcl.data.weights import pair_weights
 from torch_geometric_gcl.models.base import Model
+from torch_geometric_gcl.ops.dense_ranking import top_k_in_order
 from torch_geometric_gcl.tasks import RankingTask, Task
 
 T = TypeVar('T')
@@ -37,12 +40,18 @@ class RankingModel(Model):
             dictionary by dimension, as :obj:`{1: ("item",)}`, and for none :obj:`()`.
             The tables of the parent classes count too.
         has_vectors (bool): Whether it learns vectors whose dot product is the score.
+        takes_attributes (bool): Whether a run builds it on the graph that
+            :class:`~torch_geometric_gcl.transforms.AttributesAsUsers` returns.
+        pair_weight (torch.Tensor or None): The graph's :obj:`edge_weight` for each pair
+            in :obj:`edge_index`, unless all are 1.
     """
 
     task: ClassVar[type[Task]] = RankingTask
     node_tables: ClassVar[dict[str, Sides | dict[int, Sides]]] = {}
     has_vectors: ClassVar[bool] = True
+    takes_attributes: ClassVar[bool] = True
     edge_index: Tensor
+    pair_weight: Tensor | None
     _kept: dict[str, Any] | None = None
 
     def __init__(
@@ -52,6 +61,9 @@ class RankingModel(Model):
         self.edge_type = target_edge_type(data, edge_type)
         pairs, self.num_users, self.num_items = checked_pairs(data, self.edge_type)
         self.register_buffer('edge_index', pairs, persistent=False)
+        weight = pair_weights(data, self.edge_type)
+        self.register_buffer('pair_weight', weight, persistent=False)
+        self._tie_keys = tie_keys_of(data, self.edge_type[2])
 
     def forward(self) -> tuple[Tensor, Tensor]:
         r"""Returns the vectors of all users and of all items."""
@@ -63,9 +75,10 @@ class RankingModel(Model):
         return {k: v for table in (*tables, self.node_tables) for k, v in table.items()}
 
     def serve(self) -> Self:
-        r"""Sets evaluation mode, and computes the vectors only once from now on.
-        :meth:`train`, :meth:`eval`, :meth:`to` and :meth:`load_state_dict` end
-        this; an edit of the weights by hand is not noticed."""
+        r"""Sets evaluation mode, and from now on computes the vectors anew only when a
+        parameter or a buffer has changed. As for autograd, an edit through :obj:`.data`
+        is not noticed. :meth:`train`, :meth:`eval`, :meth:`to` and
+        :meth:`load_state_dict` end this."""
         self.eval()._kept = {}
         return self
 
@@ -74,6 +87,16 @@ class RankingModel(Model):
         r"""Returns what :meth:`forward` does, without gradients."""
         user, item = self._once('vectors', self)
         return user.detach(), item.detach()
+
+    @property
+    def takes_histories(self) -> bool:
+        r"""Whether it can score a user who is known only by some items."""
+        return True
+
+    def listable_items(self) -> Tensor:
+        r"""Returns a mask of the items that it has learned anything about. A run lists
+        no others. The default is those with an edge in the training graph."""
+        return self._item_counts() > 0
 
     def learned_vectors(self) -> tuple[Tensor, Tensor]:
         r"""As :meth:`vectors`, but an error for a model without :obj:`has_vectors`."""
@@ -94,7 +117,8 @@ class RankingModel(Model):
         candidates: Tensor | None = None,
     ) -> Lists:
         r"""Returns the scores and indices of each user's best items, as
-        :func:`~torch_geometric_gcl.ops.top_k` does.
+        :func:`~torch_geometric_gcl.ops.top_k` does. A tie goes to the item with more
+        edges, and then by a hash of its id.
 
         Args:
             users (torch.Tensor): The indices of the users.
@@ -113,10 +137,15 @@ class RankingModel(Model):
 
     @torch.no_grad()
     def recommend_new(
-        self, history: ops.CSR, k: int = 10, *, candidates: Tensor | None = None
+        self,
+        history: ops.CSR,
+        k: int = 10,
+        *,
+        candidates: Tensor | None = None,
+        exclude: ops.CSR | None = None,
     ) -> Lists:
-        r"""As :meth:`recommend`, for users known only by their items, which are
-        left out. Nothing is trained.
+        r"""As :meth:`recommend`, for users known only by their items. Nothing is
+        trained.
 
         A user's vector is :math:`\sum_j \mathbf{h}_j / \sqrt{n}` over :math:`n`
         items. Unless the model has an exact form, :math:`\mathbf{h}_j` is a linear
@@ -125,25 +154,33 @@ class RankingModel(Model):
 
         Args:
             history (CSR): A row of distinct items for each user, given oldest
-                first.
+                first. Its values weigh them, as :obj:`pair_weight` does.
             k (int, optional): The length of each list. (default: :obj:`10`)
             candidates (torch.Tensor, optional): A mask of the items that may be
                 listed. (default: all)
+            exclude (CSR, optional): A row of items to leave out for each user.
+                (default: the history)
         """
         if not isinstance(history, ops.CSR) or history.shape[1] != self.num_items:
             raise ValueError(f"'history' must be a CSR with {self.num_items} columns")
         self._check_candidates(candidates)
         with self._keeping():
-            return self._top_k_new(history.to(self.device), k, candidates)
+            history = history.to(self.device)
+            exclude = history if exclude is None else exclude.to(self.device)
+            return self._top_k_new(history, k, exclude, candidates)
 
     @torch.no_grad()
-    def contributions(self, history: Tensor, item: int) -> Tensor:
-        r"""Returns what each item of one :obj:`history` adds to the score that
-        :meth:`recommend_new` gives to :obj:`item`."""
+    def contributions(
+        self, history: Tensor, item: int, weight: Tensor | None = None
+    ) -> Tensor:
+        r"""Returns what each item of one :obj:`history`, with any :obj:`weight`, adds
+        to the score that :meth:`recommend_new` gives to :obj:`item`."""
         _check.tensor('history', history, 'index', (None,), self.device)
         _check.in_range('history', history, self.num_items)
         _check.in_range('item', torch.tensor([item]), self.num_items)
-        return self._contributions(history.long(), item)
+        weight = torch.ones_like(history).float() if weight is None else weight
+        _check.tensor('weight', weight, 'float', history.shape, self.device)
+        return self._contributions(history.long(), item, weight)
 
     @torch.no_grad()
     def predict(self, pairs: Tensor) -> Tensor:
@@ -180,7 +217,8 @@ class RankingModel(Model):
         self, item: int, own: ops.CSR, k: int, candidates: Tensor | None
     ) -> Lists:
         unit = self._once('unit', lambda: F.normalize(self.learned_vectors()[1]))
-        return ops.top_k(unit[item, None], unit, k, exclude=own, key_mask=candidates)
+        row = self.edge_index.new_zeros(1)
+        return self._best(unit[item, None], unit, k, own, row, candidates)
 
     def _check_pairs(self, name: str, pairs: Tensor) -> None:
         _check.tensor(name, pairs, 'index', (2, None), self.device)
@@ -202,18 +240,44 @@ class RankingModel(Model):
     ) -> Lists:
         user, item = self.vectors()
         user = user.index_select(0, users)
-        return ops.top_k(
-            user, item, k, exclude=exclude, rows=users, key_mask=candidates
+        return self._best(user, item, k, exclude, users, candidates)
+
+    def _top_k_new(
+        self, history: ops.CSR, k: int, exclude: ops.CSR, candidates: Tensor | None
+    ) -> Lists:
+        user, item = self._fold_in(history), self._item_vectors()
+        rows = torch.arange(len(user), device=self.device)
+        return self._best(user, item, k, exclude, rows, candidates)
+
+    def _best(
+        self,
+        query: Tensor,
+        key: Tensor,
+        k: int,
+        exclude: ops.CSR,
+        rows: Tensor,
+        mask: Tensor | None,
+    ) -> Lists:
+        """Ties are rare, so only the lists that have one are ranked again."""
+        length = _check.count('k', k) + 1
+        score, index = ops.top_k(
+            query, key, length, exclude=exclude, rows=rows, key_mask=mask
+        )
+        tied = (score.diff(dim=1) == 0).any(1).nonzero().view(-1)
+        if len(tied) and self._tie_keys is not None:
+            score[tied], index[tied] = top_k_in_order(
+                query[tied], key, length, exclude, rows[tied], mask, self._tie_order()
+            )
+        return score[:, :k].contiguous(), index[:, :k].contiguous()
+
+    def _tie_order(self) -> Tensor:
+        return self._once(
+            'order', lambda: tie_order(self._item_counts(), self._tie_keys)
         )
 
-    def _top_k_new(self, history: ops.CSR, k: int, candidates: Tensor | None) -> Lists:
-        return ops.top_k(
-            self._fold_in(history),
-            self._item_vectors(),
-            k,
-            exclude=history,
-            key_mask=candidates,
-        )
+    def _priority(self) -> Tensor:
+        """Of two items that tie, the one with more of this comes first."""
+        return self._once('priority', lambda: -self._tie_order().argsort())
 
     def _item_vectors(self) -> Tensor:
         return self.vectors()[1]
@@ -226,15 +290,14 @@ class RankingModel(Model):
     def _history_exponent(self) -> float:
         return 0.5
 
-    def _contributions(self, history: Tensor, item: int) -> Tensor:
+    def _contributions(self, history: Tensor, item: int, weight: Tensor) -> Tensor:
         rows = self._once('history', self._history_vectors)[history]
-        return (
-            rows @ self._item_vectors()[item] / len(history) ** self._history_exponent
-        )
+        scale = weight / weight.sum() ** self._history_exponent
+        return rows @ self._item_vectors()[item] * scale
 
     def _history_vectors(self) -> Tensor:
         user, item = self.vectors()
-        item = item * self._item_scale()
+        item = item * inverse_sqrt(self._degree(1)).unsqueeze(1)
         x = pooled(self._pairs(), item).double()
         return item @ (
             torch.linalg.pinv(x.T @ x, rtol=1e-8, hermitian=True)
@@ -243,14 +306,21 @@ class RankingModel(Model):
 
     def _pairs(self) -> ops.CSR:
         size = self.num_users, self.num_items
-        return self._once('pairs', lambda: ops.CSR(self.edge_index, size=size))
+        return self._once(
+            'pairs', lambda: ops.CSR(self.edge_index, self.pair_weight, size=size)
+        )
 
     def _item_counts(self) -> Tensor:
         count = partial(self.edge_index[1].bincount, minlength=self.num_items)
         return self._once('counts', count)
 
-    def _item_scale(self) -> Tensor:
-        return inverse_sqrt(self._item_counts().float()).unsqueeze(1)
+    def _degree(self, side: int) -> Tensor:
+        """The sum of the weights of each user, or of each item."""
+        size = self.num_items if side else self.num_users
+        return self._once(
+            f'degree {side}',
+            lambda: degree(self.edge_index[side], self.pair_weight, size),
+        )
 
     @contextmanager
     def _keeping(self) -> Iterator[None]:
@@ -269,6 +339,14 @@ class RankingModel(Model):
     def _once(self, name: str, compute: Callable[[], T]) -> T:
         if self._kept is None:
             return compute()
+        state = [
+            (id(x), x.is_inference() or x._version)
+            for part in self.modules()
+            for x in (*part._parameters.values(), *part._buffers.values())
+            if x is not None
+        ]
+        if self._kept.get('state') != state:
+            self._kept = {'state': state}
         if name not in self._kept:
             self._kept[name] = compute()
         return self._kept[name]
@@ -287,6 +365,6 @@ class RankingModel(Model):
 
 
 def pooled(history: ops.CSR, x: Tensor, exponent: float = 0.5) -> Tensor:
-    """The sum of each row's items, over a power of their number."""
-    scale = degree_power(history.count().to(x.dtype), -exponent)
-    return ops.spmm(history, x) * scale.unsqueeze(1)
+    """The sum of each row's items, over a power of the sum of their weights."""
+    total = ops.spmm(history, x.new_ones(len(x), 1))
+    return ops.spmm(history, x) * degree_power(total, -exponent)

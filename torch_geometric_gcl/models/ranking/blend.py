@@ -37,6 +37,7 @@ class Blend(ScoringModel):
             (default: :obj:`200`)
     """
 
+    takes_attributes = False  # Each member has its own weight for them.
     shares: Tensor
 
     def __init__(
@@ -62,9 +63,8 @@ class Blend(ScoringModel):
             for m in members
         )
         for member in self._each():
-            if member.task is not self.task or not member.edge_index.cpu().equal(
-                self.edge_index.cpu()
-            ):
+            pairs = member.edge_index[:, member.edge_index[0] < self.num_users].cpu()
+            if member.task is not self.task or not pairs.equal(self.edge_index.cpu()):
                 raise ValueError(
                     f"{type(member).__name__} is no ranking model of this graph's pairs"
                 )
@@ -93,23 +93,38 @@ class Blend(ScoringModel):
             member.serve()
         return self
 
+    @property
+    def takes_histories(self) -> bool:
+        return all(member.takes_histories for member in self._each())
+
+    def listable_items(self) -> Tensor:
+        return torch.stack([member.listable_items() for member in self._each()]).any(0)
+
     def score(self, history: ops.CSR) -> Tensor:
-        return self._mixed(
-            [member.score_all(history) for member in self._each()], history
-        )
+        return self._mixed(self._scores(history), history)
 
     def score_users(self, users: Tensor) -> Tensor:
-        scores = [member.score_all(users) for member in self._each()]
-        return self._mixed(scores, submatrix(self._pairs(), users))
+        return self._mixed(self._scores(users), submatrix(self._pairs(), users))
 
-    def standardized(self, users: Tensor) -> tuple[Tensor, Tensor]:
+    def standardized(
+        self, users: Tensor, exclude: ops.CSR | None = None
+    ) -> tuple[Tensor, Tensor]:
         r"""Returns the users' short lists :math:`(B, K)`, of which a shorter one ends
-        in :obj:`-1`, and the members' standardised scores :math:`(M, B, K)`."""
-        scores = [member.score_all(users) for member in self._each()]
+        in :obj:`-1`, and the members' standardised scores :math:`(M, B, K)`. The lists
+        leave out the training pairs, or else the (user, item) pairs in :obj:`exclude`.
+        """
+        scores = self._scores(users)
         items, listed, mean, scale = self._moments(
             scores, submatrix(self._pairs(), users)
         )
+        if exclude is not None:
+            items, listed, *_ = self._moments(scores, submatrix(exclude, users))
         return items, (listed - mean) * scale
+
+    def _scores(self, who: Tensor | ops.CSR) -> list[Tensor]:
+        """A member gives 0 to an item that it has learned nothing about."""
+        pairs = ((m.score_all(who), m.listable_items()) for m in self._each())
+        return [x if known.all() else x * known for x, known in pairs]
 
     def _each(self) -> Iterator[RankingModel]:
         return iter(self.members)  # type: ignore[arg-type]
@@ -137,10 +152,15 @@ class Blend(ScoringModel):
             out.addcmul_(x, factor)
         return out
 
-    def _contributions(self, history: Tensor, item: int) -> Tensor:
+    def _contributions(self, history: Tensor, item: int, weight: Tensor) -> Tensor:
         """Each item bears an equal part of the means, so they sum to the score."""
         index = torch.stack([torch.zeros_like(history), history])
-        row = ops.CSR(index, size=(1, self.num_items))
-        *_, mean, scale = self._moments([m.score_all(row) for m in self._each()], row)
-        own = torch.stack([m.contributions(history, item) for m in self._each()])
+        row = ops.CSR(index, weight, size=(1, self.num_items))
+        *_, mean, scale = self._moments(self._scores(row), row)
+        own = torch.stack(
+            [
+                m.contributions(history, item, weight) * m.listable_items()[item]
+                for m in self._each()
+            ]
+        )
         return (self.shares * scale.view(-1)) @ (own - mean.view(-1, 1) / len(history))

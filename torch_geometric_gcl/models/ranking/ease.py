@@ -84,10 +84,11 @@ class EASE(ScoringModel):
     def _system(self) -> tuple[ops.CSR, Tensor]:
         """X and s, such that C = diag(s) (X^T X + I)^-1 diag(s)."""
         user, item = self.edge_index
-        ridge = self.l2_weight + self.dropout / (1 - self.dropout) * self._item_counts()
-        by_user = degree_power(self._pairs().count().float(), -self.user_exponent / 2)
+        ridge = self.l2_weight + self.dropout / (1 - self.dropout) * self._degree(1)
+        by_user = degree_power(self._degree(0), -self.user_exponent / 2)
         scale = ridge.float().rsqrt()
-        return self._pairs().with_weight(by_user[user] * scale[item]), scale
+        pairs = self._pairs()
+        return pairs.with_weight(by_user[user] * pairs.weight * scale[item]), scale
 
     def solve(self) -> None:
         if self.diagonal.any():
@@ -102,11 +103,14 @@ class EASE(ScoringModel):
             else self.inverse.diagonal().clone()
         )
 
+    def _item_weight(self, scale: Tensor) -> Tensor:
+        degree = self._degree(1)
+        return scale * degree.where(degree > 0, 1) ** self.item_exponent
+
     def score(self, history: ops.CSR) -> Tensor:
         self.solve()
         x, scale = self._once('system', self._system)
-        degree, r = self._item_counts().clamp(min=1).float(), columns(history)
-        weight = (scale * degree**self.item_exponent).unsqueeze(1)
+        weight, r = self._item_weight(scale).unsqueeze(1), columns(history)
         if self._on_users:
             y = weight * r - ops.spmm(x.t(), self.inverse @ ops.spmm(x, weight * r))
         else:

@@ -67,7 +67,9 @@ class EmbeddingModel(RankingModel):
         )
         keys = [self.edge_type, *reverses(data, self.edge_type)]
         size = self.num_users, self.num_items
-        self._graph = PairGraph(self.edge_index, size, keys, self._self_loops)
+        self._graph = PairGraph(
+            self.edge_index, size, keys, self._self_loops, self.pair_weight
+        )
         EmbeddingModel.reset_parameters(self)
 
     def reset_parameters(self) -> None:
@@ -82,7 +84,9 @@ class EmbeddingModel(RankingModel):
         r"""Starts the table from the graph's leading singular vectors, with rows of
         this :obj:`length` (see :func:`~torch_geometric_gcl.nn.spectral_embedding`)."""
         size = self.num_users, self.num_items
-        start = spectral_embedding(self.edge_index, size, self.embedding_dim)
+        start = spectral_embedding(
+            self.edge_index, size, self.embedding_dim, edge_weight=self.pair_weight
+        )
         # A little of the random start parts equal rows, and fills any empty columns.
         rest = F.normalize(self.embedding).mul_(0.05)
         self.embedding.copy_(start.add_(rest).mul_(length))

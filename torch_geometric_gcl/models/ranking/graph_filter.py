@@ -72,6 +72,7 @@ class GraphFilter(ScoringModel):
             low_rank_weight=low_rank_weight,
             low_rank_coefficients=low_rank_coefficients,
             low_rank_exponent=low_rank_exponent,
+            edge_weight=self.pair_weight,
         )
 
     @classmethod
@@ -80,10 +81,10 @@ class GraphFilter(ScoringModel):
 
     def _pairs(self) -> ops.CSR:
         """The filter's entries are the same, and sorted already."""
-        matrix, ones = self.filter.matrix, self.filter.degree.new_ones(1)
-        return self._once(
-            'pairs', lambda: matrix.with_weight(ones.expand(matrix.num_edges))
-        )
+        matrix, weight = self.filter.matrix, self.pair_weight
+        if weight is None:
+            weight = self.filter.degree.new_ones(1).expand(matrix.num_edges)
+        return self._once('pairs', lambda: matrix.with_weight(weight))
 
     def score(self, history: ops.CSR) -> Tensor:
         return self.filter(columns(history).T)

@@ -6,6 +6,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.data.degrees import degree
 from torch_geometric_gcl.models.ranking.base import Lists
 from torch_geometric_gcl.models.ranking.scoring import ScoringModel
 from torch_geometric_gcl.ops.csr import columns
@@ -20,6 +21,9 @@ class ItemKNN(ScoringModel):
     .. math::
         s_{ji} = \frac{|U_j \cap U_i|}{\sqrt{|U_j| \, |U_i|} + h}, \qquad
         \hat{y}_{ui} = \sum_{j : u \in U_j} s_{ji}
+
+    On weighted edges, the numerator is the dot product of two columns, and the root is
+    the product of their lengths.
 
     Each item :math:`j` keeps only its most similar other items. Ties go to the
     more popular item. Fitting and ranking are sparse products, so their time follows
@@ -59,8 +63,10 @@ class ItemKNN(ScoringModel):
     def solve(self) -> None:
         if self.similarity[0, 0] >= 0:
             return
-        count, pairs = self._item_counts(), self._pairs()
-        norm, items = count.clamp(min=1).double().sqrt(), count.nonzero().view(-1)
+        count, pairs, weight = self._item_counts(), self._pairs(), self.pair_weight
+        square = None if weight is None else weight.square()
+        norm = degree(self.edge_index[1], square, len(count)).double().sqrt()
+        norm, items = norm.where(norm > 0, 1), count.nonzero().view(-1)
 
         def cosine(first: Tensor, second: Tensor, shared: Tensor) -> Tensor:
             return shared / (norm[first] * norm[second] + self.shrinkage)
@@ -70,7 +76,7 @@ class ItemKNN(ScoringModel):
             self.neighbor.size(1),
         )
         value, index = top_k_of_product(
-            pairs.t(), pairs, items, k, own, None, count, cosine
+            pairs.t(), pairs, items, k, own, None, self._priority(), cosine
         )
         self.similarity.zero_()[items], self.neighbor[items] = (
             value.clamp_(min=0),
@@ -89,15 +95,17 @@ class ItemKNN(ScoringModel):
     def _top_k(
         self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
     ) -> Lists:
-        matrix, count = self._once('matrix', self._matrix), self._item_counts()
+        matrix, count = self._once('matrix', self._matrix), self._priority()
         return top_k_of_product(
             self._pairs(), matrix, users, k, exclude, candidates, count
         )
 
-    def _top_k_new(self, history: ops.CSR, k: int, candidates: Tensor | None) -> Lists:
-        matrix, count = self._once('matrix', self._matrix), self._item_counts()
+    def _top_k_new(
+        self, history: ops.CSR, k: int, exclude: ops.CSR, candidates: Tensor | None
+    ) -> Lists:
+        matrix, count = self._once('matrix', self._matrix), self._priority()
         rows = torch.arange(history.shape[0], device=self.device)
-        return top_k_of_product(history, matrix, rows, k, history, candidates, count)
+        return top_k_of_product(history, matrix, rows, k, exclude, candidates, count)
 
     def _load_from_state_dict(self, state: dict, prefix: str, *args: Any) -> None:
         for name, value in self.state_dict().items():  # The first release saved none.

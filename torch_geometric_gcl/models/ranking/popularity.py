@@ -7,7 +7,8 @@ from torch_geometric_gcl.models.ranking.base import RankingModel
 
 class Popularity(RankingModel):
     r"""The baseline that every model should beat: an item's score is its number
-    of training pairs, for every user alike. It has nothing to train.
+    of training pairs, or the sum of their weights, for every user alike. It has nothing
+    to train.
 
     Args:
         data (HeteroData): The training graph.
@@ -15,14 +16,14 @@ class Popularity(RankingModel):
             users to items. (default: inferred)
     """
 
-    has_vectors = False
+    has_vectors = takes_attributes = False
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        count = self._item_counts().float()
+        count = self._degree(1)
         return count.new_ones(self.num_users, 1), count.unsqueeze(1)
 
     def _fold_in(self, history: ops.CSR) -> Tensor:
         return torch.ones(history.shape[0], 1, device=self.device)
 
-    def _contributions(self, history: Tensor, item: int) -> Tensor:
+    def _contributions(self, history: Tensor, item: int, weight: Tensor) -> Tensor:
         return torch.zeros(len(history), device=self.device)

@@ -33,6 +33,10 @@ class ScoringModel(RankingModel):
     def forward(self) -> tuple[Tensor, Tensor]:
         raise ValueError(f'{type(self).__name__} has no vectors')
 
+    @property
+    def takes_histories(self) -> bool:
+        return type(self).score is not ScoringModel.score
+
     def score(self, history: ops.CSR) -> Tensor:
         r"""Maps :math:`B` rows of items to their scores of all items :math:`(B, I)`."""
         raise ValueError(f'{type(self).__name__} cannot score a bare history')
@@ -58,13 +62,15 @@ class ScoringModel(RankingModel):
         self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
     ) -> Lists:
         return top_k_of(
-            self.score_users, users, k, exclude, candidates, self._item_counts()
+            self.score_users, users, k, exclude, candidates, self._priority()
         )
 
-    def _top_k_new(self, history: ops.CSR, k: int, candidates: Tensor | None) -> Lists:
+    def _top_k_new(
+        self, history: ops.CSR, k: int, exclude: ops.CSR, candidates: Tensor | None
+    ) -> Lists:
         rows = torch.arange(history.shape[0], device=self.device)
         score = partial(self._score_rows, history)
-        return top_k_of(score, rows, k, history, candidates, self._item_counts())
+        return top_k_of(score, rows, k, exclude, candidates, self._priority())
 
     def _predict(self, pairs: Tensor) -> Tensor:
         users, row = pairs[0].unique(return_inverse=True)
@@ -75,13 +81,15 @@ class ScoringModel(RankingModel):
             out[at] = scores[row[at] - start, pairs[1, at]]
         return out
 
-    def _contributions(self, history: Tensor, item: int) -> Tensor:
+    def _contributions(self, history: Tensor, item: int, weight: Tensor) -> Tensor:
         """Each row is one item alone, or all but one; the last has none, or all."""
         count = len(history)
         alone = torch.eye(count + 1, count, dtype=torch.bool, device=self.device)
         row, place = (alone if self.is_additive else ~alone).nonzero().T
         rows = ops.CSR(
-            torch.stack([row, history[place]]), size=(count + 1, self.num_items)
+            torch.stack([row, history[place]]),
+            weight[place],
+            size=(count + 1, self.num_items),
         )
         blocks = torch.arange(count + 1, device=self.device).split(BLOCK)
         score = torch.cat(

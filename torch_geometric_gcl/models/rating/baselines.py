@@ -26,7 +26,7 @@ class GlobalMean(RatingModel):
     def _top_k(
         self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        mean, count = self.rating.mean(), self._item_counts()
+        mean, count = self.rating.mean(), self._priority()
         return top_k_of(
             lambda rows: mean.expand(len(rows), len(count)),
             users,

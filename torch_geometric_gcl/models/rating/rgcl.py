@@ -171,6 +171,6 @@ class RGCL(RatingModel):
 
         block = min(max(2**21 // item.numel(), 1), BLOCK)
         best, index = top_k_of(
-            score, users, k, exclude, candidates, self._item_counts(), block
+            score, users, k, exclude, candidates, self._priority(), block
         )
         return best.clamp(*self.rating.aminmax()).where(index >= 0, best), index

@@ -66,6 +66,7 @@ class SASRec(RankingModel):
     ) -> None:
         super().__init__(data, edge_type=edge_type)
         self.edge_index = pairs_in_time(data, self.edge_type)[0]
+        self.pair_weight = None
         self.next_item_loss = _check.choice(
             'next_item_loss', next_item_loss, ('softmax', 'binary')
         )
@@ -125,7 +126,7 @@ class SASRec(RankingModel):
     def _fold_in(self, history: ops.CSR) -> Tensor:
         return self._encode(pack(history.index, history.shape[0]))
 
-    def _contributions(self, history: Tensor, item: int) -> Tensor:
+    def _contributions(self, history: Tensor, item: int, weight: Tensor) -> Tensor:
         read = history[-self.encoder.max_length :]
         kept = ~torch.eye(
             len(read) + 1, len(read), dtype=torch.bool, device=self.device

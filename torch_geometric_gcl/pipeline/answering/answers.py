@@ -1,30 +1,22 @@
 """What a trained model is asked, in the log's own ids."""
 
-import warnings
-from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl.data.relations import first_occurrence, node_ids
+from torch_geometric_gcl import _check
+from torch_geometric_gcl.data.protocol import FIRST_RELEASE
+from torch_geometric_gcl.data.relations import node_ids
 from torch_geometric_gcl.models import BASELINES, RankingModel
 from torch_geometric_gcl.pipeline.settings import Settings, call
+from torch_geometric_gcl.serving.catalogue import Ids, Where, listed
+from torch_geometric_gcl.serving.questions import Questions, Ranked, Request
 from torch_geometric_gcl.tasks import RankingTask, RatingTask, Task
-
-Ids = str | int | Iterable[str | int]
-BLOCK = 2**17  # Lines made at a time, when streaming.
-
-
-class Recommendation(NamedTuple):
-    r"""One line of a user's list, in the log's own ids. Ranks start at 1."""
-
-    user: str
-    rank: int
-    item: str
-    score: float
+from torch_geometric_gcl.tasks.lists import Limits
+from torch_geometric_gcl.tasks.pairs import PairTask
 
 
 class ScoredItem(NamedTuple):
@@ -34,83 +26,20 @@ class ScoredItem(NamedTuple):
     score: float
 
 
-class Answers:
+class Answers(Questions):
     model: RankingModel
     task: Task
     settings: Settings
 
     @cached_property
-    def users(self) -> list[str]:
+    def users(self) -> list[str]:  # type: ignore[override]
         r"""The id of each user index."""
         return node_ids(self.task.split.train, self.task.user_type)
 
     @cached_property
-    def items(self) -> list[str]:
+    def items(self) -> list[str]:  # type: ignore[override]
         r"""The id of each item index."""
         return node_ids(self.task.split.train, self.task.item_type)
-
-    def recommend(
-        self,
-        user: Ids | None = None,
-        k: int = 10,
-        *,
-        history: Ids | None = None,
-        allow: Ids | None = None,
-        deny: Ids | None = None,
-        skip_unknown: bool = False,
-    ) -> list[Recommendation]:
-        r"""Returns the best items that a user has not yet met; fewer than
-        :obj:`k` if no more are left. A user without a training pair, or with an
-        empty history, gets the most popular items, and a warning says so.
-
-        Args:
-            user (str or List[str], optional): One id or several, as in the log.
-            k (int, optional): The length of each list. (default: :obj:`10`)
-            history (List[str], optional): The items of one user, oldest first, to
-                recommend from without retraining. The :obj:`user` may then be new,
-                or left out. For a known one, they follow those in the log.
-            allow (List[str], optional): The only items to list. (default: all)
-            deny (List[str], optional): Items not to list.
-            skip_unknown (bool, optional): Whether an unknown item in these three
-                is a warning instead of an error. (default: :obj:`False`)
-        """
-        if history is None:
-            if user is None:
-                raise ValueError("Give a 'user' (--user) or a 'history' (--history)")
-            options = {'allow': allow, 'deny': deny}
-            return [*self.stream(user, k, skip_unknown=skip_unknown, **options)]
-        k, name = self._length(k), self._one_user(user)
-        items = self._history(name, history, skip_unknown)
-        candidates = self._candidates(allow, deny, skip_unknown)
-        if len(items) == 0:
-            warnings.warn(
-                'The history is empty, so these are the most popular items',
-                stacklevel=2,
-            )
-        model = self.model if len(items) else self._trivial
-        row = ops.CSR.from_ptr(
-            torch.tensor([0, len(items)]), items, num_cols=len(self.items)
-        )
-        if candidates is not None:
-            candidates = candidates.to(model.device)
-        return self._lines([name], *model.recommend_new(row, k, candidates=candidates))
-
-    def stream(
-        self,
-        users: Ids | None = None,
-        k: int = 10,
-        *,
-        allow: Ids | None = None,
-        deny: Ids | None = None,
-        skip_unknown: bool = False,
-    ) -> Iterator[Recommendation]:
-        r"""As :meth:`recommend`, by default for everyone, in memory that does not
-        grow with the number of users."""
-        names, k = self.users if users is None else _listed(users), self._length(k)
-        index = self._find('user', names)
-        return self._stream(
-            names, index, k, self._candidates(allow, deny, skip_unknown)
-        )
 
     def similar(
         self,
@@ -119,14 +48,20 @@ class Answers:
         *,
         allow: Ids | None = None,
         deny: Ids | None = None,
+        where: Where | None = None,
     ) -> list[ScoredItem]:
         r"""Returns the other items whose vectors have the largest cosine with that
         of :obj:`item`; for a model that scores histories, those that it scores highest
         for that item alone. The arguments are those of :meth:`recommend`."""
-        [at] = self._find('item', [str(item)]).tolist()
-        mask = self._candidates(allow, deny, False)
+        at, request = (
+            self._learned_item(item),
+            self._request([], k, allow, deny, where, False, None),
+        )
+        if request.denied is not None:
+            raise TypeError("'similar' has no user, so 'deny' must be a list of items")
+        mask = self.task._lists.allowed(self.model, _limits(request).candidates)
         mask = mask if mask is None else mask.to(self.model.device)
-        found = self.model.similar_items(at, self._length(k), candidates=mask)
+        found = self.model.similar_items(at, request.k, candidates=mask)
         return [ScoredItem(*line[2:]) for line in self._lines([''], *found)]
 
     def explain(
@@ -137,97 +72,90 @@ class Answers:
         *,
         history: Ids | None = None,
     ) -> list[ScoredItem]:
-        r"""Returns the :obj:`k` items of a user's history that add most to the
-        score of :obj:`item` (see :meth:`~torch_geometric_gcl.models.RankingModel.
-        contributions`). The arguments are those of :meth:`recommend`."""
+        r"""Returns the :obj:`k` items of a user's history that add most to the score
+        that :meth:`recommend` gives to :obj:`item`, whose arguments it takes (see
+        :meth:`~torch_geometric_gcl.models.RankingModel.contributions`). What a trained
+        user's own vector adds to the score is spread evenly over the items."""
         if history is None:
             if user is None:
                 raise ValueError("Give a 'user' (--user) or a 'history' (--history)")
             self._find('user', [str(user)])
-        [at] = self._find('item', [str(item)]).tolist()
-        items = self._history(self._one_user(user), history, False)
-        items = items[items != at]
+        at, lists, model = self._learned_item(item), self.task._lists, self.model
+        users = torch.tensor([self._user_index(self._one_user(user))])
+        is_old = lists.protocol == FIRST_RELEASE
+        is_asked = history is None and not (is_old or lists.reads_histories)
+        if is_asked := is_asked and bool(lists.is_trained(users)):
+            items, weight, _ = lists.histories('train', users)
+        else:
+            more = torch.from_numpy(self._find('item', listed(history)))
+            items, weight, _ = lists.extended(model, int(users), more)
+        if is_old:
+            items, weight = items[items != at], weight[items != at]
         if len(items) == 0:
             raise ValueError('The history is empty: such a user gets popular items')
-        share = self.model.contributions(items.to(self.model.device), at).cpu()
+        # A model of one's own may take no weights.
+        weights = [] if (weight == 1).all() else [weight.to(model.device)]
+        share = model.contributions(items.to(model.device), at, *weights).cpu()
+        if is_asked and (model.has_vectors or hasattr(model, 'members')):
+            pair = torch.tensor([[int(users)], [at]], device=model.device)
+            share += (model.predict(pair).cpu() - share.sum()) / len(share)
         best = share.argsort(descending=True, stable=True)[: _check.count('k', k)]
         return [ScoredItem(self.items[items[n]], float(share[n])) for n in best]
 
-    def _stream(
-        self, names: list[str], index: Tensor, k: int, candidates: Tensor | None
-    ) -> Iterator[Recommendation]:
-        cold, step = self.task.is_cold(index), max(BLOCK // k, 1)
-        if count := int(cold.sum()):
-            warnings.warn(
-                f'{count:,} user(s) have no training pair, and get the most popular '
-                'items',
-                stacklevel=3,
+    def _learned_item(self, item: str) -> int:
+        [at] = self._find('item', [str(item)]).tolist()
+        listable = self.task._lists.listable(self.model)
+        if listable is not None and not listable[at]:
+            raise ValueError(
+                f'The model knows nothing of {item!r}, which has no training pair: '
+                'train with --refit, or describe it in a table (--items)'
             )
-        for start in range(0, len(names), step):
-            block = slice(start, start + step)
-            score, items = self.task.recommend(self.model, index[block], k, candidates)
-            if count and (new := cold[block]).any():
-                score[new], items[new] = self.task.recommend(
-                    self._trivial, index[block][new], k, candidates
-                )
-            yield from self._lines(names[block], score, items)
+        return at
 
-    def _lines(
-        self, names: list[str], score: Tensor, index: Tensor
-    ) -> list[Recommendation]:
-        ids = self.items
-        return [
-            Recommendation(name, rank, ids[item], values[rank - 1])
-            for name, items, values in zip(
-                names, index.tolist(), score.tolist(), strict=True
+    def _rank(self, users: np.ndarray, request: Request) -> Ranked:
+        task, index, limits = self.task, torch.from_numpy(users), _limits(request)
+        if type(task).recommend is PairTask.recommend:
+            score, found = task._lists.serve(self.model, index, request.k, limits)
+            return score.numpy(), found.numpy()
+        if limits.denied is not None or limits.keep_seen is not None:
+            raise ValueError(
+                f"{type(task).__name__} makes its own lists, without 'keep_seen' or a "
+                "'deny' for each user"
             )
-            for rank, item in enumerate(items, start=1)
-            if item >= 0
-        ]
+        score, found = (
+            torch.empty(len(users), request.k),
+            index.new_empty(len(users), request.k),
+        )
+        if (own := task._lists.is_trained(index)).any():
+            ranked = task.recommend(
+                self.model, index[own], request.k, limits.candidates
+            )
+            score[own], found[own] = ranked[0].float(), ranked[1]
+        if not own.all():
+            score[~own], found[~own] = task._lists.serve(
+                self.model, index[~own], request.k, limits
+            )
+        return score.numpy(), found.numpy()
 
-    def _length(self, k: int) -> int:
-        return min(_check.count('k', k), len(self.items))
+    def _rank_history(
+        self, user: int, items: np.ndarray, request: Request
+    ) -> tuple[Ranked, bool]:
+        lists, more = self.task._lists, torch.from_numpy(items)
+        score, found = lists.serve_history(
+            self.model, user, more, request.k, _limits(request)
+        )
+        is_popular = len(lists.extended(self.model, user, more).item) == 0
+        return (score.numpy(), found.numpy()), is_popular
 
-    def _one_user(self, user: Ids | None) -> str:
-        name, *more = _listed(user) or ['']
-        if more:
-            raise ValueError("A 'history' is that of one user")
-        return name
+    def _count_popular(self, users: np.ndarray) -> int:
+        lists, index = self.task._lists, torch.from_numpy(users)
+        if not len(cold := index[~lists.is_trained(index)]):
+            return 0
+        return int((lists.folded(self.model, cold, lists.served).ptr.diff() == 0).sum())
 
-    def _history(self, user: str, more: Ids | None, skip_unknown: bool) -> Tensor:
-        items = self._find('item', _listed(more), skip_unknown)
-        if user in self._index['user']:
-            items = torch.cat([self.task.history(self._index['user'][user]), items])
-        return items[first_occurrence(items)]
-
-    def _candidates(
-        self, allow: Ids | None, deny: Ids | None, skip_unknown: bool
-    ) -> Tensor | None:
-        if allow is None and deny is None:
-            return None
-        mask = torch.full((len(self.items),), allow is None)
-        for names, value in ((allow, True), (deny, False)):
-            mask[self._find('item', _listed(names), skip_unknown)] = value
-        return mask
-
-    def _find(self, kind: str, names: list[str], skip_unknown: bool = False) -> Tensor:
-        index = self._index[kind]
-        if unknown := [name for name in names if name not in index]:
-            more = f' and {len(unknown) - 1:,} more' if unknown[1:] else ''
-            cause = f'Unknown {kind} {unknown[0][:100]!r}{more}'
-            if not skip_unknown:
-                fix = "; give a new user's 'history'" if kind == 'user' else ''
-                raise ValueError(f'{cause} (one id is {next(iter(index))!r}){fix}')
-            warnings.warn(f'{cause}: skipped', stacklevel=4)
-        found = [index[name] for name in names if name in index]
-        return torch.tensor(found, dtype=torch.long)
-
-    @cached_property
-    def _index(self) -> dict[str, dict[str, int]]:
-        return {
-            kind: {name: index for index, name in enumerate(ids)}
-            for kind, ids in (('user', self.users), ('item', self.items))
-        }
+    @property
+    def _item_table(self) -> dict[str, Any] | None:  # type: ignore[override]
+        return getattr(self.task.split.train, 'item_table', None)
 
     @cached_property
     def _trivial(self) -> RankingModel:
@@ -238,8 +166,12 @@ class Answers:
         return model.to(self.model.device).serve()
 
 
-def _listed(ids: Ids | None) -> list[str]:
-    ids = ids.tolist() if hasattr(ids, 'tolist') else ids  # type: ignore[union-attr]
-    if isinstance(ids, str) or not isinstance(ids, Iterable):
-        return [] if ids is None else [str(ids)]
-    return [str(name) for name in ids]
+def _limits(request: Request) -> Limits:
+    mask, denied = request.candidates, None
+    if request.denied is not None:
+        lengths = [len(items) for items in request.denied]
+        rows = np.repeat(np.arange(len(lengths)), lengths)
+        items = np.concatenate([rows[:0], *request.denied])
+        denied = torch.from_numpy(np.stack([rows, items]))
+    candidates: Tensor | None = None if mask is None else torch.from_numpy(mask)
+    return Limits(candidates, denied, request.keep_seen)

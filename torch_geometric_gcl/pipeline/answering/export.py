@@ -28,23 +28,32 @@ def write_csv(
         return f'{value:.7g}' if isinstance(value, float) else value
 
     writer = csv.writer(file, lineterminator='\n')
-    writer.writerow(header)
+    writer.writerow(map(cell, header))
     writer.writerows(map(cell, row) for row in rows)
 
 
-def write_lists(lines: Iterable[Sequence], path: Path, raw: bool) -> None:
+def write_lists(
+    lines: Iterable[Sequence], path: Path, raw: bool, shown: Sequence[str] = ()
+) -> None:
+    """`shown` are the titles of any further cells."""
+    header = [*LIST, *shown]
+    if len({title.lower() for title in header}) < len(header):
+        raise ValueError(f'A file of lists cannot repeat a title (got {header})')
+    types = LIST | dict.fromkeys(shown, 'VARCHAR')
+    columns = ', '.join(f'{literal(k)}: {literal(v)}' for k, v in types.items())
     _check.choice("the file's suffix", path.suffix.lower(), ('.csv', '.parquet'))
     if path.suffix.lower() == '.csv':
         with _files.replacing(path) as file:
             wrapper = io.TextIOWrapper(file, 'utf-8', newline='')
-            write_csv(wrapper, list(LIST), lines, raw)
+            write_csv(wrapper, header, lines, raw)
             wrapper.detach()
         return
     with _parquet(path) as (scratch, save):
         with (scratch / 'lines').open('w', encoding='utf-8', newline='') as text:
-            write_csv(text, list(LIST), lines, raw=True)
+            write_csv(text, header, lines, raw=True)
         save(f"""FROM read_csv({literal(scratch / 'lines')}, auto_detect = false,
-            header = true, delim = ',', quote = '"', escape = '"', columns = {LIST})""")
+            header = true, delim = ',', quote = '"', escape = '"',
+            columns = {{{columns}}})""")
 
 
 def write_vectors(ids: list[str], vectors: np.ndarray, stem: Path, form: str) -> None:

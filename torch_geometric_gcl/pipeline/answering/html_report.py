@@ -93,7 +93,10 @@ def _sections(served: Run) -> Iterator[str]:
         yield _image(figure, json.dumps(groups))
     if run.model.has_vectors:
         yield _tag('h2', 'Embeddings')
-        yield _image(plots.embeddings(*run.model.vectors()), 't-SNE and density')
+        user, item = run.model.vectors()
+        yield _image(
+            plots.embeddings(user[: len(run.users)], item), 't-SNE and density'
+        )
         rows = ([key, f'{measures[key]:.4f}', note] for key, note in GEOMETRY.items())
         yield _table(['measure', 'value', 'meaning'], rows)
 

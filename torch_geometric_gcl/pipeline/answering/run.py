@@ -1,17 +1,22 @@
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property, partial
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
 import torch
+from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl import _check, _files
 from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.data.protocol import FIRST_RELEASE
 from torch_geometric_gcl.metrics import embedding_metrics
 from torch_geometric_gcl.models import ZOO, Blend, Model, RankingModel
-from torch_geometric_gcl.pipeline.answering.answers import Answers, Ids
+from torch_geometric_gcl.pipeline.answering.answers import Answers
+from torch_geometric_gcl.pipeline.answering.bundling import bundle, obstacle
 from torch_geometric_gcl.pipeline.answering.export import write_lists, write_vectors
+from torch_geometric_gcl.pipeline.answering.later import score_later
 from torch_geometric_gcl.pipeline.folder import RunFolder
 from torch_geometric_gcl.pipeline.parts import is_part, same
 from torch_geometric_gcl.pipeline.settings import (
@@ -21,10 +26,13 @@ from torch_geometric_gcl.pipeline.settings import (
     construct,
     model_class,
 )
+from torch_geometric_gcl.serving import archive
+from torch_geometric_gcl.serving.catalogue import Ids, Where, listed
 from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.training import History
 from torch_geometric_gcl.training.checkpoint import load_best
 from torch_geometric_gcl.training.seeding import seeded
+from torch_geometric_gcl.transforms import AttributesAsUsers
 
 UNFINISHED = "'{}' has not finished an epoch yet: resume it (--resume)"
 
@@ -47,7 +55,16 @@ def _built(cls: type[Model], split: Split, settings: Settings) -> RankingModel:
         ]
         settings = settings | {'members': members}
     with seeded(settings['seed'], epoch=0):
-        return construct(cls, settings, split.train)
+        return construct(cls, settings, learning_graph(cls, split.train, settings))
+
+
+def learning_graph(
+    cls: type[Model], train: HeteroData, settings: Settings
+) -> HeteroData:
+    """With the item table's attributes as users, for the models that take them."""
+    if 'attribute_weight' in settings and getattr(cls, 'takes_attributes', False):
+        return call(AttributesAsUsers, settings)(train)
+    return train
 
 
 def _available(device: torch.device | str) -> torch.device:
@@ -217,8 +234,26 @@ class Run(Answers):
         All others are defaults. It is empty for a run that has not recorded this."""
         return RunFolder(self.path).read_manifest().get('settings_from', {})
 
-    def evaluate(self) -> dict[str, Any]:
-        r"""Computes :attr:`metrics` again, from the weights."""
+    def evaluate(self, data: Any = None, **settings: Any) -> dict[str, Any]:
+        r"""Computes :attr:`metrics` again, from the weights; or scores the lists that
+        are served on the rows of a later log.
+
+        For a later log, :obj:`"later"` has the metrics and :obj:`"baseline"` those of
+        the trivial model. :obj:`"counts"` has its :obj:`unknown_users`, who get popular
+        items, its :obj:`unknown_items`, which count as missed, and its
+        :obj:`seen_pairs`, which the run had already and which are no targets.
+
+        Args:
+            data (Any, optional): A graph, or a table as for
+                :func:`~torch_geometric_gcl.data.read_interactions`.
+            **settings (optional): The reader's keywords and :obj:`min_rating`, where
+                they differ from those of the run.
+        """
+        if data is not None:
+            saved = RunFolder(self.path).read_manifest()['settings']
+            return score_later(self, data, saved, settings)
+        if settings:
+            raise ValueError(f"'{next(iter(settings))}' goes only with 'data' (--data)")
         if self.before_refit:
             return self.before_refit.evaluate()
         return {**self._score(self.model), 'best_epoch': self.history.best_epoch}
@@ -249,7 +284,10 @@ class Run(Answers):
         measures = self.task.breakdown(self.model, part)
         if self.model.has_vectors:
             user, item = self.model.vectors()
-            measures |= embedding_metrics(user, item, self.model.edge_index)
+            pairs, count = self.model.edge_index, len(self.users)  # Not the attributes.
+            measures |= embedding_metrics(
+                user[:count], item, pairs[:, pairs[0] < count]
+            )
         return measures
 
     def save_lists(
@@ -259,32 +297,74 @@ class Run(Answers):
         k: int = 10,
         *,
         allow: Ids | None = None,
-        deny: Ids | None = None,
+        deny: Any = None,
         skip_unknown: bool = False,
         raw: bool = False,
+        show: Ids | None = None,
+        where: Where | None = None,
+        keep_seen: bool | None = None,
+        unknown_users: str | None = None,
     ) -> None:
         r"""Streams the lists of some users, by default of all, to a :obj:`.csv` or
         :obj:`.parquet` file. In CSV, an id that a spreadsheet would run as a formula
-        gets a leading :obj:`'`, unless :obj:`raw`. The other arguments are those of
+        gets a leading :obj:`'`, unless :obj:`raw`. The columns of the item table that
+        :obj:`show` names are added. The other arguments are those of
         :meth:`recommend`."""
-        lines = self.stream(users, k, allow=allow, deny=deny, skip_unknown=skip_unknown)
-        write_lists(lines, Path(path), raw)
+        lines = self.stream(
+            users,
+            k,
+            allow=allow,
+            deny=deny,
+            skip_unknown=skip_unknown,
+            where=where,
+            keep_seen=keep_seen,
+            unknown_users=unknown_users,
+        )
+        write_lists(self._shown(lines, listed(show)), Path(path), raw, listed(show))
+
+    def _shown(self, lines: Iterable[Any], titles: list[str]) -> Iterable[Sequence]:
+        """Each line with its item's cells in these columns."""
+        columns, index = [*map(self._column, titles)], self._index['item']
+        if not columns:
+            return lines
+        return ((*x, *(cells[index[x.item]] for cells in columns)) for x in lines)
 
     def export(self, folder: str | Path, format: str = 'parquet') -> None:
-        r"""Writes the files :obj:`users` and :obj:`items`, each with an :obj:`id` and
-        a float32 :obj:`vector` per row, for an index of inner products.
+        r"""Writes :obj:`bundle.npz`, which
+        :class:`~torch_geometric_gcl.serving.ExportedRun` serves without torch. A model
+        with vectors also gets the files :obj:`users` and :obj:`items`, each with an
+        :obj:`id` and a float32 :obj:`vector` per row, for an index of inner products.
+        They leave out the users and items that the model has learned nothing about.
 
         Args:
             folder (str or Path): Where to write.
-            format (str, optional): :obj:`"parquet"`, or :obj:`"numpy"` for
-                :obj:`.npz` files. (default: :obj:`"parquet"`)
+            format (str, optional): Of the vectors: :obj:`"parquet"`, or :obj:`"numpy"`
+                for :obj:`.npz` files. (default: :obj:`"parquet"`)
         """
         _check.choice('format', format, ('parquet', 'numpy'))
-        vectors = self.model.learned_vectors()
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        for name, x in zip(('users', 'items'), vectors, strict=True):
-            rows = x.float().cpu().numpy()
-            write_vectors(getattr(self, name), rows, Path(folder, name), format)
+        folder, cause = Path(folder), obstacle(self)
+        if cause and not self.model.has_vectors:
+            raise ValueError(f'{cause}, and it has no learned vectors to export')
+        folder.mkdir(parents=True, exist_ok=True)
+        if cause:
+            warnings.warn(f'{cause}, so only its vectors are exported', stacklevel=2)
+            (folder / archive.NAME).unlink(missing_ok=True)
+        else:
+            with _files.replacing(folder / archive.NAME) as file:
+                archive.write(bundle(self), file)
+        if not self.model.has_vectors:
+            return
+        lists, names = self.task._lists, ('users', 'items')
+        masks = (
+            lists.is_trained(torch.arange(len(self.users))),
+            lists.listable(self.model),
+        )
+        for name, x, mask in zip(names, self.model.vectors(), masks, strict=True):
+            ids = getattr(self, name)
+            x = x[: len(ids)].float().cpu()
+            if mask is not None and lists.protocol != FIRST_RELEASE:
+                ids, x = [*compress(ids, mask.tolist())], x[mask]
+            write_vectors(ids, x.numpy(), folder / name, format)
 
     def _score_baseline(self) -> dict[str, Any]:
         return {'model': type(self._trivial).__name__, **self._score(self._trivial)}

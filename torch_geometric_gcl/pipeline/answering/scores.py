@@ -4,7 +4,7 @@ from typing import Any
 
 from torch_geometric_gcl.pipeline.answering.run import Run
 
-PARTS = ('valid', 'test')
+PARTS = ('valid', 'test', 'later')
 REFITTED = (
     'These scores are from before the refit. The served model has learned all rows.'
 )
@@ -32,15 +32,13 @@ def verdict(run: Run) -> tuple[bool, str]:
 
 def score_table(run: Run, metrics: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
     """The header and the rows."""
-    sides = [
-        (type(run.model).__name__, metrics),
-        *((b['model'], b) for b in _baselines(run)),
-    ]
+    rivals = [metrics['baseline']] if 'later' in metrics else _baselines(run)
+    sides = [(type(run.model).__name__, metrics), *((b['model'], b) for b in rivals)]
     columns = [
         (f'{part}\n{name}', scores[part])
         for part in PARTS
         for name, scores in sides
-        if metrics[part]
+        if metrics.get(part)
     ]
     names = {name: None for _, scores in columns for name in scores}
     return ['', *(title for title, _ in columns)], [

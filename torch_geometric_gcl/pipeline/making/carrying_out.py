@@ -21,7 +21,7 @@ from torch_geometric_gcl.pipeline.making.fitting import check, fit, learns
 from torch_geometric_gcl.pipeline.making.plan import Plan
 from torch_geometric_gcl.pipeline.making.refit import chosen_settings
 from torch_geometric_gcl.pipeline.parts import OwnPart
-from torch_geometric_gcl.pipeline.settings import Settings, as_saved, keywords
+from torch_geometric_gcl.pipeline.settings import Settings, as_saved, reading_settings
 
 
 class Options(NamedTuple):
@@ -118,7 +118,7 @@ def inner_plan(
     refit: bool,
 ) -> Plan:
     """That of a run within a run, on data that is read already."""
-    spent = (keywords(cls.task.read) | keywords(cls.task.clean)).keys() - {'edge_type'}
+    spent = reading_settings(cls.task)
     given = {k: v for k, v in settings.items() if k not in spent}
     source, origin = outer.source.as_split(split), outer.origin or {}
     source.presets = None

@@ -12,14 +12,15 @@ from torch import Tensor
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._ranks import refuse_several
 from torch_geometric_gcl.models import Blend, Model, RankingModel
-from torch_geometric_gcl.ops.csr import values_at
 from torch_geometric_gcl.ops.dense_ranking import BLOCK
 from torch_geometric_gcl.pipeline.settings import SAMPLING, Settings, call, keywords
 from torch_geometric_gcl.tasks import Recommender, Task
 from torch_geometric_gcl.training import History, Trainer
 
 #: What only a training loop reads.
-LOOP = {*keywords(Trainer), *SAMPLING, 'batch_size', 'num_neighbors'} - {'seed'}
+LOOP = {*keywords(Trainer), *SAMPLING, 'batch_size', 'num_neighbors', 'replay'} - {
+    'seed'
+}
 
 
 def learns(model: Model) -> bool:
@@ -92,23 +93,23 @@ class _ShortLists:
     the users that each validation asks about."""
 
     def __init__(self, blend: Blend) -> None:
-        self.device, self._blend, self._kept = (
-            blend.device,
-            blend,
-            cast(list[Tensor], []),
-        )
+        self._blend, self._kept = blend, cast(list[Tensor], [])
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._blend, name)
 
     def recommend(
         self, users: Tensor, k: int, *, exclude: ops.CSR, candidates: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         if not self._kept:
-            items, scores = zip(
-                *map(self._blend.standardized, users.split(BLOCK)), strict=True
+            blocks = (
+                self._blend.standardized(at, exclude) for at in users.split(BLOCK)
             )
+            items, scores = zip(*blocks, strict=True)
             index = torch.cat(items)
-            pairs = torch.stack([users[:, None].expand_as(index), index.clamp(min=0)])
-            barred = values_at(exclude, pairs.flatten(1)).view_as(index) != 0
-            self._kept = [index.masked_fill(barred, -1), torch.cat(scores, dim=1)]
+            if candidates is not None:
+                index = index.where(candidates[index], -1)
+            self._kept = [index, torch.cat(scores, dim=1)]
         index, z = self._kept
         mixed = torch.tensordot(self._blend.shares, z, 1).masked_fill(
             index < 0, -torch.inf

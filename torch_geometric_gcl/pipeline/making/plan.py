@@ -14,7 +14,7 @@ from torch_geometric_gcl.models import ZOO, Blend, Model, RankingModel
 from torch_geometric_gcl.pipeline import parts
 from torch_geometric_gcl.pipeline.answering.run import build
 from torch_geometric_gcl.pipeline.auto import Auto
-from torch_geometric_gcl.pipeline.folder import RunFolder, default_folder
+from torch_geometric_gcl.pipeline.folder import FORMAT, RunFolder, default_folder
 from torch_geometric_gcl.pipeline.making.fitting import LOOP, learns
 from torch_geometric_gcl.pipeline.making.members import nested
 from torch_geometric_gcl.pipeline.making.refit import whole_split
@@ -25,6 +25,7 @@ from torch_geometric_gcl.pipeline.settings import (
     DEFAULTS,
     GIVEN,
     SAMPLING,
+    TABLE,
     Layers,
     Settings,
     as_saved,
@@ -36,6 +37,7 @@ from torch_geometric_gcl.pipeline.settings import (
 from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.training.seeding import seeded
 
+WARM = 'the warm start'
 MAY_CHANGE = ('epochs', 'patience')  # When a run is resumed.
 
 
@@ -54,6 +56,7 @@ class Plan:
         warm_start: str | Path | None,
         freeze: bool,
         refit: bool = False,
+        drop_missing: bool = False,
     ) -> None:
         given = {k: v for k, v in given.items() if k != 'preset' or v}
         name, given = cls.__name__, as_saved(nested(cls, given))
@@ -66,8 +69,12 @@ class Plan:
         origin: dict[str, Any] | None = None
         if warm_start:
             origin = {'run': str(Path(warm_start).resolve()), 'freeze': freeze}
-        if _check.flag('freeze', freeze) and not warm_start:
-            raise ValueError("'freeze' (--freeze) goes only with a warm start")
+            origin['drop_missing'] = drop_missing
+        for flag, value in (('freeze', freeze), ('drop_missing', drop_missing)):
+            if _check.flag(flag, value) and not warm_start:
+                raise ValueError(
+                    f"'{flag}' (--{flag.replace('_', '-')}) goes only with a warm start"
+                )
         saved = _saved_manifest(folder, resume, cls, given, chosen[DEFAULTS])
         origin = saved.get('warm_start') if saved else origin
 
@@ -83,6 +90,7 @@ class Plan:
         else:
             chosen.pop(GIVEN)  # It goes last.
             settings, origins = merge(cls, chosen | {GIVEN: given})
+            settings = warm.with_members(settings, given) if warm else settings
         old = saved.get('settings', settings)
         self._is_stale = (
             issubclass(cls, Blend) and settings['members'] != old['members']
@@ -95,18 +103,29 @@ class Plan:
             )
         if folder.data.exists():
             self.split = folder.read_split()
-        elif warm:
-            self.split = warm.split(graph, settings)
+        elif warm and origin:
+            drops = origin.get('drop_missing', False)
+            split = warm.log.split(cls.task, graph, settings, given, drops)
+            self.split, refit = (
+                warm.log.with_new_mask(split),
+                refit or warm.log.needs_refit,
+            )
         else:
             self.split = make_split(cls.task, graph, settings)
 
         if not saved:
             settings = settled(cls, settings, given, source.presets, self.split)
+        key = target_edge_type(self.split.train, settings.get('edge_type'))
+        if warm and not saved:
+            share = float(self.split.train[key].new_mask.float().mean())
+            settings |= (short := warm.shortened(settings, given, share))
+            origins = {k: [x for x in v if x not in short] for k, v in origins.items()}
+            origins.setdefault(WARM, []).extend(short)
+            origins = {name: keys for name, keys in origins.items() if keys}
         refit = _check.flag('refit', refit) or saved.get('refit', False)
         self.whole = (
             whole_split(cls.task, graph, self.split, settings) if refit else None
         )
-        key = target_edge_type(self.split.train, settings.get('edge_type'))
         self.has_own_test = (
             isinstance(graph, HeteroData) and 'edge_label_index' in graph[key]
         )
@@ -118,6 +137,7 @@ class Plan:
         self.given, self._warm = given, warm
         self._freeze = bool(origin and origin['freeze'])
         self._manifest = {
+            'format': saved.get('format', FORMAT),
             'model': name,
             'model_code': None if cls in ZOO.values() else f'{cls.__module__}:{name}',
             'data': source.label,
@@ -139,7 +159,13 @@ class Plan:
             self._warn_of_unused(model)
         warm, self._warm = self._warm, None  # The old run can then be freed.
         with seeded(self.settings['seed'], epoch=0):
-            old_rows = warm.load_into(model, self.split.train) if warm else {}
+            old_rows = (
+                warm.load_into(model, self.split.train, self.settings) if warm else {}
+            )
+        if self._freeze and not model.is_trainable():
+            raise ValueError(
+                f"{self._cls.__name__} has no table of its own to 'freeze'"
+            )
         return model, task, old_rows if self._freeze else {}
 
     def _warn_of_unused(self, model: RankingModel) -> None:
@@ -154,6 +180,14 @@ class Plan:
             warnings.warn(
                 f'{name} {cause}, so it does not use {", ".join(names)}', stacklevel=4
             )
+        if not hasattr(self.split.train, 'item_table'):
+            for key in self.given.keys() & TABLE:
+                warnings.warn(f"'{key}' has no effect without 'items'", stacklevel=4)
+        elif not (
+            isinstance(model, Blend)
+            or (getattr(model, 'takes_attributes', False) and TABLE[0] in self.settings)
+        ):
+            self.lines.append(f'{name} does not learn from the item table')
         if (
             self.given.get('preset') == 'fast'
             and model.is_trainable()
@@ -187,15 +221,19 @@ def _resumed(
 
 def _after_warm_start(chosen: Layers, name: str, warm: WarmStart) -> Layers:
     """The old run's settings stand in for a preset, unless one is asked for."""
-    old, given = {name: warm.settings()}, chosen[GIVEN]
+    given = chosen[GIVEN]
     if 'preset' in given:
         chosen = {DEFAULTS: chosen[DEFAULTS]} | {name: warm.split_settings()} | chosen
+    elif warm.is_same_model:
+        usual = as_saved(chosen[DEFAULTS])
+        unusual = {k: v for k, v in warm.settings().items() if v != usual.get(k, ...)}
+        chosen = {DEFAULTS: chosen[DEFAULTS], name: unusual}
     else:
-        chosen = ({DEFAULTS: chosen[DEFAULTS]} if warm.is_same_model else chosen) | old
+        chosen = chosen | {name: warm.settings()}
     own: Settings = {'spectral_start': 0.0}
     if warm.width and 'embedding_dim' in chosen[DEFAULTS]:
         own['embedding_dim'] = warm.width
-    return chosen | {GIVEN: given, 'the warm start': own}
+    return chosen | {GIVEN: given, WARM: own}
 
 
 def _agrees(name: str, saved: Any, given: Any) -> bool:

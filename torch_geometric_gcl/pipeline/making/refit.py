@@ -27,6 +27,7 @@ def trained_on(split: Split, part: str, settings: Settings) -> HeteroData:
     for relation in (*reverses(train, key), key):
         del train[relation]
     train[key].edge_index, train.target_edge_type = pairs, key
+    train[key].edge_weight = getattr(split, part)[key].get('edge_weight')
     if has_time:
         train[key].time = torch.arange(pairs.size(1))
     return train

@@ -1,6 +1,7 @@
 """What Auto tries, in order: the cheap models, a contrastive one, their blend."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from torch_geometric_gcl.models import EASE, ZOO
 from torch_geometric_gcl.pipeline.making.sizes import LARGE
@@ -35,6 +36,15 @@ LINEAR: list[Ladder] = [
     ('item_exponent', (0.0, 0.1, 0.2, 0.3, 0.4)),
     ('dropout', (0.0, 0.25, 0.5, 0.7, 0.85)),
 ]
+TABLE_WEIGHTS = (0.0, 0.25, 0.5, 1.0, 2.0, 3.0, 5.0, 10.0)
+# How to begin with the item table. A filter often wants its common attributes too.
+WITH_TABLE: dict[str, list[Settings]] = {
+    'attribute_weight': [
+        {'attribute_weight': 1.0},
+        {'attribute_weight': 3.0, 'attribute_exponent': 0.0},
+    ],
+    'text_weight': [{'text_weight': 1.0}],
+}
 RIVAL = 0.93  # A model below this share of the best score is not tuned.
 
 
@@ -62,8 +72,9 @@ def search(trials: Trials) -> None:
 
 def _contrastive(trials: Trials) -> None:
     """Small logs differ most in what they need, and have time for a few trainings."""
+    table = {name: float(_helps(trials, name)) for name in trials.table_weights}
     if trials.costs.pairs >= LARGE:
-        trials.value('XSimGCL', {})
+        trials.value('XSimGCL', table)
         return
     recipe = trials.all_settings('XSimGCL', {})
     weight = recipe['contrast_weight']
@@ -74,7 +85,24 @@ def _contrastive(trials: Trials) -> None:
         'contrast_weight': round(2 * weight, 4),
     }
     weights = [round(weight * factor, 4) for factor in (0.16, 0.4, 1, 2, 4)]
-    _climb(trials, 'XSimGCL', [('contrast_weight', weights)], 0.15, [{}, gentle])
+    share, starts = 0.3 if any(table.values()) else 0.15, [table, table | gentle]
+    _climb(trials, 'XSimGCL', [('contrast_weight', weights)], share, starts)
+
+
+def _helps(trials: Trials, name: str) -> bool:
+    """Whether the cheap models have clearly gained from this part of the item table."""
+    scores = {
+        used: max(
+            (
+                trial['valid'] or 0
+                for trial in trials.done
+                if bool(trial['settings'].get(name)) == used
+            ),
+            default=0,
+        )
+        for used in (False, True)
+    }
+    return scores[True] > 1.01 * scores[False]
 
 
 def _climb(
@@ -85,8 +113,15 @@ def _climb(
     starts: Sequence[Settings] = ({},),
 ) -> None:
     """Moves one setting at a time while that gains, until the model has taken its
-    `share` of the time. Where trials are quick, it goes round once more."""
-    own = max(starts, key=lambda start: trials.value(model, start))
+    `share` of the time. Where trials are quick, it goes round once more. A weight of
+    the item table is 0 unless a start sets it, or more gains."""
+    unset = dict.fromkeys(trials.table_weights, 0.0)
+    own = max((unset | x for x in starts), key=partial(trials.value, model))
+    if model != 'XSimGCL':  # It is too slow to try both ways.
+        for name in trials.table_weights:
+            rivals = [own, *(own | change for change in WITH_TABLE[name])]
+            own = max(rivals, key=partial(trials.value, model))
+    ladders = [*((name, TABLE_WEIGHTS) for name in unset if own[name]), *ladders]
     best, leader = trials.value(model, own), trials.best()
     seconds = trials.find(model, own)['seconds']
     if best < 0 or (leader and best < RIVAL * leader['valid'] and seconds > 2):

@@ -15,6 +15,7 @@ from torch_geometric_gcl.pipeline.making.auto_run import run_auto
 from torch_geometric_gcl.pipeline.making.carrying_out import Options, carry_out
 from torch_geometric_gcl.pipeline.making.plan import Plan
 from torch_geometric_gcl.pipeline.making.source import Source
+from torch_geometric_gcl.pipeline.making.warm_start import served_model
 from torch_geometric_gcl.pipeline.settings import model_class
 
 
@@ -23,11 +24,13 @@ def train(
     data: Any,
     *,
     raw_dir: str | Path | None = None,
+    items: Any = None,
     out: str | Path | None = None,
     device: torch.device | str = 'cpu',
     resume: bool = False,
     warm_start: str | Path | None = None,
     freeze: bool = False,
+    drop_missing: bool = False,
     refit: bool = False,
     progress: bool = True,
     callbacks: Sequence[Callable[[dict[str, Any]], None]] = (),
@@ -50,6 +53,8 @@ def train(
             :func:`~torch_geometric_gcl.data.read_interactions` takes.
         raw_dir (str or Path, optional): A folder with the named dataset's
             files, to read instead of downloading them.
+        items (Any, optional): A table about the items, to learn from and to show (see
+            :func:`~torch_geometric_gcl.data.add_item_table`).
         out (str or Path, optional): The run folder. An existing run is never
             overwritten. (default: a new folder under :obj:`runs/`)
         device (torch.device or str, optional): Where to train.
@@ -58,10 +63,13 @@ def train(
             is one. Only :obj:`epochs` and :obj:`patience` may change.
             (default: :obj:`False`)
         warm_start (str or Path, optional): A run to take the settings and the first
-            weights from. Users and items are matched by id, and no pair that it has
-            learned is held out. (default: :obj:`None`)
+            weights from. Users and items are matched by id. Its pairs are kept, so
+            :obj:`data` may be only the new rows, and none that it has learned is held
+            out. Auto goes on with the model that it serves. (default: :obj:`None`)
         freeze (bool, optional): Whether the rows of its users and items must stay
             as they are. (default: :obj:`False`)
+        drop_missing (bool, optional): Whether to drop its pairs that :obj:`data` lacks.
+            (default: :obj:`False`)
         refit (bool, optional): After scoring, fits the chosen settings again on all
             rows, and serves that model. The metrics are those from before.
             (default: :obj:`False`)
@@ -76,10 +84,15 @@ def train(
             :obj:`"paper"`, and :obj:`minutes` is the time that Auto may take.
     """
     cls, started = model_class(model), time.perf_counter()
+    if cls is Auto and warm_start:
+        cls = model_class(served_model(warm_start))
+        settings.pop('minutes', None)  # It is a limit on a search.
 
     def plan() -> Plan:
-        source = data if isinstance(data, Source) else Source(data, raw_dir)
-        return Plan(cls, source, settings, out, resume, warm_start, freeze, refit)
+        source = data if isinstance(data, Source) else Source(data, raw_dir, items)
+        return Plan(
+            cls, source, settings, out, resume, warm_start, freeze, refit, drop_missing
+        )
 
     options = Options(device, progress, callbacks)
     if cls is Auto:

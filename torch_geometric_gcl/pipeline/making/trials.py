@@ -7,20 +7,22 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from torch_geometric_gcl import _check, _files
 from torch_geometric_gcl.data import target_edge_type
 from torch_geometric_gcl.models import ZOO, Blend, GraphFilter, RankingModel
-from torch_geometric_gcl.pipeline.answering.run import build
+from torch_geometric_gcl.pipeline.answering.run import build, learning_graph
 from torch_geometric_gcl.pipeline.answering.scores import trial_cells
 from torch_geometric_gcl.pipeline.making.costs import Cost, Costs
 from torch_geometric_gcl.pipeline.making.fitting import choose_shares, fit
 from torch_geometric_gcl.pipeline.making.members import given_to
 from torch_geometric_gcl.pipeline.making.plan import Plan
 from torch_geometric_gcl.pipeline.making.sizes import settled
-from torch_geometric_gcl.pipeline.settings import Settings, resolve
+from torch_geometric_gcl.pipeline.settings import TABLE, Settings, resolve
 from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.training.checkpoint import load_best, solve
+from torch_geometric_gcl.transforms.attributes import table_weights
 
 Trial = dict[str, Any]
 
@@ -50,7 +52,12 @@ class Trials:
         self._deadline, self._num_fits = started + self.seconds, num_fits
         self._folder, self._device, self._progress = plan.folder, device, progress
         self._split = plan.split._replace(test=None, known=None)
-        self.costs = Costs(plan.split, plan.settings, device)
+        graph = learning_graph(GraphFilter, plan.split.train, plan.settings)
+        self.costs = Costs(plan.split._replace(train=graph), plan.settings, device)
+        #: The weights of the item table that are left to the search.
+        self.table_weights = [
+            k for k in table_weights(plan.split.train) if k not in plan.given
+        ]
         self._final_users = sum(self.costs.held_out[part] for part in parts)
         key = target_edge_type(plan.split.train, plan.settings['edge_type'])
         assert plan.split.valid is not None
@@ -63,7 +70,7 @@ class Trials:
         self.done: list[Trial] = [
             t for t in plan.folder.read_trials() if t.get('note') != NO_TIME
         ]
-        self._basis = torch.empty(0, 0)  # The filters share one SVD.
+        self._bases: dict[tuple, Tensor] = {}  # The filters of one graph share an SVD.
 
     def best(self, model: str | None = None) -> Trial | None:
         """A tie goes to the earlier trial, which is the simpler."""
@@ -110,7 +117,7 @@ class Trials:
         """Tries the blend of earlier trials, without those that get no share."""
         if self.best('Blend') is not None:
             return
-        cost = Cost(*map(sum, zip(*(trial['cost'] for trial in members), strict=True)))
+        cost = _summed(members)
         if not self._has_time(2 * cost.per_user * self._users + 1, cost):
             self.skip('Blend', {}, NO_TIME)
             return
@@ -123,11 +130,7 @@ class Trials:
             return
         shares = [share for share in shares if share]
         blend, task = self._blended(members, shares)
-        own = {
-            'members': {t['model']: self.chosen(t) for t in members},
-            'shares': shares,
-        }
-        cost = Cost(*map(sum, zip(*(trial['cost'] for trial in members), strict=True)))
+        own, cost = self._blending(members, shares), _summed(members)
         solve(self._start('Blend', own), blend)
         valid = task.validate(blend.serve())[task.monitor]
         self._finish(
@@ -139,13 +142,16 @@ class Trials:
         """With the epochs that validation has chosen."""
         return trial['settings'] | trial.get('chosen', {})
 
-    def _blended(
-        self, members: list[Trial], shares: list[float] | None
-    ) -> tuple[Blend, Task]:
-        own = {
+    def _blending(self, members: list[Trial], shares: list[float] | None) -> Settings:
+        return {
             'members': {t['model']: self.chosen(t) for t in members},
             'shares': shares,
         }
+
+    def _blended(
+        self, members: list[Trial], shares: list[float] | None
+    ) -> tuple[Blend, Task]:
+        own = self._blending(members, shares)
         blend, task = build(
             Blend, self._split, self.all_settings('Blend', own), self._device
         )
@@ -157,7 +163,9 @@ class Trials:
     def _make(self, name: str, own: Settings) -> Trial:
         settings, start = self.all_settings(name, own), time.perf_counter()
         cost = self.costs.of(name, settings)
-        shares_svd = name == 'GraphFilter' and settings['rank'] <= self._basis.size(1)
+        shares_svd = name == 'GraphFilter' and settings['rank'] <= self._basis(
+            settings
+        ).size(1)
         if self.done and not self._has_time(
             cost.total(self._users) - cost.fit * shares_svd, cost
         ):
@@ -170,7 +178,7 @@ class Trials:
             except FloatingPointError:
                 return self.skip(name, own, 'diverged')
         else:
-            self._solve(model)
+            self._solve(model, settings)
         fitted, best = time.perf_counter(), self.best(name)
         valid = task.validate(model.serve())[task.monitor]
         per_user = (time.perf_counter() - fitted) / self._users
@@ -207,13 +215,18 @@ class Trials:
             fit(model, task, settings, file, progress=False, callbacks=[watch])
         return load_best(file, model).best_epoch
 
-    def _solve(self, model: RankingModel) -> None:
+    def _basis(self, settings: Settings) -> Tensor:
+        return self._bases.get(tuple(map(settings.get, TABLE)), torch.empty(0, 0))
+
+    def _solve(self, model: RankingModel, settings: Settings) -> None:
+        known = self._basis(settings)
         basis = model.filter.basis if isinstance(model, GraphFilter) else None
-        if basis is not None and 0 < basis.size(1) <= self._basis.size(1):
-            basis.copy_(self._basis[:, : basis.size(1)])
+        if basis is not None and 0 < basis.size(1) <= known.size(1):
+            basis.copy_(known[:, : basis.size(1)])
         model.solve()
-        if basis is not None and basis.size(1) > self._basis.size(1):
-            self._basis = basis
+        if basis is not None and basis.size(1) > known.size(1):
+            latest = dict([*self._bases.items()][-1:])  # A climb steps back only once.
+            self._bases = latest | {tuple(map(settings.get, TABLE)): basis}
 
     def _has_time(self, seconds: float, cost: Cost) -> bool:
         """For so much more work, and then for finishing with a model of this cost, or
@@ -259,3 +272,7 @@ class Trials:
         if self._progress:
             print(*trial_cells(trial), sep='  ', file=sys.stderr)
         return trial
+
+
+def _summed(trials: list[Trial]) -> Cost:
+    return Cost(*map(sum, zip(*(trial['cost'] for trial in trials), strict=True)))

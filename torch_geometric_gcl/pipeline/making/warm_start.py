@@ -1,38 +1,50 @@
-"""Starting a model from the weights of an earlier run."""
+"""Starting a model from the settings and the weights of an earlier run."""
 
-import copy
-import warnings
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl import _files, ops
-from torch_geometric_gcl.data import Split, target_edge_type
+from torch_geometric_gcl.data import target_edge_type
 from torch_geometric_gcl.data.relations import checked_pairs, node_ids, pair_keys
 from torch_geometric_gcl.models import ZOO, Blend, Model, RankingModel
+from torch_geometric_gcl.pipeline.answering.run import learning_graph
 from torch_geometric_gcl.pipeline.auto import Auto
 from torch_geometric_gcl.pipeline.folder import RunFolder
+from torch_geometric_gcl.pipeline.making.members import nested
 from torch_geometric_gcl.pipeline.making.node_state import (
     Renumbering,
     carry_over,
     node_dims,
 )
-from torch_geometric_gcl.pipeline.making.source import make_split
-from torch_geometric_gcl.pipeline.settings import Settings, keywords
+from torch_geometric_gcl.pipeline.making.old_log import OldLog
+from torch_geometric_gcl.pipeline.settings import Settings, splitting_settings
 from torch_geometric_gcl.tasks import BundleTask
 from torch_geometric_gcl.tasks.labelled import LabelledTask
+
+#: If at most this share of the pairs is new, a short training is enough.
+FEW = 0.25
+SHORT = {'replay': 1.0, 'epochs': 1, 'decay_epochs': 1}
+SLOWER = 0.1  # Its learning rate, against that of the first training.
 
 
 def takes_warm_start(cls: type[Model]) -> bool:
     is_ranked = not issubclass(cls.task, LabelledTask | BundleTask)
-    return (
-        issubclass(cls, RankingModel)
-        and is_ranked
-        and not issubclass(cls, Blend | Auto)
-    )
+    return issubclass(cls, RankingModel) and is_ranked and cls is not Auto
+
+
+def served_model(path: str | Path) -> str:
+    """What Auto goes on with, instead of searching again."""
+    manifest = RunFolder(path).serving().read_manifest()
+    if manifest['model'] not in ZOO or manifest.get('model_code'):
+        raise ValueError(
+            f"Auto can go on only from a finished run of the zoo, not '{path}'"
+        )
+    return manifest['model']
 
 
 class WarmStart:
@@ -41,15 +53,15 @@ class WarmStart:
     def __init__(self, path: str | Path, cls: type[Model]) -> None:
         if not takes_warm_start(cls):
             raise ValueError(f'{cls.__name__} cannot take a warm start')
-        folder = RunFolder(path).serving()
+        outer = RunFolder(path)
+        folder = outer.serving()
         self._manifest, self._path, self._cls = folder.read_manifest(), path, cls
-        if not folder.checkpoint.exists():
-            raise ValueError(f"'{path}' has no weight that this model has")
-        self._state = _files.load_tensors(folder.checkpoint)['best_model']
-        train = folder.read_split().train
-        key = target_edge_type(train, self._manifest['settings'].get('edge_type'))
-        self._pairs = checked_pairs(train, key)[0]
-        self._ids = {'user': node_ids(train, key[0]), 'item': node_ids(train, key[2])}
+        self._reading = outer.read_manifest()['settings']  # An inner run reads nothing.
+        self._state: dict[str, Tensor] = {}
+        if folder.checkpoint.exists():
+            self._state = _files.load_tensors(folder.checkpoint)['best_model']
+        split = folder.read_split()
+        self._train, self.log = split.train, OldLog(split, self._reading, f"'{path}'")
 
     @property
     def is_same_model(self) -> bool:
@@ -63,52 +75,101 @@ class WarmStart:
 
     def settings(self) -> Settings:
         """Those of the old run; for another model, only how its data was split."""
-        return (
-            self._manifest['settings'] if self.is_same_model else self.split_settings()
-        )
+        own = self._manifest['settings'] if self.is_same_model else {}
+        return own | self.split_settings()
 
     def split_settings(self) -> Settings:
-        task, name, old = (
-            self._cls.task,
-            self._manifest['model'],
-            self._manifest['settings'],
-        )
+        task, name = self._cls.task, self._manifest['model']
         is_alike = issubclass(ZOO.get(name, self._cls).task, task)
-        takers = (task.read, task.clean, task.make_split) * is_alike
-        return {k: old[k] for taker in takers for k in keywords(taker) if k in old}
+        names = splitting_settings(task) if is_alike else ()
+        return {k: v for k, v in self._reading.items() if k in names}
 
-    def split(self, data: HeteroData | Split, settings: Settings) -> Split:
-        """One that holds out no pair that the old run has learned."""
-        split = make_split(self._cls.task, data, settings)
-        if self._count_leaks(split, settings) and isinstance(data, HeteroData):
-            key, data = target_edge_type(data, settings['edge_type']), copy.copy(data)
-            learned = self._learned(data, settings)
-            data[key].train_mask = torch.isin(pair_keys(data[key].edge_index), learned)
-            split = make_split(self._cls.task, data, settings)
-        if count := self._count_leaks(split, settings):
-            warnings.warn(
-                f"'{self._path}' was trained on {count:,} of the held-out pairs, "
-                'so the metrics are too high',
-                stacklevel=3,
-            )
-        return split
+    def with_members(self, settings: Settings, given: Settings) -> Settings:
+        """A blend's members go on with their old settings, and their old shares."""
+        old = self._manifest['settings'].get('members')
+        if not (issubclass(self._cls, Blend) and old):
+            return settings
+        members = dict(
+            nested(self._cls, {'members': given.get('members', old)})['members']
+        )
+        for label, own in members.items():
+            if old.get(label, {}).get('model') == own['model']:
+                kept = {k: v for k, v in old[label].items() if k not in given}
+                changes = own if 'members' in given else {}
+                members[label] = kept | {'spectral_start': 0.0} | changes
+        if list(members) == list(old) and 'shares' not in given and self._state:
+            settings = settings | {'shares': self._state['shares'].tolist()}
+        return settings | {'members': members}
+
+    def shortened(self, settings: Settings, given: Settings, share: float) -> Settings:
+        """The changes for a `share` of new pairs. A run that had them keeps them."""
+        if not (0 < share <= FEW and self.is_same_model) or 'preset' in given:
+            return {}
+        if issubclass(self._cls, Blend):
+            members = {
+                label: own
+                | self._short(own, given | given.get('members', {}).get(label, {}))
+                if label in self._manifest['settings']['members']
+                else own
+                for label, own in settings['members'].items()
+            }
+            return {'members': members}
+        return self._short(settings, given)
+
+    @staticmethod
+    def _short(settings: Settings, given: Settings) -> Settings:
+        if settings.get('replay', 0) is not None or 'embedding_dim' not in settings:
+            return {}
+        short = SHORT | {'learning_rate': SLOWER * settings['learning_rate']}
+        short['decay_epochs'] = given.get('epochs', short['decay_epochs'])
+        return {k: v for k, v in short.items() if k not in given}
 
     @torch.no_grad()
-    def load_into(self, model: RankingModel, data: HeteroData) -> dict[str, Tensor]:
+    def load_into(
+        self, model: RankingModel, data: HeteroData, settings: Settings
+    ) -> dict[str, Tensor]:
         """Copies the state of the same name. Returns each parameter's old entries: as
         rows, or where the nodes are not its rows, as a mask."""
-        old, new = self._state, model.state_dict()
-        parameters = dict(model.named_parameters()).keys()
+        old = self._manifest['settings']
+        if not isinstance(model, Blend):
+            return self._load(model, self._state, old, data, settings)
+        if not self.is_same_model:
+            raise ValueError(
+                f"'{self._path}' is no blend, so Blend cannot start from it"
+            )
+        places = {label: n for n, label in enumerate(old['members'])}
+        members: Any = zip(model.members, settings['members'].items(), strict=True)
+        for member, (label, own) in members:
+            if label in places:
+                prefix = f'members.{places[label]}.'
+                state = {k.removeprefix(prefix): v for k, v in self._state.items()}
+                self._load(member, state, old['members'][label], data, own)
+        return {}
+
+    def _load(
+        self,
+        model: RankingModel,
+        old: dict[str, Tensor],
+        old_settings: Settings,
+        data: HeteroData,
+        settings: Settings,
+    ) -> dict[str, Tensor]:
+        if not model.is_trainable():  # It is solved again, on the new graph.
+            return {}
+        new, parameters = model.state_dict(), dict(model.named_parameters()).keys()
         if not parameters & old.keys():
             raise ValueError(f"'{self._path}' has no weight that this model has")
-        settings, size = (
-            {'edge_type': model.edge_type},
-            (model.num_users, model.num_items),
-        )
-        nodes = Renumbering(
-            self._places(data, settings), ops.CSR(model.edge_index, size=size)
-        )
-        kept = {}
+        before = learning_graph(type(model), self._train, old_settings)
+        key = target_edge_type(before, old_settings.get('edge_type'))
+        now, places = learning_graph(type(model), data, settings), {}
+        for side, n in (('user', 0), ('item', 2)):
+            index = {
+                name: at for at, name in enumerate(node_ids(now, model.edge_type[n]))
+            }
+            ids = node_ids(before, key[n])
+            places[side] = torch.tensor([index.get(name, -1) for name in ids])
+        size = model.num_users, model.num_items
+        nodes, kept = Renumbering(places, ops.CSR(model.edge_index, size=size)), {}
         for name in (name for name in new if name in old):
             dims = node_dims(model, name, old[name], new[name], nodes)
             if _other_lengths(old[name], dims) != _other_lengths(new[name], dims):
@@ -122,33 +183,13 @@ class WarmStart:
             if dims and name in parameters:
                 rows = mask.reshape(len(mask), -1)[:, 0].nonzero().view(-1)
                 kept[name] = rows if list(dims) == [0] else mask.contiguous()
-        learned, now = self._learned(data, settings), pair_keys(model.edge_index).cpu()
-        is_same = self._pairs.size(1) == len(now) and torch.isin(now, learned).all()
-        model.on_warm_start(bool(is_same))
-        return kept
-
-    def _places(self, data: HeteroData, settings: Settings) -> dict[str, Tensor]:
-        """The new index of each old user and item, or -1."""
-        key, places = target_edge_type(data, settings['edge_type']), {}
-        for side, ids in self._ids.items():
-            names = node_ids(data, key[0] if side == 'user' else key[2])
-            index = {name: n for n, name in enumerate(names)}
-            places[side] = torch.tensor([index.get(name, -1) for name in ids])
-        return places
-
-    def _learned(self, data: HeteroData, settings: Settings) -> Tensor:
-        places, (user, item) = self._places(data, settings), self._pairs
-        pairs = torch.stack([places['user'][user], places['item'][item]])
-        return pair_keys(pairs[:, (pairs >= 0).all(0)])
-
-    def _count_leaks(self, split: Split, settings: Settings) -> int:
-        key = target_edge_type(split.train, settings['edge_type'])
-        learned = self._learned(split.train, settings)
-        return sum(
-            int(torch.isin(pair_keys(part[key].edge_label_index), learned).sum())
-            for part in (split.valid, split.test)
-            if part is not None
+        user, item = checked_pairs(before, key)[0]
+        learned = pair_keys(torch.stack([places['user'][user], places['item'][item]]))
+        keys = pair_keys(model.edge_index).cpu()
+        model.on_warm_start(
+            len(learned) == len(keys) and bool(torch.isin(keys, learned).all())
         )
+        return kept
 
 
 def _other_lengths(x: Tensor, dims: Collection[int]) -> list[int]:

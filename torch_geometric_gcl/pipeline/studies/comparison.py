@@ -1,23 +1,31 @@
 import copy
-import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 
 from torch_geometric_gcl import _check
 from torch_geometric_gcl._ranks import refuse_several
 from torch_geometric_gcl.data import Split, target_edge_type
+from torch_geometric_gcl.data.protocol import (
+    FIRST_RELEASE,
+    PUBLISHED,
+    SERVED,
+    protocol_of,
+)
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
     node_ids,
     pair_graph,
     pair_keys,
 )
+from torch_geometric_gcl.data.weights import pair_weights
 from torch_geometric_gcl.datasets import DATASETS
-from torch_geometric_gcl.pipeline.answering.run import Run
+from torch_geometric_gcl.pipeline.answering.run import Run, build
 from torch_geometric_gcl.pipeline.folder import RunFolder
 from torch_geometric_gcl.pipeline.making.fitting import LOOP, learns
 from torch_geometric_gcl.pipeline.making.source import Source, make_split
@@ -26,10 +34,12 @@ from torch_geometric_gcl.pipeline.settings import (
     GIVEN,
     Settings,
     as_saved,
-    keywords,
+    reading_settings,
     resolve,
+    splitting_settings,
 )
 from torch_geometric_gcl.pipeline.studies.comparison_table import Comparison, Entry
+from torch_geometric_gcl.pipeline.studies.folds import rolling_splits
 from torch_geometric_gcl.pipeline.studies.variants import Variant, read_variants
 from torch_geometric_gcl.tasks import RankingTask
 from torch_geometric_gcl.transforms import EdgeAddition
@@ -43,7 +53,9 @@ def compare(
     *,
     seeds: int = 3,
     noise_ratios: Sequence[float] = (),
+    folds: int | None = None,
     raw_dir: str | Path | None = None,
+    items: Any = None,
     out: str | Path | None = None,
     device: torch.device | str = 'cpu',
     progress: bool = True,
@@ -69,7 +81,11 @@ def compare(
             (default: :obj:`3`)
         noise_ratios (List[float], optional): Trains again with these shares of
             random pairs added to the training graph, none of them held out.
+        folds (int, optional): Splits by time so often. The last fold tests on the
+            latest :obj:`test_ratio` of the log, and each earlier one on as many pairs
+            just before. A fold knows nothing after its test. (default: one split)
         raw_dir (str or Path, optional): As for :func:`train`.
+        items (Any, optional): As for :func:`train`.
         out (str or Path, optional): The folder of the runs.
             (default: :obj:`runs/compare-<data>`)
         device (torch.device or str, optional): As for :func:`train`.
@@ -84,32 +100,33 @@ def compare(
     ratios = sorted({0.0, *(_check.rate('noise_ratios', r) for r in noise_ratios)})
     if ratios[1:] and task is not RankingTask:
         raise ValueError("'noise_ratios' (--noise) is only for plain ranking models")
-    if ratios[1:] and any(variant.runs for variant in variants):
+    has_runs = any(variant.runs for variant in variants)
+    if ratios[1:] and has_runs:
         raise ValueError("'noise_ratios' (--noise) cannot change a saved run")
+    if folds is not None and (ratios[1:] or has_runs):
+        raise ValueError("'folds' (--folds) goes with neither noise nor saved runs")
     _check.count('seeds', seeds)
-    source, clean, base = _shared_split(data, raw_dir, variants[0], shared)
+    source = Source(data.path if isinstance(data, Run) else data, raw_dir, items)
+    splits, base = _shared_splits(source, variants[0], shared, folds)
     for run in (run for variant in variants for run in variant.runs):
-        _check_comparable(run.before_refit or run, clean, base)
+        _check_comparable(run.before_refit or run, splits[0], base)
 
     folder, entries = Path(out or f'runs/compare-{source.label}'), []
-    spent = (keywords(task.read) | keywords(task.clean)).keys() - {'edge_type'}
+    spent = reading_settings(task)
     scoring = {key: base[key] for key in SCORING if key in base}
 
-    def runs(variant: Variant, ratio: float, split: Split) -> Iterator[Run]:
+    def runs(variant: Variant, suffix: str, split: Split) -> Iterator[Run]:
         given = {k: v for k, v in (variant.given | scoring).items() if k not in spent}
         for seed in range(base['seed'], base['seed'] + seeds):
-            path = folder / (
-                f'{variant.stem}-{seed}' + f'-noise-{ratio:g}' * (ratio > 0)
-            )
+            path = folder / f'{variant.stem}-{seed}{suffix}'
             _check_same_choices(RunFolder(path), given := given | {'seed': seed})
             options: Settings = given | {
                 'resume': True,
                 'device': device,
                 'progress': progress,
             }
-            with (
-                warnings.catch_warnings()
-            ):  # A shared setting is for those that take it.
+            with warnings.catch_warnings():
+                # A shared setting is for the models that take it.
                 if not LOOP & variant.given.keys() - shared.keys():
                     warnings.filterwarnings(
                         'ignore', '.* has no (training loop|fast recipe)'
@@ -119,44 +136,74 @@ def compare(
             if not learns(run.model):
                 return
 
-    for ratio in ratios:
+    for ratio, (fold, clean) in product(ratios, enumerate(splits, start=1)):
         split = _with_noise(clean, ratio, base) if ratio else clean
+        suffix = f'-noise-{ratio:g}' * (ratio > 0) + f'-fold-{fold}' * bool(folds)
+        where: Settings = {'noise': ratio, 'fold': fold if folds else None}
         for variant in variants:
-            entries.append(Entry(variant.label, ratio))
-            for run in variant.runs or runs(variant, ratio, split):
-                run = run.before_refit or run
+            entries.append(Entry(variant.label, **where))
+            for run in variant.runs or runs(variant, suffix, split):
+                run = _under_protocol(run.before_refit or run, split)
                 metric, by_user = run.task.user_scores(run.model, 'test')
                 entries[-1].add(run.metrics, by_user)
         if run.baseline['model'] not in (variant.label for variant in variants):
-            entries.append(Entry(run.baseline['model'], ratio))
-            entries[-1].add(run.baseline, run.task.user_scores(run._trivial, 'test')[1])
+            entries.append(Entry(run.baseline['model'], **where))
+            by_user = run.task.user_scores(run._trivial, 'test')[1]
+            entries[-1].add(run.baseline, by_user)
+        for entry in entries if folds else ():
+            entry.users = entry.users or _test_users(run)
     return Comparison(source.label, entries, metric, run.task)
 
 
-def _shared_split(
-    data: Any, raw_dir: str | Path | None, first: Variant, shared: Settings
-) -> tuple[Source, Split, Settings]:
-    """With the settings that have made it, and those that score it."""
-    data, task = data.path if isinstance(data, Run) else data, first.cls.task
-    source = Source(data, raw_dir)
-    if (
-        isinstance(data, str | os.PathLike)
-        and (folder := RunFolder(data)).manifest.is_file()
-    ):
+def _shared_splits(
+    source: Source, first: Variant, shared: Settings, folds: int | None
+) -> tuple[list[Split], Settings]:
+    """With the settings that have made them, and those that score them."""
+    task = first.cls.task
+    if (folder := source.run_folder()) is not None:
         manifest, split = folder.read_manifest(), folder.read_split()
-        takers = task.read, task.clean, task.make_split
-        for key in {key for taker in takers for key in keywords(taker)} - {'seed'}:
-            if key in shared:
+        for key in splitting_settings(task) - {'seed', 'protocol'} | {'folds'}:
+            if key in shared or (key == 'folds' and folds):
                 raise ValueError(f"'{key}' has no effect on the split of a saved run")
         source.label = manifest['data']
         source.presets = source.label if source.label in DATASETS else None
+        if protocol_of(split.train) == FIRST_RELEASE and source.presets:
+            split.train.protocol = SERVED if source.label == 'demo' else PUBLISHED
         base = manifest['settings'] | shared
+        splits = [make_split(task, split, base)]
     else:
         base = resolve(first.cls, source.presets, first.given)
-        split = make_split(task, source.read(task, base, shared), base)
-    if split.test is None:
+        data = source.read(task, base, shared)
+        if folds is None:
+            splits = [make_split(task, data, base)]
+        else:
+            splits = rolling_splits(
+                task, data, base | {'split': 'time'} | shared, folds
+            )
+    if splits[0].test is None:
         raise ValueError("A comparison needs a test split: raise 'test_ratio'")
-    return source, split, base
+    return splits, base
+
+
+def _under_protocol(run: Run, split: Split) -> Run:
+    """A saved run is scored again if its protocol is not that of the comparison."""
+    if run.task.protocol == protocol_of(split.train):
+        return run
+    train = copy.copy(run.task.split.train)
+    train.protocol = protocol_of(split.train)
+    own = run.task.split._replace(train=train)
+    model, task = build(type(run.model), own, run.settings, run.model.device)
+    model.load_state_dict(run.model.state_dict())
+    again = Run(run.path, model, task, run.settings, run.history)
+    again.metrics, again.baseline = again.evaluate(), again._score_baseline()
+    return again
+
+
+def _test_users(run: Run) -> list[str]:
+    """Those of `user_scores`, by id. Folds may number them differently."""
+    assert run.task.split.test is not None
+    pairs = run.task.split.test[run.model.edge_type].edge_label_index
+    return [run.users[n] for n in pairs[0].unique().tolist()]
 
 
 def _check_comparable(run: Run, split: Split, settings: Settings) -> None:
@@ -203,9 +250,13 @@ def _with_noise(split: Split, ratio: float, settings: Settings) -> Split:
         if part is not None:
             held = pair_keys(part[key].edge_label_index)
             new = new[:, ~torch.isin(pair_keys(new), held)]
-    train.raw_ids = getattr(split.train, 'raw_ids', {})
+    train[key].edge_weight = pair_weights(split.train, key)
+    for name in ('raw_ids', 'protocol', 'keep_seen', 'item_table'):
+        setattr(train, name, getattr(split.train, name, None))
     graphs = [copy.copy(graph) for graph in (train, *split[1:])]
     for graph in graphs:
         if graph is not None:
             graph[key].edge_index = torch.cat([graph[key].edge_index, new], dim=1)
+            if (weight := graph[key].get('edge_weight')) is not None:
+                graph[key].edge_weight = F.pad(weight, (0, new.size(1)), value=1)
     return Split(*graphs)

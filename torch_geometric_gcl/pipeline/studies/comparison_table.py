@@ -4,6 +4,7 @@ import io
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -34,10 +35,12 @@ LATEX = {
 
 @dataclass
 class Entry:
-    """One model at one level of noise, with the scores of each seed."""
+    """One model at one level of noise or in one fold, with the scores of each seed."""
 
     model: str
     noise: float
+    fold: int | str | None = None
+    users: list[str] = field(default_factory=list)  # Those of `by_user`, in a fold.
     metrics: list[dict[str, Any]] = field(default_factory=list)
     by_user: list[Tensor] = field(default_factory=list)
 
@@ -46,7 +49,30 @@ class Entry:
         self.by_user.append(by_user)
 
     def values(self, part: str, metric: str) -> list[float]:
-        return [metrics[part][metric] for metrics in self.metrics]
+        return [
+            metrics[part][metric] for metrics in self.metrics if metric in metrics[part]
+        ]
+
+
+def _pooled(folds: list[Entry]) -> Entry:
+    """For each seed, the mean over the folds; for a user, over those that have them."""
+    index = {name: None for fold in folds for name in fold.users}
+    place = {name: n for n, name in enumerate(index)}
+    row = torch.tensor([place[name] for fold in folds for name in fold.users])
+    out = Entry(folds[0].model, 0.0, 'all')
+    for seed in range(len(folds[0].metrics)):
+        scores = [fold.metrics[seed] for fold in folds]
+        means = {
+            part: {
+                name: fmean(x[part][name] for x in scores)
+                for name in scores[0][part]
+                if all(name in x[part] for x in scores)
+            }
+            for part in ('valid', 'test')
+        }
+        by_user = torch.cat([fold.by_user[seed] for fold in folds])
+        out.add(means, row.bincount(by_user) / row.bincount())
+    return out
 
 
 class Comparison:
@@ -55,7 +81,8 @@ class Comparison:
     At each level of noise, the reference is the model that is best on validation
     (without one, the first). Each other model gets the p-value of a
     :func:`~torch_geometric_gcl.metrics.paired_test` against it, on each user's
-    :obj:`metric` averaged over the seeds, with Holm's correction.
+    :obj:`metric` averaged over the seeds, with Holm's correction. Each fold in time has
+    rows of its own, and the fold :obj:`"all"` has their means.
 
     Attributes:
         data (str): The name of the data.
@@ -66,27 +93,36 @@ class Comparison:
         self, data: str, entries: list[Entry], metric: str, task: Task
     ) -> None:
         self.data, self.metric, self._entries = data, metric, entries
+        self._protocol = task.protocol
+        if entries[0].fold is not None:
+            names = dict.fromkeys(entry.model for entry in entries)
+            self._entries = entries + [
+                _pooled([entry for entry in entries if entry.model == name])
+                for name in names
+            ]
         self._monitor, self._sign = task.monitor, 1 if task.maximize else -1
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
-        r"""For each model and noise: :obj:`model`, :obj:`noise`, :obj:`seeds`, the
-        mean of each test metric, its sample standard deviation under
+        r"""For each model and noise: :obj:`model`, :obj:`noise`, any :obj:`fold`,
+        :obj:`seeds`, the mean of each test metric, its sample standard deviation under
         :obj:`"<metric>_std"`, and :obj:`p_value`. What does not apply is :obj:`None`.
         """
         rows = []
-        for noise in sorted({entry.noise for entry in self._entries}):
-            entries = [entry for entry in self._entries if entry.noise == noise]
+        names = dict.fromkeys(k for e in self._entries for k in e.metrics[0]['test'])
+        for (noise, fold), group in groupby(self._entries, lambda e: (e.noise, e.fold)):
+            entries = list(group)
             p_values = self._p_values(entries)
             for entry in entries:
                 row = {
                     'model': entry.model,
                     'noise': noise,
+                    **({} if fold is None else {'fold': fold}),
                     'seeds': len(entry.metrics),
                 }
-                for name in entry.metrics[0]['test']:
+                for name in names:
                     values = entry.values('test', name)
-                    row[name] = fmean(values)
+                    row[name] = fmean(values) if values else None
                     row[f'{name}_std'] = stdev(values) if values[1:] else None
                 rows.append(row | {'p_value': p_values.get(entry.model)})
         return rows
@@ -100,7 +136,8 @@ class Comparison:
             return text.getvalue()
         caption = (
             f'Test scores on {self.data}: mean ± standard deviation over seeds. p is '
-            f"from a paired test on the users' {self.metric}, with Holm's correction."
+            f"from a paired test on the users' {self.metric}, with Holm's correction. "
+            f'The protocol is {self._protocol}.'
         )
         escape = _latex if format == 'latex' else _markdown
         head, *body = ([*map(escape, row)] for row in self._cells())
@@ -152,20 +189,34 @@ class Comparison:
         cutoff = self.metric.partition('@')[2]
         shown = [
             name
-            for name in self._entries[0].metrics[0]['test']
-            if re.fullmatch(rf'[^@]*|(cold_)?(recall|ndcg|coverage)@{cutoff}', name)
+            for name in dict.fromkeys(
+                k for e in self._entries for k in e.metrics[0]['test']
+            )
+            if re.fullmatch(
+                rf'[^@]*|((cold_)?(ndcg|coverage)|\w*recall)@{cutoff}', name
+            )
         ]
         noisy = any(row['noise'] for row in self.rows)
-        cells = [['Model', *['Noise'] * noisy, 'Seeds', *shown, 'p']]
+        cells = [
+            [
+                'Model',
+                *['Noise'] * noisy,
+                *['Fold'] * ('fold' in self.rows[0]),
+                'Seeds',
+                *shown,
+                'p',
+            ]
+        ]
         for row in self.rows:
             figures = (
-                f'{row[name]:.4f}'
+                ('' if row[name] is None else f'{row[name]:.4f}')
                 + ('' if (std := row[f'{name}_std']) is None else f' ± {std:.4f}')
                 for name in shown
             )
             p = 'reference' if row['p_value'] is None else f'{row["p_value"]:.4f}'
             noise = [f'{100 * row["noise"]:g}%'] * noisy
-            cells.append([row['model'], *noise, str(row['seeds']), *figures, p])
+            fold = [str(row['fold'])] if 'fold' in row else []
+            cells.append([row['model'], *noise, *fold, str(row['seeds']), *figures, p])
         return cells
 
 

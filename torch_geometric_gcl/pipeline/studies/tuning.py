@@ -19,6 +19,7 @@ from torch_geometric_gcl.pipeline.making.sizes import settled
 from torch_geometric_gcl.pipeline.making.source import Source, fingerprint, make_split
 from torch_geometric_gcl.pipeline.parts import is_part
 from torch_geometric_gcl.pipeline.settings import (
+    TABLE,
     Settings,
     as_saved,
     model_class,
@@ -30,6 +31,7 @@ from torch_geometric_gcl.pipeline.studies.search_space import (
     suggest,
     worked_out,
 )
+from torch_geometric_gcl.transforms.attributes import table_weights
 
 WARM_UP = 10  # Epochs before any pruning: contrastive models dip at first.
 
@@ -66,6 +68,7 @@ def tune(
     minutes: float | None = None,
     space: dict[str, list | tuple] | None = None,
     raw_dir: str | Path | None = None,
+    items: Any = None,
     out: str | Path | None = None,
     device: torch.device | str = 'cpu',
     resume: bool = False,
@@ -87,6 +90,7 @@ def tune(
         space (dict, optional): By setting, a list of choices or a pair of bounds.
             (default: the model's own)
         raw_dir (str or Path, optional): As for :func:`train`.
+        items (Any, optional): As for :func:`train`.
         out (str or Path, optional): The folder for the study and :obj:`best.json`.
             (default: :obj:`runs/tune-<model>-<data>`)
         device (torch.device or str, optional): As for :func:`train`.
@@ -103,7 +107,7 @@ def tune(
     deadline = time.monotonic() + budget
     cls, source, given = (
         model_class(model),
-        Source(data, raw_dir),
+        Source(data, raw_dir, items),
         as_saved(nested(model_class(model), settings)),
     )
     settings = resolve(cls, source.dataset, given)
@@ -127,6 +131,8 @@ def tune(
     settings = worked_out(settings, module)
     if space is None:
         space = search_space(cls, settings, module.is_trainable())
+        if getattr(cls, 'takes_attributes', False) and TABLE[0] in settings:
+            space |= {k: [0.0, 0.3, 1.0, 3.0] for k in table_weights(split.train)}
     space = {k: _with_texts(k, v) for k, v in space.items()}
     space = {k: v for k, v in including(space, settings).items() if k not in given}
     if not space:
@@ -198,7 +204,10 @@ def _open_study(optuna: Any, path: Path, maximize: bool, identity: dict) -> Any:
         load_if_exists=True,
     )
     for key, value in identity.items():
-        if study.user_attrs.get(key, value) != value:
+        old, same = study.user_attrs.get(key, value), value
+        if key == 'settings':  # Keywords may have been added since it was saved.
+            same = {name: value.get(name) for name in old}
+        if old != same:
             raise ValueError(f"Cannot resume '{path}': its {key} differed")
         study.set_user_attr(key, value)
     return study

@@ -16,9 +16,9 @@ from torch_geometric_gcl.pipeline.settings import (
     Settings,
     as_saved,
     defaults,
-    keywords,
     model_class,
     resolve,
+    splitting_settings,
     with_parts,
 )
 
@@ -60,12 +60,7 @@ def read_variants(
     known = {key for variant in variants for key in defaults(variant.cls)}
     if unknown := [key for key in shared if key not in known]:
         raise ValueError(_check.unknown('setting', unknown[0], sorted(known)))
-    takers = task.read, task.clean, task.make_split
-    common = {
-        'cutoffs',
-        'monitor',
-        *(key for taker in takers for key in keywords(taker)),
-    }
+    common = {'cutoffs', 'monitor', *splitting_settings(task)}
     if mixed := [key for variant in variants for key in variant.given if key in common]:
         raise ValueError(f"'{mixed[0]}' must be the same for all models")
     return [_with_shared(variant, shared) for variant in variants]

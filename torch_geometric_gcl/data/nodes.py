@@ -1,0 +1,78 @@
+"""The ids of a graph's nodes: adding some, and an order that tells nothing."""
+
+import copy
+import zlib
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl.data.protocol import FIRST_RELEASE, protocol_of
+from torch_geometric_gcl.data.relations import count_nodes, node_ids
+
+
+def tie_keys(ids: Sequence[str]) -> Tensor:
+    """A hash of each id, from 0 to 2^32. Nodes are numbered as they first appear in the
+    whole log, so an order by index would give away what was held out."""
+    codes = (zlib.crc32(name.encode(errors='replace')) for name in ids)
+    x = np.fromiter(codes, np.uint32, len(ids))
+    return torch.from_numpy((x * np.uint32(2_654_435_761)).astype(np.int64))
+
+
+def tie_keys_of(data: HeteroData, node_type: str) -> Tensor | None:
+    is_old = protocol_of(data) == FIRST_RELEASE  # Its ties went by index.
+    return None if is_old else tie_keys(node_ids(data, node_type))
+
+
+def tie_order(count: Tensor, keys: Tensor | None) -> Tensor:
+    """The items by falling `count`, and then by their `tie_keys`, or else by index."""
+    order = torch.arange(len(count)) if keys is None else keys.argsort(stable=True)
+    order = order.to(count.device)
+    return order[count[order].argsort(descending=True, stable=True)]
+
+
+def all_ids(data: HeteroData, key: EdgeType, side: int) -> list[str | None]:
+    """Those of the users' or the items' nodes, and then those that only the test pairs
+    have. These are `None` where the graph has not recorded them."""
+    node_type, held = key[2 * side], data[key].get('edge_label_index')
+    ids: list[str | None] = [*node_ids(data, node_type)]
+    ids += getattr(data, 'test_only_ids', {}).get(node_type, [])
+    needed = int(held[side].max()) + 1 if held is not None and held.numel() else 0
+    return ids + [None] * (needed - len(ids))
+
+
+def with_nodes(
+    data: HeteroData, key: EdgeType, side: int, names: Iterable[str]
+) -> HeteroData:
+    """With an isolated user or item for each name that has no node yet. Their
+    attributes are zeros. Test pairs that have such an id now refer to its node."""
+    node_type, before = key[2 * side], all_ids(data, key, side)
+    size = count_nodes(data, node_type)
+    ids = list(dict.fromkeys([*before[:size], *names]))
+    if len(set(before[:size])) < size:
+        raise ValueError(f"The 'raw_ids' of '{node_type}' must be distinct")
+    if not (more := len(ids) - size):
+        return data
+    out, index = copy.copy(data), {name: n for n, name in enumerate(ids)}
+    for name in data[node_type].node_attrs():
+        x = data[node_type][name]
+        out[node_type][name] = (
+            [*x, *[''] * more]
+            if isinstance(x, list | tuple)
+            else torch.cat([x := torch.as_tensor(x), x.new_zeros(more, *x.shape[1:])])
+        )
+    out[node_type].num_nodes = len(ids)
+    out.raw_ids = getattr(data, 'raw_ids', {}) | {node_type: ids}
+    if before[size:]:
+        left: list[str | None] = []
+        places = list(range(size))
+        for name in before[size:]:
+            places.append(index.get(name, len(ids) + len(left)))
+            left += [name] * (name not in index)
+        held = out[key].edge_label_index = data[key].edge_label_index.clone()
+        held[side] = held.new_tensor(places)[held[side]]
+        out.test_only_ids = getattr(data, 'test_only_ids', {}) | {node_type: left}
+    return out

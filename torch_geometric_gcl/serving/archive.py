@@ -1,0 +1,42 @@
+"""The file of an exported run: a NumPy archive of plain arrays. The first is a header
+in JSON, where {"array": name} stands for each of the others."""
+
+import json
+from pathlib import Path
+from typing import Any, BinaryIO
+from zipfile import BadZipFile
+
+import numpy as np
+
+NAME, FORMAT = 'bundle.npz', 1
+
+
+def write(content: dict[str, Any], file: BinaryIO) -> None:
+    arrays: dict[str, Any] = {}
+
+    def put_aside(array: Any) -> dict[str, str]:
+        arrays[name := f'array-{len(arrays)}'] = np.ascontiguousarray(array)
+        return {'array': name}
+
+    header = json.dumps({'format': FORMAT, **content}, default=put_aside).encode()
+    np.savez(file, header=np.frombuffer(header, np.uint8), **arrays)
+
+
+def read(path: Path) -> dict[str, Any]:
+    def resolve(entry: dict[str, Any]) -> Any:
+        is_array = len(entry) == 1 and isinstance(entry.get('array'), str)
+        return arrays[entry['array']] if is_array else entry
+
+    with path.open('rb') as file:
+        try:
+            arrays = np.lib.npyio.NpzFile(file)
+            content = json.loads(arrays['header'].tobytes(), object_hook=resolve)
+            found = int(content['format'])
+        except (BadZipFile, KeyError, ValueError, EOFError) as error:
+            raise ValueError(f"'{path}' is damaged, or no exported run") from error
+    if found > FORMAT:
+        raise ValueError(
+            f"'{path}' has format {found}, and this release reads up to {FORMAT}: "
+            'upgrade torch_geometric_gcl'
+        )
+    return content

@@ -1,0 +1,111 @@
+"""The score of every item for one user, from what each kind of model exports."""
+
+from collections.abc import Callable
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+import numpy as np
+
+State = dict[str, Any]  # With its 'kind'.
+
+
+class Query(NamedTuple):
+    """A trained user with the training pairs, or else only a history."""
+
+    user: int | None
+    items: np.ndarray
+    weights: np.ndarray
+
+    def dense(self, size: int) -> np.ndarray:
+        return np.bincount(self.items, self.weights, size)
+
+
+def score(state: State, query: Query) -> np.ndarray:
+    """A new array, which the caller may change."""
+    return SCORERS[state['kind']](state, query)
+
+
+def best(scores: np.ndarray, k: int, priority: np.ndarray | None = None) -> np.ndarray:
+    """The indices of the `k` largest scores above -inf, best first. A tie goes to the
+    larger `priority`, or else to the lower index."""
+    rest = max(len(scores) - k, 0)
+    floor = np.partition(scores, rest)[rest]
+    found = np.flatnonzero(scores >= floor if floor > -np.inf else scores > floor)
+    ties = found if priority is None else -priority[found]
+    return found[np.lexsort((ties, -scores[found]))[:k]]
+
+
+def _constant(state: State, query: Query) -> np.ndarray:
+    return state['scores'].copy()
+
+
+def _vectors(state: State, query: Query) -> np.ndarray:
+    if query.user is not None:
+        return state['items'] @ state['users'][query.user]
+    weights = query.weights / query.weights.sum() ** np.float32(state['exponent'])
+    return state['items'] @ (weights @ state['history'][query.items])
+
+
+def _neighbors(state: State, query: Query) -> np.ndarray:
+    terms = state['similarity'][query.items] * query.weights[:, None].astype(float)
+    near, size = state['neighbor'][query.items], len(state['neighbor'])
+    return np.bincount(near[terms > 0], terms[terms > 0], size).astype(np.float32)
+
+
+def _product(matrix: State, x: np.ndarray, transposed: bool = False) -> np.ndarray:
+    source, target = ('row', 'column') if transposed else ('column', 'row')
+    terms = matrix['value'] * x[matrix[source]]
+    return np.bincount(matrix[target], terms, matrix['shape'][transposed])
+
+
+def _filter(state: State, query: Query) -> np.ndarray:
+    """As `nn.GraphFilter`."""
+    degree, matrix, basis = state['degree'], state['matrix'], state['basis']
+    beta, gamma, x = state['beta'], state['gamma'], query.dense(len(degree))
+
+    def power(exponent: float) -> np.ndarray:
+        out = np.full(len(degree), float(exponent == 0))
+        return np.power(degree, exponent, out, where=degree > 0)
+
+    inputs = (x * power(-gamma))[query.items].astype(basis.dtype)
+    low = state['alpha'] * (basis @ (inputs @ basis[query.items]))
+    signals, y = (x * power(-beta), low * power(gamma - beta)), np.zeros_like(x)
+    for factors in reversed([*zip_longest(state['p'], state['q'], fillvalue=0)]):
+        y = _product(matrix, _product(matrix, y), True) if y.any() else y
+        y += factors[0] * signals[0] + factors[1] * signals[1]
+    return y * power(beta)
+
+
+def _ease(state: State, query: Query) -> np.ndarray:
+    """As `models.EASE`. The inverse is over the users where there is a `matrix`."""
+    weight, inverse = state['weight'], state['inverse']
+    r = query.dense(len(weight))
+    if (matrix := state['matrix']) is None:
+        y = (query.weights * weight[query.items]) @ inverse[query.items]
+    else:
+        middle = inverse @ _product(matrix, weight * r).astype(inverse.dtype)
+        y = weight * r - _product(matrix, middle, True)
+    return r - y / (weight * state['diagonal'])
+
+
+def _blend(state: State, query: Query) -> np.ndarray:
+    """As `models.Blend`."""
+    scores = np.stack([score(m, query) * m['listable'] for m in state['members']])
+    first = scores[0].copy()
+    first[query.items] = -np.inf
+    if not len(short := best(first, state['num_candidates'])):
+        return np.zeros(scores.shape[1])
+    mean, spread = scores[:, short].mean(1), scores[:, short].std(1)
+    weight = np.zeros(len(scores))
+    np.divide(state['shares'], spread, weight, where=spread > 1e-6 * abs(mean))
+    return (weight[:, None] * (scores - mean[:, None])).sum(0)
+
+
+SCORERS: dict[str, Callable[[State, Query], np.ndarray]] = {
+    'constant': _constant,
+    'vectors': _vectors,
+    'neighbors': _neighbors,
+    'filter': _filter,
+    'ease': _ease,
+    'blend': _blend,
+}
