@@ -29,7 +29,7 @@ from torch_geometric_gcl.tasks.labelled import LabelledTask
 #: If at most this share of the pairs is new, a short training is enough.
 FEW = 0.25
 SHORT = {'replay': 1.0, 'epochs': 1, 'decay_epochs': 1}
-SLOWER = 0.1  # Its learning rate, against that of the first training.
+SLOWER = 0.3  # Its learning rate, against that of the first training.
 
 
 def takes_warm_start(cls: type[Model]) -> bool:
