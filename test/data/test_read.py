@@ -1,26 +1,14 @@
 import gzip
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import scipy.sparse
+from logs import BIG, pairs, read
 
 from torch_geometric_gcl.data import filter_edges, read_interactions, split_edges
 
 PAIRS = [('ann', '007'), ('Zoë', '7'), ('ann', 'NA')]
-BIG = [9007199254740993, 9007199254740992, 1234567890123456789]
-
-
-def pairs(data, name='edge_index'):
-    users, items = data.raw_ids['user'], data.raw_ids['item']
-    return [(users[u], items[i]) for u, i in data['interacts'][name].T.tolist()]
-
-
-def read(text, name='log.csv', **options):
-    content = text.encode() if isinstance(text, str) else text
-    Path(name).write_bytes(gzip.compress(content) if name.endswith('gz') else content)
-    return read_interactions(name, **options)
 
 
 @pytest.mark.parametrize(
@@ -84,72 +72,11 @@ def test_a_sparse_matrix():
     assert data['interacts'].rating.tolist() == [2, 5]
 
 
-def test_ids_that_were_made_floats_are_refused():
-    with pytest.raises(ValueError, match="'user' holds floating-point"):
-        read_interactions(pd.DataFrame({'user': [1.0, 2.0], 'item': [1, 2]}))
-
-
 def test_a_named_encoding():
     assert (
         pairs(read('user,item\nZoë,7'.encode('cp1252'), encoding='cp1252'))
         == PAIRS[1:2]
     )
-
-
-def with_times(*times, **options):
-    rows = [f'a;{n};{time}\n' for n, time in enumerate(times)]
-    return read(''.join(['user;item;time\n', *rows]), **options)
-
-
-@pytest.mark.parametrize(
-    'spelling',
-    [
-        *(
-            '%Y-%m-%d %H:%M',
-            '%Y-%m-%dT%H:%M:%SZ',
-            '%Y/%m/%d %H:%M:%S',
-            '%d.%m.%Y %H:%M',
-        ),
-        *('%d/%m/%Y %H:%M', '%m/%d/%Y %I:%M %p', '%d %b %Y %H:%M', '%B %d, %Y %H:%M'),
-    ],
-)
-def test_spellings_of_dates(spelling):
-    times = [datetime(2024, *x, tzinfo=UTC) for x in ((2, 1, 15, 4), (1, 13, 0, 30))]
-    data = with_times(*(time.strftime(spelling) for time in times))
-    assert data['interacts'].time.tolist() == [time.timestamp() for time in times]
-
-
-def test_times_keep_their_zones_and_digits():
-    zoned = with_times('1970-01-01T03:00:00+02:00', '1970-01-01 02:00:00')
-    assert zoned['interacts'].time.tolist() == [3600, 7200]
-    assert with_times(*BIG)['interacts'].time.tolist() == BIG
-    assert with_times(1, '2,5')['interacts'].time.tolist() == [1, 2.5]
-
-
-@pytest.mark.parametrize(
-    ('times', 'cause'),
-    [
-        (
-            ['01/01/2024', '01/02/2024'],
-            "two ways.*row 2, with '01/02/2024'.*--time-format",
-        ),
-        (['13/01/2024', '01/13/2024'], 'not all spelled in one way'),
-        (['2024-01-01', 'soon'], "no number or date.*row 2, with 'soon'"),
-        (['1', ''], 'without a time'),
-    ],
-)
-def test_an_unclear_time_is_an_error_once_it_is_needed(times, cause):
-    data = with_times(*times)
-    assert any('Ignored the time' in note for note in data.notes)
-    with pytest.raises(ValueError, match=cause):
-        split_edges(data, split='time')
-    with pytest.raises(ValueError, match=cause):
-        with_times(*times, time_col='time')
-
-
-def test_a_format_settles_a_date():
-    data = with_times('01/02/1970', time_format='%m/%d/%Y')
-    assert data['interacts'].time.tolist() == [86400]
 
 
 def test_a_folder_of_splits(tmp_path):

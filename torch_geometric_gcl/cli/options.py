@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from torch_geometric_gcl import _files, pipeline
+from torch_geometric_gcl.data.rows import FORMATS
 from torch_geometric_gcl.datasets import DATASETS
 from torch_geometric_gcl.models import ZOO
 from torch_geometric_gcl.pipeline import parts
@@ -17,12 +18,13 @@ FLAGS = (  # The settings with a flag of their own.
     *('preset', 'epochs', 'seed', 'split', 'valid_ratio', 'test_ratio', 'keep_seen'),
     *('user_col', 'item_col', 'time_col', 'rating_col', 'time_format', 'encoding'),
     *('weight_col', 'event_col', 'event_weights', 'half_life', 'repeats'),
-    *('min_rating', 'k_core', 'item_kinds'),
+    *('min_rating', 'k_core', 'item_kinds', 'format', 'columns', 'skip_incomplete'),
+    *('time_zone', 'row_order'),
 )
 
 
-def _reading(help: str) -> Any:
-    return Option(help=help, rich_help_panel='Reading and splitting')
+def _reading(help: str, *flags: str) -> Any:
+    return Option(*flags, help=help, rich_help_panel='Reading and splitting')
 
 
 ModelName = Annotated[
@@ -61,7 +63,21 @@ Data = Annotated[
 ]
 RawDir = Annotated[Path | None, _reading("The dataset's files, instead of a download.")]
 Title = Annotated[str | None, _reading("The column's title, if it is not found.")]
-TimeFormat = Annotated[str | None, _reading("How times are spelled, as '%d/%m/%Y'.")]
+TimeFormat = Annotated[
+    str | None, _reading("How times are spelled, as '%d/%m/%Y'; number; or unix.")
+]
+TimeZone = Annotated[str | None, _reading('That of local times, as Europe/London.')]
+RowOrder = Annotated[
+    bool | None, _reading('Take the order of the rows for their times.', '--row-order')
+]
+Format = Annotated[str | None, _reading(f"The file's form: {', '.join(FORMATS)}.")]
+Columns = Annotated[
+    str | None, _reading('Those of a file without a header, as user,item,_,time.')
+]
+SkipIncomplete = Annotated[
+    bool | None, _reading('Skip rows without a user or an item.', '--skip-incomplete')
+]
+Force = Annotated[bool, Option('--force', help='Overwrite a file that is not ours.')]
 Encoding = Annotated[str | None, _reading('That of the file, if it is not UTF-8.')]
 MinRating = Annotated[float | None, _reading('Drop the rows rated lower.')]
 KCore = Annotated[int | None, _reading('Drop users and items with fewer pairs.')]

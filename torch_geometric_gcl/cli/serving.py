@@ -56,7 +56,11 @@ def evaluate(
     user_col: o.Title = None,
     item_col: o.Title = None,
     time_format: o.TimeFormat = None,
+    time_zone: o.TimeZone = None,
     encoding: o.Encoding = None,
+    format: o.Format = None,
+    columns: o.Columns = None,
+    skip_incomplete: o.SkipIncomplete = None,
     min_rating: o.MinRating = None,
 ) -> None:
     """Score a saved run again on its held-out pairs, or on a later log."""
@@ -193,7 +197,11 @@ def _lines(file: Path | None) -> list[str] | None:
     """The ids of a file that has one on each line."""
     if file is None:
         return None
-    return [*filter(None, map(str.strip, file.read_text('utf-8-sig').split('\n')))]
+    try:
+        lines = file.read_text('utf-8').split('\n')
+    except UnicodeError as error:
+        raise ValueError(f"Cannot read '{file}': {error}. Save it as UTF-8") from None
+    return [*filter(None, (line.removeprefix('\ufeff').strip() for line in lines))]
 
 
 def _pairs(file: Path) -> list[tuple[str, str]]:

@@ -11,6 +11,7 @@ from torch_geometric_gcl._ranks import Ranks
 from torch_geometric_gcl.cli import options as o
 from torch_geometric_gcl.cli import output
 from torch_geometric_gcl.cli.variants import variants
+from torch_geometric_gcl.data.rows import FORMATS as LOGS
 from torch_geometric_gcl.datasets import DATASETS
 from torch_geometric_gcl.pipeline.info import describe_install
 from torch_geometric_gcl.pipeline.settings import (
@@ -59,7 +60,12 @@ def train(
     time_col: o.Title = None,
     rating_col: o.Title = None,
     time_format: o.TimeFormat = None,
+    time_zone: o.TimeZone = None,
+    row_order: o.RowOrder = None,
     encoding: o.Encoding = None,
+    format: o.Format = None,
+    columns: o.Columns = None,
+    skip_incomplete: o.SkipIncomplete = None,
     min_rating: o.MinRating = None,
     k_core: o.KCore = None,
     split: o.SplitKind = None,
@@ -117,7 +123,12 @@ def tune(
     time_col: o.Title = None,
     rating_col: o.Title = None,
     time_format: o.TimeFormat = None,
+    time_zone: o.TimeZone = None,
+    row_order: o.RowOrder = None,
     encoding: o.Encoding = None,
+    format: o.Format = None,
+    columns: o.Columns = None,
+    skip_incomplete: o.SkipIncomplete = None,
     min_rating: o.MinRating = None,
     k_core: o.KCore = None,
     split: o.SplitKind = None,
@@ -165,7 +176,14 @@ def compare(
     data: o.Data,
     seeds: Annotated[int, Option(help='Trainings of each model.')] = 3,
     folds: Annotated[int | None, Option(help='Rolling folds in time.')] = None,
-    format: Annotated[str, Option(help=', '.join(FORMATS))] = 'markdown',
+    forms: Annotated[
+        list[str] | None,
+        Option(
+            '--format',
+            help=f"The table's: {', '.join(FORMATS)}. Any other is the data's.",
+            show_default='markdown',
+        ),
+    ] = None,
     noise: Annotated[
         list[float] | None,
         Option(help='Also train with this share of random pairs. May be repeated.'),
@@ -185,7 +203,11 @@ def compare(
     time_col: o.Title = None,
     rating_col: o.Title = None,
     time_format: o.TimeFormat = None,
+    time_zone: o.TimeZone = None,
+    row_order: o.RowOrder = None,
     encoding: o.Encoding = None,
+    columns: o.Columns = None,
+    skip_incomplete: o.SkipIncomplete = None,
     min_rating: o.MinRating = None,
     k_core: o.KCore = None,
     split: o.SplitKind = None,
@@ -206,8 +228,12 @@ def compare(
     part: o.OwnParts = None,
 ) -> None:
     """Train several models with several seeds on one split, and print a table."""
-    settings = o.settings_of(locals())
-    _check.choice('format', format, FORMATS)
+    settings, format = o.settings_of(locals()), 'markdown'
+    for form in forms or ():
+        if _check.choice('format', form, dict.fromkeys([*FORMATS, *LOGS])) in FORMATS:
+            format = form
+        else:
+            settings['format'] = form
     if plot is not None:
         _check.extra('matplotlib', 'plot')
         if not noise:

@@ -4,12 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-VALUES = (
-    'number',
-    'weight',
-    'time',
-    'text',
-)  # Any other kind of column is a set of ids.
+#: Any other kind of column is a set of ids. A verdict is only remarked on.
+VALUES = ('number', 'weight', 'time', 'text', 'verdict')
 
 
 class Column(NamedTuple):
@@ -21,6 +17,7 @@ class Column(NamedTuple):
     optional: bool = False
     title: str | None = None
     flag: str = ''  # The option that names it.
+    may_be_blank: bool = False
 
     def named(self, title: str | None) -> Self:
         """A column that the user has named must be there."""
@@ -34,10 +31,17 @@ class Column(NamedTuple):
             return (plain(self.title),)
         return self.name, f'{self.name}id', *self.titles
 
+    @property
+    def is_id(self) -> bool:
+        return self.kind not in VALUES
+
+    def fits(self, title: str) -> bool:
+        return title == self.title or (plain(title) or None) in self.spellings
+
     def find(self, header: Sequence[str]) -> int | None:
         """Its place in a header, if it has one."""
         found = [n for n, title in enumerate(header) if title == self.title] or [
-            n for n, title in enumerate(header) if plain(title) in self.spellings
+            n for n, title in enumerate(header) if self.fits(title)
         ]
         if len(found) > 1 or not (found or self.optional):
             raise ValueError(
@@ -74,13 +78,19 @@ TIME = Column(
     flag='--time-col',
 )
 RATING = Column(
-    'rating', 'number', ('overall', 'stars'), optional=True, flag='--rating-col'
+    'rating',
+    'number',
+    ('overall', 'stars'),
+    optional=True,
+    flag='--rating-col',
+    may_be_blank=True,
 )
 WEIGHT = Column('weight', 'weight', flag='--weight-col')
 EVENT = Column('event', 'event', flag='--event-col')
 REVIEW = Column('review', 'text', ('reviewtext', 'text'), optional=True)
 TEXT = Column('text', 'text', ('description',))
 LABEL = Column('label', 'number', ('click', 'clicked'), optional=True)
+VERDICT = Column('liked', 'verdict', ('like', *LABEL.spellings), optional=True)
 ENTITY = Column('entity', 'entity')
 TRIPLE = (
     Column('head', 'entity'),

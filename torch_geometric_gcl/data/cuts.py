@@ -1,8 +1,9 @@
 """The ways to choose the rows that a split holds out."""
 
+import math
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
@@ -139,5 +140,5 @@ def pinned_keys(data: HeteroData, key: EdgeType) -> Tensor:
 def spelled(time: float, is_date: bool) -> str:
     if not is_date:
         return f'the time {time}'
-    moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=time)
-    return f'{moment:%Y-%m-%d %H:%M:%S} UTC'
+    moment = np.datetime64(math.floor(time), 's')  # It has no first or last year.
+    return f'{str(moment).replace("T", " ")} UTC'

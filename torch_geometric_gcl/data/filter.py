@@ -42,7 +42,7 @@ def filter_edges(
         edge_type (Tuple[str, str, str] or str, optional): The relation from
             users to items. (default: inferred)
         min_rating (float, optional): The lowest :obj:`rating` to keep, also in
-            held-out files that have one. (default: all)
+            held-out files that have one. A row rated NaN stays. (default: all)
         repeats (str, optional): Whether a repeated pair keeps its :obj:`"first"`
             or its :obj:`"last"` edge, by time or else by the stored order, or is an
             :obj:`"error"`. For :obj:`"sum"` all edges stay, and :func:`split_edges`
@@ -63,13 +63,21 @@ def filter_edges(
     edge = time_order(data, key) if timed else torch.arange(pairs.size(1)).to(pairs)
 
     if min_rating is not None:
-        low = checked_ratings(data, key) < _check.finite('min_rating', min_rating)
+        rating = checked_ratings(data, key, gaps=True)
+        low = rating < _check.finite('min_rating', min_rating)
         edge, held[DROPPED] = edge[~low[edge]], pairs[:, low]
         notes.append(f'Dropped {int(low.sum()):,} rows rated below {min_rating:g}')
+        if unrated := int(rating.isnan().sum()):
+            notes.append(f'Kept {unrated:,} rows without a rating')
         for name in [name for name in held if name.endswith('_rating')]:
             _select(
-                held, name.replace('rating', 'index'), held[name] >= min_rating, notes
+                held, name.replace('rating', 'index'), ~(held[name] < min_rating), notes
             )
+    elif isinstance(rating := store.get('rating'), Tensor) and (rating <= 0).any():
+        notes.append(
+            f'{int((rating <= 0).sum()):,} row(s) rated 0 or less count as likes: to '
+            'drop them, pass --min-rating'
+        )
 
     if (weight := checked_weights(data, key)) is not None:
         if len(void := edge[weight[edge] == 0]):

@@ -1,171 +1,182 @@
-"""Each form of log as a query that DuckDB can run."""
+"""Telling the form of a log, from what the user says or else from its name."""
 
-import gzip
 import re
-import shutil
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from torch_geometric_gcl.data.columns import Column, plain
+from torch_geometric_gcl.data import delimited, files, typed
+from torch_geometric_gcl.data.columns import Column
+from torch_geometric_gcl.data.files import Text
+from torch_geometric_gcl.data.rows import Reading, Rows, check_width, shown
+from torch_geometric_gcl.data.words import Words
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-SUFFIXES = ('.csv', '.tsv', '.txt', '.json', '.jsonl', '.parquet', '.inter')
-MOVIELENS = {'.dat': '::', '.data': '\t', '.base': '\t', '.test': '\t'}
-MAX_LINE = 2_000_000  # Bytes.
-MAX_TITLE_LINES = 20
+BY_SUFFIX = {
+    '.parquet': 'parquet',
+    '.json': 'json',
+    '.jsonl': 'json',
+    '.ndjson': 'json',
+}
+MOVIELENS = ('.dat', '.data', '.base', '.test')
 
 
-class Rows(NamedTuple):
-    """What to select from, and the SQL of each title's cell, as text."""
+class Wanted(NamedTuple):
+    """The columns of a table, and what is known from the tables before it."""
 
-    source: str
-    header: list[str]
-    cells: list[str]
-    inexact: tuple[str, ...] = ()  # The titles of floating-point columns.
+    columns: Sequence[Column]
+    takes_columns: bool = False  # Whether `--columns` names those of this table.
+    takes_all: bool = False
+    is_beside_table: bool = False
+    is_known: Callable[[list[str]], bool] = lambda words: False
+
+    @property
+    def required(self) -> list[Column]:
+        return [column for column in self.columns if not column.optional]
+
+    @property
+    def without_header(self) -> str:
+        """The way on for a file that has none."""
+        names = [column.name for column in self.required]
+        if not self.takes_columns:
+            return f"give it a header, as '{' '.join(names)}'"
+        return (
+            f'give it a header or name its columns (--columns {",".join(names)},... '
+            'with _ for one to skip)'
+        )
 
 
-def literal(text: object) -> str:
-    return "'" + str(text).replace("'", "''") + "'"
-
-
-def in_memory(db: 'DuckDBPyConnection', log: Any) -> Rows:
-    """A data frame, or a SciPy matrix with a row for each user."""
-    if hasattr(log, 'tocoo'):
-        matrix = log.tocoo()
-        stored = matrix.data != 0
-        cells = {'user': matrix.row, 'item': matrix.col, 'rating': matrix.data * 1.0}
-        log = {name: values[stored] for name, values in cells.items()}
-    db.register('log', log)
-    return _typed(db, 'log')
-
-
-def on_disk(
-    db: 'DuckDBPyConnection',
-    file: Path,
-    columns: Sequence[Column],
-    encoding: str,
-    copy: Path,
+def open_rows(
+    db: 'DuckDBPyConnection', log: Any, wanted: Wanted, reading: Reading, scratch: Path
 ) -> Rows:
-    """DuckDB reads a `copy`: unpacked, and if text, in UTF-8 with one kind of line."""
-    name = file.name.lower()
-    packed, suffix = name.endswith('.gz'), Path(re.sub(r'\.gz(ip)?$', '', name)).suffix
-    if suffix == '.parquet':
-        with suppress(gzip.BadGzipFile), gzip.open(file) as old, copy.open('wb') as new:
-            shutil.copyfileobj(old, new)
-        if not copy.stat().st_size:  # It is not packed, or only its pages are.
-            shutil.copyfile(file, copy)
-        return _typed(db, f'read_parquet({literal(copy)})')
+    """DuckDB reads copies in `scratch`, so that it never sees the user's paths."""
+    form, titles = reading.format, reading.titles
+    if not isinstance(log, Path):
+        if form is not None or (titles and hasattr(log, 'tocoo')):
+            name = 'format' if form else 'columns'
+            raise ValueError(f"'{name}' has no effect on it")
+        if hasattr(log, 'tocoo'):
+            return typed.matrix(db, log)
+        ids = [column for column in wanted.columns if column.is_id]
+        columns = None if wanted.takes_all else wanted.columns
+        return typed.frame(db, log, columns, ids, titles)
 
-    opener: Any = gzip.open if packed else open
-    with opener(file, 'rt', encoding=encoding) as old, copy.open('wb') as new:
-        while block := old.read(2**20):
-            new.write(block.encode())
-    if suffix in ('.json', '.jsonl', '.ndjson'):
-        source = f'read_json({literal(copy)}, sample_size = -1, maximum_depth = 1)'
-        return _typed(db, source, "#{}::JSON ->> '$'")._replace(inexact=())
-
-    with copy.open('rb') as text:
-        lines = [text.readline(MAX_LINE) for _ in range(MAX_TITLE_LINES + 1)]
-    top = [line.decode(errors='replace') for line in lines]
-    if suffix != '.txt' and len(lines[0]) == MAX_LINE:
-        raise ValueError(f'its first line is longer than {MAX_LINE:,} bytes')
-    if suffix in MOVIELENS and top[0][:1].isdigit():
-        return _csv(copy, MOVIELENS[suffix], 0, ['user', 'item', 'rating', 'time'])
-    required = [column for column in columns if not column.optional]
-    if suffix == '.txt' and not _has_header(top, required):
-        return _words(db, copy, required)
-    return _under_header(db, copy, top, required)
-
-
-def _typed(db: 'DuckDBPyConnection', source: str, cell: str = '#{}::VARCHAR') -> Rows:
-    described = db.execute(f'DESCRIBE FROM {source}').fetchall()
-    return Rows(
-        source,
-        [row[0] for row in described],
-        [
-            ('to_json(#{})::VARCHAR' if row[1].endswith(']') else cell).format(n + 1)
-            for n, row in enumerate(described)
-        ],
-        tuple(row[0] for row in described if row[1] in ('FLOAT', 'DOUBLE')),
-    )
-
-
-def _csv(file: Path, delimiter: str, skip: int, header: list[str]) -> Rows:
-    cells = [f'c{n}' for n in range(len(header))]
-    source = f"""read_csv(
-        {literal(file)}, auto_detect = false, header = false, skip = {skip},
-        delim = {literal(delimiter)}, quote = '"', escape = '"',
-        columns = {dict.fromkeys(cells, 'VARCHAR')}, max_line_size = {MAX_LINE})"""
-    return Rows(source, header, cells)
-
-
-def _under_header(
-    db: 'DuckDBPyConnection', file: Path, top: list[str], required: list[Column]
-) -> Rows:
-    """The header is the first line that names the columns. DuckDB takes the
-    delimiter from that line alone, so a faulty row below is reported as such."""
-    alone, tried = file.with_suffix('.header'), []
-    for number, line in enumerate(top, start=1):
-        if not line.strip():
-            continue
-        alone.write_bytes(line.encode())
-        sniff = 'SELECT Delimiter FROM sniff_csv(?, header = false, all_varchar = true)'
-        [(delimiter,)] = db.execute(sniff, [str(alone)]).fetchall()
-        if delimiter not in line:
-            delimiter = ' '
-        [titles] = db.execute(
-            f"""FROM read_csv({literal(alone)}, header = false, all_varchar = true,
-                delim = {literal(delimiter)}, quote = '"', strict_mode = false)"""
-        ).fetchall()
-        header = [(title or '').strip() for title in titles]
-        found = [c for c in required if set(c.spellings) & set(map(plain, header))]
-        tried.append((len(found), len(header), _csv(file, delimiter, number, header)))
-        if len(found) == len(required) and (delimiter != ' ' or len(header) <= 4):
-            return tried[-1][2]
-    if not tried:
-        raise ValueError('it is empty')
-    return max(tried, key=lambda entry: entry[:2])[2]  # To name what it lacks.
-
-
-def _has_header(top: list[str], required: list[Column]) -> bool:
-    return any(column.title for column in required) or any(
-        all(words & set(column.spellings) for column in required)
-        for words in ({*map(plain, re.split(r'[\s,;|]', line))} for line in top)
-    )
-
-
-def _words(db: 'DuckDBPyConnection', file: Path, required: list[Column]) -> Rows:
-    """Lines without a header. With two columns, they are an adjacency list."""
-    source = rf"""(
-        SELECT regexp_extract_all(line, '\S+') AS words FROM (
-            SELECT unnest(string_split(content, chr(10))) AS line
-            FROM read_text({literal(file)})))"""
-    cells = [f'words[{n + 1}]' for n in range(len(required))]
-    if len(required) == 2:
-        cells[1] = 'unnest(words[2:])'
-        [(is_table,)] = db.execute(f"""
-            SELECT min(len(words)) = max(len(words)) AND max(len(words)) > 2
-                AND count(DISTINCT words[1]) < count(*)
-            FROM {source} WHERE len(words) > 0""").fetchall()
-        if is_table:
+    suffix = files.suffix_of(log)
+    if form is None and not log.is_dir():
+        files.refuse_foreign(log)
+    form = form or ('parquet' if log.is_dir() else BY_SUFFIX.get(suffix))
+    if form == 'parquet':
+        return typed.parquet(db, log, scratch, titles)
+    text = files.copy_text(log, reading.encoding, scratch / 'text')
+    if form in ('json', 'jsonl'):
+        if titles:
             raise ValueError(
-                'its lines are equally long and repeat their first id, so it seems a '
-                "table, not an adjacency list: give it a header, as 'user item rating'"
+                "JSON names its own columns, so drop 'columns' (--columns)"
             )
-    return Rows(source, [column.name for column in required], cells)
+        return typed.json_records(db, text.path)
+    if form == 'adjacency':
+        words = Words(db, text)
+        is_table = words.least == words.most and _has_header(text, wanted, named=False)
+        if len(wanted.required) == 2 and not is_table:
+            return words.adjacency(wanted.required)
+        if wanted.takes_columns and not is_table:
+            names = ', '.join(column.name for column in wanted.required)
+            raise ValueError(f'an adjacency list has only pairs, and it needs {names}')
+        form = None  # Another file of the folder is meant.
+    delimiter = '\t' if form == 'tsv' else None
+    if form == 'movielens' or (
+        form is None and suffix in MOVIELENS and text.top[0][:1].isdigit()
+    ):
+        delimiter = next((x for x in ('::', '\t') if x in text.first), None)
+        if delimiter or form:
+            titles = titles or ['user', 'item', 'rating', 'time']
+    if titles:
+        return _named(db, text, wanted, titles, delimiter, reading.skip_incomplete)
+    if form is None and suffix == '.txt' and not _has_header(text, wanted):
+        rows = _without_header(db, text, wanted)
+        if rows is not None:
+            return rows
+    found = delimited.find_header(db, text, wanted.required, delimiter)
+    if not any(any(map(column.fits, found[2])) for column in wanted.columns):
+        try:
+            wanted.required[0].find(found[2])
+        except ValueError as error:
+            raise ValueError(
+                f'{error}. If that line is no header, {wanted.without_header}'
+            ) from None
+    return delimited.rows_of(db, text, *found, reading.skip_incomplete)
 
 
-def find_file(folder: Path, stem: str, required: bool) -> Path | None:
-    names = [stem + suffix for suffix in SUFFIXES]
-    found = [
-        file
-        for file in folder.iterdir()
-        if file.name.lower().removesuffix('.gz') in names
-    ]
-    if len(found) > 1 or (required and not found):
-        raise ValueError(f"'{folder}' must hold exactly one of {', '.join(names)}")
-    return found[0] if found else None
+def _named(
+    db: 'DuckDBPyConnection',
+    text: Text,
+    wanted: Wanted,
+    titles: list[str],
+    delimiter: str | None,
+    pads: bool,
+) -> Rows:
+    """A header that the file has after all must agree with the `titles`."""
+    ids = [column for column in wanted.required if column.is_id]
+    if _has_header(text, Wanted(ids), named=False):
+        found = delimited.find_header(db, text, ids, delimiter)
+        if any(column.find(found[2]) != column.find(titles) for column in ids):
+            raise ValueError(
+                f'it has the header {str(found[2])[:200]}, so drop --columns'
+            )
+        header = titles if len(titles) == len(found[2]) else found[2]
+        return delimited.rows_of(db, text, *found[:2], header, pads)._replace(
+            file_header=found[2]
+        )
+    delimiter, cells = delimited.split_line(db, text, text.first_row, delimiter)
+    if delimiter != ' ' or text.has_quotes:
+        check_width(titles, len(cells))
+        return delimited.rows_of(db, text, delimiter, 0, titles, pads)
+    words = Words(db, text)
+    check_width(titles, len(text.first.split()))
+    if line := words.misfit(len(titles), may_be_short=pads):
+        raise ValueError(f'{line} does not have {len(titles)} words')
+    return words.table(titles)
+
+
+def _without_header(
+    db: 'DuckDBPyConnection', text: Text, wanted: Wanted
+) -> Rows | None:
+    """None if the first line turns out to be a header that lacks a column."""
+    columns, words = wanted.required, Words(db, text)
+    if len(columns) < 2:
+        return None
+    is_text = columns[-1].kind == 'text'
+    is_pairs = len(columns) == 2 and not is_text
+    doubt = words.doubt(columns, wanted.is_beside_table, wanted.is_known)
+    if doubt is None and is_pairs:
+        return words.adjacency(columns)
+    if doubt is None:
+        return words.table([column.name for column in columns], rest=is_text)
+    if any(any(map(column.fits, _titles(text.first))) for column in columns):
+        return None
+    first, second, *_ = (column.name for column in columns)
+    flags = ', '.join(column.flag for column in columns if column.flag)
+    raise ValueError(
+        f'its form is unclear, since {doubt}. It starts with {shown(text.first)}. '
+        + f'If that is a header, name the columns ({flags}). ' * bool(flags)
+        + f'If it is a table without one, {wanted.without_header}'
+        + f". If each line is '{first} {second} {second} ...', pass --format adjacency"
+        * is_pairs
+    )
+
+
+def _has_header(text: Text, wanted: Wanted, named: bool = True) -> bool:
+    """Whether a line names all the columns; or if `named`, the user names any."""
+    required = wanted.required
+    return (named and any(column.title for column in required)) or any(
+        all(any(map(column.fits, titles)) for column in required)
+        for titles in map(_titles, text.top)
+    )
+
+
+def _titles(line: str) -> list[str]:
+    """Its words, and its cells by any usual delimiter."""
+    line = line[:2000]
+    return re.split(r'[\s,;|]', line) + re.split(r'[\t,;|]', line)

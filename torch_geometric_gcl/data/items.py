@@ -15,8 +15,8 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import _check
 from torch_geometric_gcl.data.columns import ITEM, Column, plain
 from torch_geometric_gcl.data.nodes import all_ids, with_nodes
-from torch_geometric_gcl.data.read import ENCODING
 from torch_geometric_gcl.data.relations import target_edge_type
+from torch_geometric_gcl.data.rows import ENCODING, Reading
 from torch_geometric_gcl.data.tables import open_tables
 
 KINDS = ('id', 'category', 'tags', 'number', 'text', 'label')
@@ -55,7 +55,7 @@ def add_item_table(
     """
     key, given = target_edge_type(data, edge_type), _given_kinds(item_kinds)
     titles = *ITEM.spellings, *map(plain, filter(None, [item_col]))
-    column = Column('id', 'text', titles, flag='--item-kinds TITLE=id').named(
+    column = Column('id', 'item', titles, flag='--item-kinds TITLE=id').named(
         next((title for title, kind in given.items() if kind == 'id'), None)
     )
     label, cells = _read(table, column, encoding)
@@ -124,7 +124,7 @@ def _read(table: Any, column: Column, encoding: str) -> tuple[str, Cells]:
     label = f'the {type(table).__name__} of items'
     if isinstance(table, str | os.PathLike):
         label = f"'{(table := Path(table))}'"
-        if not table.is_file():
+        if not table.exists():
             raise FileNotFoundError(f'There is no file {label}')
         if table.suffix.lower() == '.json':
             with suppress(ValueError):  # JSON lines are read below.
@@ -133,8 +133,8 @@ def _read(table: Any, column: Column, encoding: str) -> tuple[str, Cells]:
     elif not (isinstance(table, Mapping) or hasattr(table, 'columns')):
         raise TypeError(f"'items' must be a path, a data frame or a dict (got {label})")
     if not isinstance(table, Mapping):
-        with open_tables(encoding) as tables:
-            cells = tables.cells(table, column)
+        with open_tables() as tables:
+            cells = tables.cells(table, column, Reading(encoding))
         return label, {k: [*map(_joined, values)] for k, values in cells.items()}
     if {plain(str(name)) for name in table}.isdisjoint(column.spellings):
         table = {'item': [*table], 'tags': [*table.values()]}

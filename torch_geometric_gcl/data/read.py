@@ -1,13 +1,11 @@
 """From a user's logs to a graph."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl.data.columns import (
@@ -22,65 +20,21 @@ from torch_geometric_gcl.data.columns import (
     TIME,
     TRIPLE,
     USER,
-    VALUES,
+    VERDICT,
     WEIGHT,
     Column,
 )
-from torch_geometric_gcl.data.formats import find_file
 from torch_geometric_gcl.data.interactions import (
     ATTRIBUTES,
     EDGE_TYPE,
     add_knowledge,
     as_pairs,
     bundle_graph,
-    interaction_graph,
     set_labels,
 )
-from torch_geometric_gcl.data.tables import open_tables
+from torch_geometric_gcl.data.log import is_split, read_log
+from torch_geometric_gcl.data.rows import ENCODING, Reading
 from torch_geometric_gcl.data.weights import weights_of_events
-
-ENCODING = 'utf-8-sig'  # With or without a byte order mark.
-
-
-class Log(NamedTuple):
-    """The columns of each table by name, and each set of ids."""
-
-    tables: dict[str, dict[str, np.ndarray]]
-    ids: dict[str, list[str]]
-    notes: list[str]
-    unread: dict[str, str]
-    test_only_ids: dict[str, list[str]]
-    has_dates: bool
-
-    def parts(self, target: str = 'item') -> dict[str, Tensor]:
-        return {
-            part: as_pairs(self.tables[part]['user'], self.tables[part][target])
-            for part in ATTRIBUTES
-            if part in self.tables
-        }
-
-    def graph(self, held_out_rating: str = 'edge_label_rating') -> HeteroData:
-        data = interaction_graph(self.parts(), self.ids['user'], self.ids['item'])
-        store, train = data[EDGE_TYPE], self.tables['train']
-        names = {'train': 'rating', 'valid': f'valid_{held_out_rating}'}
-        for part, name in (names | {'test': held_out_rating}).items():
-            if 'rating' in self.tables.get(part, ()):
-                store[name] = torch.from_numpy(self.tables[part]['rating'])
-        if 'time' in train:
-            store.time = torch.from_numpy(train['time'])
-        if 'review' in train:
-            store.review = train['review'].tolist()
-        return self.noted(data)
-
-    def noted(self, data: HeteroData) -> HeteroData:
-        data.notes, data.unread = self.notes, self.unread
-        data.has_dates = self.has_dates or None
-        data.test_only_ids = {
-            kind: ids
-            for kind, ids in self.test_only_ids.items()
-            if ids and kind in data.node_types
-        } or None
-        return data
 
 
 def read_interactions(
@@ -95,6 +49,11 @@ def read_interactions(
     weight_col: str | None = None,
     event_col: str | None = None,
     event_weights: Mapping[str, float] | str | None = None,
+    format: str | None = None,
+    columns: Sequence[str] | str | None = None,
+    skip_incomplete: bool = False,
+    time_zone: str | None = None,
+    row_order: bool = False,
 ) -> HeteroData:
     r"""Reads an interaction log as a graph with the relation
     :obj:`("user", "interacts", "item")`, an edge for each row. The edges get a
@@ -105,10 +64,10 @@ def read_interactions(
 
     Args:
         source (str or Path or DataFrame or sparse matrix): A table in CSV, TSV,
-            JSON lines, Parquet, or the forms of MovieLens and RecBole; a
-            :obj:`.txt` file with lines :obj:`user item item ...`; a data frame; a
-            SciPy matrix of users by items; or a folder with the files :obj:`train`
-            and, optionally, :obj:`valid` and :obj:`test`. These become
+            JSON lines, Parquet (also a folder of parts), or the forms of MovieLens and
+            RecBole; a :obj:`.txt` file with lines :obj:`user item item ...`; a data
+            frame; a SciPy matrix of users by items; or a folder with the files
+            :obj:`train` and, optionally, :obj:`valid` and :obj:`test`. These become
             :obj:`edge_index`, :obj:`valid_edge_label_index` and
             :obj:`edge_label_index`. Ids that only the test file has get no
             node, and are numbered from :obj:`num_nodes` on.
@@ -116,8 +75,9 @@ def read_interactions(
         item_col (str, optional): That of the items. (default: found)
         time_col (str, optional): That of the times. (default: found, if any)
         rating_col (str, optional): That of the ratings. (default: found, if any)
-        time_format (str, optional): How times are spelled, as :obj:`"%d/%m/%Y"`.
-            (default: as numbers, or as dates with only one reading)
+        time_format (str, optional): How times are spelled, as :obj:`"%d/%m/%Y"`;
+            or :obj:`"number"`; or :obj:`"unix"` for seconds and finer units since 1970,
+            each by its size. (default: as numbers, or as dates with only one reading)
         encoding (str, optional): That of a text file. (default: UTF-8)
         weight_col (str, optional): The title of a column of counts or the like, which
             becomes the :obj:`edge_weight`. (default: none)
@@ -125,13 +85,28 @@ def read_interactions(
             the :obj:`edge_weight`. (default: none)
         event_weights (dict or str, optional): The weight of each kind, also as
             :obj:`"view=1,cart=3,purchase=5"`.
+        format (str, optional): :obj:`"csv"`, :obj:`"tsv"`, :obj:`"adjacency"`,
+            :obj:`"json"`, :obj:`"jsonl"`, :obj:`"parquet"` or :obj:`"movielens"`. In a
+            folder with :obj:`.txt` files, it is the form of those.
+            (default: by the file's name)
+        columns (List[str] or str, optional): The titles for a table that has no header,
+            as :obj:`"user,item,_,time"`, with :obj:`_` for a column to skip.
+        skip_incomplete (bool, optional): Whether to skip and count the rows that lack
+            a user, an item or a named column. (default: :obj:`False`, an error)
+        time_zone (str, optional): That of dates without one, or with an unclear
+            abbreviation, as :obj:`"Europe/London"`. (default: UTC)
+        row_order (bool, optional): Whether the order of the rows stands in for their
+            times. (default: :obj:`False`)
     """
-    columns = _columns(user_col, item_col, time_col, rating_col)
+    reading = Reading(
+        encoding, format, columns, skip_incomplete, time_format, time_zone, row_order
+    )
+    wanted = _columns(user_col, item_col, time_col, rating_col)
     if event_weights is not None and event_col is None:
         raise ValueError("'event_weights' needs an 'event_col' (--event-col)")
     for column, title in ((WEIGHT, weight_col), (EVENT, event_col)):
-        columns += [] if title is None else [column.named(title)]
-    log = _read(source, columns, encoding, time_format)
+        wanted += [] if title is None else [column.named(title)]
+    log = read_log(source, [*wanted, VERDICT], reading)
     data = log.graph()
     if event_col is not None:
         events = log.ids['event'] + log.test_only_ids['event']
@@ -154,6 +129,9 @@ def read_reviews(
     rating_col: str | None = None,
     review_col: str | None = None,
     encoding: str = ENCODING,
+    format: str | None = None,
+    columns: Sequence[str] | str | None = None,
+    skip_incomplete: bool = False,
 ) -> HeteroData:
     r"""Reads ratings and reviews, such as any Amazon review file, with the
     arguments of :func:`read_interactions`. The edges get a :obj:`rating` and, if
@@ -161,14 +139,10 @@ def read_reviews(
     :obj:`valid` or :obj:`test` file are dropped.
     """
     user, item, time, rating = _columns(user_col, item_col, None, rating_col)
-    columns = (
-        user,
-        item,
-        rating._replace(optional=False),
-        REVIEW.named(review_col),
-        time,
-    )
-    return _read(source, columns, encoding).graph('edge_label')
+    rating = rating._replace(optional=False, may_be_blank=False)
+    wanted = user, item, rating, REVIEW.named(review_col), time
+    reading = Reading(encoding, format, columns, skip_incomplete)
+    return read_log(source, wanted, reading).graph('edge_label')
 
 
 def read_features(
@@ -181,16 +155,23 @@ def read_features(
     review_col: str | None = None,
     time_format: str | None = None,
     encoding: str = ENCODING,
+    format: str | None = None,
+    columns: Sequence[str] | str | None = None,
+    skip_incomplete: bool = False,
+    time_zone: str | None = None,
+    row_order: bool = False,
 ) -> HeteroData:
     r"""Reads a log with text about its items, with the arguments of
     :func:`read_interactions`. The text is a :obj:`review` column, or in a folder,
     the file :obj:`items` with the columns :obj:`item` and :obj:`text`. That becomes
     the items' :obj:`text`, and may list items that the log lacks.
     """
-    columns = _columns(user_col, item_col, time_col, rating_col)
-    others = {'items': [columns[1], TEXT]} if _is_folder(source) else {}
-    columns.append(REVIEW.named(review_col))
-    log = _read(source, columns, encoding, time_format, others)
+    reading = Reading(
+        encoding, format, columns, skip_incomplete, time_format, time_zone, row_order
+    )
+    wanted = _columns(user_col, item_col, time_col, rating_col)
+    others = {'items': [wanted[1], TEXT]} if is_split(source, format) else {}
+    log = read_log(source, [*wanted, REVIEW.named(review_col)], reading, others)
     data = log.graph()
     if others:
         data['item'].text = [''] * data['item'].num_nodes
@@ -205,6 +186,9 @@ def read_knowledge(
     user_col: str | None = None,
     item_col: str | None = None,
     encoding: str = ENCODING,
+    format: str | None = None,
+    columns: Sequence[str] | str | None = None,
+    skip_incomplete: bool = False,
 ) -> HeteroData:
     r"""Reads clicks and a knowledge graph, as :func:`read_interactions` does.
 
@@ -219,9 +203,10 @@ def read_knowledge(
             (:obj:`head`, :obj:`relation`, :obj:`tail`) and :obj:`links`
             (:obj:`item`, :obj:`entity`).
     """
-    columns = USER.named(user_col), ITEM.named(item_col), LABEL
-    others = {'triples': TRIPLE, 'links': [columns[1], ENTITY]}
-    log = _read(source, columns, encoding, others=others)
+    wanted = USER.named(user_col), ITEM.named(item_col), LABEL
+    others = {'triples': TRIPLE, 'links': [wanted[1], ENTITY]}
+    reading = Reading(encoding, format, columns, skip_incomplete)
+    log = read_log(source, wanted, reading, others)
     data, tables, ids = log.graph(), log.tables, log.ids
     for part in ATTRIBUTES:
         if 'label' in tables.get(part, ()):
@@ -244,6 +229,9 @@ def read_bundles(
     user_col: str | None = None,
     item_col: str | None = None,
     encoding: str = ENCODING,
+    format: str | None = None,
+    columns: Sequence[str] | str | None = None,
+    skip_incomplete: bool = False,
 ) -> HeteroData:
     r"""Reads bundles, as :func:`read_interactions` does, into the relations
     :obj:`("user", "picks", "bundle")`, which is to be predicted,
@@ -255,60 +243,11 @@ def read_bundles(
     """
     user, item = USER.named(user_col), ITEM.named(item_col)
     others = {'user_item': [user, item], 'bundle_item': [BUNDLE, item]}
-    log = _read(source, [user, BUNDLE], encoding, others=others)
+    reading = Reading(encoding, format, columns, skip_incomplete)
+    log = read_log(source, [user, BUNDLE], reading, others)
     user_item, bundle_item = (as_pairs(*log.tables[name].values()) for name in others)
     return log.noted(bundle_graph(log.parts('bundle'), user_item, bundle_item, log.ids))
 
 
 def _columns(*titles: str | None) -> list[Column]:
     return [*map(Column.named, (USER, ITEM, TIME, RATING), titles)]
-
-
-def _is_folder(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike) and Path(source).is_dir()
-
-
-def _read(
-    source: Any,
-    columns: Sequence[Column],
-    encoding: str,
-    time_format: str | None = None,
-    others: Mapping[str, Sequence[Column]] | None = None,
-) -> Log:
-    """Reads the split files, and the `others` by name."""
-    others = others or {}
-    if isinstance(source, str | os.PathLike):
-        if not (source := Path(source)).exists():
-            raise FileNotFoundError(f"There is no file or folder '{source}'")
-    elif not (hasattr(source, 'columns') or hasattr(source, 'tocoo')):
-        raise TypeError(
-            'The data must be a path, a data frame or a SciPy sparse matrix '
-            f'(got {type(source).__name__})'
-        )
-    held_out = [  # A target needs no weight.
-        column._replace(optional=True) if column.kind in ('weight', 'event') else column
-        for column in columns
-    ]
-    wanted = {'train': columns, **others, 'valid': held_out, 'test': held_out}
-    logs = {'train': source}
-    if _is_folder(source):
-        logs = {
-            name: file
-            for name in wanted
-            if (file := find_file(source, name, name in ('train', *others)))
-        }
-    elif others:
-        raise ValueError(
-            f'The data must be a folder with the files train, {", ".join(others)}'
-        )
-    with open_tables(encoding, time_format) as tables:
-        for name, log in logs.items():
-            tables.load(name, log, wanted[name])
-        kinds = {column.kind for group in wanted.values() for column in group}
-        ids = {kind: tables.number(kind, 'test') for kind in kinds - set(VALUES)}
-        found = {name: tables.fetch(name) for name in logs}
-    if 'time' in (valid := found.get('valid', {})):  # It joins histories in its order.
-        order = valid['time'].argsort(kind='stable')
-        found['valid'] = {name: column[order] for name, column in valid.items()}
-    listed, test_only = ({kind: ids[kind][n] for kind in ids} for n in (0, 1))
-    return Log(found, listed, tables.notes, tables.unread, test_only, tables.has_dates)

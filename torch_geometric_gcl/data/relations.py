@@ -151,7 +151,10 @@ def checked_pairs(
     return pairs, *size
 
 
-def checked_ratings(data: HeteroData, edge_type: EdgeType) -> Tensor:
+def checked_ratings(
+    data: HeteroData, edge_type: EdgeType, gaps: bool = False
+) -> Tensor:
+    """With `gaps`, NaN stands for a row without a rating."""
     store = data[edge_type]
     if not isinstance(store.get('rating'), Tensor):
         raise ValueError(
@@ -160,7 +163,7 @@ def checked_ratings(data: HeteroData, edge_type: EdgeType) -> Tensor:
             f"name one with --rating-col), or the edges of {edge_type} a 'rating'"
         )
     _check.tensor('rating', store.rating.float(), 'float', (store.edge_index.size(1),))
-    if not store.rating.isfinite().all():
+    if not (store.rating.isfinite() | (store.rating.isnan() & gaps)).all():
         raise ValueError("'rating' must be finite")
     return store.rating.float()
 

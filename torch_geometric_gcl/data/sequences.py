@@ -26,7 +26,8 @@ def time_order(data: HeteroData, edge_type: EdgeType) -> Tensor:
         raise ValueError(
             getattr(data, 'unread', {}).get('time')
             or "The interactions have no order: give the log a 'time' column (or name "
-            f"one with --time-col), or the edges of {edge_type} a tensor 'time'"
+            f'one with --time-col), let the order of its rows stand in (--row-order), '
+            f"or give the edges of {edge_type} a tensor 'time'"
         )
     _check.tensor('time', store.time.double(), 'float', (store.edge_index.size(1),))
     if store.time.isnan().any():

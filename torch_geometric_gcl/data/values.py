@@ -1,19 +1,10 @@
-"""The ways in which people spell numbers and times, as SQL over the text `x`.
-A reading is NULL where it does not fit."""
+"""The ways in which people spell ids and numbers, as SQL over the text `x`."""
 
-from torch_geometric_gcl.data.formats import literal
+from torch_geometric_gcl.data.table import Table
 
-NAMED = ['%d %b %y', '%d %b %Y', '%d %B %Y', '%b %d %Y', '%B %d %Y', '%a %d %b %Y']
-ORDERS = [  # Of a date without its separators. A two-digit year is tried first.
-    ['%d %m %y', '%d %m %Y'],
-    ['%m %d %y', '%m %d %Y'],
-    ['%y %m %d'],
-]
-CLOCKS = ['%H:%M', '%H:%M:%S', '%H:%M:%S.%f', '%I:%M %p', '%I:%M:%S %p']
-
-
-def _finite(value: str) -> str:
-    return f'CASE WHEN isfinite({value}) THEN {value} END'
+MAX_ID = 1000  # Characters.
+BLANKS = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '\\n')"
+SKIP = 'To skip such rows, pass --skip-incomplete'
 
 
 def trimmed(cell: str) -> str:
@@ -23,29 +14,53 @@ def trimmed(cell: str) -> str:
     return f"CASE WHEN {bare} THEN {x} ELSE nullif(trim({x}), '') END"
 
 
-def number(x: str, kind: str = 'FLOAT') -> str:
-    """A comma is decimal unless three digits follow, which could be thousands."""
-    comma = rf"regexp_replace({x}, '^(-?\d+),(\d\d?)$', '\1.\2')"
-    return _finite(f'coalesce(TRY_CAST({x} AS {kind}), TRY_CAST({comma} AS {kind}))')
+def may_be_no_id(x: str) -> str:
+    """A quick test for any row that `check_ids` would refuse."""
+    return f"strlen({x}) > {MAX_ID} OR contains({x}, '+')"
 
 
-def times(x: str, time_format: str | None) -> list[list[str]]:
-    """Groups of readings, to be tried in order. Those of one group are rivals.
-    Dates become seconds since 1970, in UTC unless they name a zone."""
-    if time_format is not None:
-        return [[f'epoch(try_strptime({x}, {literal(time_format)}))']]
-    whole = (
-        f"CASE WHEN NOT regexp_matches({x}, '[.eE]') THEN TRY_CAST({x} AS BIGINT) END"
+def check_ids(table: Table, x: str, name: str) -> None:
+    what = f'whose {name!r} is longer than {MAX_ID:,} characters'
+    table.refuse(x, f'length({x}) > {MAX_ID}', what)
+    table.refuse(
+        x,
+        rf"regexp_full_match({x}, '\d([.,]\d+)?[eE]\+\d\d+')",
+        f'whose {name!r} has been rounded to a floating-point number',
+        'Export the column again, as text',
     )
-    iso = rf"""CASE WHEN regexp_matches({x}, '^\d{{4}}\D')
-        THEN epoch(TRY_CAST(replace({x}, '/', '-') AS TIMESTAMPTZ)) END"""
-    at = r"'\d\d?:\d\d.*'"
-    day = rf"trim(regexp_replace(regexp_replace({x}, {at}, ''), '[\s,./-]+', ' ', 'g'))"
-    clock = f"coalesce(nullif(regexp_extract({x}, {at}), ''), '0:00')"
-    seconds = f'epoch(try_strptime({clock}, {CLOCKS})::TIME)'
-    dates = [
-        f"""coalesce({iso}, CASE WHEN NOT regexp_matches({x}, '^\\d{{4}}')
-            THEN epoch(try_strptime({day}, {order + NAMED})) + {seconds} END)"""
-        for order in ORDERS
-    ]
-    return [[whole], [number(x, 'DOUBLE')], [iso], dates]
+
+
+def as_whole_ids(table: Table, column: str, name: str) -> bool:
+    """pandas writes 17850 as 17850.0 once its column has a gap. Mends a column of only
+    such ids, and says whether it was one."""
+    x = f'"{column}"'
+    if table.any(rf"NOT regexp_full_match({x}, '-?(0|[1-9]\d*)\.0')"):
+        return False
+    table.refuse(
+        x,
+        f'abs({x}::DOUBLE) >= {2**53}',
+        f'whose {name!r} is a floating-point number that is too large to be exact',
+        'Export the column again, as text',
+    )
+    table.replace(column, f'{x}[:-3]')
+    return True
+
+
+def is_blank(x: str) -> str:
+    return f'({x} IS NULL OR lower({x}) IN {BLANKS})'
+
+
+def number(table: Table, x: str, kind: str = 'FLOAT') -> str:
+    """NULL for a cell that is no finite number. A comma is decimal if some cell shows
+    that it cannot part thousands, and no cell has a point that could."""
+    value = f'TRY_CAST({x} AS {kind})'
+    if table.any(f"contains({x}, ',')") and not table.any(_thousands(x, r'\.')):
+        has_comma = rf"regexp_full_match({x}, '[-+]?\d+,\d+')"
+        if table.any(f'{has_comma} AND NOT {_thousands(x, ",")}'):
+            decimal = f"TRY_CAST(replace({x}, ',', '.') AS {kind})"
+            value = f'CASE WHEN {has_comma} THEN {decimal} ELSE {value} END'
+    return f'CASE WHEN isfinite({value}) THEN {value} END'
+
+
+def _thousands(x: str, mark: str) -> str:
+    return rf"regexp_full_match({x}, '[-+]?[1-9]\d?\d?({mark}\d\d\d)+')"

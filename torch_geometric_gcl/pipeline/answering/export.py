@@ -12,7 +12,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from torch_geometric_gcl import _check, _files
-from torch_geometric_gcl.data.formats import literal
+from torch_geometric_gcl.data.rows import literal
 
 # What a spreadsheet would run as a formula. A signed number is harmless.
 FORMULA = re.compile(r'(?![+-]\d+(\.\d+)?\Z)([\t\r]|\s*[=+\-@])')
@@ -53,7 +53,7 @@ def write_lists(
             write_csv(text, header, lines, raw=True)
         save(f"""FROM read_csv({literal(scratch / 'lines')}, auto_detect = false,
             header = true, delim = ',', quote = '"', escape = '"',
-            columns = {{{columns}}})""")
+            columns = {{{columns}}}, hive_partitioning = false)""")
 
 
 def write_vectors(ids: list[str], vectors: np.ndarray, stem: Path, form: str) -> None:
@@ -85,6 +85,6 @@ def _parquet(path: Path) -> Iterator[tuple[Path, Any]]:
             raise OSError(f"Cannot write '{path}': {error}") from None
         partial.replace(path)
 
-    with TemporaryDirectory(dir=path.parent, suffix='.partial') as scratch:
+    with TemporaryDirectory(dir=path.absolute().parent, suffix='.partial') as scratch:
         partial = Path(scratch, 'table')
         yield Path(scratch), save

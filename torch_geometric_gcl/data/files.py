@@ -1,0 +1,166 @@
+"""Finding a log's files, and copying them to where DuckDB reads them."""
+
+import bz2
+import gzip
+import lzma
+import re
+import shutil
+import warnings
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, NamedTuple
+
+SUFFIXES = ('.csv', '.tsv', '.txt', '.json', '.jsonl', '.parquet', '.inter')
+PACKINGS: dict[str, Callable[..., Any]] = {
+    '.gz': gzip.open,
+    '.gzip': gzip.open,
+    '.bz2': bz2.open,
+    '.xz': lzma.open,
+}
+UNPACK, CONVERT = 'unpack it first', 'save the table as CSV or Parquet'
+FOREIGN = {  # What is not read: its name and the way on, by suffix.
+    suffix: advice
+    for suffixes, advice in {
+        '.xlsx .xlsm .xlsb .xls': f'an Excel workbook: {CONVERT}',
+        '.ods .numbers': f'a spreadsheet: {CONVERT}',
+        '.zip': f'a zip archive: {UNPACK}',
+        '.tar .tgz .7z .rar': f'an archive of the kind {{}}: {UNPACK}',
+        '.zst .zstd .lz4 .br .snappy .z': f'packed as {{}}: {UNPACK}',
+        '.feather .arrow .orc .avro .h5 .hdf5 .mat .rds': f'a {{}} file: {CONVERT}',
+        '.pkl .pickle .npy .npz .pt': f'a {{}} file of Python objects: {CONVERT}',
+        '.db .sqlite .sqlite3 .duckdb': f'a {{}} database: {CONVERT}',
+    }.items()
+    for suffix in suffixes.split()
+}
+SIGNATURES = {  # Only to name a file that has turned out to be no text.
+    b'PK\x03\x04': f'a zip archive or an Excel workbook: {UNPACK}, or {CONVERT}',
+    b'\xd0\xcf\x11\xe0': FOREIGN['.xls'],
+    b'\x1f\x8b': "packed by gzip: end its name in '.gz'",
+    b'BZh': "packed by bzip2: end its name in '.bz2'",
+    b'\xfd7zXZ': "packed by xz: end its name in '.xz'",
+    b'\x28\xb5\x2f\xfd': f'packed by Zstandard: {UNPACK}',
+    b'PAR1': 'a Parquet file: say so (--format parquet)',
+}
+HELD_OUT = {'valid': ('valid', 'val', 'validation', 'dev'), 'test': ('test',)}
+MAX_LINE = 2_000_000  # Bytes.
+MAX_TITLE_LINES = 20
+
+
+class Text(NamedTuple):
+    """A file in UTF-8, whose lines end in a line feed, and its first lines."""
+
+    path: Path
+    top: list[str]
+    has_quotes: bool
+
+    @property
+    def first(self) -> str:
+        return next(line for line in self.top if line.strip())
+
+    @property
+    def first_row(self) -> str:
+        """The first line, and those that finish a quoted cell of it."""
+        rows = accumulate(self.top[self.top.index(self.first) :])
+        return next((row for row in rows if row.count('"') % 2 == 0), self.first)
+
+
+def suffix_of(file: Path) -> str:
+    """That under any packing."""
+    name = Path(file.name.lower())
+    return (Path(name.stem) if name.suffix in PACKINGS else name).suffix
+
+
+def refuse_foreign(file: Path) -> None:
+    if (suffix := suffix_of(file)) in FOREIGN:
+        raise ValueError(f'it is {FOREIGN[suffix].format(suffix)}')
+
+
+def copy_text(file: Path, encoding: str, copy: Path) -> Text:
+    """Empties the lines of only spaces, and drops the marks that joined files have."""
+    opener, has_quotes = PACKINGS.get(file.suffix.lower(), open), False
+    try:
+        with opener(file, 'rt', encoding=encoding) as old, copy.open('wb') as new:
+            while block := old.read(2**20):
+                block = f'\n{block}{old.readline(MAX_LINE)}'.replace('\n\ufeff', '\n')
+                if ' ' in block or '\t' in block:
+                    block = re.sub(r'\n[ \t]+$', '\n', block, flags=re.MULTILINE)
+                has_quotes |= '"' in block
+                new.write(block[1:].encode())
+    except UnicodeError as error:
+        with opener(file, 'rb') as old:
+            start = old.read(8)
+        for signature, advice in SIGNATURES.items():
+            if start.startswith(signature):
+                raise ValueError(f'it is {advice}') from None
+        raise ValueError(
+            f"{error}. Name its encoding (--encoding), as 'cp1252' or 'utf-16'"
+        ) from None
+    with copy.open('rb') as text:
+        lines = [text.readline(MAX_LINE) for _ in range(MAX_TITLE_LINES + 1)]
+    top = [line.decode(errors='replace') for line in lines]
+    if '\0' in top[0]:
+        raise ValueError(
+            "it has zero bytes. Name its encoding (--encoding), as 'utf-16-le'"
+        )
+    if not any(map(str.strip, top)):
+        raise ValueError(f'it is empty, or its first {len(top)} lines are')
+    return Text(copy, top, has_quotes)
+
+
+def copy_parquet(file: Path, copy: Path) -> None:
+    opener = PACKINGS.get(file.suffix.lower(), gzip.open)
+    with suppress(gzip.BadGzipFile), opener(file) as old, copy.open('wb') as new:
+        shutil.copyfileobj(old, new)
+    if not copy.stat().st_size:  # It is not packed, or only its pages are.
+        shutil.copyfile(file, copy)
+
+
+def parts_of(folder: Path) -> list[Path]:
+    """The files of a folder that is one table. Spark hides names under _ or a dot."""
+    return sorted(
+        file
+        for file in folder.rglob('*')
+        if file.is_file()
+        and not any(name[0] in '_.' for name in file.relative_to(folder).parts)
+    )
+
+
+def is_split_folder(folder: Path, format: str | None = None) -> bool:
+    """Whether its files are those of a split, and not the parts of one table."""
+    names = {'train', *HELD_OUT['valid'], *HELD_OUT['test']}
+    if any(_stem(file) in names for file in folder.iterdir()):
+        return True
+    return format != 'parquet' and '.parquet' not in map(suffix_of, parts_of(folder))
+
+
+def find_files(
+    folder: Path, names: Collection[str], required: Collection[str]
+) -> dict[str, Path]:
+    files, found = sorted(folder.iterdir()), {}
+    for name in names:
+        known = [name + suffix for suffix in SUFFIXES]
+        fits = [file for file in files if _unpacked_name(file) in known]
+        near = [x for x in files if _stem(x) in HELD_OUT.get(name, (name,))]
+        if len(fits) > 1 or (name in required and not fits):
+            raise ValueError(
+                f"'{folder}' must hold exactly one of {', '.join(known)}"
+                + ''.join(f"; it has '{file.name}'" for file in fits or near)
+            )
+        if fits:
+            found[name] = fits[0]
+        elif near:
+            warnings.warn(
+                f"'{near[0]}' is not read: a {name} file is one of {', '.join(known)}",
+                stacklevel=4,
+            )
+    return found
+
+
+def _stem(file: Path) -> str:
+    return file.name.lower().partition('.')[0]
+
+
+def _unpacked_name(file: Path) -> str:
+    return (file.stem if file.suffix.lower() in PACKINGS else file.name).lower()

@@ -1,0 +1,145 @@
+"""The tables of one file or folder, read together."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from torch_geometric_gcl.data.columns import Column
+from torch_geometric_gcl.data.files import find_files, is_split_folder, suffix_of
+from torch_geometric_gcl.data.interactions import (
+    ATTRIBUTES,
+    EDGE_TYPE,
+    as_pairs,
+    interaction_graph,
+)
+from torch_geometric_gcl.data.rows import Reading
+from torch_geometric_gcl.data.tables import open_tables
+
+
+class Log(NamedTuple):
+    """The columns of each table by name, and each set of ids."""
+
+    tables: dict[str, dict[str, np.ndarray]]
+    ids: dict[str, list[str]]
+    notes: list[str]
+    unread: dict[str, str]
+    test_only_ids: dict[str, list[str]]
+    has_dates: bool
+
+    def parts(self, target: str = 'item') -> dict[str, Tensor]:
+        return {
+            part: as_pairs(self.tables[part]['user'], self.tables[part][target])
+            for part in ATTRIBUTES
+            if part in self.tables
+        }
+
+    def graph(self, held_out_rating: str = 'edge_label_rating') -> HeteroData:
+        data = interaction_graph(self.parts(), self.ids['user'], self.ids['item'])
+        store, train = data[EDGE_TYPE], self.tables['train']
+        names = {'train': 'rating', 'valid': f'valid_{held_out_rating}'}
+        for part, name in (names | {'test': held_out_rating}).items():
+            if 'rating' in self.tables.get(part, ()):
+                store[name] = torch.from_numpy(self.tables[part]['rating'])
+        if 'time' in train:
+            store.time = torch.from_numpy(train['time'])
+        if 'review' in train:
+            store.review = train['review'].tolist()
+        return self.noted(data)
+
+    def noted(self, data: HeteroData) -> HeteroData:
+        data.notes, data.unread = self.notes, self.unread
+        data.has_dates = self.has_dates or None
+        data.test_only_ids = {
+            kind: ids
+            for kind, ids in self.test_only_ids.items()
+            if ids and kind in data.node_types
+        } or None
+        return data
+
+
+def is_split(source: Any, format: str | None) -> bool:
+    """Whether it is a folder with a file for each table."""
+    is_folder = isinstance(source, str | os.PathLike) and Path(source).is_dir()
+    return is_folder and is_split_folder(Path(source), format)
+
+
+def read_log(
+    source: Any,
+    columns: Sequence[Column],
+    reading: Reading,
+    others: Mapping[str, Sequence[Column]] | None = None,
+) -> Log:
+    """Reads the split files, and the `others` by name."""
+    others, columns = others or {}, _checked(columns, reading)
+    held_out = [  # A target needs no weight.
+        column._replace(optional=True) if column.kind in ('weight', 'event') else column
+        for column in columns
+    ]
+    wanted = {'train': columns, **others, 'valid': held_out, 'test': held_out}
+    logs = _sources(source, [*wanted], [*others], reading.format)
+    texts = [
+        name
+        for name, log in logs.items()
+        if isinstance(log, Path) and suffix_of(log) == '.txt'
+    ]
+    with open_tables(reading.time_zone) as tables:
+        for name, log in logs.items():
+            own = reading if name in ATTRIBUTES else replace(reading, columns=None)
+            if name not in (texts or ATTRIBUTES):
+                own = replace(own, format=None)
+            tables.load(name, log, wanted[name], own, name in ATTRIBUTES)
+        kinds = {x.kind for group in wanted.values() for x in group if x.is_id}
+        ids = {kind: tables.number(kind, 'test') for kind in kinds}
+        found = {name: tables.fetch(name) for name in logs}
+    if reading.row_order:
+        found['train']['time'] = np.arange(len(found['train']['user']))
+        tables.notes.append('The order of the rows stands in for their times')
+    if 'time' in (valid := found.get('valid', {})):  # It joins histories in its order.
+        order = valid['time'].argsort(kind='stable')
+        found['valid'] = {name: column[order] for name, column in valid.items()}
+    listed, test_only = ({kind: ids[kind][n] for kind in ids} for n in (0, 1))
+    return Log(found, listed, tables.notes, tables.unread, test_only, tables.has_dates)
+
+
+def _checked(columns: Sequence[Column], reading: Reading) -> list[Column]:
+    """The columns to read, once the options are known to fit them."""
+    for title in reading.titles or ():
+        if title != '_' and not any(column.fits(title) for column in columns):
+            known = ', '.join(x.title or x.name for x in columns if x.kind != 'verdict')
+            raise ValueError(
+                f"'columns' (--columns) names {title!r}, which is none of {known}. "
+                "Write '_' for a column to skip"
+            )
+    if not reading.row_order:
+        return list(columns)
+    is_named = any(column.kind == 'time' and column.title for column in columns)
+    if is_named or reading.time_format or reading.time_zone:
+        raise ValueError("'row_order' (--row-order) goes with no other option of time")
+    return [column for column in columns if column.kind != 'time']
+
+
+def _sources(
+    source: Any, names: list[str], others: list[str], format: str | None
+) -> dict[str, Any]:
+    if isinstance(source, str | os.PathLike):
+        if not (source := Path(source)).exists():
+            raise FileNotFoundError(f"There is no file or folder '{source}'")
+    elif not (hasattr(source, 'columns') or hasattr(source, 'tocoo')):
+        raise TypeError(
+            'The data must be a path, a data frame or a SciPy sparse matrix '
+            f'(got {type(source).__name__})'
+        )
+    if is_split(source, format):
+        return find_files(source, names, ['train', *others])
+    if others:
+        raise ValueError(
+            f'The data must be a folder with the files train, {", ".join(others)}'
+        )
+    return {'train': source}

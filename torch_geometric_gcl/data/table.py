@@ -1,0 +1,49 @@
+"""A table in DuckDB, and the errors that name its rows."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+
+class Table:
+    """Its `rowid` counts the rows in their order, from 0."""
+
+    def __init__(self, db: 'DuckDBPyConnection', name: str, query: str) -> None:
+        self.db, self.name, self.sql = db, name, f'"{name}"'
+        self._fill(query)
+
+    def _fill(self, query: str) -> None:
+        create = f'CREATE OR REPLACE TABLE {self.sql} AS {query}'
+        [(self.size,)] = self.db.execute(create).fetchall()
+
+    def one(self, select: str, where: str = 'true') -> tuple[Any, ...]:
+        query = f'SELECT {select} FROM {self.sql} WHERE {where}'
+        return self.db.execute(query).fetchall()[0]
+
+    def any(self, condition: str) -> bool:
+        query = f'SELECT 1 FROM {self.sql} WHERE {condition} LIMIT 1'
+        return bool(self.db.execute(query).fetchall())
+
+    def drop(self, condition: str) -> int:
+        """Drops these rows, and counts them."""
+        size = self.size
+        if self.any(condition):
+            self._fill(f'FROM {self.sql} WHERE ({condition}) IS NOT TRUE')
+        return size - self.size
+
+    def replace(self, column: str, value: str) -> None:
+        self._fill(f'SELECT * REPLACE ({value} AS "{column}") FROM {self.sql}')
+
+    def refuse(self, x: str, bad: str, what: str, fix: str = '') -> None:
+        """If any row is `bad`, says how many are, and shows the `x` of the first."""
+        count, first, value = self.one(
+            f'count(*), min({self.sql}.rowid) + 1, arg_min_null({x}, {self.sql}.rowid)',
+            bad,
+        )
+        if count:
+            raise ValueError(
+                f'it has {count:,} row(s) {what}; the first is row {first:,}'
+                + ('' if value is None else f', with {value[:40]!r}')
+                + (fix and f'. {fix}')
+            )
