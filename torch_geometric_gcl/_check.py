@@ -13,12 +13,23 @@ from torch import Tensor
 
 T = TypeVar('T')
 
+MAX_WIDTH, MAX_COUNT = 2**20, 2**31 - 1
+#: By name, wherever it is an argument. More could only hang, or overflow an index.
+MOST = {
+    'num_layers': 1024,
+    **dict.fromkeys(('embedding_dim', 'channels', 'hidden_dims'), MAX_WIDTH),
+    'other_columns': MAX_WIDTH,
+    **dict.fromkeys(('num_negatives', 'cutoffs'), MAX_COUNT),
+}
+
 
 def count(name: str, value: int, low: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral | torch.SymInt):
         raise TypeError(f"'{name}' must be a whole number (got {value!r})")
     if value < low:
         raise ValueError(f"'{name}' must be at least {low} (got {value})")
+    if name in MOST and value > MOST[name]:
+        raise ValueError(f"'{name}' must be at most {MOST[name]:,} (got {value})")
     return value
 
 

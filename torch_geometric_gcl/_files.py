@@ -2,22 +2,29 @@
 
 import json
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
+from zipfile import ZipFile
 
 import torch
 
+from torch_geometric_gcl import _checksums
+
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    partial = path.with_name(f'{path.name}.partial')
+def replacing(path: Path, is_recorded: bool = False) -> Iterator[BinaryIO]:
+    """With `is_recorded`, a run's checksums get the file before it gets its name."""
+    partial = path.with_name(f'{path.name}.{secrets.token_hex(4)}.partial')
     try:
-        with partial.open('wb') as file:
+        with partial.open('x+b') as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if is_recorded:
+                _record(path, file)
         partial.replace(path)
     except OSError as error:
         raise OSError(f"Cannot write '{path}': {error.strerror or error}") from error
@@ -25,20 +32,41 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def save_json(value: Any, path: Path) -> None:
+def _record(path: Path, file: BinaryIO) -> None:
+    """The checksum of the file in place stays, in case it is never replaced."""
+    records = [*_checksums.records_of(path)]
+    both = [_checksums.digest(file)] if records else []
+    if records and path.exists():
+        with path.open('rb') as old:
+            both.append(_checksums.digest(old))
+    for record, name in records:
+        sums = _checksums.read(record)
+        sums[name] = both[:1] + [x for x in both[1:] if x in sums.get(name, ())]
+        save_checksums(sums, record)
+
+
+def save_checksums(sums: _checksums.Sums, path: Path) -> None:
     with replacing(path) as file:
+        file.write(_checksums.encode(sums))
+
+
+def save_json(value: Any, path: Path) -> None:
+    with replacing(path, is_recorded=True) as file:
         file.write(json.dumps(value, indent=2).encode() + b'\n')
 
 
-def load_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ValueError(f"'{path}' is damaged: {error}") from None
+def load_json(path: Path, verifies: bool = True) -> Any:
+    with path.open('rb') as file:
+        if verifies:
+            _checksums.verify(path, file)
+        try:
+            return json.load(file)
+        except ValueError as error:
+            raise ValueError(f"'{path}' is damaged: {error}") from None
 
 
 def save_tensors(value: Any, path: Path) -> None:
-    with replacing(path) as file:
+    with replacing(path, is_recorded=True) as file:
         try:
             torch.save(value, file)
         except RuntimeError as error:  # How torch reports a full disk.
@@ -48,10 +76,23 @@ def save_tensors(value: Any, path: Path) -> None:
 def load_tensors(path: Path) -> Any:
     """Loads onto the CPU, and runs no code from the file."""
     with path.open('rb') as file:
+        is_verified = _checksums.verify(path, file)
         try:
+            if not is_verified:
+                _check_archive(file)
             return torch.load(file, map_location='cpu', weights_only=True)
+        except MemoryError:
+            raise
         except Exception as error:  # Each kind of damage has its own error type.
             raise ValueError(f"'{path}' is damaged, or not ours") from error
+
+
+def _check_archive(file: BinaryIO) -> None:
+    """Torch writes a checksum for each tensor, unless told not to, and reads none."""
+    with ZipFile(file) as archive:
+        if any(entry.CRC for entry in archive.infolist()) and archive.testzip():
+            raise ValueError
+    file.seek(0)
 
 
 def cache_folder() -> Path:

@@ -55,7 +55,8 @@ def test_a_signal_at_each_write(whole, stop, moment):
         setattr(os, moment, interrupted)
         train(out=out)
 
-    for fatal in range(1, 7):  # The manifest, the data, two epochs and two scores.
+    # The manifest, the data, two epochs and two scores, each with its checksum.
+    for fatal in range(1, 14):
         assert exit_code(lambda n=fatal: work(f'run-{n}', n)) != 0
         assert_resumes(f'run-{fatal}', whole)
 

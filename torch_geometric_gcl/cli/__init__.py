@@ -36,6 +36,7 @@ BAD_INPUT = (
     OSError,
     FloatingPointError,
     ImportError,
+    MemoryError,
 )
 
 

@@ -77,7 +77,9 @@ Columns = Annotated[
 SkipIncomplete = Annotated[
     bool | None, _reading('Skip rows without a user or an item.', '--skip-incomplete')
 ]
-Force = Annotated[bool, Option('--force', help='Overwrite a file that is not ours.')]
+Force = Annotated[
+    bool, Option('--force', help='Overwrite a file that is no earlier output.')
+]
 Encoding = Annotated[str | None, _reading('That of the file, if it is not UTF-8.')]
 MinRating = Annotated[float | None, _reading('Drop the rows rated lower.')]
 KCore = Annotated[int | None, _reading('Drop users and items with fewer pairs.')]
@@ -116,7 +118,7 @@ def flags_of(arguments: dict[str, Any]) -> Settings:
 def settings_of(arguments: dict[str, Any]) -> Settings:
     """From a command's arguments: a file of settings, then --set, then the flags."""
     file = arguments.get('settings_file')
-    settings = {} if file is None else _files.load_json(file)
+    settings = {} if file is None else _files.load_json(file, verifies=False)
     if not isinstance(settings, dict):
         raise ValueError(f"'{file}' must hold a JSON object of settings")
     settings |= map(_parse, arguments['assignments'] or [])

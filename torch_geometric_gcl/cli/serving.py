@@ -102,6 +102,7 @@ def recommend(
         bool, Option('--skip-unknown', help='Only warn of unknown ids.')
     ] = False,
     out: Annotated[Path | None, Option(help='A .csv or .parquet file.')] = None,
+    force: o.Force = False,
     raw: Raw = False,
     device: Device = 'cpu',
     model: OwnModel = None,
@@ -125,7 +126,7 @@ def recommend(
     if out is None:
         _print(loaded, Recommendation._fields, lines, show, raw)
     else:
-        write_lists(loaded._shown(lines, show or []), out, raw, show or [])
+        write_lists(loaded._shown(lines, show or []), out, raw, show or [], force)
 
 
 def similar(
@@ -172,11 +173,13 @@ def report(
     out: Annotated[
         Path | None, Option(help='The page.', show_default='RUN/report.html')
     ] = None,
+    force: o.Force = False,
     model: OwnModel = None,
     part: OwnParts = None,
 ) -> None:
     """Write one HTML page about a run."""
-    print(f"Saved '{pipeline.report(open_run(run, model, part), out)}'.")
+    page = pipeline.report(open_run(run, model, part), out, force=force)
+    print(f"Saved '{page}'.")
 
 
 def export(
@@ -185,11 +188,13 @@ def export(
         Path | None, Option(help='The folder.', show_default='RUN/vectors')
     ] = None,
     format: Annotated[str, Option(help='parquet or numpy.')] = 'parquet',
+    force: o.Force = False,
     model: OwnModel = None,
     part: OwnParts = None,
 ) -> None:
     """Save what serves the lists without torch, and any vectors."""
-    open_run(run, model, part).export(out := out or run / 'vectors', format)
+    out = out or run / 'vectors'
+    open_run(run, model, part).export(out, format, force=force)
     print(f"Saved in '{out}'.")
 
 

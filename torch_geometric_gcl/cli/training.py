@@ -14,6 +14,7 @@ from torch_geometric_gcl.cli.variants import variants
 from torch_geometric_gcl.data.rows import FORMATS as LOGS
 from torch_geometric_gcl.datasets import DATASETS
 from torch_geometric_gcl.pipeline.info import describe_install
+from torch_geometric_gcl.pipeline.outputs import check_replaceable, is_plot
 from torch_geometric_gcl.pipeline.settings import (
     describe_origins,
     layers,
@@ -176,14 +177,13 @@ def compare(
     data: o.Data,
     seeds: Annotated[int, Option(help='Trainings of each model.')] = 3,
     folds: Annotated[int | None, Option(help='Rolling folds in time.')] = None,
-    forms: Annotated[
-        list[str] | None,
+    form: Annotated[
+        str,
         Option(
             '--format',
             help=f"The table's: {', '.join(FORMATS)}. Any other is the data's.",
-            show_default='markdown',
         ),
-    ] = None,
+    ] = 'markdown',
     noise: Annotated[
         list[float] | None,
         Option(help='Also train with this share of random pairs. May be repeated.'),
@@ -191,6 +191,7 @@ def compare(
     plot: Annotated[
         Path | None, Option(help='An image of the loss of accuracy under noise.')
     ] = None,
+    force: o.Force = False,
     out: o.Out = None,
     epochs: o.Epochs = None,
     seed: o.Seed = None,
@@ -228,14 +229,12 @@ def compare(
     part: o.OwnParts = None,
 ) -> None:
     """Train several models with several seeds on one split, and print a table."""
-    settings, format = o.settings_of(locals()), 'markdown'
-    for form in forms or ():
-        if _check.choice('format', form, dict.fromkeys([*FORMATS, *LOGS])) in FORMATS:
-            format = form
-        else:
-            settings['format'] = form
+    settings = o.settings_of(locals())
+    if _check.choice('format', form, dict.fromkeys([*FORMATS, *LOGS])) not in FORMATS:
+        settings['format'], form = form, 'markdown'
     if plot is not None:
         _check.extra('matplotlib', 'plot')
+        check_replaceable(plot, is_plot, force)
         if not noise:
             raise ValueError('--plot needs a --noise')
     rows = variants(models, settings, own_models or [], part or [], device)
@@ -251,9 +250,9 @@ def compare(
         device=device,
         **settings,
     )
-    print(result.table(format), end='')
+    print(result.table(form), end='')
     if plot is not None:
-        result.plot(plot)
+        result.plot(plot, force=force)
 
 
 def info(

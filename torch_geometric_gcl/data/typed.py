@@ -86,7 +86,7 @@ def _as_id(cell: Any, title: str, row: int) -> str:
     fault = ''
     if isinstance(cell, float | np.floating):
         limit = EXACT['DOUBLE' if isinstance(cell, float) else 'FLOAT']
-        if float(cell).is_integer() and abs(cell) < limit:
+        if float(cell).is_integer() and abs(float(cell)) < limit:
             return str(int(cell))
         fault = INEXACT
     elif isinstance(cell, bool | np.bool_ | Collection) and not isinstance(cell, str):

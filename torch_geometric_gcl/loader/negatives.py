@@ -5,6 +5,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl._memory import check_fits
 from torch_geometric_gcl.data.relations import checked_pairs, target_edge_type
 from torch_geometric_gcl.loader.weighted import WeightedDraw
 from torch_geometric_gcl.ops.csr import values_at
@@ -111,7 +112,8 @@ class NegativeSampler(torch.nn.Module):
         _check.tensor('positive', positive, 'index', user.shape, user.device)
         _check.in_range('user', user, self._size[0])
         _check.in_range('positive', positive, self._size[1])
-        user = user.long()
+        user, count = user.long(), self.num_negatives
+        check_fits('num_negatives', count, 24 * len(user) * count, user.device)
         if self.strategy == 'uniform':
             return self._uniform(user, self.num_negatives, generator)
         if self.strategy == 'popularity':

@@ -5,11 +5,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check
 from torch_geometric_gcl.ops.backends.library import new_empty
 from torch_geometric_gcl.ops.csr import CSR, select_rows
 from torch_geometric_gcl.ops.dispatch import sum_dtype
-from torch_geometric_gcl.ops.ranking import top_k
+from torch_geometric_gcl.ops.ranking import check_length, top_k
 
 BLOCK = 64  # Users; as many as the ranking kernel takes at a time.
 
@@ -45,7 +44,8 @@ def top_k_of(
 ) -> tuple[Tensor, Tensor]:
     """As `ops.top_k`, where `score` maps a few users to their scores of all items.
     A tie goes to the item of larger `count`."""
-    best = torch.empty(len(users), _check.count('k', k), device=users.device)
+    check_length(k, len(users), users.device)
+    best = torch.empty(len(users), k, device=users.device)
     index, order = best.long(), count.argsort(descending=True, stable=True)
     place, mask = order.argsort(), None if candidates is None else candidates[order]
     for start in range(0, len(users), block):

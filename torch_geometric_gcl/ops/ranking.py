@@ -3,8 +3,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from torch_geometric_gcl import _check
+from torch_geometric_gcl._memory import check_fits
 from torch_geometric_gcl.ops.csr import CSR, check_csr
 from torch_geometric_gcl.ops.dispatch import backend_for, common_dtype, sum_dtype
+
+
+def check_length(k: int, num_lists: int, device: torch.device) -> int:
+    """Each place has a score and an index."""
+    check_fits('k', k, 12 * _check.count('k', k) * (num_lists or 1), device)
+    return k
 
 
 def top_k(
@@ -41,7 +48,7 @@ def top_k(
     """
     _check.tensor('query', query, 'float', (None, None))
     _check.tensor('key', key, 'float', (None, query.size(1)), query.device)
-    _check.count('k', k)
+    check_length(k, query.size(0), query.device)
     if key_mask is not None:
         _check.tensor('key_mask', key_mask, 'bool', (key.size(0),), query.device)
     if rows is not None:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check
 from torch_geometric_gcl.ops.csr import CSR, entries_of, select_rows
 from torch_geometric_gcl.ops.product import spmm
+from torch_geometric_gcl.ops.ranking import check_length
 
 WORK = 2**20  # Multiplications in a block of rows, which bound its memory.
 
@@ -37,7 +37,8 @@ def top_k_of_product(
     first, (middle, column) = allowed.nonzero().view(-1), right.index
     matrix = _sparse(middle, place[column], right.weight.double(), right.shape)
 
-    best = torch.full((len(rows), _check.count('k', k)), -torch.inf, device=rows.device)
+    check_length(k, len(rows), rows.device)
+    best = torch.full((len(rows), k), -torch.inf, device=rows.device)
     index = torch.full_like(best, -1, dtype=torch.long)
     spare = (k + exclude.count()[rows]).clamp(max=len(first))  # Zeros to fill up with.
     ones = left.with_weight(best.new_ones(1).expand(left.num_edges))

@@ -1,27 +1,32 @@
 """The files of a run. `docs/runs.md` describes the format."""
 
 import os
-from itertools import count
+import re
+import shutil
 from pathlib import Path
 from typing import Any
 
-from torch_geometric_gcl import _files
+from torch_geometric_gcl import _checksums, _files
 from torch_geometric_gcl._version import __version__
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.protocol import FIRST_RELEASE
 
 FORMAT = 2
+LOCK = '.lock'
+PARTIAL = re.compile(r'.*\.(pt|json)(\.\w{8})?\.partial')  # What a kill leaves.
 
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike) -> None:
         self.path = Path(path)
         self.manifest = self.path / 'run.json'
+        self.checksums = self.path / _checksums.NAME
         self.data = self.path / 'data.pt'
         self.checkpoint = self.path / 'checkpoint.pt'
         self.metrics = self.path / 'metrics.json'
         self.baseline = self.path / 'baseline.json'
         self.trials = self.path / 'trials.json'
+        self.running_trial = self.path / 'trials' / 'running.json'
 
     @property
     def refit(self) -> 'RunFolder':
@@ -45,22 +50,53 @@ class RunFolder:
                 return inner.serving()
         return self
 
+    def files(self) -> set[Path]:
+        """All but the lock, unfinished writes, and the note of a first trial."""
+        found = {*self.path.iterdir()} if self.path.is_dir() else set()
+        if (trials := self.trial(1).parent).is_dir():
+            found = found - {trials} | {*trials.iterdir()} - {self.running_trial}
+        return {x for x in found if x.name != LOCK and not PARTIAL.fullmatch(x.name)}
+
     def is_taken(self) -> bool:
-        """Whether anything but an unfinished write is in the way."""
-        return self.path.exists() and (
-            not self.path.is_dir()
-            or any(file.suffix != '.partial' for file in self.path.iterdir())
-        )
+        """Whether it holds more than a run that has not finished an epoch."""
+        unstarted = {self.checksums, self.manifest, self.data}
+        if self.path.is_file() or (files := self.files()) - unstarted:
+            return True
+        try:
+            return bool(files) and not (
+                {x.name for x in files}
+                <= {_checksums.NAME, *_checksums.read(self.checksums)}
+            )
+        except (OSError, ValueError):  # They are someone else's files.
+            return True
+
+    def refuse_if_taken(self) -> None:
+        if self.is_taken():
+            raise FileExistsError(
+                f"'{self.path}' already exists: resume it (--resume), or choose "
+                'another folder (--out)'
+            )
+
+    def clear(self) -> None:
+        """Of a folder that is not taken."""
+        for file in (self.data, self.manifest, self.checksums):
+            file.unlink(missing_ok=True)
+        shutil.rmtree(self.trial(1).parent, ignore_errors=True)
 
     def write_manifest(self, entries: dict[str, Any]) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
+        for file in self.path.iterdir():
+            if PARTIAL.fullmatch(file.name):
+                file.unlink()
         manifest = {'format': FORMAT, 'version': __version__, **entries}
+        if manifest['format'] > 1 and not self.checksums.exists():
+            _files.save_checksums({}, self.checksums)
         _files.save_json(manifest, self.manifest)
 
     def read_manifest(self) -> dict[str, Any]:
         if not self.manifest.is_file():
             raise FileNotFoundError(f"'{self.path}' is not a run: it has no run.json")
-        manifest = _files.load_json(self.manifest)
+        manifest = _files.load_json(self.manifest, verifies=False)
         kinds = {'format': int, 'model': str, 'data_sha256': str, 'settings': dict}
         for key, kind in kinds.items():
             if not isinstance(manifest, dict) or not isinstance(
@@ -72,7 +108,20 @@ class RunFolder:
                     f"'{self.path}' has format {manifest['format']}, and this release "
                     f'reads up to {FORMAT}: upgrade torch_geometric_gcl'
                 )
-        return manifest
+        if manifest['format'] > 1 and not self.checksums.is_file():
+            raise FileNotFoundError(f"'{self.path}' has lost its {_checksums.NAME}")
+        return _files.load_json(self.manifest)
+
+    def verify(self) -> None:
+        """Checks the scores too, which are otherwise read only when asked for, and that
+        a finished run has all its files."""
+        for file in (self.metrics, self.baseline, self.trials):
+            if file.exists():
+                _files.load_json(file)
+        if self.metrics.exists() and self.checksums.exists():
+            for name in _checksums.read(self.checksums):
+                if '/' not in name and not (self.path / name).exists():
+                    raise FileNotFoundError(f"'{self.path}' has lost its {name}")
 
     def read_split(self) -> Split:
         """Format 1 ignored the weights of edges, and had its own rules for lists."""
@@ -83,14 +132,3 @@ class RunFolder:
                 for store in graph.edge_stores:
                     store.pop('edge_weight', None)
         return split
-
-
-def default_folder(model: str, data: str, resume: bool) -> RunFolder:
-    """The first free one of `runs/<model>-<data>`, `...-2`, and so on; to
-    resume, the last taken one."""
-    stem = f'runs/{model.lower()}-{data}'
-    folders = (RunFolder(stem if n == 1 else f'{stem}-{n}') for n in count(1))
-    last = folder = next(folders)
-    while folder.is_taken():
-        last, folder = folder, next(folders)
-    return last if resume else folder

@@ -10,6 +10,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check
+from torch_geometric_gcl._memory import check_fits
 from torch_geometric_gcl.data import (
     Split,
     filter_edges,
@@ -24,6 +25,8 @@ from torch_geometric_gcl.metrics.ranking import NAMES
 from torch_geometric_gcl.tasks.base import Batches, Task, Transform, Transformed
 from torch_geometric_gcl.tasks.lists import Limits, Lists
 from torch_geometric_gcl.tasks.protocols import Recommender
+
+BYTES_PER_PLACE = 32  # Of a list that is scored: its items, and their sorted copies.
 
 
 class PairTask(Task):
@@ -194,6 +197,8 @@ class PairTask(Task):
         """The users of `pairs`, the list of each, and the pairs by row. Without a part,
         the lists are those that are served now."""
         users, row = pairs[0].unique(return_inverse=True)
+        places = len(users) * max(self.cutoffs)
+        check_fits('cutoffs', self.cutoffs, places * BYTES_PER_PLACE)
         own = users[self._ranks.part(len(users))]
         lists = self._lists.rank(model, part, own, max(self.cutoffs), candidates)
         ranked = self._ranks.join(lists, len(users), dim=0)

@@ -10,6 +10,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl._memory import check_fits
 from torch_geometric_gcl._ranks import ALONE, Ranks
 from torch_geometric_gcl.data.relations import reverses
 from torch_geometric_gcl.models.ranking.base import RankingModel, Sides
@@ -62,6 +63,9 @@ class EmbeddingModel(RankingModel):
         super().__init__(data, edge_type=edge_type)
         self.embedding_dim = _check.count('embedding_dim', embedding_dim)
         size = self.num_users + self.num_items, embedding_dim
+        check_fits(
+            'embedding_dim', size[1], 4 * size[0] * size[1], self.edge_index.device
+        )
         self.embedding = torch.nn.Parameter(
             self.edge_index.new_empty(size, dtype=torch.float)
         )

@@ -50,7 +50,9 @@ def call(name: str, *args: Tensor | int | float | None) -> int:
     function = getattr(core(), f'gcl_{name}')
     function.restype = ctypes.c_int64
     dense = [arg.contiguous() if isinstance(arg, Tensor) else arg for arg in args]
-    return function(*map(_to_c, dense))
+    if (result := function(*map(_to_c, dense))) < 0:
+        raise MemoryError(f"The kernel '{name}' has run out of memory")
+    return result
 
 
 def _to_c(arg: Tensor | int | float | None) -> object:

@@ -206,9 +206,8 @@ struct Contrast {
 
   // Runs inside a parallel region. One visit to a chunk finishes a panel and
   // starts the next, so its keys and exponentials are fetched once for both.
-  void run(float* loss, const i64* query_index, bool with_grad) const {
+  void run(float* loss, const i64* query_index, bool with_grad, float* transposed) const {
     const i64 width = key.padded;
-    const Aligned transposed(width * kPanel);
     Panel old{}, panel{};
     const auto visit = [&](i64 chunk) {
       if (old.count && with_grad) differentiate(old, chunk);
@@ -252,13 +251,13 @@ GCL_EXPORT i64 gcl_info_nce_workspace(i64 num_queries, i64 num_keys, i64 width, 
 // Only the rows in `query_index` and `key_index` are read and written.
 // `positive`, `weight`, `bias` and `group` follow the order of those lists.
 // `whole_key_grad` is `key_grad` if all keys are listed, and else null.
-GCL_EXPORT void gcl_info_nce(const float* query, const i64* query_index, i64 num_queries,
-                             const float* key, const i64* key_index, i64 num_keys, i64 width,
-                             const i64* positive, const float* weight, const float* bias,
-                             const i64* group, double temperature, i64 normalize,
-                             i64 exclude_positive, float* workspace, float* loss,
-                             float* query_grad, float* key_grad, float* whole_key_grad,
-                             i64 threads) {
+GCL_EXPORT i64 gcl_info_nce(const float* query, const i64* query_index, i64 num_queries,
+                            const float* key, const i64* key_index, i64 num_keys, i64 width,
+                            const i64* positive, const float* weight, const float* bias,
+                            const i64* group, double temperature, i64 normalize,
+                            i64 exclude_positive, float* workspace, float* loss,
+                            float* query_grad, float* key_grad, float* whole_key_grad,
+                            i64 threads) try {
   const bool with_grad = query_grad != nullptr;
   const float scale = 1 / temperature;
   Arena arena{workspace};
@@ -268,14 +267,17 @@ GCL_EXPORT void gcl_info_nce(const float* query, const i64* query_index, i64 num
   contrast.bias = bias;
   contrast.group = group;
   contrast.exclude_positive = exclude_positive;
+  PerThread<Aligned> panels(threads, contrast.key.padded * kPanel);
 #pragma omp parallel num_threads(threads)
   {
     contrast.query.pack(query, query_index, normalize, scale, with_grad);
     contrast.key.pack(key, key_index, normalize, 1, with_grad);
-    contrast.run(loss, query_index, with_grad);
+    contrast.run(loss, query_index, with_grad, panels.take());
     if (with_grad) {
       contrast.query.unpack_grad(query_grad, query_index, normalize, scale);
       contrast.key.unpack_grad(key_grad, key_index, normalize, 1);
     }
   }
+  return 0;
 }
+GCL_CATCH

@@ -1,6 +1,8 @@
 // The dense product of InfoNCE and ranking, on blocks that fit the L1 cache.
 #pragma once
 
+#include <memory>
+
 #include "simd.h"
 
 namespace gcl {
@@ -85,15 +87,13 @@ inline void score_panel(const float* keys, i64 count, i64 width, const float* pa
 class Aligned {
  public:
   explicit Aligned(i64 count) : lines_(new Line[ceil_div(count, 16)]) {}
-  Aligned(const Aligned&) = delete;
-  ~Aligned() { delete[] lines_; }
-  operator float*() const { return reinterpret_cast<float*>(lines_); }
+  operator float*() const { return reinterpret_cast<float*>(lines_.get()); }
 
  private:
   struct alignas(64) Line {
     float values[16];
   };
-  Line* lines_;
+  std::unique_ptr<Line[]> lines_;
 };
 
 }  // namespace gcl

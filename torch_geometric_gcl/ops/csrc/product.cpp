@@ -54,11 +54,9 @@ GCL_INLINE void sum_row(Entries row, const float* x, i64 width, float* out) {
 // Keeps the entries whose column has a slot, and renames the column to it.
 class SlotFilter {
  public:
+  explicit SlotFilter(i64 longest_row) : col_(longest_row), value_(longest_row) {}
+
   GCL_INLINE Entries operator()(Entries row, const i32* slot) {
-    if (i64(col_.size()) < row.count) {
-      col_.resize(row.count);
-      value_.resize(row.count);
-    }
     i32* const col = col_.data();
     float* const value = value_.data();
     i64 kept = 0;
@@ -79,16 +77,23 @@ class SlotFilter {
 }  // namespace
 
 // See `product` in `backends/reference.py`. Null pointers are absent arguments.
-GCL_EXPORT void gcl_product(const i64* ptr, const i32* col, const float* value, i64 num_entries,
-                            const float* x, i64 width, const i64* rows, const i32* x_slot,
-                            const float* add, const i32* add_slot, double noise_length, i64 seed,
-                            i64 stream, i64 before, i64 after, float* out, i64 num_out,
-                            i64 threads) {
+GCL_EXPORT i64 gcl_product(const i64* ptr, const i32* col, const float* value, i64 num_entries,
+                           const float* x, i64 width, const i64* rows, const i32* x_slot,
+                           const float* add, const i32* add_slot, double noise_length, i64 seed,
+                           i64 stream, i64 before, i64 after, float* out, i64 num_out,
+                           i64 threads) try {
   const i64 rows_per_task = std::clamp<i64>(num_out / (16 * threads), 1, 512);
+  i64 longest_row = 0;
+  for (i64 i = 0; x_slot && i < num_out; ++i) {
+    const i64 r = rows ? rows[i] : i;
+    if (r >= 0) longest_row = std::max(longest_row, ptr[r + 1] - ptr[r]);
+  }
+  PerThread<SlotFilter> filters(threads, longest_row);
+  PerThread<Noise> noises(threads, noise_length, seed, stream, before, width, after);
 #pragma omp parallel num_threads(threads)
   {
-    SlotFilter filter;
-    Noise noise(noise_length, seed, stream, before, width, after);
+    SlotFilter filter = filters.take();
+    Noise noise = noises.take();
 #pragma omp for schedule(dynamic, rows_per_task)
     for (i64 i = 0; i < num_out; ++i) {
       float* to = out + i * width;
@@ -109,12 +114,14 @@ GCL_EXPORT void gcl_product(const i64* ptr, const i32* col, const float* value, 
       for (i64 c = 0; c < width; ++c) to[c] += add[at * width + c];
     }
   }
+  return 0;
 }
+GCL_CATCH
 
 // Entry e is scaled, column by column, by row `index[e]` of `table`.
-GCL_EXPORT void gcl_scaled_product(const i64* ptr, const i32* col, const float* value,
-                                   i64 num_rows, const float* x, i64 width, const float* table,
-                                   const i32* index, float* out, i64 threads) {
+GCL_EXPORT i64 gcl_scaled_product(const i64* ptr, const i32* col, const float* value,
+                                  i64 num_rows, const float* x, i64 width, const float* table,
+                                  const i32* index, float* out, i64 threads) {
   const i64 last = ptr[num_rows] - 1;
   const i64 rows_per_task = std::clamp<i64>(num_rows / (64 * threads), 1, 512);
 #pragma omp parallel for schedule(dynamic, rows_per_task) num_threads(threads)
@@ -129,12 +136,13 @@ GCL_EXPORT void gcl_scaled_product(const i64* ptr, const i32* col, const float* 
       for (i64 c = 0; c < width; ++c) to[c] += value[e] * factor[c] * from[c];
     }
   }
+  return 0;
 }
 
 // `table` and `index` are as above, or null.
-GCL_EXPORT void gcl_edge_dot(const i64* ptr, const i32* col, const i32* edge, i64 num_rows,
-                             const float* a, const float* b, i64 width, const float* table,
-                             const i32* index, float* out, i64 threads) {
+GCL_EXPORT i64 gcl_edge_dot(const i64* ptr, const i32* col, const i32* edge, i64 num_rows,
+                            const float* a, const float* b, i64 width, const float* table,
+                            const i32* index, float* out, i64 threads) {
   const i64 last = ptr[num_rows] - 1;
 #pragma omp parallel for schedule(dynamic, 128) num_threads(threads)
   for (i64 r = 0; r < num_rows; ++r) {
@@ -144,17 +152,21 @@ GCL_EXPORT void gcl_edge_dot(const i64* ptr, const i32* col, const i32* edge, i6
       out[edge[e]] = table ? dot(left, right, table + index[e] * width, width) : dot(left, right, width);
     }
   }
+  return 0;
 }
 
-GCL_EXPORT void gcl_perturb(const float* x, i64 num_rows, i64 width, const i64* rows,
-                            double noise_length, i64 seed, i64 stream, i64 before, i64 after,
-                            float* out, i64 threads) {
+GCL_EXPORT i64 gcl_perturb(const float* x, i64 num_rows, i64 width, const i64* rows,
+                           double noise_length, i64 seed, i64 stream, i64 before, i64 after,
+                           float* out, i64 threads) try {
+  PerThread<Noise> noises(threads, noise_length, seed, stream, before, width, after);
 #pragma omp parallel num_threads(threads)
   {
-    Noise noise(noise_length, seed, stream, before, width, after);
+    Noise noise = noises.take();
 #pragma omp for schedule(static)
     for (i64 i = 0; i < num_rows; ++i) {
       noise.add(rows ? rows[i] : i, x + i * width, out + i * width);
     }
   }
+  return 0;
 }
+GCL_CATCH

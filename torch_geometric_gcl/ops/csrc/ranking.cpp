@@ -16,8 +16,10 @@ constexpr i64 kAhead = 16;  // Keys between a prefetch and its use.
 // goes to the lower index.
 class Leaders {
  public:
-  void start(i64 k, const i32* barred, const i32* barred_end) {
-    heap_.assign(k, {-kInf, -1});
+  explicit Leaders(i64 k) : heap_(k) {}
+
+  void start(const i32* barred, const i32* barred_end) {
+    std::fill(heap_.begin(), heap_.end(), Entry{-kInf, -1});
     barred_ = barred;
     barred_end_ = barred_end;
   }
@@ -62,7 +64,7 @@ class Leaders {
   }
 
   std::vector<Entry> heap_;  // The worst entry is at the root.
-  const i32 *barred_, *barred_end_;
+  const i32 *barred_ = nullptr, *barred_end_ = nullptr;
 };
 
 struct Keys {
@@ -80,8 +82,8 @@ void rank_one(const float* query, const Keys& keys, i64 begin, i64 end, Leaders&
   }
 }
 
-void rank_panel(const float* queries, i64 count, const Keys& keys, Leaders* leaders) {
-  const Aligned panel(keys.width * kPanel);
+void rank_panel(const float* queries, i64 count, const Keys& keys, Leaders* leaders,
+                float* panel) {
   transpose_panel(queries, count, keys.width, panel);
   alignas(64) float threshold[kPanel], scores[kBlock * kPanel];
   for (i64 q = 0; q < kPanel; ++q) threshold[q] = q < count ? -kInf : kInf;
@@ -118,21 +120,21 @@ void rank_panel(const float* queries, i64 count, const Keys& keys, Leaders* lead
 
 // Query i may not get the keys `barred[barred_begin[i] : barred_end[i]]`, which
 // are sorted. `barred_begin` and `mask` may be null.
-GCL_EXPORT void gcl_top_k(const float* query, i64 num_queries, const float* key, i64 num_keys,
-                          i64 width, i64 k, const i32* barred, const i64* barred_begin,
-                          const i64* barred_end, const bool* mask, float* score, i64* index,
-                          i64 threads) {
+GCL_EXPORT i64 gcl_top_k(const float* query, i64 num_queries, const float* key, i64 num_keys,
+                         i64 width, i64 k, const i32* barred, const i64* barred_begin,
+                         const i64* barred_end, const bool* mask, float* score, i64* index,
+                         i64 threads) try {
   const Keys keys{key, mask, num_keys, width};
   const auto start = [&](Leaders& leaders, i64 q) {
-    leaders.start(k, barred_begin ? barred + barred_begin[q] : nullptr,
+    leaders.start(barred_begin ? barred + barred_begin[q] : nullptr,
                   barred_begin ? barred + barred_end[q] : nullptr);
   };
   if (num_queries < 16) {  // These do not fill a panel, so the threads share out the keys.
-    std::vector<Leaders> parts(threads);
+    std::vector<Leaders> parts(threads, Leaders(k));
     for (i64 q = 0; q < num_queries; ++q) {
 #pragma omp parallel for num_threads(threads)
       for (i64 t = 0; t < threads; ++t) {
-        Leaders own;  // In `parts`, the threads would write to one cache line.
+        Leaders own = std::move(parts[t]);  // In `parts`, the threads would share a cache line.
         start(own, q);
         rank_one(query + q * width, keys, num_keys * t / threads, num_keys * (t + 1) / threads, own);
         parts[t] = std::move(own);
@@ -140,17 +142,23 @@ GCL_EXPORT void gcl_top_k(const float* query, i64 num_queries, const float* key,
       for (i64 t = 1; t < threads; ++t) parts[0].absorb(parts[t]);
       parts[0].finish(score + q * k, index + q * k);
     }
-    return;
+    return 0;
   }
+  threads = std::min(threads, ceil_div(num_queries, kPanel));
+  PerThread<std::vector<Leaders>> teams(threads, std::min(kPanel, num_queries), Leaders(k));
+  PerThread<Aligned> panels(threads, width * kPanel);
 #pragma omp parallel num_threads(threads)
   {
-    std::vector<Leaders> leaders(kPanel);
+    std::vector<Leaders> leaders = teams.take();
+    const Aligned panel = panels.take();
 #pragma omp for schedule(dynamic)
     for (i64 first = 0; first < num_queries; first += kPanel) {
       const i64 count = std::min<i64>(kPanel, num_queries - first);
       for (i64 q = 0; q < count; ++q) start(leaders[q], first + q);
-      rank_panel(query + first * width, count, keys, leaders.data());
+      rank_panel(query + first * width, count, keys, leaders.data(), panel);
       for (i64 q = 0; q < count; ++q) leaders[q].finish(score + (first + q) * k, index + (first + q) * k);
     }
   }
+  return 0;
 }
+GCL_CATCH

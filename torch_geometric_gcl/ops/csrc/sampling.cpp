@@ -4,8 +4,8 @@
 using namespace gcl;
 
 // out[i] = the rank[i]-th column, from 0, that row rows[i] does not hold.
-GCL_EXPORT void gcl_nth_absent(const i64* ptr, const i32* col, const i64* rows, const i64* rank,
-                               i64 count, i64* out, i64 threads) {
+GCL_EXPORT i64 gcl_nth_absent(const i64* ptr, const i32* col, const i64* rows, const i64* rank,
+                              i64 count, i64* out, i64 threads) {
 #pragma omp parallel for schedule(static) num_threads(threads)
   for (i64 i = 0; i < count; ++i) {
     // Below the row's j-th entry lie `held[j] - j` absent columns.
@@ -19,4 +19,5 @@ GCL_EXPORT void gcl_nth_absent(const i64* ptr, const i32* col, const i64* rows, 
     }
     out[i] = rank[i] + low;
   }
+  return 0;
 }

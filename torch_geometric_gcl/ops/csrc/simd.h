@@ -3,10 +3,12 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <limits>
+#include <vector>
 
 #ifndef GCL_LANES
 #define GCL_LANES 4
@@ -93,5 +95,28 @@ GCL_INLINE void prefetch(const float* from, i64 count) {
 }
 
 constexpr i64 ceil_div(i64 a, i64 b) { return (a + b - 1) / b; }
+
+// An exception that left a parallel region or a kernel would end the process. So a kernel
+// allocates only outside its regions, and returns this status instead.
+constexpr i64 kNoMemory = -1;
+#define GCL_CATCH \
+  catch (...) { return kNoMemory; }
+
+// A copy of some scratch space for each thread of a region to take.
+template <class Scratch>
+class PerThread {
+ public:
+  template <class... Args>
+  PerThread(i64 threads, Args... args) {
+    copies_.reserve(threads);
+    for (i64 t = 0; t < threads; ++t) copies_.emplace_back(args...);
+  }
+
+  Scratch take() { return std::move(copies_[taken_++]); }
+
+ private:
+  std::vector<Scratch> copies_;
+  std::atomic<int> taken_{0};
+};
 
 }  // namespace gcl

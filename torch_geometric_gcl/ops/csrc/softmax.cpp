@@ -4,8 +4,8 @@
 
 using namespace gcl;
 
-GCL_EXPORT void gcl_softmax(const i64* ptr, const i32* edge, i64 num_rows, const float* x,
-                            i64 width, float* out, i64 threads) {
+GCL_EXPORT i64 gcl_softmax(const i64* ptr, const i32* edge, i64 num_rows, const float* x,
+                           i64 width, float* out, i64 threads) {
 #pragma omp parallel for schedule(dynamic, 128) num_threads(threads)
   for (i64 r = 0; r < num_rows; ++r) {
     const i32 *begin = edge + ptr[r], *end = edge + ptr[r + 1];
@@ -19,4 +19,5 @@ GCL_EXPORT void gcl_softmax(const i64* ptr, const i32* edge, i64 num_rows, const
       for (const i32* e = begin; e < end; ++e) out[*e * width + c] *= scale;
     }
   }
+  return 0;
 }

@@ -13,6 +13,7 @@ import numpy as np
 
 from torch_geometric_gcl import _check, _files
 from torch_geometric_gcl.data.rows import literal
+from torch_geometric_gcl.pipeline.outputs import check_replaceable, is_lists
 
 # What a spreadsheet would run as a formula. A signed number is harmless.
 FORMULA = re.compile(r'(?![+-]\d+(\.\d+)?\Z)([\t\r]|\s*[=+\-@])')
@@ -33,7 +34,7 @@ def write_csv(
 
 
 def write_lists(
-    lines: Iterable[Sequence], path: Path, raw: bool, shown: Sequence[str] = ()
+    lines: Iterable[Sequence], path: Path, raw: bool, shown: Sequence[str], force: bool
 ) -> None:
     """`shown` are the titles of any further cells."""
     header = [*LIST, *shown]
@@ -42,6 +43,7 @@ def write_lists(
     types = LIST | dict.fromkeys(shown, 'VARCHAR')
     columns = ', '.join(f'{literal(k)}: {literal(v)}' for k, v in types.items())
     _check.choice("the file's suffix", path.suffix.lower(), ('.csv', '.parquet'))
+    check_replaceable(path, is_lists, force)
     if path.suffix.lower() == '.csv':
         with _files.replacing(path) as file:
             wrapper = io.TextIOWrapper(file, 'utf-8', newline='')
@@ -56,13 +58,13 @@ def write_lists(
             columns = {{{columns}}}, hive_partitioning = false)""")
 
 
-def write_vectors(ids: list[str], vectors: np.ndarray, stem: Path, form: str) -> None:
-    if form == 'numpy':
-        with _files.replacing(stem.with_suffix('.npz')) as file:
+def write_vectors(ids: list[str], vectors: np.ndarray, path: Path) -> None:
+    if path.suffix == '.npz':
+        with _files.replacing(path) as file:
             np.savez(file, id=np.array(ids), vector=vectors)
         return
     table = {f'x{n}': column.copy() for n, column in enumerate(vectors.T)}
-    with _parquet(stem.with_suffix('.parquet')) as (_, save):
+    with _parquet(path) as (_, save):
         save(
             f'SELECT id::VARCHAR AS id, [{", ".join(table)}] AS vector FROM rows',
             {'id': np.array(ids, dtype=object), **table},

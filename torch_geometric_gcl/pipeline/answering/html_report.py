@@ -17,6 +17,7 @@ from torch_geometric_gcl.pipeline.answering.scores import (
     verdict,
 )
 from torch_geometric_gcl.pipeline.folder import RunFolder
+from torch_geometric_gcl.pipeline.outputs import check_replaceable, is_report
 from torch_geometric_gcl.pipeline.settings import describe_origins
 
 HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
@@ -43,7 +44,9 @@ GEOMETRY = {
 }
 
 
-def report(run: Run | str | Path, out: str | Path | None = None) -> Path:
+def report(
+    run: Run | str | Path, out: str | Path | None = None, *, force: bool = False
+) -> Path:
     r"""Writes one HTML page about a run, which needs no other file and no network,
     and returns its path. It needs the :obj:`[plot]` extra.
 
@@ -51,10 +54,13 @@ def report(run: Run | str | Path, out: str | Path | None = None) -> Path:
         run (Run or str or Path): The run, or its folder.
         out (str or Path, optional): The page. (default: :obj:`report.html` in the
             run's folder)
+        force (bool, optional): Whether to overwrite a file that is no earlier report.
+            (default: :obj:`False`)
     """
     _check.extra('matplotlib', 'plot')
     run = run if isinstance(run, Run) else Run.load(run)
     path = Path(out or run.path / 'report.html')
+    check_replaceable(path, is_report, force)
     page = '\n'.join(_sections(run))
     with _files.replacing(path) as file:
         file.write(page.encode(errors='replace'))

@@ -18,6 +18,11 @@ from torch_geometric_gcl.pipeline.answering.bundling import bundle, obstacle
 from torch_geometric_gcl.pipeline.answering.export import write_lists, write_vectors
 from torch_geometric_gcl.pipeline.answering.later import score_later
 from torch_geometric_gcl.pipeline.folder import RunFolder
+from torch_geometric_gcl.pipeline.outputs import (
+    check_replaceable,
+    is_bundle,
+    is_vectors,
+)
 from torch_geometric_gcl.pipeline.parts import is_part, same
 from torch_geometric_gcl.pipeline.settings import (
     Settings,
@@ -144,6 +149,7 @@ class Run(Answers):
         """
         folder = RunFolder(path)
         manifest = folder.read_manifest()
+        folder.verify()
         if manifest['model'] == 'Auto' and not model:
             is_done = folder.winner.metrics.exists()
             run = (
@@ -161,6 +167,7 @@ class Run(Answers):
                     stacklevel=2,
                 )
             return scored()
+        folder.refit.verify()
         run = cls._open(folder.refit, device, model, parts or {})
         run.path, run._before = folder.path, cache(scored)
         return run
@@ -304,12 +311,13 @@ class Run(Answers):
         where: Where | None = None,
         keep_seen: bool | None = None,
         unknown_users: str | None = None,
+        force: bool = False,
     ) -> None:
         r"""Streams the lists of some users, by default of all, to a :obj:`.csv` or
         :obj:`.parquet` file. In CSV, an id that a spreadsheet would run as a formula
         gets a leading :obj:`'`, unless :obj:`raw`. The columns of the item table that
-        :obj:`show` names are added. The other arguments are those of
-        :meth:`recommend`."""
+        :obj:`show` names are added. A file that holds no such lists is overwritten only
+        with :obj:`force`. The other arguments are those of :meth:`recommend`."""
         lines = self.stream(
             users,
             k,
@@ -320,7 +328,8 @@ class Run(Answers):
             keep_seen=keep_seen,
             unknown_users=unknown_users,
         )
-        write_lists(self._shown(lines, listed(show)), Path(path), raw, listed(show))
+        titles = listed(show)
+        write_lists(self._shown(lines, titles), Path(path), raw, titles, force)
 
     def _shown(self, lines: Iterable[Any], titles: list[str]) -> Iterable[Sequence]:
         """Each line with its item's cells in these columns."""
@@ -329,7 +338,9 @@ class Run(Answers):
             return lines
         return ((*x, *(cells[index[x.item]] for cells in columns)) for x in lines)
 
-    def export(self, folder: str | Path, format: str = 'parquet') -> None:
+    def export(
+        self, folder: str | Path, format: str = 'parquet', *, force: bool = False
+    ) -> None:
         r"""Writes :obj:`bundle.npz`, which
         :class:`~torch_geometric_gcl.serving.ExportedRun` serves without torch. A model
         with vectors also gets the files :obj:`users` and :obj:`items`, each with an
@@ -340,11 +351,17 @@ class Run(Answers):
             folder (str or Path): Where to write.
             format (str, optional): Of the vectors: :obj:`"parquet"`, or :obj:`"numpy"`
                 for :obj:`.npz` files. (default: :obj:`"parquet"`)
+            force (bool, optional): Whether to overwrite files that are no earlier
+                export. (default: :obj:`False`)
         """
         _check.choice('format', format, ('parquet', 'numpy'))
         folder, cause = Path(folder), obstacle(self)
         if cause and not self.model.has_vectors:
             raise ValueError(f'{cause}, and it has no learned vectors to export')
+        names, suffix = ('users', 'items'), '.npz' if format == 'numpy' else '.parquet'
+        check_replaceable(folder / archive.NAME, is_bundle, force)
+        for name in names if self.model.has_vectors else ():
+            check_replaceable(folder / (name + suffix), is_vectors, force)
         folder.mkdir(parents=True, exist_ok=True)
         if cause:
             warnings.warn(f'{cause}, so only its vectors are exported', stacklevel=2)
@@ -354,7 +371,7 @@ class Run(Answers):
                 archive.write(bundle(self), file)
         if not self.model.has_vectors:
             return
-        lists, names = self.task._lists, ('users', 'items')
+        lists = self.task._lists
         masks = (
             lists.is_trained(torch.arange(len(self.users))),
             lists.listable(self.model),
@@ -364,7 +381,7 @@ class Run(Answers):
             x = x[: len(ids)].float().cpu()
             if mask is not None and lists.protocol != FIRST_RELEASE:
                 ids, x = [*compress(ids, mask.tolist())], x[mask]
-            write_vectors(ids, x.numpy(), folder / name, format)
+            write_vectors(ids, x.numpy(), folder / (name + suffix))
 
     def _score_baseline(self) -> dict[str, Any]:
         return {'model': type(self._trivial).__name__, **self._score(self._trivial)}

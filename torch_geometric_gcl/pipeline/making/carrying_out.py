@@ -49,11 +49,9 @@ def carry_out(
                 print(*plan.lines, *task.describe(), sep='\n', file=sys.stderr)
             plan.write()
             if options.fitted and options.fitted.exists():
-                with (
-                    _files.replacing(plan.folder.checkpoint) as file,
-                    options.fitted.open('rb') as source,
-                ):
-                    shutil.copyfileobj(source, file)
+                state = _files.load_tensors(options.fitted)
+                _files.save_tensors(state, plan.folder.checkpoint)
+                del state
             shared = plan.folder.path, plan.settings, frozen, plan.whole is not None
         own = {k: v for k, v in as_saved(given).items() if isinstance(v, OwnPart)}
         path, settings, frozen, refit = ranks.from_first(shared)
@@ -127,7 +125,7 @@ def inner_plan(
             cls,
             source,
             given,
-            folder.path,
+            folder,
             True,
             origin.get('run'),
             origin.get('freeze', False),

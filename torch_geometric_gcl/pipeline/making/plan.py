@@ -14,8 +14,9 @@ from torch_geometric_gcl.models import ZOO, Blend, Model, RankingModel
 from torch_geometric_gcl.pipeline import parts
 from torch_geometric_gcl.pipeline.answering.run import build
 from torch_geometric_gcl.pipeline.auto import Auto
-from torch_geometric_gcl.pipeline.folder import FORMAT, RunFolder, default_folder
+from torch_geometric_gcl.pipeline.folder import FORMAT, RunFolder
 from torch_geometric_gcl.pipeline.making.fitting import LOOP, learns
+from torch_geometric_gcl.pipeline.making.limits import check_not_overshot, check_sizes
 from torch_geometric_gcl.pipeline.making.members import nested
 from torch_geometric_gcl.pipeline.making.refit import whole_split
 from torch_geometric_gcl.pipeline.making.sizes import settled
@@ -51,7 +52,7 @@ class Plan:
         cls: type[Model],
         source: Source,
         given: Settings,
-        out: str | Path | None,
+        folder: RunFolder,
         resume: bool,
         warm_start: str | Path | None,
         freeze: bool,
@@ -61,11 +62,6 @@ class Plan:
         given = {k: v for k, v in given.items() if k != 'preset' or v}
         name, given = cls.__name__, as_saved(nested(cls, given))
         chosen = layers(cls, source.presets, given)
-        folder = (
-            default_folder(name, source.label, resume)
-            if out is None
-            else RunFolder(out)
-        )
         origin: dict[str, Any] | None = None
         if warm_start:
             origin = {'run': str(Path(warm_start).resolve()), 'freeze': freeze}
@@ -76,6 +72,8 @@ class Plan:
                     f"'{flag}' (--{flag.replace('_', '-')}) goes only with a warm start"
                 )
         saved = _saved_manifest(folder, resume, cls, given, chosen[DEFAULTS])
+        if not saved:
+            folder.clear()
         origin = saved.get('warm_start') if saved else origin
 
         warm = None
@@ -152,10 +150,14 @@ class Plan:
         self, device: torch.device | str
     ) -> tuple[RankingModel, Task, dict[str, Tensor]]:
         """The model with its first weights, its task, and the rows to freeze."""
+        check_sizes(self.settings, self.split, device)
         model, task = build(self._cls, self.split, self.settings, device)
         if fixed := self.given.keys() - self.settings.keys():
             raise ValueError(f"{self._cls.__name__} sets '{fixed.pop()}' itself")
+        if self.folder.checkpoint.exists():  # Before the scores are given up.
+            _files.load_tensors(self.folder.checkpoint)
         if not self.is_inner:
+            check_not_overshot(self.folder, self.settings, task)
             self._warn_of_unused(model)
         warm, self._warm = self._warm, None  # The old run can then be freed.
         with seeded(self.settings['seed'], epoch=0):
@@ -199,12 +201,12 @@ class Plan:
 
     def write(self) -> None:
         """The manifest comes first: with it, a folder can be resumed."""
+        self.folder.metrics.unlink(missing_ok=True)
         if self._is_stale:  # The blend's; its members go on from their own.
             self.folder.checkpoint.unlink(missing_ok=True)
         self.folder.write_manifest(self._manifest)
         if not self.folder.data.exists():
             _files.save_tensors(self.split.to_dict(), self.folder.data)
-        self.folder.metrics.unlink(missing_ok=True)
 
 
 def _resumed(
@@ -254,14 +256,12 @@ def _saved_manifest(
     defaults: Settings,
 ) -> dict[str, Any]:
     """That of the run to resume; empty for a new one."""
-    if not folder.is_taken():
-        return {}
     if not resume:
-        raise FileExistsError(
-            f"'{folder.path}' already exists: resume it (--resume), or choose "
-            'another folder (--out)'
-        )
+        folder.refuse_if_taken()
+    if not resume or not (folder.is_taken() or folder.manifest.exists()):
+        return {}
     saved = folder.read_manifest()
+    folder.verify()
     # Keywords may have been added since it was saved.
     before = as_saved(defaults) | saved['settings']
     free = ('minutes',) if cls is Auto else MAY_CHANGE
@@ -272,6 +272,8 @@ def _saved_manifest(
     ]
     if saved['model'] != cls.__name__:
         changes = [f'the model {saved["model"]}']
+    if changes and not folder.is_taken():  # It has no epoch to lose.
+        return {}
     if changes:
         raise ValueError(
             f"Cannot resume '{folder.path}': it was trained with {', '.join(changes)}"

@@ -1,16 +1,19 @@
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from torch_geometric_gcl._memory import naming_sizes
 from torch_geometric_gcl._ranks import Ranks, refuse_several
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.pipeline.answering.run import Run
 from torch_geometric_gcl.pipeline.answering.scores import verdict
 from torch_geometric_gcl.pipeline.auto import Auto
+from torch_geometric_gcl.pipeline.claiming import claimed
 from torch_geometric_gcl.pipeline.making.auto_run import run_auto
 from torch_geometric_gcl.pipeline.making.carrying_out import Options, carry_out
 from torch_geometric_gcl.pipeline.making.plan import Plan
@@ -56,7 +59,8 @@ def train(
         items (Any, optional): A table about the items, to learn from and to show (see
             :func:`~torch_geometric_gcl.data.add_item_table`).
         out (str or Path, optional): The run folder. An existing run is never
-            overwritten. (default: a new folder under :obj:`runs/`)
+            overwritten, and a second writer is refused.
+            (default: a new folder under :obj:`runs/`)
         device (torch.device or str, optional): Where to train.
             (default: :obj:`"cpu"`)
         resume (bool, optional): Goes on with the run in :obj:`out`, if there
@@ -90,16 +94,29 @@ def train(
 
     def plan() -> Plan:
         source = data if isinstance(data, Source) else Source(data, raw_dir, items)
-        return Plan(
-            cls, source, settings, out, resume, warm_start, freeze, refit, drop_missing
+        name = f'{cls.__name__.lower()}-{source.label}'
+        folder = stack.enter_context(claimed(out, name, resume))
+        made = Plan(
+            cls,
+            source,
+            settings,
+            folder,
+            resume,
+            warm_start,
+            freeze,
+            refit,
+            drop_missing,
         )
+        stack.enter_context(naming_sizes(made.settings))
+        return made
 
     options = Options(device, progress, callbacks)
-    if cls is Auto:
-        refuse_several('Auto')
-        run = run_auto(plan(), options, started)
-    else:
-        run = carry_out(cls, plan, settings, options)
+    with ExitStack() as stack:
+        if cls is Auto:
+            refuse_several('Auto')
+            run = run_auto(plan(), options, started)
+        else:
+            run = carry_out(cls, plan, settings, options)
     loses, sentence = verdict(run)
     if loses and Ranks.current().rank == 0:
         warnings.warn(sentence, stacklevel=2)

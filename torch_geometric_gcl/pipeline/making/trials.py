@@ -251,7 +251,7 @@ class Trials:
         """The file for the next trial's state, kept if that very trial was killed."""
         file = self._folder.trial(self._number())
         file.parent.mkdir(exist_ok=True)
-        running = file.with_name('running.json')
+        running = self._folder.running_trial
         if not running.exists() or _files.load_json(running) != [model, own]:
             file.unlink(missing_ok=True)
             _files.save_json([model, own], running)

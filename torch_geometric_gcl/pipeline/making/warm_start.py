@@ -56,6 +56,7 @@ class WarmStart:
         outer = RunFolder(path)
         folder = outer.serving()
         self._manifest, self._path, self._cls = folder.read_manifest(), path, cls
+        folder.verify()
         self._reading = outer.read_manifest()['settings']  # An inner run reads nothing.
         self._state: dict[str, Tensor] = {}
         if folder.checkpoint.exists():

@@ -26,6 +26,7 @@ from torch_geometric_gcl.data.relations import (
 from torch_geometric_gcl.data.weights import pair_weights
 from torch_geometric_gcl.datasets import DATASETS
 from torch_geometric_gcl.pipeline.answering.run import Run, build
+from torch_geometric_gcl.pipeline.claiming import locked
 from torch_geometric_gcl.pipeline.folder import RunFolder
 from torch_geometric_gcl.pipeline.making.fitting import LOOP, learns
 from torch_geometric_gcl.pipeline.making.source import Source, make_split
@@ -136,22 +137,23 @@ def compare(
             if not learns(run.model):
                 return
 
-    for ratio, (fold, clean) in product(ratios, enumerate(splits, start=1)):
-        split = _with_noise(clean, ratio, base) if ratio else clean
-        suffix = f'-noise-{ratio:g}' * (ratio > 0) + f'-fold-{fold}' * bool(folds)
-        where: Settings = {'noise': ratio, 'fold': fold if folds else None}
-        for variant in variants:
-            entries.append(Entry(variant.label, **where))
-            for run in variant.runs or runs(variant, suffix, split):
-                run = _under_protocol(run.before_refit or run, split)
-                metric, by_user = run.task.user_scores(run.model, 'test')
-                entries[-1].add(run.metrics, by_user)
-        if run.baseline['model'] not in (variant.label for variant in variants):
-            entries.append(Entry(run.baseline['model'], **where))
-            by_user = run.task.user_scores(run._trivial, 'test')[1]
-            entries[-1].add(run.baseline, by_user)
-        for entry in entries if folds else ():
-            entry.users = entry.users or _test_users(run)
+    with locked(folder):
+        for ratio, (fold, clean) in product(ratios, enumerate(splits, start=1)):
+            split = _with_noise(clean, ratio, base) if ratio else clean
+            suffix = f'-noise-{ratio:g}' * (ratio > 0) + f'-fold-{fold}' * bool(folds)
+            where: Settings = {'noise': ratio, 'fold': fold if folds else None}
+            for variant in variants:
+                entries.append(Entry(variant.label, **where))
+                for run in variant.runs or runs(variant, suffix, split):
+                    run = _under_protocol(run.before_refit or run, split)
+                    metric, by_user = run.task.user_scores(run.model, 'test')
+                    entries[-1].add(run.metrics, by_user)
+            if run.baseline['model'] not in (variant.label for variant in variants):
+                entries.append(Entry(run.baseline['model'], **where))
+                by_user = run.task.user_scores(run._trivial, 'test')[1]
+                entries[-1].add(run.baseline, by_user)
+            for entry in entries if folds else ():
+                entry.users = entry.users or _test_users(run)
     return Comparison(source.label, entries, metric, run.task)
 
 
@@ -231,8 +233,13 @@ def _check_comparable(run: Run, split: Split, settings: Settings) -> None:
 def _check_same_choices(folder: RunFolder, given: Settings) -> None:
     """Resuming would keep a setting that this call no longer gives."""
     if folder.manifest.is_file():
-        before = folder.read_manifest().get('settings_from', {}).get(GIVEN, [])
-        if dropped := [key for key in before if key not in given]:
+        saved = folder.read_manifest()
+        before = saved.get('settings_from', {}).get(GIVEN, [])
+        dropped = [key for key in before if key not in given]
+        minutes = saved['settings'].get('minutes')
+        if folder.metrics.exists() and given.get('minutes', minutes) != minutes:
+            dropped.append('minutes')  # A search that has ended does not go on.
+        if dropped:
             raise ValueError(
                 f"'{folder.path}' was trained with its own '{dropped[0]}': give that "
                 'again, or choose another folder (--out)'

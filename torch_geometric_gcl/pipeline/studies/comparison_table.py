@@ -16,6 +16,7 @@ from torch_geometric_gcl import _check
 from torch_geometric_gcl.metrics import paired_test
 from torch_geometric_gcl.pipeline import plots
 from torch_geometric_gcl.pipeline.answering.export import write_csv
+from torch_geometric_gcl.pipeline.outputs import MARK, check_replaceable, is_plot
 from torch_geometric_gcl.tasks import Task
 
 FORMATS = ('markdown', 'csv', 'latex')
@@ -158,9 +159,10 @@ class Comparison:
             ]
         )
 
-    def plot(self, path: str | Path) -> None:
+    def plot(self, path: str | Path, *, force: bool = False) -> None:
         r"""Draws each model's loss of accuracy against the noise, as PNG, SVG or PDF.
-        It needs the :obj:`[plot]` extra."""
+        It needs the :obj:`[plot]` extra. A file that is no such plot is overwritten
+        only with :obj:`force`."""
         curves: dict[str, dict[float, float]] = {}
         for row in self.rows:
             curves.setdefault(row['model'], {})[row['noise']] = row[self.metric]
@@ -168,7 +170,12 @@ class Comparison:
             raise ValueError(
                 "There is nothing to plot without 'noise_ratios' (--noise)"
             )
-        plots.under_noise(curves, self.metric).savefig(path, dpi=150)
+        path = Path(path) if Path(path).suffix else Path(f'{path}.png')
+        check_replaceable(path, is_plot, force)
+        is_marked = path.suffix.lower() in ('.png', '.svg', '.pdf')
+        plots.under_noise(curves, self.metric).savefig(
+            path, dpi=150, metadata={'Creator': MARK} if is_marked else None
+        )
 
     def _p_values(self, entries: list[Entry]) -> dict[str, float]:
         best = entries[0]

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import torch
 
 from torch_geometric_gcl import _check, _files
+from torch_geometric_gcl._memory import naming_sizes
 from torch_geometric_gcl._ranks import refuse_several
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.pipeline.answering.run import build
 from torch_geometric_gcl.pipeline.making.fitting import check, fit
+from torch_geometric_gcl.pipeline.making.limits import check_sizes
 from torch_geometric_gcl.pipeline.making.members import nested
 from torch_geometric_gcl.pipeline.making.sizes import settled
 from torch_geometric_gcl.pipeline.making.source import Source, fingerprint, make_split
@@ -25,6 +27,7 @@ from torch_geometric_gcl.pipeline.settings import (
     model_class,
     resolve,
 )
+from torch_geometric_gcl.pipeline.studies.journal import BEST, claimed_study, open_study
 from torch_geometric_gcl.pipeline.studies.search_space import (
     including,
     search_space,
@@ -32,8 +35,6 @@ from torch_geometric_gcl.pipeline.studies.search_space import (
     worked_out,
 )
 from torch_geometric_gcl.transforms.attributes import table_weights
-
-WARM_UP = 10  # Epochs before any pruning: contrastive models dip at first.
 
 
 class Tuning(NamedTuple):
@@ -112,66 +113,61 @@ def tune(
     )
     settings = resolve(cls, source.dataset, given)
     path = Path(out or f'runs/tune-{cls.__name__.lower()}-{source.label}')
-    if (
-        path.exists()
-        and any(path.iterdir())
-        and not (resume and _journal(path).exists())
-    ):
-        raise FileExistsError(
-            f"'{path}' already exists: resume its study (--resume), or choose another "
-            'folder (--out)'
-        )
-    graph = source.read(cls.task, settings, given)
-    split = make_split(cls.task, graph, settings)._replace(test=None, known=None)
-    if split.valid is None:
-        raise ValueError("Tuning needs a validation split: raise 'valid_ratio'")
-    settings = settled(cls, settings, given, source.presets, split)
-    module, task = build(cls, split, settings, device)
-    check(module, task, settings)  # Before a folder is made.
-    settings = worked_out(settings, module)
-    if space is None:
-        space = search_space(cls, settings, module.is_trainable())
-        if getattr(cls, 'takes_attributes', False) and TABLE[0] in settings:
-            space |= {k: [0.0, 0.3, 1.0, 3.0] for k in table_weights(split.train)}
-    space = {k: _with_texts(k, v) for k, v in space.items()}
-    space = {k: v for k, v in including(space, settings).items() if k not in given}
-    if not space:
-        raise ValueError(f'{cls.__name__} has no setting left to tune')
+    with claimed_study(path, resume), naming_sizes(settings):
+        graph = source.read(cls.task, settings, given)
+        split = make_split(cls.task, graph, settings)._replace(test=None, known=None)
+        if split.valid is None:
+            raise ValueError("Tuning needs a validation split: raise 'valid_ratio'")
+        settings = settled(cls, settings, given, source.presets, split)
+        check_sizes(settings, split, device)
+        module, task = build(cls, split, settings, device)
+        check(module, task, settings)
+        settings = worked_out(settings, module)
+        if space is None:
+            space = search_space(cls, settings, module.is_trainable())
+            if getattr(cls, 'takes_attributes', False) and TABLE[0] in settings:
+                space |= {k: [0.0, 0.3, 1.0, 3.0] for k in table_weights(split.train)}
+        space = {k: _with_texts(k, v) for k, v in space.items()}
+        space = {k: v for k, v in including(space, settings).items() if k not in given}
+        if not space:
+            raise ValueError(f'{cls.__name__} has no setting left to tune')
 
-    identity = {
-        'model': cls.__name__,
-        'data': fingerprint(graph),
-        'settings': settings,
-        'space': as_saved(space),
-    }
-    study = _open_study(optuna, path, task.maximize, identity)
-    done = optuna.trial.TrialState.COMPLETE, optuna.trial.TrialState.PRUNED
-    while len(finished := study.get_trials(states=done)) < trials:
-        if finished and time.monotonic() > deadline:
-            break
-        if not finished:
-            study.enqueue_trial({name: settings[name] for name in space})
-        study.sampler = optuna.samplers.TPESampler(
-            seed=settings['seed'] + len(finished)
-        )
-        trial = study.ask()
-        drawn = suggest(trial, space)
-        try:
-            value = _score(
-                optuna, trial, cls, split, settings | drawn, device, deadline
-            )
-            study.tell(trial, value)
-            outcome = f'valid {task.monitor} {value:.4f}'
-        except (optuna.TrialPruned, FloatingPointError) as stop:
+        identity = {
+            'model': cls.__name__,
+            'data': fingerprint(graph),
+            'settings': settings,
+            'space': as_saved(space),
+        }
+        study = open_study(optuna, path, task.maximize, identity)
+        done = optuna.trial.TrialState.COMPLETE, optuna.trial.TrialState.PRUNED
+        while len(finished := study.get_trials(states=done)) < trials:
+            if finished and time.monotonic() > deadline:
+                break
             if not finished:
-                raise
-            study.tell(trial, state=done[1])
-            outcome = 'diverged' if isinstance(stop, FloatingPointError) else 'pruned'
-        _files.save_json(given | study.best_params, path / 'best.json')
-        if progress:
-            shown = ' '.join(f'{k}={_short(v)}' for k, v in drawn.items())
-            print(f'trial {len(finished) + 1}: {outcome}  {shown}', file=sys.stderr)
-    best = given | study.best_params
+                study.enqueue_trial({name: settings[name] for name in space})
+            study.sampler = optuna.samplers.TPESampler(
+                seed=settings['seed'] + len(finished)
+            )
+            trial = study.ask()
+            drawn = suggest(trial, space)
+            try:
+                value = _score(
+                    optuna, trial, cls, split, settings | drawn, device, deadline
+                )
+                study.tell(trial, value)
+                outcome = f'valid {task.monitor} {value:.4f}'
+            except (optuna.TrialPruned, FloatingPointError) as stop:
+                if not finished:
+                    raise
+                study.tell(trial, state=done[1])
+                outcome = (
+                    'diverged' if isinstance(stop, FloatingPointError) else 'pruned'
+                )
+            _files.save_json(given | study.best_params, path / BEST)
+            if progress:
+                shown = ' '.join(f'{k}={_short(v)}' for k, v in drawn.items())
+                print(f'trial {len(finished) + 1}: {outcome}  {shown}', file=sys.stderr)
+        _files.save_json(best := given | study.best_params, path / BEST)
     start = finished[0].value
     return Tuning(best, task.monitor, study.best_value, start, len(finished), path)
 
@@ -185,32 +181,6 @@ def _with_texts(name: str, options: list | tuple) -> list | tuple:
 
 def _short(value: Any) -> str:
     return f'{value:.3g}' if isinstance(value, float) else json.dumps(value)
-
-
-def _journal(path: Path) -> Path:
-    return path / 'study.log'
-
-
-def _open_study(optuna: Any, path: Path, maximize: bool, identity: dict) -> Any:
-    """Optuna's journal is JSON lines, and survives a kill."""
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    path.mkdir(parents=True, exist_ok=True)
-    journal = optuna.storages.journal.JournalFileBackend(str(_journal(path)))
-    study = optuna.create_study(
-        study_name='tune',
-        storage=optuna.storages.JournalStorage(journal),
-        direction='maximize' if maximize else 'minimize',
-        pruner=optuna.pruners.MedianPruner(n_warmup_steps=WARM_UP),
-        load_if_exists=True,
-    )
-    for key, value in identity.items():
-        old, same = study.user_attrs.get(key, value), value
-        if key == 'settings':  # Keywords may have been added since it was saved.
-            same = {name: value.get(name) for name in old}
-        if old != same:
-            raise ValueError(f"Cannot resume '{path}': its {key} differed")
-        study.set_user_attr(key, value)
-    return study
 
 
 def _score(

@@ -241,7 +241,7 @@ def _over_queries(
         # The peak came from the transposed product, which rounds otherwise. A large
         # logit must cancel against it all the same.
         gap = counted - peak[None, :]
-        gap = tl.where(gap > -ROUNDING * tl.abs(peak)[None, :], 0.0, gap)
+        gap = tl.where(gap > -tl.abs(peak)[None, :] * ROUNDING, 0.0, gap)
         slope = tl.exp2(gap) * pull[None, :]
         slope -= tl.where(k[:, None] == own, push[None, :], 0.0)
         out += blend(slope * lift, query, q, q_live, d, WIDTH, PARTS)

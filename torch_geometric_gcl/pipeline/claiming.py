@@ -1,0 +1,77 @@
+"""One writer for each folder."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count, takewhile
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from torch_geometric_gcl.pipeline.folder import LOCK, RunFolder
+
+
+class BusyError(FileExistsError):
+    pass
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """A kill releases it too. A new folder that has got no file is removed again."""
+    if path.exists() and not path.is_dir():
+        raise FileExistsError(f"'{path}' already exists, and is no folder (--out)")
+    new = [*takewhile(lambda folder: not folder.exists(), (path, *path.parents))]
+    path.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path / LOCK, timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise BusyError(
+            f"Another command is writing to '{path}': wait for it, or choose another "
+            'folder (--out)'
+        ) from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            if [file.name for file in path.iterdir()] == [LOCK]:
+                (path / LOCK).unlink()
+                for folder in new:
+                    folder.rmdir()
+        lock.release()
+
+
+@contextmanager
+def claimed(out: str | Path | None, name: str, resume: bool) -> Iterator[RunFolder]:
+    """The folder of a run, which is free again if that fails before its first epoch.
+
+    By default it is the first free one of `runs/<name>`, `...-2`, and so on; to resume,
+    the last that holds a run.
+    """
+    with ExitStack() as stack:
+        for folder in [RunFolder(out)] if out is not None else _defaults(name, resume):
+            if not resume:
+                folder.refuse_if_taken()
+            try:
+                stack.enter_context(locked(folder.path))
+            except BusyError:
+                if out is not None or resume:
+                    raise
+            else:
+                if out is not None or resume or not folder.is_taken():
+                    break
+                stack.close()
+        is_new = not (resume and folder.manifest.exists())
+        try:
+            yield folder
+        except Exception:
+            if is_new and not folder.is_taken():
+                folder.clear()
+            raise
+
+
+def _defaults(name: str, resume: bool) -> Iterator[RunFolder]:
+    folders = (RunFolder(f'runs/{name}' + f'-{n}' * (n > 1)) for n in count(1))
+    if not resume:
+        return (folder for folder in folders if not folder.is_taken())
+    used = [*takewhile(lambda x: x.is_taken() or x.manifest.exists(), folders)]
+    return iter(used[-1:] or [RunFolder(f'runs/{name}')])

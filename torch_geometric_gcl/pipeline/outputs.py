@@ -1,0 +1,75 @@
+"""Telling a command's own earlier output from a file that it must not destroy."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from zipfile import BadZipFile, ZipFile
+
+from torch_geometric_gcl.data.rows import literal
+
+MARK = 'torch_geometric_gcl'  # The creator of a plot.
+Test = Callable[[Path], bool]
+
+
+def check_replaceable(path: Path, is_ours: Test, force: bool) -> None:
+    if path.is_dir():
+        raise IsADirectoryError(f"'{path}' is a folder: name a file")
+    if not force and path.exists() and path.stat().st_size and not is_ours(path):
+        raise FileExistsError(
+            f"'{path}' exists, and is no earlier output of this kind: choose another "
+            'place, or overwrite it (--force, or force=True)'
+        )
+
+
+def is_lists(path: Path) -> bool:
+    if path.suffix.lower() == '.parquet':
+        return _parquet_columns(path)[:4] == ['user', 'rank', 'item', 'score']
+    return bool(re.match(rb'user,rank,item,score[,\n]', _start(path)))
+
+
+def is_vectors(path: Path) -> bool:
+    if path.suffix == '.parquet':
+        return _parquet_columns(path) == ['id', 'vector']
+    return _arrays(path) == ['id.npy', 'vector.npy']
+
+
+def is_bundle(path: Path) -> bool:
+    return _arrays(path)[:2] == ['header.npy', 'array-0.npy']
+
+
+def is_report(path: Path) -> bool:
+    start = _start(path)
+    return start.startswith(b'<!doctype html>') and b"'none'; img-src data:;" in start
+
+
+def is_plot(path: Path) -> bool:
+    is_image = _start(path).startswith((b'\x89PNG', b'%PDF', b'<?xml'))
+    return is_image and MARK.encode() in path.read_bytes()
+
+
+def _start(path: Path) -> bytes:
+    with path.open('rb') as file:
+        return file.read(512)
+
+
+def _arrays(path: Path) -> list[str]:
+    try:
+        with ZipFile(path) as archive:
+            return archive.namelist()
+    except BadZipFile:
+        return []
+
+
+def _parquet_columns(path: Path) -> list[str]:
+    """None, unless DuckDB has written it."""
+    import duckdb
+
+    file = literal(re.sub(r'[*?[]', r'[\g<0>]', str(path.absolute())))
+    try:
+        with duckdb.connect() as db:
+            query = f'SELECT created_by FROM parquet_file_metadata({file})'
+            [(writer,)] = db.execute(query).fetchall()
+            table = db.sql(f'FROM read_parquet({file}, hive_partitioning = false)')
+            return table.columns if str(writer).startswith('DuckDB') else []
+    except duckdb.Error:
+        return []
