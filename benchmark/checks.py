@@ -1,4 +1,4 @@
-"""Whether each op and model gives, on a device, what the reference gives."""
+"""Whether each model gives, on a device, what the reference gives."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,75 +14,11 @@ from torch_geometric_gcl import models, ops
 from torch_geometric_gcl.data.interactions import EDGE_TYPE, PICKS
 from torch_geometric_gcl.data.relations import pair_graph
 from torch_geometric_gcl.datasets.planted import plant
-from torch_geometric_gcl.nn import bipartite_adjacency
+from torch_geometric_gcl.ops.backends.guarded import error_of
+from torch_geometric_gcl.ops.checks import Check, attempt
 from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.training.replay import WARM_UP, Replay
 from torch_geometric_gcl.training.step import make_optimizer, train_step
-
-TOLERANCE = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 5e-2}
-
-Check = tuple[str, float, float]  # A name, its error and its tolerance.
-
-
-def _error(actual: list[Tensor], expected: list[Tensor]) -> float:
-    """The largest difference, relative to the largest expected value."""
-    errors = [
-        (ours.double() - theirs).abs().max() / theirs.abs().max().clamp(min=1e-30)
-        for ours, theirs in zip(actual, expected, strict=True)
-    ]
-    return float(torch.stack(errors).detach().max())
-
-
-def _with_gradients(function: Callable, inputs: list[Tensor], dtype) -> list[Tensor]:
-    inputs = [x.to(dtype, copy=True).requires_grad_() for x in inputs]
-    out = function(*inputs)
-    if not out.requires_grad:
-        return [out]
-    grad = torch.arange(out.numel(), device=out.device).view(out.shape).cos()
-    return [out, *torch.autograd.grad(out, inputs, grad.to(out.dtype))]
-
-
-def check_ops(field: Field) -> Iterator[Check]:
-    """Values and gradients against float64, which always takes the reference."""
-    seen = ops.CSR(field.pairs, size=field.size)
-    adj, rows = bipartite_adjacency(field.pairs, field.size), field.pairs[0, ::50]
-    user, item = (100 * field.random(count).detach() for count in field.size)
-    table, edge = torch.cat([user, item]), torch.randn_like(seen.weight)
-    types = ops.CSR(
-        torch.stack([field.pairs[1] % 7, field.pairs[0]]), size=(7, len(user))
-    )
-    cases = {
-        'spmm': (lambda w, x: ops.spmm(seen.with_weight(w), x), edge, item),
-        'relational_spmm': (
-            lambda w, *xs: ops.relational_spmm(seen.with_weight(w), types, *xs),
-            edge,
-            item,
-            user[:7],
-        ),
-        'edge_dot': (partial(ops.edge_dot, seen), user, item),
-        'scatter': (partial(ops.scatter, seen, reduce='mean'), edge),
-        'softmax': (partial(ops.softmax, seen), edge),
-        'perturb': (partial(ops.perturb, noise=2.0, seed=1), user),
-        'propagate': (lambda x: ops.propagate([adj] * 3, x, rows=rows)[3], table),
-        # A sum near zero could take either sign, and so either noise.
-        'propagate with noise': (
-            lambda x: ops.propagate([adj] * 2, x, noise=[1.0, 2.0], seed=1)[2],
-            table.abs(),
-        ),
-        'info_nce': (partial(ops.info_nce, reduction='sum'), user, item),
-        'top_k': (lambda q, k: ops.top_k(q, k, 5, exclude=seen)[0], user, item),
-    }
-    for name, (function, *inputs) in cases.items():
-        for dtype, tolerance in TOLERANCE.items():
-            rounded = [x.to(dtype) for x in inputs]
-            results = (_with_gradients(function, rounded, t) for t in (dtype, float))
-            yield f'{name}, {str(dtype)[6:]}', _error(*results), tolerance
-
-    def negatives() -> list[Tensor]:
-        torch.manual_seed(0)
-        return [ops.sample_negatives(seen, rows)]
-
-    yield 'sample_negatives', _error(negatives(), _on_reference(negatives)), 0
 
 
 def _on_reference(function: Callable) -> list[Tensor]:
@@ -133,11 +69,15 @@ def _train(field: Field, cls: type[models.Model], mode: str = '') -> list[Tensor
     return [*losses, score.mean().to(field.device)]
 
 
-def check_models(field: Field) -> Iterator[Check]:
+def model_checks(field: Field) -> Iterator[tuple[str, Callable[[], Check]]]:
     """Each model against itself on the reference back end, from one seed."""
+
+    def errors(cls: type[models.Model], mode: str) -> list[float]:
+        wanted = _on_reference(partial(_train, field, cls))
+        return [*map(error_of, _train(field, cls, mode), wanted)]
+
     for name, cls in models.ZOO.items():
         replays = field.device.type == 'cuda' and cls.fixed_shapes
-        modes = ['eager', 'replayed'] if replays else ['eager']
-        expected = _on_reference(partial(_train, field, cls))
-        for mode in modes:
-            yield f'{name}, {mode}', _error(_train(field, cls, mode), expected), 1e-2
+        for mode in ['eager', 'replayed'] if replays else ['eager']:
+            label = f'{name}, {mode}'
+            yield label, partial(attempt, label, partial(errors, cls, mode), 1e-2)

@@ -33,11 +33,15 @@ class Field:
         return (0.01 * torch.randn(rows, WIDTH, device=self.device)).requires_grad_()
 
     def our_step(
-        self, cls: type[models.Model], replay: bool = False, **options
+        self,
+        cls: type[models.Model],
+        replay: bool = False,
+        dtype=torch.float32,
+        **options,
     ) -> Contestant:
         model, batches = cls(self.data, **options).to(self.device), cycle(self.batches)
         model.on_epoch_start(1)
-        step = partial(train_step, model, make_optimizer(model))
+        step = partial(train_step, model, make_optimizer(model), dtype=dtype)
         if replay:
             step = Replay(step, self.device)
             for _ in range(WARM_UP):

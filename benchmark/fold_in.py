@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import torch
 
 import torch_geometric_gcl as gcl
+from benchmark.results import record
 
 
 def recalls(run: gcl.Run, targets: dict[int, list], histories: dict) -> list[float]:
@@ -53,10 +54,13 @@ def main(args: list[str] | None = None) -> None:
         without = train.edge_subgraph({key: ~torch.isin(pairs[0], fold)})
         trained += recalls(run, targets, {})
         folded += recalls(fit(without), targets, histories)
-    print(
-        f'Test Recall@20 of {len(trained)} users: trained on {fmean(trained):.4f}, '
-        f'folded in {fmean(folded):.4f}, or {sum(folded) / sum(trained):.1%}'
-    )
+    figures = {
+        'users': len(trained),
+        'trained': fmean(trained),
+        'folded': fmean(folded),
+    }
+    settings = {'epochs': options.epochs, 'folds': options.folds, 'seed': 0}
+    record('new users', f'{options.model} on {options.data}', figures, settings)
 
 
 if __name__ == '__main__':

@@ -18,8 +18,8 @@ import torch
 import torch_geometric_gcl as gcl
 from benchmark import als
 from benchmark.memory import resident_peak
+from benchmark.results import record
 from benchmark.scale import apart
-from benchmark.timing import describe_machine
 
 GF_CF = {
     'coefficients': [0, 1],
@@ -80,7 +80,7 @@ def measure(model, dataset: str, raw_dir: Path | None, settings: dict) -> dict:
         'recall': run.metrics['test']['recall@20'],
         'ndcg': run.metrics['test']['ndcg@20'],
         'megabytes': resident_peak() / 1e6,
-        'machine': describe_machine(torch.device('cpu')),
+        'settings': run.settings,
     }
 
 
@@ -152,15 +152,10 @@ def main(args: list[str] | None = None) -> None:
             print('ALS:', settings, file=sys.stderr)
             del settings['valid']
             points[f'ALS/{settings["embedding_dim"]}'] = als.ALS, settings
-    print(
-        '| Model | CPU seconds | Recall@20 | NDCG@20 | Peak, MB |\n' + '|---' * 5 + '|'
-    )
     results = {}
     for name, (model, settings) in points.items():
-        results[name] = x = kept(folder, name, measure, model, *source, settings)
-        figures = f'{x["seconds"]:,.0f} | {x["recall"]:.4f} | {x["ndcg"]:.4f}'
-        print(f'| {name} | {figures} | {x["megabytes"]:,.0f} |', flush=True)
-    print(x['machine'])
+        results[name] = figures = kept(folder, name, measure, model, *source, settings)
+        record(f'frontier {options.data}', name, figures, figures.pop('settings'))
     draw(results, options.data, folder / 'frontier.png')
 
 

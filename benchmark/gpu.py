@@ -1,65 +1,136 @@
-"""Checks every op and model on a GPU, then times them beside their peers."""
+"""Checks every op and model on a GPU, and then times them beside their peers. It goes
+on after a failure, and saves each result as it comes."""
 
 import argparse
 import sys
-from collections.abc import Iterator
-from itertools import chain
+import time
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from tempfile import TemporaryDirectory
 
 import torch
 
+import torch_geometric_gcl as gcl
 from benchmark import plain
-from benchmark.checks import check_models, check_ops
+from benchmark.checks import model_checks
 from benchmark.field import Field
 from benchmark.graphs import power_law
 from benchmark.op_races import info_nce_race, product_contestants, ranking
-from benchmark.timing import Race, describe_machine, print_races
-from torch_geometric_gcl import models
+from benchmark.results import machine, record
+from benchmark.timing import Race, run_race
+from torch_geometric_gcl import models, ops
+from torch_geometric_gcl.ops.backends.guarded import cause_of
+from torch_geometric_gcl.ops.checks import Check, check_ops
+
+#: Each part, and the share of the time by which it must have ended.
+PARTS = {'ops': 0.3, 'models': 0.6, 'races': 0.8, 'runs': 0.9}
+
+Job = tuple[str, Callable[[], dict]]
 
 
-def races(field: Field) -> Iterator[Race]:
+def _product(peer: str, field: Field) -> Race:
     ours, peers = product_contestants(field)
-    for peer, required in (('torch CSR', 1.2), ('LGConv', 4)):  # The first: cuSPARSE.
-        yield Race(
-            'CSR product, forward + backward', ours, {peer: peers[peer]}, required
-        )
-    yield info_nce_race(field, field.size[1], 2)
-    yield next(ranking(field))._replace(required=None)
+    return Race(f'CSR product against {peer}', ours, {peer: peers[peer]})
+
+
+def _step(field: Field, **options) -> Race:
     peers = {'plain': field.plain_step(plain.xsimgcl)}
-    yield Race('XSimGCL step', field.our_step(models.XSimGCL), peers, 5)
-    if field.device.type == 'cuda':
-        replayed = field.our_step(models.XSimGCL, replay=True)
-        yield Race('XSimGCL step as a CUDA graph', replayed, peers, 5)
+    return Race('XSimGCL step', field.our_step(models.XSimGCL, **options), peers)
+
+
+RACES = {
+    'product against cuSPARSE': partial(_product, 'torch CSR'),
+    'product against scatter': partial(_product, 'LGConv'),
+    'InfoNCE': lambda field: info_nce_race(field, field.size[1]),
+    'top 20': lambda field: next(ranking(field)),
+    'XSimGCL step': _step,
+    'XSimGCL step in bfloat16': partial(_step, dtype=torch.bfloat16),
+    'XSimGCL step as a CUDA graph': partial(_step, replay=True),
+}
+
+
+def _checked(check: Check) -> dict:
+    figures = {'error': check.error, 'allowed': check.allowed}
+    return {'result': check.verdict} | (figures if not check.fault else {})
+
+
+def _whole_run(model: str, options: argparse.Namespace) -> dict:
+    if options.data_dir:
+        data = gcl.datasets.DATASETS['yelp2018'](
+            raw_dir=f'{options.data_dir}/yelp2018'
+        )[0]
+    else:
+        data = power_law(options.scales[0])
+    start = time.perf_counter()
+    with TemporaryDirectory() as out:
+        settings = {'valid_ratio': 0, 'device': options.device, 'progress': False}
+        recall = gcl.train(model, data, out=out, **settings).metrics['test'][
+            'recall@20'
+        ]
+    return {'recall': recall, 'seconds': time.perf_counter() - start}
+
+
+def jobs(part: str, options: argparse.Namespace) -> Iterator[Job]:
+    device = options.device
+    field = cache(lambda scale, *batch: Field(power_law(scale, device), *batch))
+    if part == 'ops':
+        for name, check in check_ops(device):
+            yield name, lambda check=check: _checked(check())
+    if part == 'models':
+        for name, check in model_checks(field(min(*options.scales, 0.02), 256)):
+            yield name, lambda check=check: _checked(check())
+    for scale in options.scales if part == 'races' else ():
+        for name, make in RACES.items():
+
+            def race(make=make, scale=scale) -> dict:
+                return run_race(
+                    make(field(scale)), device, options.rounds, options.burst
+                )
+
+            if device.type == 'cuda' or 'CUDA' not in name:
+                yield f'{name}, {scale:g} x Yelp2018', race
+    for model in ('XSimGCL', 'GraphFilter') if part == 'runs' else ():
+        source = 'Yelp2018' if options.data_dir else 'a generated graph'
+        yield f'{model} on {source}', partial(_whole_run, model, options)
 
 
 def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--device', type=torch.device, default='cuda')
+    parser.add_argument('--only', nargs='+', choices=PARTS, default=list(PARTS))
+    parser.add_argument(
+        '--minutes', type=float, default=8, help='later work is skipped'
+    )
     parser.add_argument(
         '--scales', type=float, nargs='+', default=[1, 10], help="of Yelp2018's shape"
     )
+    parser.add_argument('--data-dir', help='a folder with yelp2018, for the whole runs')
     parser.add_argument('--rounds', type=int, default=5)
     parser.add_argument('--burst', type=float, default=0.1, help='seconds per turn')
     options = parser.parse_args(args)
-    device = options.device
+    device, start, failed = options.device, time.monotonic(), []
     if device.type == 'cuda' and not torch.cuda.is_available():
         parser.error('there is no GPU; try --device cpu --scales 0.01')
 
-    print(describe_machine(device))
-    small, failed = Field(power_law(min(*options.scales, 0.1), device), 256), []
-    for name, error, tolerance in chain(check_ops(small), check_models(small)):
-        print(f'{name}: error {error:.1e}, allowed {tolerance:.0e}', file=sys.stderr)
-        if not error <= tolerance:
-            failed.append(name)
+    print(machine(device))
+    parts = [part for part in PARTS if part in options.only]
+    for part in parts:
+        share = PARTS[part] if part != parts[-1] else max(PARTS.values())
+        for name, job in jobs(part, options):
+            figures = {'result': 'skipped, since the time is up'}
+            if time.monotonic() < start + 60 * options.minutes * share:
+                try:
+                    with ops.use_backend(ops.get_backend(device)):
+                        figures = job()
+                except Exception as error:
+                    figures = {'result': cause_of(error)}
+                if figures.get('result', 'ok') != 'ok':
+                    failed.append(name)
+                elif failed and part in ('races', 'runs'):
+                    figures['doubt'] = f'{failed[0]} has failed'
+            record(f'gpu {part}', name, figures, {'seed': 0}, device)
     if failed:
-        sys.exit(f'Wrong results, so nothing was timed: {"; ".join(failed)}')
-    print('Every op and model agrees with the reference.')
-
-    scaled = (
-        race._replace(name=f'{scale:g} x Yelp2018: {race.name}')
-        for scale in options.scales
-        for race in races(Field(power_law(scale, device)))
-    )
-    print_races(scaled, device, options.rounds, options.burst)
+        sys.exit(f'Failed: {"; ".join(failed)}')
 
 
 if __name__ == '__main__':

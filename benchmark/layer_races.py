@@ -41,5 +41,5 @@ def layers(field: Field) -> Iterator[Race]:
     for name in LAYERS:
         ours, peer = (contestant(name, fuse, count) for fuse in (True, False))
         yield Race(
-            f'{name}, {count:,} edges, forward + backward', ours, {'message': peer}, 3
+            f'{name}, {count:,} edges, forward + backward', ours, {'message': peer}
         )

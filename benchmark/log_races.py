@@ -42,7 +42,6 @@ def reading(field: Field) -> Iterator[Race]:
             f'A graph from {count:,} rows of CSV',
             lambda: gcl.data.read_interactions(file),
             {'read_csv + factorize': peer},
-            1,
         )
 
 
@@ -59,5 +58,4 @@ def one_user(field: Field) -> Iterator[Race]:
         f"One user's top 20 of {len(item):,}, with ids",
         lambda: run.recommend(next(names), 20),
         {'mv + topk': lambda: torch.mv(item, next(rows)).topk(20)},
-        0.5,
     )

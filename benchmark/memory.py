@@ -14,6 +14,7 @@ import torch
 
 from benchmark import layer_races, log_races, plain
 from benchmark.graphs import YELP2018, power_law
+from benchmark.results import record
 from torch_geometric_gcl import ops
 from torch_geometric_gcl.models import GraphFilter
 
@@ -80,14 +81,15 @@ def main(args: list[str] | None = None) -> None:
     options = parser.parse_args(args)
 
     if options.reading:
-        print(f'Reading {options.reading:,} rows: ', end='')
-        print(f'{reading_megabytes(options.reading):,.0f} MB')
+        peak = reading_megabytes(options.reading)
+        record('memory', f'Reading {options.reading:,} rows', {'peak': peak})
         return
     if options.filter:
         for scale in options.filter:
             with Pool(1) as pool:
                 extra = pool.apply(filter_megabytes, [scale])
-            print(f'GraphFilter at scale {scale:g}: {extra:,.0f} MB extra')
+            name = f'GraphFilter and 128 lists, at scale {scale:g}'
+            record('memory', name, {'extra': extra})
         return
     if options.layers:
         for name in layer_races.LAYERS:
@@ -95,7 +97,8 @@ def main(args: list[str] | None = None) -> None:
                 fused, plain_path = (
                     pool.apply(layer_megabytes, (name, fuse)) for fuse in (True, False)
                 )
-            print(f'{name}: {fused:,.0f} MB fused, {plain_path:,.0f} MB by messages')
+            figures = {'extra': fused, 'peer': plain_path}
+            record('memory', f'{name} on a million edges', figures)
         return
 
     given = ['--raw-dir', options.raw_dir] if options.raw_dir else []
@@ -103,10 +106,12 @@ def main(args: list[str] | None = None) -> None:
     run = run_megabytes(
         '--data', options.data, '--valid-ratio', '0', '--epochs', options.epochs, *given
     )
-    print(f'A whole XSimGCL run on {options.data}: {run:,.0f} MB')
-    for name, loss in (('ours', ops.info_nce), ('dense', plain.info_nce)):
-        extra = info_nce_megabytes(loss, YELP2018[1])
-        print(f'InfoNCE 2,048 x {YELP2018[1]:,}, {name}: {extra:,.0f} MB extra')
+    name = f'A whole XSimGCL run on {options.data}'
+    record('memory', name, {'peak': run}, {'epochs': options.epochs, 'seed': 0})
+    ours, dense = (
+        info_nce_megabytes(f, YELP2018[1]) for f in (ops.info_nce, plain.info_nce)
+    )
+    record('memory', f'InfoNCE 2,048 x {YELP2018[1]:,}', {'extra': ours, 'peer': dense})
 
 
 if __name__ == '__main__':

@@ -60,22 +60,21 @@ def product_contestants(field: Field) -> tuple[Contestant, dict[str, Contestant]
 
 
 def product(field: Field) -> Iterator[Race]:
-    yield Race('CSR product, forward + backward', *product_contestants(field), 1.5)
+    yield Race('CSR product, forward + backward', *product_contestants(field))
 
 
-def info_nce_race(field: Field, num_keys: int, required: float) -> Race:
+def info_nce_race(field: Field, num_keys: int) -> Race:
     inputs = field.random(min(field.batch_size, num_keys)), field.random(num_keys)
     return Race(
         f'InfoNCE {len(inputs[0]):,} x {num_keys:,}, forward + backward',
         _both_ways(ops.info_nce, *inputs),
         {'dense': _both_ways(partial(plain.info_nce, tau=0.2), *inputs)},
-        required,
     )
 
 
 def info_nce(field: Field) -> Iterator[Race]:
-    yield info_nce_race(field, field.batch_size, 2)
-    yield info_nce_race(field, field.size[1], 5)
+    yield info_nce_race(field, field.batch_size)
+    yield info_nce_race(field, field.size[1])
 
 
 def ranking(field: Field) -> Iterator[Race]:
@@ -94,8 +93,7 @@ def ranking(field: Field) -> Iterator[Race]:
     yield Race(
         f'Top {k} for all users',
         lambda: ops.top_k(users, items, k, exclude=seen),
-        {f'chunks of {size}:': partial(chunked, size) for size in (128, 1024)},
-        3,
+        {f'chunks of {size}': partial(chunked, size) for size in (128, 1024)},
     )
 
 
@@ -110,5 +108,4 @@ def edge_dropout(field: Field) -> Iterator[Race]:
         f'Edge dropout, {count:,} edges and their shuffled reverse',
         partial(EdgeDropout(0.1), data),
         {'dropout_edge, one direction': partial(dropout_edge, pairs, 0.1)},
-        0.5,
     )

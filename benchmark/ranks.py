@@ -12,6 +12,7 @@ from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_
 
 import torch_geometric_gcl as gcl
 from benchmark.graphs import power_law
+from benchmark.results import record
 from torch_geometric_gcl._ranks import ALONE, Ranks
 from torch_geometric_gcl.training.parallel import ByColumns, ByRows, Whole
 from torch_geometric_gcl.training.step import make_optimizer, train_step
@@ -48,10 +49,8 @@ def work(rank: int, store: Path, scales: list[float]) -> None:
             cells.append(one_step(kind(model, task, among)))
         (alone, _), (shard, gathered), (_, reduced) = cells
         if rank == 0:
-            held = f'{alone / 1e6:,.1f} | {shard / 1e6:,.1f} ({shard / alone:.0%})'
-            print(
-                f'| {scale:g} | {held} | {gathered / 1e6:.2f} | {reduced / 1e6:.2f} |'
-            )
+            sizes = {'alone': alone, 'held': shard, 'sent': gathered, 'ddp': reduced}
+            record('ranks', f'{scale:g}', {k: x / 1e6 for k, x in sizes.items()})
     dist.destroy_process_group()
 
 
@@ -59,8 +58,6 @@ def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--scales', nargs='+', type=float, default=[1, 10])
     options = parser.parse_args(args)
-    print('| Scale | Held alone, MB | Held by a rank | Sent by columns, MB |', end=' ')
-    print('Sent by DDP |\n' + '|---' * 5 + '|', flush=True)
     with TemporaryDirectory() as folder:
         torch.multiprocessing.spawn(work, (Path(folder, 'store'), options.scales), SIZE)
 

@@ -1,5 +1,5 @@
 """Trains XSimGCL for a few steps on generated graphs of several sizes, from a file
-to a run folder, and prints time and memory. Each row has its own process."""
+to a run folder, and records time and memory. Each row has its own process."""
 
 import argparse
 import resource
@@ -18,7 +18,7 @@ import torch
 import torch_geometric_gcl as gcl
 from benchmark import als
 from benchmark.graphs import power_law
-from benchmark.timing import describe_machine
+from benchmark.results import record
 from torch_geometric_gcl.data.interactions import EDGE_TYPE
 
 PAPER = {'preset': 'paper', 'embedding_dim': 64, 'num_layers': 3, 'batch_size': 2048}
@@ -82,36 +82,34 @@ def write_log(scale: float, file: Path) -> None:
         db.table('pairs').write_csv(str(file))
 
 
-def measure(file: Path, mode: str, out: Path) -> str:
+def measure(file: Path, mode: str, out: Path) -> dict:
     warnings.filterwarnings('ignore', 'The model loses')
     start = time.perf_counter()
     options = {'epochs': 1, 'progress': False}
     run = gcl.train(XSimGCL, file, out=out, **options | MODES[mode])
     model, watch = run.model, run.task.watch
     step = statistics.median(watch.seconds[1:] or watch.seconds)
-    cells = [
-        f'{model.num_users + model.num_items:,}',
-        f'{model.edge_index.size(1):,}',
-        mode,
-        f'{Brief.read_at - start:.1f}',
-        f'{watch.ended - sum(watch.seconds[1:]) - step - Brief.read_at:.1f}',
-        f'{1e3 * step:,.0f}',
-        f'{len(watch.batches) * step / 60:,.1f}',
-        f'{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f}',
-    ]
-    return ' | '.join(cells)
+    return {
+        'nodes': model.num_users + model.num_items,
+        'read': Brief.read_at - start,
+        'build': watch.ended - sum(watch.seconds[1:]) - step - Brief.read_at,
+        'step': 1e3 * step,
+        'epoch': len(watch.batches) * step / 60,
+        'peak': resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9,
+    }
 
 
-def to_the_end(model: type, file: Path, settings: dict) -> str:
+def to_the_end(model: type, file: Path, settings: dict) -> dict:
     model = type(model.__name__, (model,), {'task': FewUsers})
     with TemporaryDirectory() as out:
         start = time.process_time()
         run = gcl.train(model, file, out=out, **settings)
     ours, theirs = (x['test']['recall@20'] for x in (run.metrics, run.baseline))
-    return (
-        f'{model.__name__}: test Recall@20 {ours:.4f} (Popularity {theirs:.4f}) in '
-        f'{time.process_time() - start:,.0f} CPU seconds, with {settings}'
-    )
+    return {
+        'recall': ours,
+        'popularity': theirs,
+        'seconds': time.process_time() - start,
+    }
 
 
 def beside_als(scale: float) -> None:
@@ -121,7 +119,10 @@ def beside_als(scale: float) -> None:
     with TemporaryDirectory() as folder:
         apart(write_log, scale, file := Path(folder, 'log.csv'))
         for model, settings in ((als.ALS, tuned), (gcl.models.XSimGCL, MODES['fast'])):
-            print(apart(to_the_end, model, file, settings), flush=True)
+            figures = apart(to_the_end, model, file, settings)
+            record(
+                'to the end', f'{model.__name__} at scale {scale:g}', figures, settings
+            )
 
 
 def apart(function, *args):
@@ -138,19 +139,16 @@ def main(args: list[str] | None = None) -> None:
     )
     options = parser.parse_args(args)
 
-    print(describe_machine(torch.device('cpu')))
     if options.beside_als:
         beside_als(options.beside_als)
         return
-    print('| Scale | Nodes | Training pairs | Batches | Read, s | Split and', end=' ')
-    print('build, s | Step, ms | Steps x step, min | Peak, GB |\n' + '|---' * 9 + '|')
     for scale in options.scales:
         with TemporaryDirectory() as folder:
             apart(write_log, scale, file := Path(folder, 'log.csv'))
             for mode in options.modes:
                 with TemporaryDirectory() as out:
                     row = apart(measure, file, mode, out)
-                print(f'| {scale:g} | {row} |', flush=True)
+                record('scale', f'{scale:g}, {mode}', row, MODES[mode] | {'seed': 0})
 
 
 if __name__ == '__main__':

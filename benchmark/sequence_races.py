@@ -59,4 +59,4 @@ def iclrec(field: Field) -> Iterator[Race]:
         optimizer, endless = make_optimizer(model), cycle(batches)
         return lambda: train_step(model, optimizer, next(endless))
 
-    yield Race('ICLRec step', step(ours), {'padded to 50': step(padded(ours))}, 4)
+    yield Race('ICLRec step', step(ours), {'padded to 50': step(padded(ours))})

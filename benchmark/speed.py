@@ -9,7 +9,8 @@ import torch
 from benchmark import layer_races, log_races, op_races, sequence_races, step_races
 from benchmark.field import Field
 from benchmark.graphs import power_law
-from benchmark.timing import describe_machine, print_races
+from benchmark.results import machine, record
+from benchmark.timing import run_race
 from torch_geometric_gcl.datasets import DATASETS
 
 # The datasets, with their batch sizes.
@@ -52,10 +53,12 @@ def main(args: list[str] | None = None) -> None:
 
     torch.manual_seed(0)
     cpu = torch.device('cpu')
-    print(describe_machine(cpu))
+    print(machine())
     chosen = (RACES[name] for name in options.only)
-    races = (race for make, data in chosen for race in make(field(*data)))
-    print_races(races, cpu, options.rounds, options.burst)
+    settings = {'seed': 0, 'rounds': options.rounds, 'generated': options.generated}
+    for race in (race for make, data in chosen for race in make(field(*data))):
+        figures = run_race(race, cpu, options.rounds, options.burst)
+        record('speed', race.name, figures, settings)
 
 
 if __name__ == '__main__':

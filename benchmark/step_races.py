@@ -16,12 +16,14 @@ from torch_geometric_gcl import models
 
 def xsimgcl(field: Field) -> Iterator[Race]:
     peers = {'plain': field.plain_step(plain.xsimgcl)}
-    yield Race('XSimGCL step', field.our_step(models.XSimGCL), peers, 15)
+    yield Race('XSimGCL step', field.our_step(models.XSimGCL), peers)
+    narrow = field.our_step(models.XSimGCL, dtype=torch.bfloat16)
+    yield Race('XSimGCL step in bfloat16', narrow, peers)
 
 
 def simgcl(field: Field) -> Iterator[Race]:
     peers = {'plain': field.plain_step(plain.simgcl)}
-    yield Race('SimGCL step', field.our_step(models.SimGCL), peers, 20)
+    yield Race('SimGCL step', field.our_step(models.SimGCL), peers)
 
 
 def lightgcn(field: Field) -> Iterator[Race]:
@@ -44,14 +46,14 @@ def lightgcn(field: Field) -> Iterator[Race]:
         adj = SparseTensor.from_torch_sparse_coo_tensor(field.coo).fill_cache_()
         peers['on SparseTensor'] = pyg(adj)
     peers['on edge_index'] = pyg(field.coo.indices(), normalize=True)
-    yield Race('LightGCN step', field.our_step(models.LightGCN), peers, 10)
+    yield Race('LightGCN step', field.our_step(models.LightGCN), peers)
 
 
 def sgl(field: Field) -> Iterator[Race]:
     kept = (dropout_edge(field.pairs, 0.1)[0] for _ in range(2))
     views = [plain.normalized_coo(pairs, *field.size) for pairs in kept]
     peers = {'plain': field.plain_step(plain.sgl, field.size[0], views)}
-    yield Race('SGL step, all nodes as keys', field.our_step(models.SGL), peers, 8)
+    yield Race('SGL step, all nodes as keys', field.our_step(models.SGL), peers)
 
 
 def ncl(field: Field) -> Iterator[Race]:
@@ -60,10 +62,10 @@ def ncl(field: Field) -> Iterator[Race]:
     cluster = torch.randint(count, (sum(field.size),))
     peers = {'plain': field.plain_step(plain.ncl, field.size[0], centers, cluster)}
     ours = field.our_step(models.NCL, num_clusters=count, warmup_epochs=0)
-    yield Race('NCL step, all nodes as keys', ours, peers, 8)
+    yield Race('NCL step, all nodes as keys', ours, peers)
 
 
 def adagcl(field: Field) -> Iterator[Race]:
     model, triplets = plain_ada_gcl.AdaGCL(field.pairs, field.size), field.triplets()
     peers = {'plain': lambda: model.step(next(triplets))}
-    yield Race('AdaGCL batch, three steps', field.our_step(models.AdaGCL), peers, 3)
+    yield Race('AdaGCL batch, three steps', field.our_step(models.AdaGCL), peers)

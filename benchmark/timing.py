@@ -1,16 +1,11 @@
-"""Timing contestants side by side, and printing the result."""
+"""Timing contestants side by side."""
 
-import platform
-import statistics
 import time
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Callable
+from statistics import median
 from typing import NamedTuple
 
 import torch
-import torch_geometric
-
-from torch_geometric_gcl.pipeline.info import describe_install
 
 Contestant = Callable[[], object]
 OURS = 'ours'
@@ -22,7 +17,6 @@ class Race(NamedTuple):
     name: str
     ours: Contestant
     peers: dict[str, Contestant]
-    required: float | None = None
 
 
 def _clock(run: Contestant, repeats: int, device: torch.device) -> float:
@@ -35,62 +29,32 @@ def _clock(run: Contestant, repeats: int, device: torch.device) -> float:
     return (time.perf_counter() - start) / repeats
 
 
-def measure(
-    contestants: dict[str, Contestant], device: torch.device, rounds: int, burst: float
-) -> dict[str, list[float]]:
-    """Seconds per call in each round. The contestants take turns, for about
-    `burst` seconds each, so that a machine's slow spells hit them all. A peer
-    that takes four times as long as the best one drops out after a round."""
-    repeats = {}
+def run_race(race: Race, device: torch.device, rounds: int, burst: float) -> dict:
+    """The contestants take turns, for about `burst` seconds each, so that a machine's
+    slow spells hit them all. A peer drops out if it runs out of memory, or after a
+    round in which it takes four times as long as the best one."""
+    contestants, repeats, lacking = {OURS: race.ours, **race.peers}, {}, {}
     for name, run in contestants.items():
-        run()  # Compiles, and fills caches.
-        repeats[name] = max(int(burst / _clock(run, 1, device)), 1)
-    times: dict[str, list[float]] = {name: [] for name in contestants}
+        try:
+            run()  # Compiles, and fills caches.
+            repeats[name] = max(int(burst / _clock(run, 1, device)), 1)
+        except torch.OutOfMemoryError:
+            if name == OURS:
+                raise
+            lacking[name] = 'out of memory'
+    times: dict[str, list[float]] = {name: [] for name in repeats}
     for _ in range(rounds):
         for name in repeats:
-            times[name].append(_clock(contestants[name], repeats[name], device))
-        best = min(values[0] for name, values in times.items() if name != OURS)
+            times[name].append(1e3 * _clock(contestants[name], repeats[name], device))
+        best = min((x[0] for name, x in times.items() if name != OURS), default=0)
         repeats = {
             k: n for k, n in repeats.items() if k == OURS or times[k][0] < 4 * best
         }
-    return times
-
-
-def print_races(
-    races: Iterable[Race], device: torch.device, rounds: int, burst: float
-) -> None:
-    print('| Work | Ours, ms | Peers, ms | Ratio (range) | Required |')
-    print('|---|---|---|---|---|')
-    for race in races:
-        times = measure({OURS: race.ours, **race.peers}, device, rounds, burst)
-        ours = times.pop(OURS)
-        medians = {name: statistics.median(values) for name, values in times.items()}
-        best = min(medians, key=lambda name: (-len(times[name]), medians[name]))
-        ratios = [peer / own for peer, own in zip(times[best], ours, strict=True)]
-        ratio = statistics.median(ratios)
-        peers = '; '.join(f'{name} {_ms(value)}' for name, value in medians.items())
-        required = f'{race.required:g}x' if race.required else ''
-        print(
-            f'| {race.name} | {_ms(statistics.median(ours))} | {peers} '
-            f'| **{ratio:.2f}x** ({min(ratios):.2f} to {max(ratios):.2f}) '
-            f'| {required}{", short" if ratio < (race.required or 0) else ""} |',
-            flush=True,
-        )
-
-
-def _ms(seconds: float) -> str:
-    return f'{seconds * 1e3:,.0f}' if seconds >= 0.1 else f'{seconds * 1e3:.3g}'
-
-
-def describe_machine(device: torch.device) -> str:
-    info = describe_install()
-    cpuinfo = Path('/proc/cpuinfo')
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    names = [line.split(': ')[1] for line in lines if line.startswith('model name')]
-    hardware = (
-        info['CUDA back end']
-        if device.type == 'cuda'
-        else f'{(names or [platform.machine()])[0]}, {info["CPU threads"]} thread(s), '
-        f'{info["CPU back end"]}'
-    )
-    return f'{hardware}; torch {torch.__version__}, PyG {torch_geometric.__version__}'
+    ours = times.pop(OURS)
+    peers = {name: round(median(values), 3) for name, values in times.items()}
+    figures = {'ms': median(ours), 'peers': peers | lacking}
+    if not peers:
+        return figures
+    best = min(peers, key=lambda name: (-len(times[name]), peers[name]))
+    ratios = [peer / own for peer, own in zip(times[best], ours, strict=True)]
+    return figures | {'ratio': median(ratios), 'low': min(ratios), 'high': max(ratios)}

@@ -1,5 +1,5 @@
 """What a practitioner's week relies on: item tables, refitting, warm starts and
-serving without torch. Each part prints a table of its own."""
+serving without torch."""
 
 import argparse
 import json
@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 import torch_geometric_gcl as gcl
-from benchmark.timing import describe_machine
+from benchmark.results import record
 from torch_geometric_gcl.data.interactions import EDGE_TYPE, interaction_graph
 from torch_geometric_gcl.serving import ExportedRun
 
@@ -43,21 +43,17 @@ def timed(model: str, data, **settings) -> tuple[gcl.Run, float]:
     return run, time.process_time() - start
 
 
-def row(*cells) -> None:
-    print('|', ' | '.join(map(str, cells)), '|', flush=True)
-
-
 def attributes(options: argparse.Namespace, folder: Path) -> None:
     """Auto with the items' attributes, with those of other items, and without."""
     data = dataset(options.data or 'beauty', options)
     true = json.loads(options.items.read_text())
     shuffled = random.Random(0).sample([*true.values()], len(true))
     tables = {'true': true, 'shuffled': dict(zip(true, shuffled, strict=True))}
-    row('Attributes', 'Valid', 'Test', 'CPU seconds')
     for name in options.tables:
         run, seconds = timed('Auto', data, items=tables.get(name), out=folder / name)
-        scores = (f'{run.metrics[part][RECALL]:.4f}' for part in ('valid', 'test'))
-        row(name, *scores, f'{seconds:.0f}')
+        figures = {part: run.metrics[part][RECALL] for part in ('valid', 'test')}
+        label = f'{options.data or "beauty"}, {name}'
+        record('attributes', label, figures | {'seconds': seconds}, {'seed': 0})
 
 
 def refit(options: argparse.Namespace, folder: Path) -> None:
@@ -72,7 +68,6 @@ def refit(options: argparse.Namespace, folder: Path) -> None:
         graph[EDGE_TYPE].time = store.time[mask]
         return graph
 
-    row('Model', 'Without', 'With refit', 'Popularity with refit')
     for model in options.models or ('XSimGCL', 'GraphFilter', 'Auto'):
         scores = []
         for seed in range(3 if model == 'XSimGCL' else 1):
@@ -85,7 +80,9 @@ def refit(options: argparse.Namespace, folder: Path) -> None:
             scores.append(
                 [x['later'][RECALL] for x in (before, after, after['baseline'])]
             )
-        row(model, *(f'{fmean(column):.4f}' for column in zip(*scores, strict=True)))
+        means = map(fmean, zip(*scores, strict=True))
+        figures = dict(zip(('without', 'refit', 'popularity'), means, strict=True))
+        record('refit', model, figures, {'seeds': [*range(len(scores))]})
 
 
 def warm_start(options: argparse.Namespace, folder: Path) -> None:
@@ -98,7 +95,6 @@ def warm_start(options: argparse.Namespace, folder: Path) -> None:
         parts = {'train': store.edge_index[:, mask], 'test': store.edge_label_index}
         return interaction_graph(parts, *ids)
 
-    row('Model', 'Training', 'Test', 'CPU seconds')
     for model in options.models or ('XSimGCL',):
         old = folder / f'{model}-old'
         for name, mask, settings in (
@@ -108,13 +104,13 @@ def warm_start(options: argparse.Namespace, folder: Path) -> None:
         ):
             out = folder / f'{model}-{name}'
             run, seconds = timed(model, part(mask), out=out, **settings)
-            row(model, name, f'{run.metrics["test"][RECALL]:.4f}', f'{seconds:.1f}')
+            figures = {'test': run.metrics['test'][RECALL], 'seconds': seconds}
+            record('warm start', f'{model}, {name}', figures, {'seed': 0})
 
 
 def serving(options: argparse.Namespace, folder: Path) -> None:
     """From a new process to the first list, and then one list beside a bare product."""
     data = dataset(options.data or 'yelp2018', options)
-    row('Model', 'Reader', 'Start, s', 'Peak, MB', 'A list, ms')
     for model in options.models or ('XSimGCL', 'GraphFilter'):
         settings = {'preset': 'fast', 'decay_epochs': 1} if model == 'XSimGCL' else {}
         out = folder / model
@@ -139,7 +135,8 @@ def serving(options: argparse.Namespace, folder: Path) -> None:
             'ExportedRun': _start('.serving import ExportedRun', out / 'vectors'),
         }
         for name, times in lists.items():
-            row(model, name, *starts.get(name, ('', '')), f'{median(times):.3f}')
+            figures = starts.get(name, {}) | {'ms': median(times)}
+            record('serving', f'{model}, {name}', figures)
 
 
 def _bare(scores: np.ndarray, k: int) -> np.ndarray:
@@ -147,13 +144,13 @@ def _bare(scores: np.ndarray, k: int) -> np.ndarray:
     return best[np.argsort(-scores[best])]
 
 
-def _start(imports: str, path: Path) -> tuple[str, str]:
+def _start(imports: str, path: Path) -> dict[str, float]:
     command = [sys.executable, '-c', START.format(imports), path]
     runs = [
         map(float, subprocess.check_output(command).split()) for _ in range(NUM_STARTS)
     ]
     seconds, megabytes = map(median, zip(*runs, strict=True))
-    return f'{seconds:.2f}', f'{megabytes:.0f}'
+    return {'start': seconds, 'peak': megabytes}
 
 
 PARTS = {part.__name__: part for part in (attributes, refit, warm_start, serving)}
@@ -175,7 +172,6 @@ def main(args: list[str] | None = None) -> None:
         parser.error('attributes needs --items')
     with TemporaryDirectory() as folder, warnings.catch_warnings(action='ignore'):
         PARTS[options.part](options, Path(folder))
-    print(describe_machine(torch.device('cpu')))
 
 
 if __name__ == '__main__':

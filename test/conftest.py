@@ -2,9 +2,11 @@ import ctypes
 import importlib.util
 import os
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from numpy.lib import NumpyVersion
 
 # Read when Triton is imported. With a GPU, the same tests run on it instead.
 if not torch.cuda.is_available():
@@ -12,7 +14,7 @@ if not torch.cuda.is_available():
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl.cli import main
-from torch_geometric_gcl.ops.backends import library
+from torch_geometric_gcl.ops.backends import guarded, library
 
 settings.register_profile(
     'seeded',
@@ -48,20 +50,36 @@ def cli(capsys):
     return run
 
 
-def _triton_device():
+@pytest.fixture
+def kernel_device():
+    """Where Triton's kernels run."""
     if importlib.util.find_spec('triton') is None:
         pytest.skip('Triton is not installed')
+    if not torch.cuda.is_available():
+        import triton
+
+        if (
+            triton.__version__.startswith('3.6')
+            and NumpyVersion(np.__version__) >= '2.4.0'
+        ):
+            pytest.skip('The interpreter of Triton 3.6 needs NumPy below 2.4')
     return 'cuda' if torch.cuda.is_available() else 'cpu'
 
 
 @pytest.fixture
-def triton_device():
+def unchecked(monkeypatch):
+    """Skips the check before a kernel's first use: the test is the check."""
+    monkeypatch.setattr(guarded, '_is_recording', lambda device: True)
+
+
+@pytest.fixture
+def triton_device(unchecked, kernel_device):
     with ops.use_backend('triton'):
-        yield _triton_device()
+        yield kernel_device
 
 
 @pytest.fixture(params=['reference', 'portable', 'avx2', 'avx512', 'triton'])
-def device(request, monkeypatch):
+def device(request, monkeypatch, unchecked):
     """Runs a test on every back end and instruction set; gives the device."""
     name = request.param
     if name not in ('reference', 'triton'):
@@ -72,4 +90,4 @@ def device(request, monkeypatch):
         monkeypatch.setattr(library, 'core', lambda: core)
         name = 'cpp'
     with ops.use_backend(name):
-        yield _triton_device() if name == 'triton' else 'cpu'
+        yield request.getfixturevalue('kernel_device') if name == 'triton' else 'cpu'

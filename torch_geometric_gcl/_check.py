@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 T = TypeVar('T')
 
@@ -106,6 +107,19 @@ def tensor(
         )
     if device is not None and value.device != device:
         raise ValueError(f"'{name}' must be on device {device} (got {value.device})")
+
+
+def no_tangent(op: str, *values: Tensor | None) -> None:
+    """PyTorch would take a custom op's forward-mode derivative for zero."""
+    if torch.compiler.is_compiling() or forward_ad._current_level < 0:
+        return
+    transforms = torch._C._functorch.get_interpreter_stack() or ()
+    is_hidden = sum(x.key().name == 'Jvp' for x in transforms[:-1])
+    tangents = (forward_ad.unpack_dual(x).tangent for x in values if x is not None)
+    if is_hidden or any(tangent is not None for tangent in tangents):
+        raise NotImplementedError(
+            f"'{op}' has no forward-mode derivative: use reverse mode, or a layer"
+        )
 
 
 def on_host(value: Tensor) -> bool:

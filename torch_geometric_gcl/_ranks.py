@@ -2,14 +2,20 @@
 
 import atexit
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+# For rank 0 alone to read and split a log. A process that dies is noticed at once.
+PATIENCE = timedelta(days=7)
 
 
 class Ranks(NamedTuple):
@@ -39,7 +45,7 @@ class Ranks(NamedTuple):
         shape[dim] = -(-count // self.size)
         own, parts = x.new_zeros(shape), [x.new_empty(shape) for _ in range(self.size)]
         own.narrow(dim, 0, x.size(dim)).copy_(x.detach())
-        dist.all_gather(parts, own)
+        dist.all_gather(parts, own, _group_for(own))
         for rank, padded in enumerate(parts):
             at = self._replace(rank=rank).part(count)
             parts[rank] = padded.narrow(dim, 0, at.stop - at.start)
@@ -49,7 +55,7 @@ class Ranks(NamedTuple):
     def sum(self, x: Tensor) -> Tensor:
         """Over all ranks, in place."""
         if self.size > 1:
-            dist.all_reduce(x)
+            dist.all_reduce(x, group=_group_for(x))
         return x
 
     def from_first(self, value: Any) -> Any:
@@ -59,7 +65,7 @@ class Ranks(NamedTuple):
             return value
         is_dict = isinstance(value, dict)
         message: list[Any] = [is_dict, list(value) if is_dict else value]
-        dist.broadcast_object_list(message)
+        dist.broadcast_object_list(message, group=_host_group(dist.group.WORLD))
         is_dict, content = message
         if not is_dict:
             return value if self.rank == 0 else content
@@ -67,6 +73,17 @@ class Ranks(NamedTuple):
 
 
 ALONE = Ranks()
+
+
+@lru_cache(maxsize=1)
+def _host_group(world: object) -> Any:
+    """The user's own group may have NCCL alone, and a short time-out."""
+    return dist.new_group(backend='gloo', timeout=PATIENCE)
+
+
+def _group_for(x: Tensor) -> Any:
+    lacks_host = x.is_cpu and 'cpu:' not in dist.get_backend_config()
+    return _host_group(dist.group.WORLD) if lacks_host else None
 
 
 def _several() -> bool:
@@ -89,14 +106,19 @@ def joined(device: torch.device | str) -> Iterator[tuple[Ranks, torch.device | s
         atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
     ranks = Ranks.current()
     try:
+        _host_group(dist.group.WORLD)  # While all ranks are at the same place.
         with warnings.catch_warnings(action='ignore' if ranks.rank else None):
             yield ranks, device
     except RuntimeError as error:
-        if not isinstance(error, dist.DistError) and 'gloo' not in str(error):
+        cause = ' '.join(str(error).split())
+        if not isinstance(error, dist.DistError) and 'gloo' not in cause:
             raise
+        what = 'cannot exchange data with the other processes'
+        if re.search('(closed|reset) by peer|Broken pipe|remote process exited', cause):
+            what = 'has lost the other processes'
         raise ConnectionError(
-            f'Rank {ranks.rank} has lost the other processes. If one was killed, the '
-            'run can be resumed (--resume)'
+            f'Rank {ranks.rank} {what}. The run can be resumed (--resume). '
+            f'The cause: {cause}'
         ) from error
 
 

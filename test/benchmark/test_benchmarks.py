@@ -1,7 +1,6 @@
 """The benchmarks at toy size. Nothing here asserts a speed."""
 
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -17,6 +16,7 @@ from benchmark import (
     gpu,
     plain,
     ranks,
+    results,
     scale,
     sequence_races,
     speed,
@@ -31,23 +31,42 @@ ONCE = ['--rounds', '1', '--burst', '0']
 TOY_GPU = ['--device', 'cpu', '--scales', '0.004', *ONCE]
 
 
-def test_speed(capsys):
+def measured(table):
+    return {
+        k: row['figures'] for k, row in results.load(results.MEASURED)[table].items()
+    }
+
+
+def test_speed():
     speed.main(['--generated', '0.004', *ONCE])
-    assert capsys.readouterr().out.count('x**') >= len(speed.RACES)
+    assert len([x['ratio'] for x in measured('speed').values()]) >= len(speed.RACES)
 
 
-def test_gpu_on_the_cpu(capsys):
-    gpu.main(TOY_GPU)
-    out, err = capsys.readouterr()
-    assert 'agrees with the reference' in out and 'XSimGCL step' in out
-    assert all(f'{name}, eager' in err for name in models.ZOO)
+def test_gpu_on_the_cpu():
+    gpu.main([*TOY_GPU, '--minutes', '60'])
+    checks = measured('gpu ops') | measured('gpu models')
+    assert all(f'{name}, eager' in checks for name in models.ZOO)
+    assert {figures['result'] for figures in checks.values()} == {'ok'}
+    assert all(figures['ratio'] > 0 for figures in measured('gpu races').values())
+    assert [x['recall'] > 0 for x in measured('gpu runs').values()] == [True, True]
 
 
-def test_gpu_refuses_to_time_a_wrong_kernel(monkeypatch):
-    monkeypatch.setattr(gpu, 'check_models', lambda field: [])
+def test_gpu_goes_on_after_a_wrong_kernel_and_a_peer_without_memory(monkeypatch):
+    def too_large(*args, **options):
+        raise torch.OutOfMemoryError
+
     monkeypatch.setattr(cpp, 'softmax', lambda adj, x: x.clone())
-    with pytest.raises(SystemExit, match='Wrong results.*softmax'):
-        gpu.main(TOY_GPU)
+    monkeypatch.setattr(plain, 'info_nce', too_large)
+    with pytest.raises(SystemExit, match='Failed: softmax'):
+        gpu.main([*TOY_GPU, '--only', 'races', 'ops'])
+    races = measured('gpu races')
+    assert races['InfoNCE, 0.004 x Yelp2018']['peers'] == {'dense': 'out of memory'}
+    assert all('softmax' in figures['doubt'] for figures in races.values())
+
+
+def test_gpu_skips_what_it_has_no_time_for():
+    gpu.main([*TOY_GPU, '--minutes', '0'])
+    assert all('skipped' in x['result'] for x in measured('gpu runs').values())
 
 
 @pytest.mark.parametrize('name', ['SimGCL', 'XSimGCL'])
@@ -88,21 +107,21 @@ def test_the_padded_peer_computes_the_same_loss():
 @pytest.mark.parametrize('mode', scale.MODES)
 def test_scale(mode):
     scale.write_log(0.004, file := Path('log.csv'))
-    assert scale.measure(file, mode, Path('run')).startswith('279 | ')
+    assert scale.measure(file, mode, Path('run'))['nodes'] == 279
 
 
 @pytest.mark.slow
-def test_ranks(capfd):
+def test_ranks():
     ranks.main(['--scales', '0.1'])
-    cells = capfd.readouterr().out.splitlines()[-1].strip('| ').split(' | ')
     table, batch = 6972 * 64 * 4 / 1e6, 3 * 2048 * 64 * 4 / 1e6
-    assert cells[1:3] == [f'{4 * table:.1f}', f'{2 * table:.1f} (50%)']
-    assert cells[3:] == [f'{batch:.2f}', f'{table:.2f}']
+    wanted = {'alone': 4 * table, 'held': 2 * table, 'sent': batch, 'ddp': table}
+    assert measured('ranks')['0.1'] == pytest.approx(wanted, rel=1e-3)
 
 
-def test_fold_in(capsys):
+def test_fold_in():
     fold_in.main(['--data', 'demo', '--epochs', '3'])
-    assert 50 < float(capsys.readouterr().out.split()[-1].rstrip('%')) < 150
+    [figures] = measured('new users').values()
+    assert 0.5 < figures['folded'] / figures['trained'] < 1.5
 
 
 def test_accuracy(capsys):
@@ -125,25 +144,21 @@ def test_frontier(monkeypatch, capsys):
     line = ['--data', 'demo', '--only', 'ALS', 'EASE', '--widths', '8']
     frontier.main(line)
     table = capsys.readouterr().out
-    recalls = [float(row.split(' | ')[2]) for row in table.splitlines()[2:4]]
-    assert '| ALS/8 |' in table and min(recalls) > 0.2
+    recalls = {k: x['recall'] for k, x in measured('frontier demo').items()}
+    assert recalls.keys() == {'EASE', 'ALS/8'} and min(recalls.values()) > 0.2
     assert Path('runs/frontier/demo/frontier.png').stat().st_size > 10_000
     frontier.main(line)
     assert capsys.readouterr().out == table
 
 
-def test_scale_beside_als(monkeypatch, capsys):
+def test_scale_beside_als(monkeypatch):
     monkeypatch.setattr(scale, 'apart', lambda work, *args: work(*args))
     scale.main(['--beside-als', '0.01'])
-    lines = capsys.readouterr().out.splitlines()[1:]
-    assert [line.split(': test Recall@20 0.')[0] for line in lines] == [
-        'ALS',
-        'XSimGCL',
-    ]
+    assert [x['recall'] > 0 for x in measured('to the end').values()] == [True, True]
 
 
 @pytest.mark.parametrize('part', week.PARTS)
-def test_week(part, capsys, monkeypatch):
+def test_week(part, monkeypatch):
     data = gcl.datasets.Demo(num_users=40, num_items=60)[0]
     tags = zip(data.raw_ids['item'], data['item'].taste[:, None].tolist(), strict=True)
     Path('tags.json').write_text(json.dumps(dict(tags)))
@@ -156,6 +171,5 @@ def test_week(part, capsys, monkeypatch):
     week.main(
         [part, '--models', 'XSimGCL', '--items', 'tags.json', '--tables', 'shuffled']
     )
-    assert re.search(
-        r'^\| (XSimGCL|shuffled) .*\d\.\d{3}', capsys.readouterr().out, re.M
-    )
+    rows = measured(part.replace('_', ' ')).values()
+    assert rows and all(x >= 0 for figures in rows for x in figures.values())

@@ -1,66 +1,79 @@
-"""Compiles every Triton kernel for a GPU that need not be there.
+"""Compiles every Triton kernel for a card that need not be there, and checks that it
+fits. Real trainings choose the arguments, and Triton's own JIT specialises on them.
 
-Run as `python compile_kernels.py 80`, without TRITON_INTERPRET. The back end's
-own functions choose the arguments; each launch is compiled instead of run.
+Run as `python compile_kernels.py sm_80`, without TRITON_INTERPRET.
 """
 
+import re
+import subprocess
 import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
-from triton.runtime.jit import mangle_type
 
+sys.path.insert(0, str(Path(__file__).parents[1]))
+import dry_kernels
+
+import torch_geometric_gcl as gcl
 from torch_geometric_gcl import ops
-from torch_geometric_gcl.ops.backends import triton as backend
-from torch_geometric_gcl.ops.backends.reference import Contrast, Factor, Noise
 
-# Bytes that a block gets on the smallest GPU of each generation.
-SHARED_MEMORY = {'80': 99 * 1024, '90': 227 * 1024}[sys.argv[1]]
-TARGET = GPUTarget('cuda', int(sys.argv[1]), 32)
+CARD = sys.argv[1]
+# The most shared memory that one block may take, in KiB.
+LIMIT = {'sm_80': 163, 'sm_86': 99, 'sm_90': 227, 'sm_120': 99, 'gfx942': 64}[CARD]
+IS_AMD = CARD.startswith('gfx')
+TARGET = GPUTarget('hip', CARD, 64) if IS_AMD else GPUTarget('cuda', int(CARD[3:]), 32)
+CUOBJDUMP = Path(triton.__file__).parent / 'backends/nvidia/bin/cuobjdump'
+compiled = set()
+
+
+def spilled_bytes(kernel):
+    Path(file := f'{folder}/kernel.cubin').write_bytes(kernel.asm['cubin'])
+    usage = subprocess.check_output(
+        [CUOBJDUMP, '--dump-resource-usage', file], text=True
+    )
+    return int(re.search(r'STACK:(\d+)', usage)[1])
 
 
 def compile_instead(kernel, grid, *args, **options):
-    signature, constants, hints = {}, {}, {}
-    for at, (parameter, value) in enumerate(zip(kernel.params, args, strict=True)):
-        is_one = type(value) is int and value == 1 and not parameter.do_not_specialize
-        if parameter.is_constexpr or value is None or is_one:  # As Triton's JIT does.
-            signature[parameter.name], constants[parameter.name] = 'constexpr', value
-            continue
-        signature[parameter.name] = mangle_type(value)
-        if torch.is_tensor(value) or (isinstance(value, int) and value % 16 == 0):
-            hints[at,] = [['tt.divisibility', 16]]
-    source = ASTSource(kernel, signature, constants, hints)
-    compiled = triton.compile(source, TARGET, {**options, 'enable_fp_fusion': True})
-    assert compiled.asm['cubin']
-    assert compiled.metadata.shared <= SHARED_MEMORY, compiled.metadata.shared
-    print(f'{kernel.fn.__module__}.{kernel.fn.__name__}')
+    args = (x.contiguous() if torch.is_tensor(x) else x for x in args)
+    built = kernel.warmup(*args, grid=grid, enable_fp_fusion=True, **options)
+    if built.hash not in compiled:
+        compiled.add(built.hash)
+        name = f'{kernel.fn.__module__}.{kernel.fn.__name__}'
+        assert built.asm['hsaco' if IS_AMD else 'cubin']
+        assert built.metadata.shared <= 1024 * LIMIT, (name, built.metadata.shared)
+        if name.endswith('_top_k') and not IS_AMD:
+            assert (spilled := spilled_bytes(built)) == 0, (
+                f'{name} spills {spilled} bytes'
+            )
+        print(name)
 
 
-def launch_all(dtype, count, width, options):
-    rows, x = torch.arange(count), torch.ones(count, width, dtype=dtype)
-    adj = ops.CSR(rows.repeat(2, 1), size=(count, count))._rows
-    ones, noise = torch.ones(count), Noise(0.1, torch.tensor(1), 1, 1, 32)
-    backend.edge_dot(adj, x, x)
-    backend.softmax(adj, x)
-    backend.nth_absent(adj, rows, rows)
-    if options:
-        backend.scaled_product(adj, x, Factor(x, adj.col))
-        backend.edge_dot(adj, x, x, Factor(x, adj.col))
-        backend.product(adj, x, rows, rows.int(), x, rows.int(), noise)
-        backend.perturb(x, noise, rows)
-        spec = Contrast(rows, ones, ones > 0, ones, rows, 0.2, False, True)
-        backend.top_k(x, x, 20, (adj.col, rows, rows), ones > 0)
-    else:
-        backend.product(adj, x)
-        backend.perturb(x, noise)
-        spec = Contrast(rows, ones, None, None, None, 0.2, True, False)
-        backend.top_k(x, x, 1, None, None)
-    backend.info_nce(x, x, spec, with_grad=True)
+triton.runtime.driver.set_active(
+    SimpleNamespace(
+        get_current_target=lambda: TARGET,
+        get_current_device=lambda: 0,
+        get_current_stream=lambda device: 0,
+    )
+)
+torch.version.hip = '6.4' if IS_AMD else None
+dry_kernels.install('cpu', compile_instead)
+gcl.pipeline.making.carrying_out.cheap_baseline = lambda *_: None
 
+with TemporaryDirectory() as folder, ops.use_backend('triton'):
+    for name, width in (('XSimGCL', 128), ('MCCLK', 64)):
+        task = gcl.models.ZOO[name].task.name
+        data = gcl.datasets.Demo(task, num_users=40, num_items=150)[0]
+        options = {'embedding_dim': width, 'epochs': 1, 'spectral_start': 0.0}
+        gcl.train(name, data, out=f'{folder}/{name}', progress=False, **options)
 
-backend.runtime.launch = compile_instead
-launch_all(torch.float32, 300, 64, options=True)
-launch_all(torch.bfloat16, 300, 300, options=False)
-launch_all(torch.float16, 1, 1, options=False)
+    # The largest tiles, and half precision with the options that those runs lack.
+    x = torch.randn(300, 256, requires_grad=True)
+    ops.top_k(x, x, 128)
+    x, bias = x.bfloat16(), torch.zeros(300)
+    ops.info_nce(x, x, key_bias=bias, normalize=False, exclude_positive=True)
+    ops.perturb(x, 0.1)

@@ -16,12 +16,12 @@ OPS = ROOT / 'torch_geometric_gcl' / 'ops'
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize('capability', ['80', '90'])
-def test_every_triton_kernel_compiles(capability):
+@pytest.mark.parametrize('card', ['sm_80', 'sm_86', 'sm_90', 'sm_120', 'gfx942'])
+def test_every_triton_kernel_compiles(card):
     pytest.importorskip('triton')
     script = ROOT / 'test' / 'ops' / 'compile_kernels.py'
     env = {**os.environ, 'TRITON_INTERPRET': '0'}
-    out = subprocess.check_output([sys.executable, script, capability], env=env)
+    out = subprocess.check_output([sys.executable, script, card], env=env)
     launched = {
         f'torch_geometric_gcl.ops.backends.triton.{file.stem}.{name}'
         for file in (OPS / 'backends' / 'triton').glob('*.py')

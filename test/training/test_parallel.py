@@ -6,6 +6,8 @@ import signal
 import socket
 import subprocess
 import sys
+import time
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -14,7 +16,9 @@ from helpers import assert_near, small_demo, train, write_log
 from released_runs import Extended, OneHop
 
 import torch_geometric_gcl as gcl
+from torch_geometric_gcl._ranks import joined
 from torch_geometric_gcl.cli import main
+from torch_geometric_gcl.pipeline.making.source import Source
 
 # An odd width and batch, so that the ranks' shares differ.
 SMALL = {'embedding_dim': 10, 'batch_size': 131, 'cutoffs': [5], 'epochs': 3}
@@ -198,3 +202,39 @@ def test_under_torchrun_only_rank_0_prints():
     out = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
     assert out.count('epoch   2') == out.count("Saved in 'run'") == 1
     assert_follows(gcl.Run.load('run'), train())
+
+
+def test_a_group_without_a_back_end_for_the_host():
+    """As NCCL alone, it takes only a GPU's tensors."""
+
+    def work(rank):
+        torch.distributed.init_process_group('cuda:gloo')
+        with pytest.raises(RuntimeError, match='No backend type associated'):
+            torch.distributed.all_reduce(torch.ones(1))
+        metrics = train(data=small_demo('XSimGCL'), out='run', **SMALL).metrics
+        assert metrics['test']['recall@5'] == pytest.approx(alone, abs=0.02)
+
+    alone = train(data=small_demo('XSimGCL'), **SMALL).metrics['test']['recall@5']
+    assert on_ranks(2, work) == [0, 0]
+
+
+def test_the_ranks_outwait_a_long_read():
+    def work(rank):
+        torch.distributed.init_process_group('gloo', timeout=timedelta(seconds=5))
+        read = Source.read
+        Source.read = lambda *args: (time.sleep(7), read(*args))[1]
+        train('Popularity', small_demo('Popularity'), out='run')
+
+    assert on_ranks(2, work) == [0, 0]
+
+
+def test_an_error_of_the_group_keeps_its_cause():
+    def work(rank):
+        with (
+            pytest.raises(ConnectionError, match='cannot exchange.*Duplicate GPU'),
+            joined('cpu'),
+        ):
+            torch.distributed.barrier()
+            raise torch.distributed.DistBackendError('Duplicate GPU\ndetected')
+
+    assert on_ranks(2, work) == [0, 0]

@@ -83,3 +83,18 @@ def test_a_replayed_step_trains_as_the_ordinary_one(monkeypatch):
         return torch.stack([step(batch)['bpr'] for batch in batches])
 
     assert_near(losses(partial(replay.Replay, device=device)), losses(lambda s: s))
+
+
+def test_a_replay_warms_up_on_a_side_stream():
+    streams = []
+
+    def step(batch):
+        streams.append(torch.cpu.current_stream())
+        return {}
+
+    _, _, loader = start(models.LightGCN, 'cpu')
+    main, run = torch.cpu.current_stream(), replay.Replay(step, torch.device('cpu'))
+    for _ in range(replay.WARM_UP):
+        run(next(iter(loader)))
+    assert len(streams) == replay.WARM_UP and main not in streams
+    assert torch.cpu.current_stream() is main

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import KEY, random_graph
+from helpers import KEY, random_graph, small_demo, train
 
 from torch_geometric_gcl.data import split_edges
 from torch_geometric_gcl.models import MFBPR, XSimGCL
@@ -115,3 +115,13 @@ def test_a_failed_save_leaves_the_old_checkpoint(monkeypatch):
         fit(task, checkpoint='state.pt', epochs=2)
     assert Path('state.pt').read_bytes() == before
     assert os.listdir() == ['state.pt']
+
+
+@pytest.mark.parametrize('name', ['XSimGCL', 'SGL', 'AdaGCL', 'SASRec'])
+def test_bfloat16_trains_nearly_alike_and_keeps_float32_weights(name):
+    wide, narrow = (
+        train(name, small_demo(name), precision=x) for x in ('float32', 'bfloat16')
+    )
+    losses = [sum(run.history.epochs[-1]['loss'].values()) for run in (wide, narrow)]
+    assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.02)
+    assert {x.dtype for x in narrow.model.parameters()} == {torch.float32}

@@ -41,7 +41,7 @@ OwnParts = Annotated[
     list[str] | None,
     Option('--part', metavar='KEY=MODULE:CLASS(...)', help='A part that is your own.'),
 ]
-Device = Annotated[str, Option(help='cpu, cuda, cuda:1, ...')]
+Device = Annotated[str, Option(help='cpu, cuda, cuda:1, ...; or auto, for any GPU.')]
 Out = Annotated[Path | None, Option(help='The folder.', show_default='under runs/')]
 Resume = Annotated[bool, Option('--resume', help='Go on with what is in the folder.')]
 Epochs = Annotated[int | None, Option(help='The most epochs to run.')]

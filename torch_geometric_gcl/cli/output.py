@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from torch_geometric_gcl.data.protocol import PROTOCOLS
+from torch_geometric_gcl.ops.checks import Check
 from torch_geometric_gcl.pipeline import Recommendation, Run
 from torch_geometric_gcl.pipeline.answering.scores import (
     REFITTED,
@@ -83,3 +84,15 @@ def print_examples(lines: Iterable[Recommendation]) -> None:
 def print_settings(settings: dict[str, Any]) -> None:
     for key, value in settings.items():
         print(f'{key}={json.dumps(value)}')
+
+
+def print_checks(checks: Iterable[tuple[str, Check]]) -> bool:
+    """As Markdown, a line at a time. Returns whether all have passed."""
+    print('\n| Device | Op | Error | Allowed | Result |\n|---|---|---|---|---|')
+    passed = True
+    for device, check in checks:
+        figures = f'{check.error:.1e}', f'{check.allowed:.0e}'
+        cells = device, check.name, *figures, check.verdict.replace('|', '/')
+        print('|', ' | '.join(cells), '|', flush=True)
+        passed &= check.passes
+    return passed

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from torch_geometric_gcl import _check, pipeline
 from torch_geometric_gcl._ranks import Ranks
@@ -13,7 +13,7 @@ from torch_geometric_gcl.cli import output
 from torch_geometric_gcl.cli.variants import variants
 from torch_geometric_gcl.data.rows import FORMATS as LOGS
 from torch_geometric_gcl.datasets import DATASETS
-from torch_geometric_gcl.pipeline.info import describe_install
+from torch_geometric_gcl.pipeline.info import check_devices, describe_install
 from torch_geometric_gcl.pipeline.outputs import check_replaceable, is_plot
 from torch_geometric_gcl.pipeline.settings import (
     describe_origins,
@@ -259,12 +259,19 @@ def info(
     model: Annotated[str | None, Argument(help='A model, for its settings.')] = None,
     data: Annotated[str | None, Option(help='A dataset, for its preset.')] = None,
     preset: o.Preset = None,
+    check: Annotated[
+        bool, Option('--check', help='Run every op on each device, and print a table.')
+    ] = False,
 ) -> None:
     """Show the versions and back ends, or a model's settings."""
     if data is not None:
         _check.lookup('dataset', data, DATASETS)
+    if check and model is not None:
+        raise ValueError('--check tries the ops, and takes no model')
     if model is None:
         print(*(f'{k}: {value}' for k, value in describe_install().items()), sep='\n')
+        if check and not output.print_checks(check_devices()):
+            raise Exit(1)
     else:
         cls = model_class(model)
         settings, origins = merge(

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,6 +16,12 @@ PER_USER = {
     'map': 'LinkPredMAP',
 }
 NAMES = (*PER_USER, 'coverage')
+
+
+def _alone(metric: Any) -> Any:
+    """With torchmetrics, it would otherwise add up the lists of all processes."""
+    metric.distributed_available_fn = lambda: False
+    return metric
 
 
 def ranking_metrics(
@@ -52,7 +59,7 @@ def ranking_metrics(
     nothing = max(num_items, int(targets[1].max()) + 1)
     collection = metrics.LinkPredMetricCollection(
         {
-            f'{name}@{k}': getattr(metrics, cls)(k)
+            f'{name}@{k}': _alone(getattr(metrics, cls)(k))
             for k in cutoffs
             for name, cls in PER_USER.items()
         }
@@ -61,7 +68,7 @@ def ranking_metrics(
     out = {name: float(value) for name, value in collection.compute().items()}
     for k in cutoffs:
         listed = ranked[:, :k][ranked[:, :k] >= 0]
-        coverage = metrics.LinkPredCoverage(1, num_items)
+        coverage = _alone(metrics.LinkPredCoverage(1, num_items))
         coverage.update(listed.view(-1, 1), torch.empty_like(targets[:, :0]))
         out[f'coverage@{k}'] = float(coverage.compute())
     return out

@@ -7,7 +7,7 @@ from torch_geometric.typing import PairTensor
 
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.data.degrees import inverse_sqrt
-from torch_geometric_gcl.nn.fused_conv import Edges, FusedConv, as_pair
+from torch_geometric_gcl.nn.fused_conv import Edges, FusedConv, as_pair, plain
 
 
 class IntentRoutingConv(FusedConv):
@@ -59,58 +59,59 @@ class IntentRoutingConv(FusedConv):
         r"""Returns the targets' layers 0 to :obj:`num_layers`. The logits carry
         over from layer to layer, and each layer updates the sources as it does
         the targets, along the same edges backwards."""
-        source, target = self._chunks(*as_pair(x))
-        edges = self._edges(edge_index, source[0], target[0])
-        adj = self._expanded(edges) if self._can_fuse() else None
-        logits, layers = (
-            source.new_zeros(self.num_intents, edges.index.size(1)),
-            [target],
-        )
-        for layer in range(1, _check.count('num_layers', num_layers) + 1):
-            key = F.normalize(source, dim=2).tanh()
+        source, target = as_pair(x)
+        adj: Any = None
+        if not torch.jit.is_scripting():
+            self._check(source, target, edge_index, num_layers)
+            if self._can_fuse():
+                adj = self._expanded(Edges(edge_index, (len(target), len(source))))
+        width, index = target.size(1) // self.num_intents, plain(edge_index)
+        source, target = self._chunks(source, width), self._chunks(target, width)
+        logits, layers = source.new_zeros(self.num_intents, index.size(1)), [target]
+        for layer in range(1, num_layers + 1):
+            key, out, sent = F.normalize(source, dim=2).tanh(), target, source
             for step in range(1, self.num_iterations + 1):
-                share = logits.softmax(0)
-                scales = [
-                    inverse_sqrt(
-                        share.new_zeros(len(share), size).index_add(1, ends, share)
-                    ).unsqueeze(2)
-                    for ends, size in zip(edges.index, edges.size, strict=True)
-                ]
-                adj = adj and adj.with_weight(share.flatten())
-                out = target + scales[0] * self._send(
-                    adj, edges.index, share, scales[1] * source, target
+                share, is_last = logits.softmax(0), step == self.num_iterations
+                if not torch.jit.is_scripting():
+                    adj = adj and adj.with_weight(share.flatten())
+                left, right = (
+                    _scale(share, index[0], source),
+                    _scale(share, index[1], target),
                 )
-                if (layer, step) != (num_layers, self.num_iterations):
-                    logits = logits + self._agreement(
-                        adj, edges, F.normalize(out, dim=2), key
-                    )
-            if layer < num_layers:
-                back = adj and adj.t(), edges.index.flip(0), share
-                source = source + scales[1] * self._send(
-                    *back, scales[0] * target, source
+                out = target + right * self._send(
+                    adj, index, share, left * source, target
                 )
-            target = out
+                if layer < num_layers or not is_last:
+                    query = F.normalize(out, dim=2)
+                    logits = logits + self._agreement(adj, index, query, key)
+                if layer < num_layers and is_last:
+                    back = self._send(adj, index, share, right * target, source, True)
+                    sent = source + left * back
+            source, target = sent, out
             layers.append(out)
         return [chunks.transpose(0, 1).flatten(1) for chunks in layers]
 
-    def _chunks(self, source: Tensor, target: Tensor) -> PairTensor:
+    def _check(
+        self, source: Tensor, target: Tensor, edge_index: Tensor, num_layers: int
+    ) -> None:
         _check.tensor('x', source, 'float', (None, None))
         _check.tensor('x', target, 'float', (None, None))
-        width, rest = divmod(target.size(1), self.num_intents)
+        width, rest = (
+            target.size(1) // self.num_intents,
+            target.size(1) % self.num_intents,
+        )
         if rest or source.size(1) not in (width, target.size(1)):
             raise ValueError(
                 f"'num_intents' ({self.num_intents}) must divide the width of the "
                 f'targets ({target.size(1)}), and the sources ({source.size(1)}) must '
                 'be as wide as the targets or as one chunk'
             )
-        source, target = (
-            x.unflatten(1, (-1, width))
-            .transpose(0, 1)
-            .expand(self.num_intents, -1, -1)
-            .contiguous()
-            for x in (source, target)
-        )
-        return source, target
+        self._check_edges(edge_index, source, target)
+        _check.count('num_layers', num_layers)
+
+    def _chunks(self, x: Tensor, width: int) -> Tensor:
+        chunks = x.unflatten(1, (-1, width)).transpose(0, 1)
+        return chunks.expand(self.num_intents, -1, -1).contiguous()
 
     def _expanded(self, edges: Edges) -> ops.CSR:
         """One block on the diagonal for each intent."""
@@ -123,25 +124,37 @@ class IntentRoutingConv(FusedConv):
         return edges.derived('intents', row, col, size)
 
     def _send(
-        self, adj: ops.CSR | None, index: Tensor, share: Tensor, x: Tensor, to: Tensor
+        self,
+        adj: Any,
+        index: Tensor,
+        share: Tensor,
+        x: Tensor,
+        to: Tensor,
+        backwards: bool = False,
     ) -> Tensor:
-        if adj is not None:
-            return self.message_and_aggregate(adj, x).view(to.shape)
+        if not torch.jit.is_scripting():
+            if adj is not None:
+                return self._fused(adj.t() if backwards else adj, x=x).view(to.shape)
         # propagate_type: (x: PairTensor, share: Tensor)
-        return self.propagate(index.flip(0), x=(x, to), share=share)
+        return self.propagate(
+            index.flip(0) if backwards else index, x=(x, to), share=share
+        )
 
-    def _agreement(
-        self, adj: ops.CSR | None, edges: Edges, query: Tensor, key: Tensor
-    ) -> Tensor:
-        if adj is not None:
-            dots = ops.edge_dot(adj, query.flatten(0, 1), key.flatten(0, 1))
-            return dots.view(self.num_intents, edges.index.size(1))
-        return (
-            query.index_select(1, edges.index[0]) * key.index_select(1, edges.index[1])
-        ).sum(2)
+    def _agreement(self, adj: Any, index: Tensor, query: Tensor, key: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():
+            if adj is not None:
+                dots = ops.edge_dot(adj, query.flatten(0, 1), key.flatten(0, 1))
+                return dots.view(self.num_intents, index.size(1))
+        return (query.index_select(1, index[1]) * key.index_select(1, index[0])).sum(2)
 
     def message(self, x_j: Tensor, share: Tensor) -> Tensor:
         return share.unsqueeze(2) * x_j
 
     def message_and_aggregate(self, adj_t: ops.CSR, x: Tensor) -> Tensor:
         return ops.spmm(adj_t, x.flatten(0, 1))
+
+
+def _scale(share: Tensor, ends: Tensor, chunks: Tensor) -> Tensor:
+    """The inverse root of each node's degree in each intent."""
+    degree = share.new_zeros(chunks.size(0), chunks.size(1)).index_add(1, ends, share)
+    return inverse_sqrt(degree).unsqueeze(2)

@@ -2,13 +2,16 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.typing import Adj, OptPairTensor, OptTensor
+from torch_geometric.typing import Adj, OptPairTensor, OptTensor, SparseTensor
+from torch_geometric.utils import is_torch_sparse_tensor, to_edge_index
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
 from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.nn.adjacency import declared_targets, entries
-from torch_geometric_gcl.nn.fused_conv import FusedConv
+from torch_geometric_gcl.nn.fused_conv import FusedConv, checked_weight
 from torch_geometric_gcl.nn.sort_cache import sorted_matrix
+
+Features = Tensor | OptPairTensor
 
 
 class LightGCNConv(FusedConv):
@@ -25,6 +28,9 @@ class LightGCNConv(FusedConv):
     :class:`~torch_geometric_gcl.ops.CSR`), and runs each on the fused product.
     A graph is sorted once, and again when its content changes. Given a pair
     :obj:`(x_src, x_dst)`, degrees are counted on each side of that relation.
+
+    A subclass's own :meth:`message`, hooks, :mod:`torch.func`, tracing and TorchScript
+    work as they do for :class:`~torch_geometric.nn.conv.LGConv`, by messages.
 
     Args:
         normalize (bool, optional): If :obj:`False`, does not divide by the
@@ -48,36 +54,74 @@ class LightGCNConv(FusedConv):
     def forward(
         self, x: Tensor | OptPairTensor, edge_index: Adj, edge_weight: OptTensor = None
     ) -> Tensor:
-        bipartite = not isinstance(x, Tensor)
-        reverse = self.flow == 'target_to_source'
-        source, target = (x, x) if isinstance(x, Tensor) else x[:: -1 if reverse else 1]
-        fused = self._can_fuse()
-        if isinstance(edge_index, ops.CSR):
-            if fused and not self.normalize and edge_weight is None:
-                return self.message_and_aggregate(edge_index, source)
-        elif torch.compiler.is_compiling():
-            fused = False
-
-        index, weight = entries(edge_index, edge_weight, self.flow)
-        size = self._size(edge_index, index, source, target)
-        adj = sorted_matrix([edge_index], index, size, self.flow) if fused else None
-        if weight is None:
-            weight = source.new_ones(index.size(1))
-        elif weight.dim() == 2 or not weight.is_floating_point():
-            weight = weight.squeeze(-1).to(source.dtype)
-        _check.tensor('edge_weight', weight, 'float', (index.size(1),), index.device)
-        if self.normalize:
-            weight = normalized_weight(index, weight, size, bipartite)
-
-        if adj is not None:
-            return self.message_and_aggregate(adj.with_weight(weight), source)
-        # propagate_type: (x: OptPairTensor, edge_weight: Tensor)
-        return self.propagate(
-            index if reverse else index.flip(0),
-            x=(None, source) if reverse else (source, None),
-            edge_weight=weight.to(source.dtype),
-            size=size if reverse else size[::-1],
+        if not torch.jit.is_scripting():
+            return self._forward(x, edge_index, edge_weight)
+        if isinstance(edge_index, SparseTensor):
+            row, col, edge_weight = edge_index.coo()
+            index = torch.stack([row, col])
+        elif is_torch_sparse_tensor(edge_index):
+            index, edge_weight = to_edge_index(edge_index)
+        else:
+            index = (
+                edge_index.flip(0) if self.flow == 'source_to_target' else edge_index
+            )
+        if isinstance(x, Tensor):
+            source, target = x, x
+        else:
+            source, other = x
+            assert other is not None and self.flow == 'source_to_target'
+            target = other
+        size = target.size(self.node_dim), source.size(self.node_dim)
+        weight = self._weight(
+            index, edge_weight, source, size, not isinstance(x, Tensor)
         )
+        return self._by_messages(index, x, weight.to(source.dtype), size)
+
+    def _forward(self, x: Any, graph: Any, edge_weight: OptTensor) -> Tensor:
+        bipartite, reverse = not isinstance(x, Tensor), self.flow == 'target_to_source'
+        source, target = x[:: -1 if reverse else 1] if bipartite else (x, x)
+        is_sorted = isinstance(graph, ops.CSR)
+        fused = self._can_fuse(is_sorted)
+        if fused and is_sorted and not self.normalize and edge_weight is None:
+            return self._fused(graph, x=source)
+
+        index, weight = entries(graph, edge_weight, self.flow)
+        size = self._size(graph, index, source, target)
+        adj = sorted_matrix([graph], index, size, self.flow) if fused else None
+        weight = self._weight(index, weight, source, size, bipartite)
+        if adj is not None:
+            return self._fused(adj.with_weight(weight), x=source)
+        weight = weight.to(source.dtype)
+        if bipartite and reverse:  # PyG's generated `propagate` swaps this pair.
+            return FusedConv.propagate(
+                self, index, size, x=tuple(x), edge_weight=weight
+            )
+        return self._by_messages(index, x, weight, size)
+
+    def _weight(
+        self,
+        index: Tensor,
+        weight: OptTensor,
+        source: Tensor,
+        size: tuple[int, int],
+        bipartite: bool,
+    ) -> Tensor:
+        if weight is not None and (weight.dim() == 2 or not weight.is_floating_point()):
+            weight = weight.squeeze(-1).to(source.dtype)
+        out = checked_weight(weight, index, source)
+        return normalized_weight(index, out, size, bipartite) if self.normalize else out
+
+    def _by_messages(
+        self,
+        index: Tensor,
+        x: Features,
+        weight: Tensor,
+        size: tuple[int, int],
+    ) -> Tensor:
+        if self.flow == 'source_to_target':
+            index, size = index.flip(0), (size[1], size[0])
+        # propagate_type: (x: Features, edge_weight: Tensor)
+        return self.propagate(index, x=x, edge_weight=weight, size=size)
 
     def _size(
         self, graph: Any, index: Tensor, source: Tensor, target: OptTensor
@@ -89,9 +133,13 @@ class LightGCNConv(FusedConv):
         rectangular = count is not None and source is target and not self.normalize
         if target is not None and not rectangular:
             count = target.size(self.node_dim)
+        if count is None and torch.jit.is_tracing():
+            raise ValueError(
+                "A trace needs the targets' features in 'x', to count them"
+            )
         if count is None:
             count = int(index[0].max()) + 1 if index.numel() else 0
-        return count, source.shape[int(self.node_dim)]
+        return count, source.size(self.node_dim)
 
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
         shape = [1] * x_j.dim()

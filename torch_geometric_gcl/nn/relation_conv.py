@@ -12,8 +12,9 @@ from torch_geometric_gcl.nn.fused_conv import (
     Edges,
     FusedConv,
     as_pair,
-    checked_types,
+    check_types,
     checked_weight,
+    plain,
 )
 
 
@@ -66,32 +67,38 @@ class RelationAwareConv(FusedConv):
         edge_weight: OptTensor = None,
     ) -> Tensor:
         source, target = as_pair(x)
-        _check.tensor('x', source, 'float', (None, self.relation.size(1)))
-        edges = self._edges(edge_index, source, target)
-        edge_type = checked_types('edge_type', edge_type, edges, len(self.relation))
-        weight = checked_weight(edge_weight, edges, self.relation)
-        weight = self._shares(source, target, edges, edge_type, weight)
-        if self._can_fuse():
-            size = len(self.relation), len(target)
-            types = edges.derived('types', edge_type, edges.index[0], size, edge_type)
-            return self.message_and_aggregate(
-                edges.matrix().with_weight(weight), source, types
-            )
+        if not torch.jit.is_scripting():
+            _check.tensor('x', source, 'float', (None, self.relation.size(1)))
+            self._check_edges(edge_index, source, target)
+            check_types('edge_type', edge_type, edge_index, len(self.relation))
+        kind, weight = (
+            edge_type.long(),
+            checked_weight(edge_weight, edge_index, self.relation),
+        )
+        weight = self._shares(source, target, edge_index, kind, weight)
+        if not torch.jit.is_scripting():
+            if self._can_fuse():
+                edges = Edges(edge_index, (len(target), len(source)))
+                size = len(self.relation), len(target)
+                types = edges.derived('types', kind, edges.index[0], size, edge_type)
+                return self._fused(
+                    edges.matrix().with_weight(weight), x=source, types=types
+                )
         # propagate_type: (x: PairTensor, edge_type: Tensor, weight: Tensor)
         return self.propagate(
-            edges.index.flip(0), x=(source, target), edge_type=edge_type, weight=weight
+            plain(edge_index), x=(source, target), edge_type=kind, weight=weight
         )
 
     def _shares(
         self,
         source: Tensor,
         target: Tensor,
-        edges: Edges,
+        edge_index: Tensor,
         edge_type: Tensor,
         weight: Tensor,
     ) -> Tensor:
         """The factor of each edge's message."""
-        return weight / _degree(edges, weight)
+        return weight / _degree(plain(edge_index)[1], weight, target.size(0))
 
     def message(self, x_j: Tensor, edge_type: Tensor, weight: Tensor) -> Tensor:
         return weight.unsqueeze(1) * self.relation.index_select(0, edge_type) * x_j
@@ -132,28 +139,34 @@ class PathAttentionConv(RelationAwareConv):
         self,
         source: Tensor,
         target: Tensor,
-        edges: Edges,
+        edge_index: Tensor,
         edge_type: Tensor,
         weight: Tensor,
     ) -> Tensor:
-        _check.tensor('x', target, 'float', (None, source.size(1)))
         absent = weight == 0  # Its logit must be finite, and its share nothing.
         logit = weight.masked_fill(absent, 1).log().masked_fill(absent, -1e30)
         logit = logit + self.relation.square().sum(1).index_select(0, edge_type)
-        if self._can_fuse():
-            adj = edges.matrix()
-            share = ops.softmax(adj, logit + ops.edge_dot(adj, target, source))
-        else:
-            head, tail = edges.index
-            logit = logit + (
-                target.index_select(0, head) * source.index_select(0, tail)
-            ).sum(1)
-            share = softmax(logit, head, num_nodes=len(target))
-        share = share.masked_fill(absent, 0)
-        return share / _degree(edges, weight) if self.normalize else share
+        share = self._attention(source, target, edge_index, logit).masked_fill(
+            absent, 0
+        )
+        if not self.normalize:
+            return share
+        return share / _degree(plain(edge_index)[1], weight, target.size(0))
+
+    def _attention(
+        self, source: Tensor, target: Tensor, edge_index: Tensor, logit: Tensor
+    ) -> Tensor:
+        if not torch.jit.is_scripting():
+            _check.tensor('x', target, 'float', (None, source.size(1)))
+            if self._can_fuse():
+                adj = Edges(edge_index, (len(target), len(source))).matrix()
+                return ops.softmax(adj, logit + ops.edge_dot(adj, target, source))
+        tail, head = plain(edge_index).unbind()
+        dots = (target.index_select(0, head) * source.index_select(0, tail)).sum(1)
+        return softmax(logit + dots, head, num_nodes=target.size(0))
 
 
-def _degree(edges: Edges, weight: Tensor) -> Tensor:
+def _degree(target: Tensor, weight: Tensor, size: int) -> Tensor:
     """The total weight into each edge's target, or 1 where that is 0."""
-    total = weight.new_zeros(edges.size[0]).index_add(0, edges.index[0], weight)
-    return total.masked_fill(total == 0, 1).index_select(0, edges.index[0])
+    total = weight.new_zeros(size).index_add(0, target, weight)
+    return total.masked_fill(total == 0, 1).index_select(0, target)

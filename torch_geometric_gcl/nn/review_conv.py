@@ -11,8 +11,10 @@ from torch_geometric_gcl.nn.fused_conv import (
     Edges,
     FusedConv,
     as_pair,
-    checked_types,
+    check_types,
     checked_weight,
+    is_eager,
+    plain,
 )
 
 
@@ -71,6 +73,9 @@ class ReviewConv(FusedConv):
                 torch.empty(num_ratings, edge_dim, out_channels)
             )
             self.gate_weight = Parameter(torch.empty(num_ratings, 2, edge_dim))  # a, b.
+        else:
+            self.register_parameter('review_weight', None)
+            self.register_parameter('gate_weight', None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -88,32 +93,42 @@ class ReviewConv(FusedConv):
         edge_weight: OptTensor = None,
     ) -> Tensor:
         source, target = as_pair(x)
-        _check.tensor('x', source, 'float', (None, self.in_channels))
-        edges = self._edges(edge_index, source, target)
-        edge_type = checked_types('edge_type', edge_type, edges, self.num_ratings)
+        if not torch.jit.is_scripting():
+            _check.tensor('x', source, 'float', (None, self.in_channels))
+            self._check_edges(edge_index, source, target)
+            check_types('edge_type', edge_type, edge_index, self.num_ratings)
+            if edge_attr is not None and self.edge_dim is not None:
+                shape = edge_index.size(1), self.edge_dim
+                _check.tensor('edge_attr', edge_attr, 'float', shape)
         if (edge_attr is None) != (self.edge_dim is None):
             raise ValueError(
                 "Give both 'edge_dim' and the reviews as 'edge_attr', or neither"
             )
-        ones = checked_weight(None, edges, source)
-        weight = normalized_weight(edges.index, ones, edges.size, bipartite=True)
-        weight = (weight * checked_weight(edge_weight, edges, source)).unsqueeze(1)
-        if edge_attr is not None:
-            _check.tensor('edge_attr', edge_attr, 'float', (len(weight), self.edge_dim))
+        index, kind, size = (
+            plain(edge_index),
+            edge_type.long(),
+            (source.size(0), target.size(0)),
+        )
+        ones = checked_weight(None, index, source)
+        weight = normalized_weight(index, ones, size, bipartite=True)
+        weight = (weight * checked_weight(edge_weight, index, source)).unsqueeze(1)
+        if self.gate_weight is not None and edge_attr is not None:
             logits = (edge_attr @ self.gate_weight.flatten(0, 1).T).view(-1, 2)
-            own = torch.arange(len(weight), device=weight.device) * self.num_ratings
-            weight = weight * logits.index_select(0, own + edge_type).sigmoid()
+            own = torch.arange(index.size(1), device=index.device) * self.num_ratings
+            weight = weight * logits.index_select(0, own + kind).sigmoid()
 
-        if self._can_fuse():
-            return self.message_and_aggregate(
-                edges, source, edge_type, edge_attr, weight
-            )
+        if not torch.jit.is_scripting():
+            if self._can_fuse():
+                edges = Edges(edge_index, size[::-1])
+                return self._fused(
+                    edges, x=source, edge_type=kind, edge_attr=edge_attr, weight=weight
+                )
         # propagate_type: (x: PairTensor, edge_type: Tensor, edge_attr: OptTensor,
         #                  weight: Tensor)
         return self.propagate(
-            edges.index.flip(0),
+            index,
             x=(source, target),
-            edge_type=edge_type,
+            edge_type=kind,
             edge_attr=edge_attr,
             weight=weight,
         )
@@ -123,14 +138,22 @@ class ReviewConv(FusedConv):
     ) -> Tensor:
         h = weight[:, -1:] * x_j
         matrices: Tensor = self.node_weight
-        if edge_attr is not None:
+        if self.review_weight is not None and edge_attr is not None:
             h = torch.cat([h, weight[:, :1] * edge_attr], dim=1)
             matrices = torch.cat([matrices, self.review_weight], dim=1)
-        # Each edge times the matrix of its rating, a rating at a time.
-        order, counts = edge_type.argsort(), edge_type.bincount(minlength=len(matrices))
-        parts = h.index_select(0, order).split(counts.tolist())
-        out = torch.cat(list(map(torch.matmul, parts, matrices)))
-        return out.index_select(0, order.argsort())
+        if not torch.jit.is_scripting():
+            if is_eager():
+                # Each edge times the matrix of its rating, a rating at a time.
+                order, counts = (
+                    edge_type.argsort(),
+                    edge_type.bincount(None, len(matrices)),
+                )
+                parts = h.index_select(0, order).split(counts.tolist())
+                out = torch.cat(list(map(torch.matmul, parts, matrices)))
+                return out.index_select(0, order.argsort())
+        # No shape may depend on the ratings here, so each edge meets every matrix.
+        own = edge_type.view(1, -1, 1).expand(1, -1, self.out_channels)
+        return (h @ matrices).gather(0, own).squeeze(0)
 
     def message_and_aggregate(
         self,

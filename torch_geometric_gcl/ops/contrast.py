@@ -87,6 +87,7 @@ def info_nce(
             )
         positive = torch.arange(query.size(0), device=query.device)
 
+    _check.no_tangent('info_nce', query, key, weight, key_bias)
     query, key = common_dtype(query, key)
     dtype = sum_dtype(query)
     weight = torch.ones_like(positive) if weight is None else weight
@@ -165,6 +166,7 @@ def _backward(ctx: Any, grad: Tensor | None, *_: Tensor | None) -> tuple:
     if grad is None:
         return (None,) * 12
     if ctx.reduction == 'none':
+        _check.no_tangent('info_nce', grad)
         query, key, positive, weight, *per_key = ctx.saved_tensors
         args = query, key, positive, weight * grad, *per_key, *ctx.options
         grads = list(_info_nce(*args, 'sum', True)[1:])

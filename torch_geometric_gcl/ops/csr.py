@@ -93,6 +93,7 @@ class CSR:
         if weight is None:
             weight = torch.ones(row.numel(), device=row.device)
         _check.tensor('weight', weight, 'float', (row.numel(),), row.device)
+        _check.no_tangent('CSR', weight)
 
         by_row = _sorted_by(row, _sorted_by(col, None))
         by_col = _sorted_by(col, by_row)
@@ -210,6 +211,7 @@ def expand_ptr(ptr: Tensor, col: Tensor) -> Tensor:
 
 
 def reweigh(sides: Sequence[Rows], weight: Tensor) -> list[Rows]:
+    _check.no_tangent('CSR', weight)
     return [s._replace(value=weight.detach().index_select(0, s.edge)) for s in sides]
 
 

@@ -6,13 +6,14 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from types import ModuleType
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from torch_geometric_gcl import _check
 from torch_geometric_gcl.ops.backends import cpp, library, reference
+from torch_geometric_gcl.ops.backends.guarded import Guarded
 
 BACKENDS = ('auto', 'reference', 'cpp', 'triton')
 NATIVE = {'cpu': 'cpp', 'cuda': 'triton'}
@@ -20,6 +21,7 @@ MISSING = {
     'cpp': 'the C++ core was not built (install a C++ compiler, then reinstall)',
     'triton': "Triton is not installed ('pip install triton')",
 }
+OLDEST_CARD = 8, 0  # The lowest capability of NVIDIA's that Triton supports.
 
 # Not a context variable: autograd runs CUDA's backward pass in its own thread.
 _forced: str | None = None
@@ -32,7 +34,9 @@ def use_backend(name: str) -> Iterator[None]:
 
     Args:
         name (str): :obj:`"auto"`, :obj:`"reference"`, :obj:`"cpp"` or
-            :obj:`"triton"`. Float64 takes the reference in any case.
+            :obj:`"triton"`. Float64 takes the reference in any case. A Triton
+            kernel that fails is an error if it was forced, and otherwise gives way
+            to the reference.
     """
     global _forced
     previous, _forced = _forced, _check.choice('name', name, BACKENDS)
@@ -49,10 +53,15 @@ def get_backend(device: torch.device | str = 'cpu') -> str:
         device (torch.device or str, optional): The device.
             (default: :obj:`"cpu"`)
     """
-    kind = torch.device(device).type
-    name = _forced or os.environ.get('TORCH_GCL_BACKEND', 'auto')
-    if _check.choice('TORCH_GCL_BACKEND', name, BACKENDS) == 'auto':
-        return _automatic(kind)
+    device, name = torch.device(device), _asked()
+    if (
+        (kind := device.type) == 'cuda'
+        and device.index is None
+        and torch.cuda.is_available()
+    ):
+        device = torch.device(kind, torch.cuda.current_device())
+    if name == 'auto':
+        return _automatic(device)
     if name == 'reference':
         return name
     if not _is_installed(name):
@@ -63,6 +72,11 @@ def get_backend(device: torch.device | str = 'cpu') -> str:
     return name
 
 
+def _asked() -> str:
+    name = _forced or os.environ.get('TORCH_GCL_BACKEND', 'auto')
+    return _check.choice('TORCH_GCL_BACKEND', name, BACKENDS)
+
+
 def _is_installed(name: str) -> bool:
     if name == 'cpp':
         return bool(library.instruction_sets())
@@ -70,21 +84,33 @@ def _is_installed(name: str) -> bool:
 
 
 @cache  # Hence the warning comes once.
-def _automatic(device_type: str) -> str:
-    name = NATIVE.get(device_type, 'reference')
-    if name == 'reference' or _is_installed(name):
+def _automatic(device: torch.device) -> str:
+    name = NATIVE.get(device.type, 'reference')
+    if name == 'reference' or not (cause := _obstacle(name, device)):
         return name
     warnings.warn(
-        f'torch_geometric_gcl runs on its slower reference back end: {MISSING[name]}',
+        f'torch_geometric_gcl runs on its slower reference back end: {cause}',
         stacklevel=2,
     )
     return 'reference'
 
 
-def backend_for(x: Tensor) -> ModuleType:
+def _obstacle(name: str, device: torch.device) -> str | None:
+    if not _is_installed(name):
+        return MISSING[name]
+    is_nvidia = (
+        device.type == 'cuda' and torch.cuda.is_available() and not torch.version.hip
+    )
+    if is_nvidia and (found := torch.cuda.get_device_capability(device)) < OLDEST_CARD:
+        card = torch.cuda.get_device_name(device)
+        return f'Triton needs capability 8.0, and the {card} has {found[0]}.{found[1]}'
+    return None
+
+
+def backend_for(x: Tensor) -> Any:
     name = 'reference' if x.dtype == torch.float64 else get_backend(x.device)
     if name == 'triton':
-        return importlib.import_module('torch_geometric_gcl.ops.backends.triton')
+        return Guarded(strict=_asked() == 'triton')
     return cpp if name == 'cpp' else reference
 
 

@@ -41,12 +41,14 @@ def perturb(
     if rows is not None:
         _check.tensor('rows', rows, 'index', (x.size(0),), x.device)
         rows = rows.long()
+    _check.no_tangent('perturb', x)
     length = _check.non_negative('noise', noise)
     return _perturb(x, rows, length, as_seed(seed, x.device), 0, [0, 0])
 
 
 def perturb_columns(x: Tensor, noise: float, others: tuple[int, int]) -> Tensor:
     """For some columns of a table, which has so many `others` before and after."""
+    _check.no_tangent('perturb', x)
     return _perturb(x, None, noise, as_seed(None, x.device), 0, list(others))
 
 

@@ -25,6 +25,7 @@ def spmm(adj: CSR, x: Tensor) -> Tensor:
     """
     check_csr('adj', adj)
     _check.tensor('x', x, 'float', (adj.shape[1], None), adj.device)
+    _check.no_tangent('spmm', x)
     return _spmm(adj._tensors(), adj._learned, autocast(x))
 
 
@@ -46,6 +47,7 @@ def edge_dot(adj: CSR, row_x: Tensor, col_x: Tensor) -> Tensor:
     check_csr('adj', adj)
     _check.tensor('row_x', row_x, 'float', (adj.shape[0], None), adj.device)
     _check.tensor('col_x', col_x, 'float', (adj.shape[1], row_x.size(1)), adj.device)
+    _check.no_tangent('edge_dot', row_x, col_x)
     return _edge_dot([*adj._rows, *adj._cols], *common_dtype(row_x, col_x))
 
 
@@ -66,6 +68,7 @@ def _save_spmm(ctx: Any, inputs: tuple, output: Tensor) -> None:
 
 
 def _spmm_backward(ctx: Any, grad: Tensor) -> tuple:
+    _check.no_tangent('spmm', grad)
     weight, x, *adj = ctx.saved_tensors
     rows, cols = unpack(adj)
     _, weight_needed, x_needed = ctx.needs_input_grad

@@ -77,6 +77,7 @@ def propagate(
     seed = as_seed(seed if any(views) else 0, x.device)
     before, after = (_check.count('other_columns', n, 0) for n in other_columns)
 
+    _check.no_tangent('propagate', x)
     x = autocast(x)
     if any(adj._learned is not None for adj in adjs):
         layers = _layer_by_layer(adjs, x, rows, views, seed, [before, after])
@@ -225,6 +226,7 @@ def _save(ctx: Any, inputs: tuple, output: list[Tensor]) -> None:
 
 
 def _backward(ctx: Any, grads: list[Tensor]) -> tuple:
+    _check.no_tangent('propagate', *grads)
     rows, *adjs = ctx.saved_tensors
     grad = _propagate_grad(adjs, grads, rows, ctx.size)
     return [None] * len(adjs), grad, None, None, None, None

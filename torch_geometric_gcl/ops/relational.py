@@ -44,6 +44,7 @@ def relational_spmm(adj: CSR, types: CSR, x: Tensor, relation: Tensor) -> Tensor
     _check.tensor(
         'relation', relation, 'float', (types.shape[0], x.size(1)), adj.device
     )
+    _check.no_tangent('relational_spmm', x, relation)
     matrices = [*adj._tensors(), *types._rows, *types._cols]
     return _relational_spmm(matrices, adj._learned, *common_dtype(x, relation))
 
@@ -106,6 +107,7 @@ def _save(ctx: Any, inputs: tuple, output: Tensor) -> None:
 
 
 def _backward(ctx: Any, grad: Tensor) -> tuple:
+    _check.no_tangent('relational_spmm', grad)
     weight, x, relation, *matrices = ctx.saved_tensors
     of_weight, *others = _gradients(matrices, grad, x, relation, weight is not None)
     of_weight = None if weight is None else of_weight.to(weight.dtype)

@@ -28,7 +28,7 @@ def scatter(adj: CSR, src: Tensor, reduce: str = 'sum') -> Tensor:
         - **output:** :math:`(M)` or :math:`(M, F)`
     """
     mean = _check.choice('reduce', reduce, ('sum', 'mean')) == 'mean'
-    matrix = _as_matrix(adj, src)
+    matrix = _as_matrix('scatter', adj, src)
     out = _scatter([*adj._rows, *adj._cols], matrix, mean)
     return out if src.dim() == 2 else out.squeeze(1)
 
@@ -48,15 +48,16 @@ def softmax(adj: CSR, src: Tensor) -> Tensor:
           :math:`(|\mathcal{E}|, H)`
         - **output:** as :obj:`src`
     """
-    matrix = _as_matrix(adj, src)
+    matrix = _as_matrix('softmax', adj, src)
     return _softmax([*adj._rows, *adj._cols], matrix).view_as(src)
 
 
-def _as_matrix(adj: CSR, src: Tensor) -> Tensor:
+def _as_matrix(op: str, adj: CSR, src: Tensor) -> Tensor:
     check_csr('adj', adj)
     flat = isinstance(src, Tensor) and src.dim() == 1
     shape = (adj.num_edges,) if flat else (adj.num_edges, None)
     _check.tensor('src', src, 'float', shape, adj.device)
+    _check.no_tangent(op, src)
     return src.unsqueeze(1) if flat else src
 
 
@@ -111,6 +112,7 @@ def _save_softmax(ctx: Any, inputs: tuple, output: Tensor) -> None:
 
 
 def _softmax_backward(ctx: Any, grad: Tensor) -> tuple:
+    _check.no_tangent('softmax', grad)
     out, *adj = ctx.saved_tensors
     weighted = out.to(sum_dtype(out)) * grad
     total = _to_entries(adj, _scatter(adj, weighted, False))

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import cast
 
 import torch
-import torch.distributed as dist
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 from torch_geometric.data import HeteroData
@@ -119,7 +118,7 @@ class ByRows(Whole):
         yield self._loss(batch)
 
     def overall(self, terms: State) -> State:
-        dist.all_reduce(total := torch.stack(list(terms.values())))
+        total = self.ranks.sum(torch.stack(list(terms.values())))
         return dict(zip(terms, total / self.ranks.size, strict=True))
 
 

@@ -24,11 +24,14 @@ class Replay:
 
     def __init__(self, step: Step, device: torch.device) -> None:
         self._step, self._device, self._calls = step, device, 0
+        self._stream = torch.get_device_module(device).Stream(device)
 
     def __call__(self, batch: HeteroData) -> Terms:
         self._calls += 1
-        if self._calls <= WARM_UP or is_sampled(batch):
+        if is_sampled(batch):
             return self._step(batch)
+        if self._calls <= WARM_UP:
+            return self._warm_up(batch)
         if self._calls == WARM_UP + 1:
             recorded = batch.clone()
             self._inputs = _tensors(recorded)
@@ -39,6 +42,17 @@ class Replay:
         for target, source in zip(self._inputs, inputs, strict=True):
             target.copy_(source)
         return {name: term.clone() for name, term in self._replay().items()}
+
+    def _warm_up(self, batch: HeteroData) -> Terms:
+        """What is set up lazily must not be tied to the default stream, which cannot
+        be recorded."""
+        module = torch.get_device_module(self._device)
+        main = module.current_stream(self._device)
+        self._stream.wait_stream(main)
+        with module.stream(self._stream):
+            terms = self._step(batch)
+        main.wait_stream(self._stream)
+        return terms
 
 
 def record(work: Callable[[], Terms], device: torch.device) -> Callable[[], Terms]:

@@ -1,6 +1,6 @@
 """One optimiser step, with no host synchronisation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -35,13 +35,30 @@ def freeze_rows(optimizer: torch.optim.Optimizer, weight: Tensor, rows: Tensor) 
 
 
 def train_step(
-    model: Model | Whole, optimizer: torch.optim.Optimizer, batch: HeteroData
+    model: Model | Whole,
+    optimizer: torch.optim.Optimizer,
+    batch: HeteroData,
+    dtype: torch.dtype = torch.float32,
 ) -> dict[str, Tensor]:
     """Trains on one batch, and returns the terms of its loss."""
-    terms = {}
-    for step in model.steps(batch):
+    terms, is_wide = {}, dtype == torch.float32
+    for step in model.steps(batch) if is_wide else _lowered(model, batch, dtype):
         optimizer.zero_grad()
         sum(step.values(), torch.zeros(())).backward()
         optimizer.step()
         terms.update({name: value.detach() for name, value in step.items()})
     return terms
+
+
+def _lowered(
+    model: Model | Whole, batch: HeteroData, dtype: torch.dtype
+) -> Iterator[dict[str, Tensor]]:
+    """Each loss is computed under autocast, and its backward pass outside."""
+    kind = (model.model if isinstance(model, Whole) else model).device.type
+    lowering = torch.autocast(kind, dtype, cache_enabled=False)
+    with lowering:
+        step = next(steps := iter(model.steps(batch)), None)
+    while step is not None:
+        yield step
+        with lowering:
+            step = next(steps, None)

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.optim.lr_scheduler import LRScheduler
 from torch_geometric.data import HeteroData
@@ -60,6 +61,10 @@ class Trainer:
         spectral_start (float, optional): If above 0, a new training starts from
             :meth:`~torch_geometric_gcl.models.EmbeddingModel.start_spectrally`, with
             rows of this length. (default: :obj:`0.0`)
+        precision (str, optional): With :obj:`"bfloat16"`, the losses are computed under
+            :obj:`torch.autocast`, so that propagation moves half as many bytes. The
+            weights, the sums and all answers stay in :obj:`"float32"`.
+            (default: :obj:`"float32"`)
     """
 
     def __init__(
@@ -75,6 +80,7 @@ class Trainer:
         cuda_graph: bool = False,
         decay_epochs: int | None = None,
         spectral_start: float = 0.0,
+        precision: str = 'float32',
     ) -> None:
         self.epochs = _check.count('epochs', epochs)
         self.learning_rate = _check.positive('learning_rate', learning_rate)
@@ -92,6 +98,7 @@ class Trainer:
             else _check.count('decay_epochs', decay_epochs)
         )
         self.spectral_start = _check.non_negative('spectral_start', spectral_start)
+        self.precision = _check.choice('precision', precision, ('float32', 'bfloat16'))
 
     def check(self, model: Model, task: Task) -> None:
         r"""Raises a :obj:`ValueError` if :meth:`fit` could not train this model."""
@@ -191,8 +198,9 @@ class Trainer:
         progress: bool,
     ) -> dict[str, Any]:
         def step(batch: HeteroData) -> dict[str, Tensor]:
-            return way.overall(train_step(way, schedule.optimizer, batch))
+            return way.overall(train_step(way, schedule.optimizer, batch, dtype))
 
+        dtype = getattr(torch, self.precision)
         model, start = way.model, time.perf_counter()
         replayable = model.fixed_shapes and model.device.type == 'cuda'
         replay = self.cuda_graph and replayable and way.ranks.size == 1

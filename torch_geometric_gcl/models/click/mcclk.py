@@ -1,7 +1,10 @@
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn import ELU, Linear, ModuleDict, Parameter, Sequential
+from torch.nn import ELU, Linear, ModuleDict, Parameter, ReLU, Sequential
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.nn.inits import reset
 from torch_geometric.typing import EdgeType
@@ -9,9 +12,11 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import _check, ops
 from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
+from torch_geometric_gcl.models.click import code_views
 from torch_geometric_gcl.models.click.knowledge import read_knowledge_graph
 from torch_geometric_gcl.models.ranking.base import RankingModel
 from torch_geometric_gcl.nn import L2Penalty, PathAttentionConv, RelationAwareConv
+from torch_geometric_gcl.nn.fused_conv import Edges
 from torch_geometric_gcl.nn.layers import total
 from torch_geometric_gcl.nn.sort_cache import sorted_matrix
 from torch_geometric_gcl.tasks import ClickTask
@@ -42,6 +47,13 @@ class MCCLK(RankingModel):
     is a mean over the batch's distinct nodes, after a projection head, with the
     other nodes of both views as negatives.
 
+    The authors' code is another model, which :obj:`form="code"` gives. Its structural
+    view has dropout, unit layers and another attention. Its semantic view is one hop
+    over the neighbours by :math:`\mathbf{e}` and by :math:`\mathbf{z}^g`, without a
+    gradient through them. Its collaborative view averages its layers, and divides by
+    the user's degree alone. Its :obj:`global` term contrasts :math:`\mathbf{z}^c` with
+    the table, and both terms have the whole :obj:`contrast_weight`.
+
     Each item needs its :obj:`entity`, or :obj:`-1` to stand alone. The triples are
     the relation between entities that has an :obj:`edge_type`; each gets an inverse.
 
@@ -71,6 +83,8 @@ class MCCLK(RankingModel):
             :obj:`local`. (default: :obj:`0.2`)
         l2_weight (float, optional): The weight of the penalty.
             (default: :obj:`1e-5`)
+        form (str, optional): That of the :obj:`"paper"`, or of the authors'
+            :obj:`"code"`. (default: :obj:`"paper"`)
     """
 
     task = ClickTask
@@ -79,6 +93,7 @@ class MCCLK(RankingModel):
     triple_index: Tensor
     triple_type: Tensor
     similar_index: Tensor
+    similar_weight: Tensor
 
     def __init__(
         self,
@@ -96,8 +111,11 @@ class MCCLK(RankingModel):
         contrast_weight: float = 0.1,
         local_ratio: float = 0.2,
         l2_weight: float = 1e-5,
+        form: str = 'paper',
     ) -> None:
         super().__init__(data, edge_type=edge_type)
+        self._refuse_unused(locals())
+        self.form = _check.choice('form', form, ('paper', 'code'))
         width = _check.count('embedding_dim', embedding_dim)
         self.num_layers = _check.count('num_layers', num_layers)
         self.num_semantic_layers = _check.count(
@@ -127,15 +145,26 @@ class MCCLK(RankingModel):
         self.heads = ModuleDict(
             {
                 f'{name}_head': Sequential(
-                    Linear(width, width), ELU(), Linear(width, width)
+                    Linear(width, width),
+                    (ReLU if form == 'code' else ELU)(),
+                    Linear(width, width),
                 )
                 for name in ('local', 'user', 'item') * (contrast_weight > 0)
             }
         )
         count = self.num_items * min(num_similar, self.num_items)
+        if form == 'code':
+            self.register_buffer('similar_weight', torch.zeros(count := 2 * count))
         self.register_buffer('similar_index', torch.zeros(2, count, dtype=torch.long))
         self.l2 = L2Penalty('squared')
         self.to(self.edge_index.device).reset_parameters()
+
+    @classmethod
+    def unused_settings(cls, settings: Mapping[str, Any]) -> dict[str, str]:
+        names = ('local_ratio', 'num_semantic_layers') * (
+            settings.get('form') == 'code'
+        )
+        return super().unused_settings(settings) | dict.fromkeys(names, 'form')
 
     def reset_parameters(self) -> None:
         r"""Draws the learnable parameters again."""
@@ -147,7 +176,47 @@ class MCCLK(RankingModel):
 
     @torch.no_grad()
     def on_epoch_start(self, epoch: int) -> None:
-        self.similar_index.copy_(self.similarity(Data(self._meaning())).edge_index)
+        if self.form == 'paper':
+            self.similar_index.copy_(self.similarity(Data(self._meaning())).edge_index)
+            return
+        layers = self._code_layers(training=False)
+        index, weight = code_views.neighbors(self.similarity, layers[0], total(layers))
+        self.similar_index.copy_(index)
+        self.similar_weight.copy_(weight)
+
+    def _code_layers(self, training: bool) -> list[Tensor]:
+        x, relation = self.embedding[self.num_users :], self.relation_conv.relation
+        edges = Edges(self.triple_index, (len(x), len(x)))
+        size, kind = (len(relation), len(x)), self.triple_type
+        types = edges.derived('types', kind, edges.index[0], size, kind)
+        layers = code_views.entity_layers(
+            x, relation, edges.matrix(), types, self.num_knowledge_layers, training
+        )
+        return [x.index_select(0, self.item_node) for x in layers]
+
+    def _code_views(self, clicks: ops.CSR, shown: Tensor) -> dict[str, Tensor]:
+        user, items = self.embedding[: self.num_users], self._code_layers(self.training)
+        degree = ops.scatter(clicks, shown).clamp(min=1)
+        average = clicks.with_weight(shown / degree.index_select(0, self.row_index[0]))
+        users_c, items_c = code_views.collaborative(
+            user, items[0], average, self.num_layers
+        )
+        similar = self._similar().with_weight(self.similar_weight)
+        return {
+            'user_0': user,
+            'item_0': items[0],
+            'user_g': code_views.structural_users(
+                user, items, self.relation_conv.relation, average, self.training
+            ),
+            'item_g': total(items),
+            'user_c': users_c,
+            'item_c': items_c,
+            'item_s': F.normalize(ops.spmm(similar, items[0])),
+        }
+
+    def _similar(self) -> ops.CSR:
+        index, size = self.similar_index, (self.num_items, self.num_items)
+        return sorted_matrix([index], index.flip(0), size)
 
     def _entity_layers(self, conv: RelationAwareConv) -> list[Tensor]:
         """The items' rows of each layer."""
@@ -161,10 +230,12 @@ class MCCLK(RankingModel):
 
     def _views(self, shown: Tensor) -> dict[str, Tensor]:
         """`shown` is 1 for each click in the graph, and 0 for a hidden one."""
-        entities = self._entity_layers(self.attention_conv)
-        user, item = self.embedding[: self.num_users], entities[0]
         size = self.num_users, self.num_items
         clicks = sorted_matrix([self.row_index], self.row_index, size)
+        if self.form == 'code':
+            return self._code_views(clicks, shown)
+        entities = self._entity_layers(self.attention_conv)
+        user, item = self.embedding[: self.num_users], entities[0]
         degree = ops.scatter(clicks, shown).clamp(min=1).unsqueeze(1)
         user_g = (
             user + ops.spmm(clicks.with_weight(shown), total(entities[:-1])) / degree
@@ -177,9 +248,7 @@ class MCCLK(RankingModel):
             items.append(ops.spmm(adj.t(), users[layer]))
 
         index, unit = self.similar_index, F.normalize(self._meaning(), eps=1e-20)
-        similar = sorted_matrix(
-            [index], index.flip(0), (self.num_items, self.num_items)
-        )
+        similar = self._similar()
         weight = similarity_weight(
             index, ops.edge_dot(similar, unit, unit), self.num_items
         )
@@ -218,14 +287,15 @@ class MCCLK(RankingModel):
             local = self._contrast(
                 'local', z['item_s'], z['item_c'], item, both_ways=False
             )
-            on_users = self._contrast('user', z['user_g'], z['user_c'], user)
-            on_items = self._contrast(
-                'item', z['item_g'], z['item_c'] + z['item_s'], item
-            )
-            terms['local'] = self.contrast_weight * self.local_ratio * local
-            terms['global'] = (
-                self.contrast_weight * (1 - self.local_ratio) * (on_users + on_items)
-            )
+            if self.form == 'code':
+                shares, sides = (1.0, 1.0), (z['user_0'], z['item_0'], z['item_c'])
+            else:
+                shares = self.local_ratio, 1 - self.local_ratio
+                sides = z['user_g'], z['item_g'], z['item_c'] + z['item_s']
+            on_users = self._contrast('user', sides[0], z['user_c'], user)
+            on_items = self._contrast('item', sides[1], sides[2], item)
+            terms['local'] = self.contrast_weight * shares[0] * local
+            terms['global'] = self.contrast_weight * shares[1] * (on_users + on_items)
         return terms
 
     def _contrast(

@@ -7,6 +7,7 @@ from torch_geometric.nn.inits import reset
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl.data.degrees import degree
 from torch_geometric_gcl.models.rating.base import RatingModel
 from torch_geometric_gcl.nn import Discriminator, ReviewConv
 from torch_geometric_gcl.nn.layers import mean
@@ -31,6 +32,11 @@ class RGCL(RatingModel):
     :obj:`review`, of each :math:`\mathbf{h}_{ui}` with its own review, and
     :obj:`contrast`, of each node's two :math:`\mathbf{z}`. All are means.
 
+    In the authors' code, which :obj:`form="code"` gives, a node has a free vector for
+    each class of rating in place of :math:`\mathbf{V}_r \mathbf{x}`. The head gives a
+    softmax over the classes, whose expectation is the prediction, and the term
+    :obj:`cross_entropy` takes the place of :obj:`mse`.
+
     Each distinct rating is a class of edges; more than ten are cut into ten equal
     ranges. A prediction takes only the pair, and lies within the training range.
 
@@ -47,10 +53,13 @@ class RGCL(RatingModel):
             (default: :obj:`0.8`)
         contrast_weight (float, optional): The weight of the contrast.
             (default: :obj:`0.2`)
+        form (str, optional): That of the :obj:`"paper"`, or of the authors'
+            :obj:`"code"`. (default: :obj:`"paper"`)
     """
 
     review: Tensor | None
     rating_class: Tensor
+    levels: Tensor
     reverse_index: Tensor
 
     def __init__(
@@ -63,8 +72,10 @@ class RGCL(RatingModel):
         drop_rate: float = 0.7,
         review_weight: float = 0.8,
         contrast_weight: float = 0.2,
+        form: str = 'paper',
     ) -> None:
         super().__init__(data, edge_type=edge_type)
+        self.form = _check.choice('form', form, ('paper', 'code'))
         width = _check.count('embedding_dim', embedding_dim)
         self.drop_rate = _check.rate('drop_rate', drop_rate)
         self.review_weight = _check.non_negative('review_weight', review_weight)
@@ -90,14 +101,30 @@ class RGCL(RatingModel):
         self.register_buffer('reverse_index', self.edge_index.flip(0), persistent=False)
 
         count = min(len(levels), MAX_CLASSES)
-        self.embedding = Parameter(torch.empty(self.num_users + self.num_items, width))
+        columns = count * width if form == 'code' else width
+        self.embedding = Parameter(
+            torch.empty(self.num_users + self.num_items, columns)
+        )
         self.convs = ModuleList(
             ReviewConv(width, width, count, edge_dim) for _ in range(2)
         )
+        if form == 'code':
+            members = F.one_hot(rating_class, count).T.float()
+            levels = members @ self.rating / members.sum(1).clamp(min=1)
+            self.register_buffer('levels', levels, persistent=False)
+            for side, (source, target) in enumerate(
+                (self.reverse_index, self.edge_index)
+            ):
+                index = torch.stack([source * count + rating_class, target])
+                self.register_buffer(f'class_index_{side}', index, persistent=False)
+            for conv in self.convs:
+                del conv.node_weight
+                same = torch.eye(width).repeat(count, 1, 1)
+                conv.register_buffer('node_weight', same, persistent=False)
         self.outputs = ModuleList(Linear(width, width) for _ in range(2))
         self.hidden = Linear(2 * width, width, bias=False)
         self.pair = Sequential(ReLU(), Linear(width, width, bias=False))
-        self.head = Linear(width, 1, bias=False)
+        self.head = Linear(width, count if form == 'code' else 1, bias=False)
         self.node_critic = Discriminator(width, width) if contrast_weight else None
         self.review_critic = (
             Discriminator(width, edge_dim) if edge_dim and review_weight else None
@@ -121,12 +148,28 @@ class RGCL(RatingModel):
 
         def side(n: int, x: tuple[Tensor, Tensor], edge_index: Tensor) -> Tensor:
             kept = F.dropout(torch.ones_like(self.rating), drop_rate)
+            if self.form == 'code':
+                x, edge_index, kept = self._by_class(x, edge_index, kept, n)
             m = self.convs[n](x, edge_index, self.rating_class, self.review, kept)
             return self.outputs[n](F.dropout(F.gelu(m), drop_rate))
 
         return side(0, (item, user), self.reverse_index), side(
             1, (user, item), self.edge_index
         )
+
+    def _by_class(
+        self, x: tuple[Tensor, Tensor], edge_index: Tensor, weight: Tensor, side: int
+    ) -> tuple[tuple[Tensor, Tensor], Tensor, Tensor]:
+        """Makes a source of each node and class. The weights restore the degrees."""
+        sources = x[0].view(-1, self.hidden.out_features)
+        index = self.get_buffer(f'class_index_{side}')
+        own, whole = (
+            degree(ends[0], torch.ones_like(weight), len(nodes)).index_select(
+                0, ends[0]
+            )
+            for ends, nodes in ((index, sources), (edge_index, x[0]))
+        )
+        return (sources, x[1]), index, weight * (own / whole).sqrt()
 
     def _pair(self, z: tuple[Tensor, Tensor], pairs: Tensor) -> Tensor:
         # The first layer is linear, so nodes do its work instead of pairs.
@@ -137,6 +180,8 @@ class RGCL(RatingModel):
         return self.pair(user + item)
 
     def _rate(self, h: Tensor) -> Tensor:
+        if self.form == 'code':
+            return self.head(h).softmax(-1) @ self.levels
         return self.rating.mean() + self.head(h).squeeze(-1)
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
@@ -144,9 +189,12 @@ class RGCL(RatingModel):
         self._check_pairs('edge_label_index', rows.edge_label_index)
         views = [self._encode(self.drop_rate) for _ in range(2)]
         features = [self._pair(z, rows.edge_label_index) for z in views]
-        terms = {
-            'mse': mean([F.mse_loss(self._rate(h), rows.edge_label) for h in features])
-        }
+        if self.form == 'code':
+            kind = self.rating_class.index_select(0, rows.input_id)
+            errors = [F.cross_entropy(self.head(h), kind) for h in features]
+        else:
+            errors = [F.mse_loss(self._rate(h), rows.edge_label) for h in features]
+        terms = {'cross_entropy' if self.form == 'code' else 'mse': mean(errors)}
         if self.review_critic is not None and self.review is not None:
             own = self.review.index_select(0, rows.input_id)
             terms['review'] = self.review_weight * mean(

@@ -1,6 +1,7 @@
 """The CPU back end: lays out buffers for the kernels in `ops/csrc`.
 
-The kernels compute in float32; half-precision inputs are widened first.
+The kernels compute in float32. The product reads and writes bfloat16 as it is, which
+halves its traffic; other half-precision inputs are widened first.
 """
 
 import torch
@@ -32,12 +33,14 @@ def product(
     noise: Noise | None = None,
 ) -> Tensor:
     num_entries, width = len(adj.col), x.size(1)
-    out = empty(len(adj.order if rows is None else rows), width)
+    is_half = x.dtype == torch.bfloat16
+    stored = torch.bfloat16 if is_half else torch.float32
+    out = empty(len(adj.order if rows is None else rows), width, dtype=stored)
     call(
         'product',
         *(adj.ptr, adj.col, adj.value.float(), num_entries),
-        *(x.float(), width, rows, x_slot),
-        *(None if add is None else add.float(), add_slot),
+        *(is_half, x.to(stored), width, rows, x_slot),
+        *(None if add is None else add.to(stored), add_slot),
         *_noise_args(noise),
         *(out, len(out), _threads(num_entries * width)),
     )

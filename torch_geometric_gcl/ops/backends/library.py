@@ -61,22 +61,22 @@ def _to_c(arg: Tensor | int | float | None) -> object:
     return ctypes.c_double(arg) if isinstance(arg, float) else ctypes.c_int64(arg)
 
 
-def empty(*shape: int) -> Tensor:
-    """An uninitialised float32 tensor.
+def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    """An uninitialised tensor.
 
     A large one costs more in page faults than a product costs in arithmetic.
     So it comes from NumPy, which asks Linux for huge pages. Up to a size, its memory
     is used again once the last tensor that views it has gone.
     """
-    size = 4 * int(np.prod(shape))
+    size = dtype.itemsize * int(np.prod(shape))
     if size < HUGE_PAGE:
-        return torch.empty(shape, dtype=torch.float32, device='cpu')
+        return torch.empty(shape, dtype=dtype, device='cpu')
     block = _take_block((size // HUGE_PAGE + 2) * HUGE_PAGE)
     start = -block.ctypes.data % HUGE_PAGE
-    array = block[start : start + size].view(np.float32).reshape(shape)
+    array = block[start : start + size].view(f'i{dtype.itemsize}').reshape(shape)
     if size <= MAX_SPARE:
         weakref.finalize(array, _spare.append, block)
-    return torch.from_numpy(array)
+    return torch.from_numpy(array).view(dtype)
 
 
 def release_spare() -> None:

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from torch_geometric_gcl.ops.csr import Rows
 
-BLOCK = 2**22  # Elements of the largest temporary.
+# Elements of the largest temporary: a CPU's cache, or enough to keep a GPU busy.
+BLOCK, DEVICE_BLOCK = 2**22, 2**26
 MIN_NORM = 1e-12
 
 
@@ -48,9 +49,9 @@ def _wide(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
-def _blocks(count: int, cost: int) -> list[slice]:
-    step = max(BLOCK // max(cost, 1), 1)
-    return [slice(start, start + step) for start in range(0, count, step)]
+def _blocks(rows: Tensor, cost: int) -> list[slice]:
+    step = max((BLOCK if rows.is_cpu else DEVICE_BLOCK) // max(cost, 1), 1)
+    return [slice(start, start + step) for start in range(0, len(rows), step)]
 
 
 def _from_slots(x: Tensor, slot: Tensor | None) -> Tensor:
@@ -94,7 +95,7 @@ def product(
 def scaled_product(adj: Rows, x: Tensor, factor: Factor) -> Tensor:
     """`adj @ x`, with each entry's message scaled by its factor."""
     out, row = _wide(x.new_zeros(len(adj.order), x.size(1))), adj.row_of_entries()
-    for block in _blocks(len(row), x.size(1)):
+    for block in _blocks(row, x.size(1)):
         message = _wide(x[adj.col[block]]) * factor.table[factor.row[block]]
         out.index_add_(0, row[block], message.mul_(adj.value[block, None]))
     return out.to(x.dtype)
@@ -103,7 +104,7 @@ def scaled_product(adj: Rows, x: Tensor, factor: Factor) -> Tensor:
 def edge_dot(adj: Rows, a: Tensor, b: Tensor, factor: Factor | None = None) -> Tensor:
     """`a[row] . (factor * b[col])` for each entry, in the caller's order."""
     out, row = a.new_empty(len(adj.col)), adj.row_of_entries()
-    for block in _blocks(len(out), a.size(1)):
+    for block in _blocks(out, a.size(1)):
         terms = _wide(a[row[block]]) * _wide(b[adj.col[block]])
         if factor is not None:
             terms *= factor.table[factor.row[block]]
@@ -138,7 +139,7 @@ def perturb(x: Tensor, noise: Noise, rows: Tensor | None = None) -> Tensor:
     own = slice(noise.before, noise.before + x.size(1))
     column = torch.arange(own.stop + noise.after, device=x.device) * 0x9E3779B9
     out = x.new_empty(x.shape)
-    for block in _blocks(len(x), 32 * len(column)):
+    for block in _blocks(x, 32 * len(column)):
         wide = _wide(x[block])
         delta = (_mix(key[block, None] + column) >> 9).to(wide.dtype) + 0.5
         out[block] = wide + noise.length * wide.sign() * F.normalize(delta)[:, own]
@@ -166,7 +167,7 @@ def info_nce(
     loss = query.new_zeros(len(query))
     query_grad, key_grad = query.new_zeros(query.shape), key.new_zeros(key.shape)
 
-    for block in _blocks(len(query), len(key)):
+    for block in _blocks(query, len(key)):
         scaled, positive = query[block] / spec.temperature, spec.positive[block, None]
         with torch.autocast(query.device.type, enabled=False):
             logits = scaled @ key.T
@@ -210,7 +211,7 @@ def top_k(
     query, key = _wide(query), _wide(key)
     score = query.new_empty(len(query), k)
     index = torch.empty_like(score, dtype=torch.int64)
-    for block in _blocks(len(query), len(key)):
+    for block in _blocks(query, len(key)):
         with torch.autocast(query.device.type, enabled=False):
             scores = query[block] @ key.T
         scores.nan_to_num_(nan=-torch.inf, posinf=torch.inf, neginf=-torch.inf)

@@ -26,6 +26,8 @@ class Noise {
         whole_(before + width + after),
         delta_(whole_ + kLanes) {}
 
+  bool is_silent() const { return length_ == 0; }
+
   // out = x + length * sign(x) * delta / |delta|. `out` may be `x`.
   GCL_INLINE void add(i64 row, const float* x, float* out) {
     float* __restrict delta = delta_.data();

@@ -1,5 +1,6 @@
 // Sparse products over a CSR matrix. One thread sums a row, in stored order, so
 // results do not depend on the number of threads.
+#include <type_traits>
 #include <vector>
 
 #include "noise.h"
@@ -9,7 +10,7 @@ using namespace gcl;
 
 namespace {
 
-constexpr int kAhead = 16;  // Entries between a prefetch and its use.
+constexpr int kAhead = 24;  // Entries between a prefetch and its use.
 
 // The entries of one row, and for each a column to prefetch. Those run on into
 // the next row.
@@ -23,7 +24,8 @@ template <int Vectors>
 GCL_INLINE void sum_columns(Entries row, const float* x, i64 width, float* out) {
   Vec total[Vectors] = {};
   for (i64 e = 0; e < row.count; ++e) {
-    prefetch(x + row.ahead[e] * width, Vectors * kLanes);
+    // Every other cache line: the CPU fetches its neighbour, and that takes no slot.
+    prefetch<128>(x + row.ahead[e] * width, Vectors * kLanes);
     const float* from = x + row.col[e] * width;
     GCL_UNROLL for (int v = 0; v < Vectors; ++v) {
       total[v] += row.value[e] * load(from + v * kLanes);
@@ -32,21 +34,49 @@ GCL_INLINE void sum_columns(Entries row, const float* x, i64 width, float* out) 
   GCL_UNROLL for (int v = 0; v < Vectors; ++v) store(out + v * kLanes, total[v]);
 }
 
-GCL_INLINE void sum_row(Entries row, const float* x, i64 width, float* out) {
-  if (width < kLanes) {
+// A lane holds two bfloat16, which a shift and a mask widen. The even and the odd columns
+// are summed apart, and interleaved once for the row.
+template <int Vectors>
+GCL_INLINE void sum_columns(Entries row, const Half* x, i64 width, float* out) {
+  Vec even[Vectors] = {}, odd[Vectors] = {};
+  for (i64 e = 0; e < row.count; ++e) {
+    prefetch(x + row.ahead[e] * width, 2 * Vectors * kLanes);
+    const Half* from = x + row.col[e] * width;
+    GCL_UNROLL for (int v = 0; v < Vectors; ++v) {
+      const BitVec pairs = (BitVec) * reinterpret_cast<const LooseVec*>(from + 2 * v * kLanes);
+      even[v] += row.value[e] * (Vec)(pairs << 16);
+      odd[v] += row.value[e] * (Vec)(pairs & 0xffff0000u);
+    }
+  }
+  float left[Vectors * kLanes], right[Vectors * kLanes];
+  GCL_UNROLL for (int v = 0; v < Vectors; ++v) {
+    store(left + v * kLanes, even[v]);
+    store(right + v * kLanes, odd[v]);
+  }
+  for (int c = 0; c < Vectors * kLanes; ++c) out[2 * c] = left[c], out[2 * c + 1] = right[c];
+}
+
+template <class Stored>
+GCL_INLINE void sum_row(Entries row, const Stored* x, i64 width, float* out) {
+  constexpr i64 kUnit = sizeof(Vec) / sizeof(Stored);  // The columns of one load.
+  if (width < kUnit) {
     for (i64 c = 0; c < width; ++c) {
       float total = 0;
-      for (i64 e = 0; e < row.count; ++e) total += row.value[e] * x[row.col[e] * width + c];
+      for (i64 e = 0; e < row.count; ++e) {
+        total += row.value[e] * widen(x[row.col[e] * width + c]);
+      }
       out[c] = total;
     }
     return;
   }
   i64 c = 0;
-  for (; c + 8 * kLanes <= width; c += 8 * kLanes) sum_columns<8>(row, x + c, width, out + c);
-  for (; c + 4 * kLanes <= width; c += 4 * kLanes) sum_columns<4>(row, x + c, width, out + c);
-  for (; c + 2 * kLanes <= width; c += 2 * kLanes) sum_columns<2>(row, x + c, width, out + c);
-  for (; c < width; c += kLanes) {
-    const i64 start = std::min(c, width - kLanes);  // The last vector overlaps.
+  if constexpr (kUnit == kLanes) {  // Twice as many sums would not fit the registers.
+    for (; c + 8 * kUnit <= width; c += 8 * kUnit) sum_columns<8>(row, x + c, width, out + c);
+  }
+  for (; c + 4 * kUnit <= width; c += 4 * kUnit) sum_columns<4>(row, x + c, width, out + c);
+  for (; c + 2 * kUnit <= width; c += 2 * kUnit) sum_columns<2>(row, x + c, width, out + c);
+  for (; c < width; c += kUnit) {
+    const i64 start = std::min(c, width - kUnit);  // The last vector overlaps.
     sum_columns<1>(row, x + start, width, out + start);
   }
 }
@@ -74,46 +104,71 @@ class SlotFilter {
   std::vector<float> value_;
 };
 
-}  // namespace
+struct Matrix {
+  const i64* ptr;
+  const i32* col;
+  const float* value;
+  i64 num_entries;
+};
 
-// See `product` in `backends/reference.py`. Null pointers are absent arguments.
-GCL_EXPORT i64 gcl_product(const i64* ptr, const i32* col, const float* value, i64 num_entries,
-                           const float* x, i64 width, const i64* rows, const i32* x_slot,
-                           const float* add, const i32* add_slot, double noise_length, i64 seed,
-                           i64 stream, i64 before, i64 after, float* out, i64 num_out,
-                           i64 threads) try {
+// The tables are of floats or of bfloat16. The sums are of floats in either case.
+template <class Stored>
+void product(Matrix adj, const Stored* x, i64 width, const i64* rows, const i32* x_slot,
+             const Stored* add, const i32* add_slot, const Noise& given_noise, Stored* out,
+             i64 num_out, i64 threads) {
+  constexpr bool kNarrow = std::is_same_v<Stored, Half>;
   const i64 rows_per_task = std::clamp<i64>(num_out / (16 * threads), 1, 512);
   i64 longest_row = 0;
   for (i64 i = 0; x_slot && i < num_out; ++i) {
     const i64 r = rows ? rows[i] : i;
-    if (r >= 0) longest_row = std::max(longest_row, ptr[r + 1] - ptr[r]);
+    if (r >= 0) longest_row = std::max(longest_row, adj.ptr[r + 1] - adj.ptr[r]);
   }
   PerThread<SlotFilter> filters(threads, longest_row);
-  PerThread<Noise> noises(threads, noise_length, seed, stream, before, width, after);
+  PerThread<Noise> noises(threads, given_noise);
+  PerThread<std::vector<float>> wide_rows(threads, kNarrow ? width + 16 : 0);
 #pragma omp parallel num_threads(threads)
   {
     SlotFilter filter = filters.take();
     Noise noise = noises.take();
+    std::vector<float> wide = wide_rows.take();
 #pragma omp for schedule(dynamic, rows_per_task)
     for (i64 i = 0; i < num_out; ++i) {
-      float* to = out + i * width;
+      Stored* to = out + i * width;
       prefetch(out + std::min(i + 4, num_out - 1) * width, width);
       const i64 r = rows ? rows[i] : i;
       if (r < 0) {
-        std::fill_n(to, width, 0.f);
+        std::fill_n(to, width, 0);
         continue;
       }
-      const i64 begin = ptr[r], end = ptr[r + 1];
-      const i64 ahead = std::min<i64>(kAhead, num_entries - end);
-      Entries row{col + begin, col + begin + ahead, value + begin, end - begin};
+      const i64 begin = adj.ptr[r], end = adj.ptr[r + 1];
+      const i64 ahead = std::min<i64>(kAhead, adj.num_entries - end);
+      Entries row{adj.col + begin, adj.col + begin + ahead, adj.value + begin, end - begin};
       if (x_slot) row = filter(row, x_slot);
-      sum_row(row, x, width, to);
-      if (noise_length != 0) noise.add(r, to, to);
+      float* total = kNarrow ? wide.data() : reinterpret_cast<float*>(to);
+      sum_row(row, x, width, total);
+      if (!noise.is_silent()) noise.add(r, total, total);
       const i64 at = !add ? -1 : add_slot ? add_slot[r] : r;
-      if (at < 0) continue;
-      for (i64 c = 0; c < width; ++c) to[c] += add[at * width + c];
+      for (i64 c = 0; at >= 0 && c < width; ++c) total[c] += widen(add[at * width + c]);
+      if constexpr (kNarrow) std::transform(total, total + width, to, narrow);
     }
   }
+}
+
+}  // namespace
+
+// See `product` in `backends/reference.py`. Null pointers are absent arguments.
+GCL_EXPORT i64 gcl_product(const i64* ptr, const i32* col, const float* value, i64 num_entries,
+                           i64 is_half, const void* x, i64 width, const i64* rows,
+                           const i32* x_slot, const void* add, const i32* add_slot,
+                           double noise_length, i64 seed, i64 stream, i64 before, i64 after,
+                           void* out, i64 num_out, i64 threads) try {
+  const Noise noise(noise_length, seed, stream, before, width, after);
+  const auto run = [&](auto* typed) {
+    using Stored = std::remove_pointer_t<decltype(typed)>;
+    product({ptr, col, value, num_entries}, static_cast<const Stored*>(x), width, rows, x_slot,
+            static_cast<const Stored*>(add), add_slot, noise, typed, num_out, threads);
+  };
+  is_half ? run(static_cast<Half*>(out)) : run(static_cast<float*>(out));
   return 0;
 }
 GCL_CATCH

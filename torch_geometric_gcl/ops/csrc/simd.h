@@ -30,7 +30,7 @@ constexpr float kInf = std::numeric_limits<float>::infinity();
 typedef float Vec __attribute__((vector_size(4 * kLanes)));
 typedef i32 IntVec __attribute__((vector_size(4 * kLanes)));
 typedef u32 BitVec __attribute__((vector_size(4 * kLanes)));
-typedef float LooseVec __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
+typedef float LooseVec __attribute__((vector_size(4 * kLanes), aligned(2), may_alias));
 
 GCL_INLINE Vec load(const float* from) {
   return *reinterpret_cast<const LooseVec*>(from);
@@ -38,6 +38,25 @@ GCL_INLINE Vec load(const float* from) {
 
 GCL_INLINE void store(float* to, Vec value) {
   *reinterpret_cast<LooseVec*>(to) = value;
+}
+
+// A bfloat16 is the upper half of a float.
+using Half = uint16_t;
+
+GCL_INLINE float widen(float value) { return value; }
+
+GCL_INLINE float widen(Half value) {
+  const u32 bits = u32(value) << 16;
+  float wide;
+  std::memcpy(&wide, &bits, sizeof wide);
+  return wide;
+}
+
+// To the nearest, and a tie to the even one. NaN stays NaN.
+GCL_INLINE Half narrow(float value) {
+  u32 bits;
+  std::memcpy(&bits, &value, sizeof bits);
+  return value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
 GCL_INLINE Vec splat(float value) { return value - Vec{}; }
@@ -90,8 +109,9 @@ GCL_INLINE float dot(const float* a, const float* b, const float* factor, i64 wi
   return total;
 }
 
-GCL_INLINE void prefetch(const float* from, i64 count) {
-  for (i64 c = 0; c < count; c += 16) __builtin_prefetch(from + c);
+template <int Stride = 64, class Stored>
+GCL_INLINE void prefetch(const Stored* from, i64 count) {
+  for (i64 c = 0; c < count; c += Stride / sizeof(Stored)) __builtin_prefetch(from + c);
 }
 
 constexpr i64 ceil_div(i64 a, i64 b) { return (a + b - 1) / b; }

@@ -8,7 +8,7 @@ from typing import Any, Self
 import torch
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl import _check, _files
+from torch_geometric_gcl import _check, _devices, _files
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.protocol import FIRST_RELEASE
 from torch_geometric_gcl.metrics import embedding_metrics
@@ -48,7 +48,7 @@ def build(
     with seeded(_check.count('seed', settings['seed'], 0), epoch=0):
         task = call(cls.task, settings, split)
     model = _built(cls, split, settings)
-    return model.to(_available(device)), task
+    return model.to(_devices.available(device)), task
 
 
 def _built(cls: type[Model], split: Split, settings: Settings) -> RankingModel:
@@ -70,14 +70,6 @@ def learning_graph(
     if 'attribute_weight' in settings and getattr(cls, 'takes_attributes', False):
         return call(AttributesAsUsers, settings)(train)
     return train
-
-
-def _available(device: torch.device | str) -> torch.device:
-    try:
-        return torch.empty(0, device=device).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        cause = str(error).splitlines()[0]
-        raise ValueError(f"The device '{device}' is not available: {cause}") from None
 
 
 def _zoo_class(manifest: dict[str, Any], path: str | Path) -> type[Model]:
@@ -141,8 +133,8 @@ class Run(Answers):
 
         Args:
             path (str or Path): The run folder.
-            device (torch.device or str, optional): Where to put the model.
-                (default: :obj:`"cpu"`)
+            device (torch.device or str, optional): Where to put the model;
+                :obj:`"auto"` is the GPU, if there is one. (default: :obj:`"cpu"`)
             model (type or str, optional): The class, or :obj:`"module:Class"`, if it
                 is not in the zoo.
             parts (dict, optional): By setting, each part that was code of your own.

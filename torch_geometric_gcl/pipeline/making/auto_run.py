@@ -3,6 +3,7 @@
 import shutil
 import sys
 
+from torch_geometric_gcl._devices import idle_gpu
 from torch_geometric_gcl.pipeline.answering.run import Run
 from torch_geometric_gcl.pipeline.auto import Auto
 from torch_geometric_gcl.pipeline.making.carrying_out import (
@@ -11,6 +12,7 @@ from torch_geometric_gcl.pipeline.making.carrying_out import (
     inner_plan,
     save_scores,
 )
+from torch_geometric_gcl.pipeline.making.limits import check_sizes
 from torch_geometric_gcl.pipeline.making.members import given_to
 from torch_geometric_gcl.pipeline.making.plan import Plan
 from torch_geometric_gcl.pipeline.making.refit import trained_on
@@ -26,6 +28,8 @@ def run_auto(plan: Plan, options: Options, started: float) -> Run:
         raise ValueError("Auto chooses on validation: raise 'valid_ratio'")
     task = call(Auto.task, plan.settings, split)
     call(Trainer, plan.settings)
+    check_sizes(plan.settings, split, options.device)
+    plan.lines += idle_gpu(options.device)
     if plan.has_own_test and split.test is not None:
         wider = trained_on(split, 'test', plan.settings)
         if wider.num_edges > split.train[task.edge_type].num_edges:

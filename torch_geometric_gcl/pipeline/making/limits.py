@@ -2,7 +2,7 @@
 
 import torch
 
-from torch_geometric_gcl import _files
+from torch_geometric_gcl import _devices, _files
 from torch_geometric_gcl._memory import check_fits
 from torch_geometric_gcl._ranks import Ranks
 from torch_geometric_gcl.data import Split, target_edge_type
@@ -18,6 +18,7 @@ from torch_geometric_gcl.training import History, Trainer
 def check_sizes(settings: Settings, split: Split, device: torch.device | str) -> None:
     """Each bound is the least that any model needs. A value of the wrong type is left
     to the part that takes it."""
+    device = _devices.available(device)
     for member in settings.get('members', {}).values():
         check_sizes(member, split, device)
     key = target_edge_type(split.train, settings.get('edge_type'))

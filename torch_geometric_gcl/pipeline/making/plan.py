@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl import _check, _files
+from torch_geometric_gcl import _check, _devices, _files
 from torch_geometric_gcl.data import target_edge_type
 from torch_geometric_gcl.models import ZOO, Blend, Model, RankingModel
 from torch_geometric_gcl.pipeline import parts
@@ -151,6 +151,7 @@ class Plan:
     ) -> tuple[RankingModel, Task, dict[str, Tensor]]:
         """The model with its first weights, its task, and the rows to freeze."""
         check_sizes(self.settings, self.split, device)
+        self.lines += [] if self.is_inner else _devices.idle_gpu(device)
         model, task = build(self._cls, self.split, self.settings, device)
         if fixed := self.given.keys() - self.settings.keys():
             raise ValueError(f"{self._cls.__name__} sets '{fixed.pop()}' itself")

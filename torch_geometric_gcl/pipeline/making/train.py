@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from torch_geometric_gcl import _devices
 from torch_geometric_gcl._memory import naming_sizes
 from torch_geometric_gcl._ranks import Ranks, refuse_several
 from torch_geometric_gcl.models import Model
@@ -61,8 +62,8 @@ def train(
         out (str or Path, optional): The run folder. An existing run is never
             overwritten, and a second writer is refused.
             (default: a new folder under :obj:`runs/`)
-        device (torch.device or str, optional): Where to train.
-            (default: :obj:`"cpu"`)
+        device (torch.device or str, optional): Where to train; :obj:`"auto"` is the
+            GPU, if there is one. (default: :obj:`"cpu"`)
         resume (bool, optional): Goes on with the run in :obj:`out`, if there
             is one. Only :obj:`epochs` and :obj:`patience` may change.
             (default: :obj:`False`)
@@ -110,7 +111,7 @@ def train(
         stack.enter_context(naming_sizes(made.settings))
         return made
 
-    options = Options(device, progress, callbacks)
+    options = Options(_devices.chosen(device), progress, callbacks)
     with ExitStack() as stack:
         if cls is Auto:
             refuse_several('Auto')

@@ -74,7 +74,7 @@ def _columns(WIDTH: constexpr, COLS: constexpr) -> tensor:
     return d
 
 
-@triton.jit
+@runtime.kernel
 def _over_keys(
     query: tensor,
     query_reach: tensor,
@@ -142,7 +142,7 @@ def _through_norm(
     return (grad - unit * tl.sum(grad * unit, 1)[:, None]) * factor
 
 
-@triton.jit
+@runtime.kernel
 def _finish_queries(
     sums: tensor,
     mixed: tensor,
@@ -197,7 +197,7 @@ def _finish_queries(
         store_rows(grad, q, live, d, WIDTH, out)
 
 
-@triton.jit
+@runtime.kernel
 def _over_queries(
     query: tensor,
     query_reach: tensor,
@@ -250,7 +250,7 @@ def _over_queries(
     store_rows(mixed, slot, k_live, d, WIDTH, out / lift * (scale / gain(query_reach)))
 
 
-@triton.jit
+@runtime.kernel
 def _finish_keys(
     mixed: tensor,
     key: tensor,

@@ -30,7 +30,7 @@ def gain(reach: tensor) -> tensor:
     return out
 
 
-@triton.jit
+@runtime.kernel
 def _split(
     x: tensor,
     reach: tensor,

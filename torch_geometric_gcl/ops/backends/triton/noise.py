@@ -51,7 +51,7 @@ def add_noise(
     return x + tl.where(x > 0, step, tl.where(x < 0, -step, 0.0))
 
 
-@triton.jit(do_not_specialize=['stream'])
+@runtime.kernel
 def _perturb(
     x: tensor,
     rows: tensor,

@@ -60,7 +60,7 @@ def _messages(
     return out
 
 
-@triton.jit
+@runtime.kernel
 def _sum_chunks(
     col: tensor,
     value: tensor,
@@ -87,7 +87,7 @@ def _sum_chunks(
         store_rows(partial, chunk, chunk >= 0, d, width, tl.sum(total, 1))
 
 
-@triton.jit(do_not_specialize=['stream'])
+@runtime.kernel
 def _sum_rows(
     col: tensor,
     value: tensor,
@@ -182,7 +182,7 @@ def scaled_product(adj: Rows, x: Tensor, factor: Factor) -> Tensor:
     return product(adj, x, factor=factor)
 
 
-@triton.jit
+@runtime.kernel
 def _edge_dot(
     row: tensor,
     col: tensor,

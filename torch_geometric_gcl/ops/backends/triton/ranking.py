@@ -11,7 +11,7 @@ from torch_geometric_gcl.ops.backends import reference
 from torch_geometric_gcl.ops.backends.triton import runtime
 from torch_geometric_gcl.ops.backends.triton.tiles import scores, store_rows
 
-QUERIES, KEYS = 32, 128  # Of a tile.
+QUERIES, KEYS, MAX_COLS = 32, 64, 32  # Of a tile. A larger one spills registers.
 MAX_K = 128  # Longer lists do not fit the registers, and take the reference.
 NO_KEY = constexpr(2**31 - 1)
 
@@ -42,7 +42,7 @@ def _admit(tile: tensor, k: tensor, best: tensor, index: tensor) -> tuple:
     return best, index
 
 
-@triton.jit
+@runtime.kernel
 def _top_k(
     query: tensor,
     key: tensor,
@@ -114,7 +114,7 @@ def top_k(
         _top_k,
         (tiles, shares),
         *(query, key, *(barred or (None, None, None)), key_mask, score, index),
-        *(len(query), len(key), share, k, width, runtime.tile(width, 16, 64)),
+        *(len(query), len(key), share, k, width, runtime.tile(width, 16, MAX_COLS)),
         *(QUERIES, KEYS, runtime.tile(k, 2, MAX_K), runtime.dot_precision()),
         num_stages=2,
     )

@@ -1,11 +1,28 @@
 """Launching kernels, and sizing their tiles."""
 
+from collections.abc import Callable
+from inspect import signature
 from typing import Any
 
 import torch
+import triton
 from torch import Tensor
 
 PROGRAMS = 512  # Enough to fill a large GPU a few times over.
+
+
+#: Sizes that change from call to call. Triton would compile a kernel again whenever
+#: one of them became 1, or a multiple of 16.
+VARYING = (
+    *('count', 'num_queries', 'num_keys', 'shares', 'length'),
+    *('stream', 'before', 'after'),
+)
+
+
+def kernel(function: Callable) -> Any:
+    """`triton.jit`, for a function that the host launches."""
+    names = [name for name in signature(function).parameters if name in VARYING]
+    return triton.jit(function, do_not_specialize=names)
 
 
 def launch(kernel: Any, grid: tuple[int, ...], *args: Any, **options: Any) -> None:
@@ -44,5 +61,8 @@ def share(count: int, block: int, programs: int) -> int:
 
 def dot_precision() -> str:
     """Three TF32 products are nearly as exact as float32, on tensor cores. One
-    is used where the user has allowed that for PyTorch's own products."""
+    is used where the user has allowed that for PyTorch's own products. AMD's cards
+    lack the former, and their matrix cores take float32 as it is."""
+    if torch.version.hip:
+        return 'ieee'
     return 'tf32' if torch.backends.cuda.matmul.fp32_precision == 'tf32' else 'tf32x3'

@@ -1,6 +1,5 @@
 """Negative sampling without rejection: a binary search per sample."""
 
-import triton
 import triton.language as tl
 from torch import Tensor
 from triton.language import constexpr, tensor
@@ -11,7 +10,7 @@ from torch_geometric_gcl.ops.csr import Rows
 BLOCK = 128
 
 
-@triton.jit
+@runtime.kernel
 def _nth_absent(
     ptr: tensor,
     col: tensor,

@@ -30,7 +30,7 @@ def _merge(peak: tensor, total: tensor, peaks: tensor, totals: tensor) -> tuple:
     return higher, total * tl.exp(peak - higher) + further
 
 
-@triton.jit
+@runtime.kernel
 def _sum_chunks(
     x: tensor,
     edge: tensor,
@@ -49,7 +49,7 @@ def _sum_chunks(
         tl.store(at + 1, tl.sum(tl.exp(value - peak)))
 
 
-@triton.jit
+@runtime.kernel
 def _sum_rows(
     x: tensor,
     edge: tensor,
@@ -83,7 +83,7 @@ def _sum_rows(
     tl.store(to + 1, total, mask=i < count)
 
 
-@triton.jit
+@runtime.kernel
 def _normalize(
     x: tensor,
     edge: tensor,

@@ -1,0 +1,64 @@
+"""The data file that the benchmarks write their results to."""
+
+import json
+import platform
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch_geometric
+from filelock import FileLock
+
+from torch_geometric_gcl import _files
+from torch_geometric_gcl.pipeline.info import describe_install
+
+#: What is measured here, and what the manual shows.
+MEASURED, PUBLISHED = Path('runs/results.json'), Path(__file__).with_suffix('.json')
+
+Tables = dict[str, dict[str, dict[str, Any]]]  # By table, and then by row.
+
+
+def machine(device: torch.device | str = 'cpu') -> str:
+    info = describe_install()
+    if torch.device(device).type == 'cuda':
+        return f'{info["CUDA back end"]}, Triton {info["triton"]}'
+    cpuinfo = Path('/proc/cpuinfo')
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    names = [line.split(': ')[1] for line in lines if line.startswith('model name')]
+    name = (names or [platform.machine()])[0]
+    return f'{name}, {info["CPU threads"]} thread(s), {info["CPU back end"]}'
+
+
+def load(path: Path) -> Tables:
+    return json.loads(path.read_text('utf-8')) if path.exists() else {}
+
+
+def record(
+    table: str,
+    name: str,
+    figures: dict[str, Any],
+    settings: dict[str, Any] | None = None,
+    device: torch.device | str = 'cpu',
+) -> None:
+    """Prints one row and saves it at once. The `settings` include any seeds."""
+    shown = (
+        f'{k} {x:.4g}' if isinstance(x, float) else f'{k} {x}'
+        for k, x in figures.items()
+    )
+    print(f'{name}: {"; ".join(shown)}', flush=True)
+    row = {
+        'figures': figures,
+        'settings': settings or {},
+        'machine': machine(device),
+        'versions': {
+            'torch': torch.__version__,
+            'torch_geometric': torch_geometric.__version__,
+        },
+        'date': date.today().isoformat(),
+    }
+    MEASURED.parent.mkdir(exist_ok=True)
+    with FileLock(f'{MEASURED}.lock'):
+        tables = load(MEASURED)
+        tables.setdefault(table, {})[name] = row
+        _files.save_json(tables, MEASURED)

@@ -1,0 +1,28 @@
+"""Choosing a device."""
+
+import torch
+
+
+def chosen(device: torch.device | str) -> torch.device | str:
+    """'auto' is the GPU, if there is one."""
+    if device != 'auto':
+        return device
+    return 'cuda' if torch.cuda.is_available() else 'cpu'
+
+
+def available(device: torch.device | str) -> torch.device:
+    try:
+        return torch.empty(0, device=chosen(device)).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0]
+        raise ValueError(f"The device '{device}' is not available: {cause}") from None
+
+
+def idle_gpu(device: torch.device | str) -> list[str]:
+    """A line for a run on the CPU, if there is something to say."""
+    is_idle = torch.device(device).type == 'cpu' and torch.cuda.is_available()
+    return ['A GPU stands idle: to train on it, pass --device auto'] * is_idle
+
+
+def name_of(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == 'cuda' else str(device)
