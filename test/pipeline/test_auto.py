@@ -2,7 +2,7 @@ import copy
 from pathlib import Path
 
 import pytest
-from helpers import pair_set, train, write_log
+from helpers import pair_set, small_demo, train, write_log
 
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl.pipeline.making import trials
@@ -108,3 +108,10 @@ def test_mistakes_leave_no_folder(cli, line, cause):
     write_log('log.csv')
     assert cause in cli(f'{line} --data log.csv --out run', status=1)
     assert not Path('run').exists()
+
+
+def test_a_slow_inverse_waits_for_the_contrastive_model(monkeypatch):
+    monkeypatch.setattr(gcl.pipeline.making.search, 'LINEAR_SHARE', 0)
+    run = train('Auto', small_demo('XSimGCL'), epochs=1)
+    order = [trial['model'] for trial in run.trials]
+    assert order.index('XSimGCL') < order.index('EASE')

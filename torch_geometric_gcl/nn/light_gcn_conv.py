@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from torch_geometric_gcl.nn.adjacency import declared_targets, entries
 from torch_geometric_gcl.nn.fused_conv import FusedConv, checked_weight
 from torch_geometric_gcl.nn.sort_cache import sorted_matrix
 
-Features = Tensor | OptPairTensor
+Features: TypeAlias = Tensor | OptPairTensor
 
 
 class LightGCNConv(FusedConv):
@@ -46,6 +46,8 @@ class LightGCNConv(FusedConv):
         - **output:** node features :math:`(|\mathcal{V}|, F)` or
           :math:`(|\mathcal{V_t}|, F)` if bipartite
     """
+
+    node_dim: int
 
     def __init__(self, normalize: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)

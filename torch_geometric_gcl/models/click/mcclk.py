@@ -201,7 +201,7 @@ class MCCLK(RankingModel):
         users_c, items_c = code_views.collaborative(
             user, items[0], average, self.num_layers
         )
-        similar = self._similar().with_weight(self.similar_weight)
+        similar = self._semantic_graph().with_weight(self.similar_weight)
         return {
             'user_0': user,
             'item_0': items[0],
@@ -214,7 +214,7 @@ class MCCLK(RankingModel):
             'item_s': F.normalize(ops.spmm(similar, items[0])),
         }
 
-    def _similar(self) -> ops.CSR:
+    def _semantic_graph(self) -> ops.CSR:
         index, size = self.similar_index, (self.num_items, self.num_items)
         return sorted_matrix([index], index.flip(0), size)
 
@@ -248,7 +248,7 @@ class MCCLK(RankingModel):
             items.append(ops.spmm(adj.t(), users[layer]))
 
         index, unit = self.similar_index, F.normalize(self._meaning(), eps=1e-20)
-        similar = self._similar()
+        similar = self._semantic_graph()
         weight = similarity_weight(
             index, ops.edge_dot(similar, unit, unit), self.num_items
         )

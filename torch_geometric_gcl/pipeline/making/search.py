@@ -45,22 +45,25 @@ WITH_TABLE: dict[str, list[Settings]] = {
     ],
     'text_weight': [{'text_weight': 1.0}],
 }
+LINEAR_SHARE = 0.04  # Of the time.
 RIVAL = 0.93  # A model below this share of the best score is not tuned.
 
 
 def search(trials: Trials) -> None:
     trials.value('Popularity', {})
     _climb(trials, 'GraphFilter', FILTER, 0.2, STARTS)
-    if trials.costs.items > keywords(EASE)['max_items']:
-        trials.skip('EASE', {}, 'too many items')
-    else:
-        _climb(trials, 'EASE', LINEAR, 0.04)
+    # Its time grows with a cube, and must not crowd out the contrastive model.
+    is_slow = trials.costs.of('EASE', {}).fit > LINEAR_SHARE * trials.seconds
+    if not is_slow:
+        _linear(trials)
     if (
         not trials.best('GraphFilter')
         or trials.costs.of('ItemKNN', {'num_similar': 100}).fit < 2
     ):
         _climb(trials, 'ItemKNN', NEIGHBOURS, 0.01)
     _contrastive(trials)
+    if is_slow:
+        _linear(trials)
 
     found = (
         trials.best(name) for name in ('GraphFilter', 'EASE', 'ItemKNN', 'XSimGCL')
@@ -68,6 +71,13 @@ def search(trials: Trials) -> None:
     members = sorted((t for t in found if t), key=lambda trial: -trial['valid'])[:3]
     if len(members) > 1:
         trials.blend(members)
+
+
+def _linear(trials: Trials) -> None:
+    if trials.costs.items > keywords(EASE)['max_items']:
+        trials.skip('EASE', {}, 'too many items')
+    else:
+        _climb(trials, 'EASE', LINEAR, LINEAR_SHARE)
 
 
 def _contrastive(trials: Trials) -> None:
