@@ -36,6 +36,7 @@ POINTS = {  # By series and label, the arguments of `train`.
     'GraphFilter': ('GraphFilter', {}),
     'XSimGCL/fast, 1 epoch': ('XSimGCL', {'preset': 'fast', 'decay_epochs': 1}),
     'XSimGCL/fast': ('XSimGCL', {'preset': 'fast'}),
+    'XSimGCL/fast, bfloat16': ('XSimGCL', {'preset': 'fast', 'precision': 'bfloat16'}),
     'XSimGCL/paper': ('XSimGCL', {'preset': 'paper'}),
     'Auto': ('Auto', {}),
 }

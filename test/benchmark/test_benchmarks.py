@@ -20,6 +20,7 @@ from benchmark import (
     scale,
     sequence_races,
     speed,
+    tables,
     week,
 )
 from benchmark.field import Field
@@ -124,18 +125,31 @@ def test_fold_in():
     assert 0.5 < figures['folded'] / figures['trained'] < 1.5
 
 
-def test_accuracy(capsys):
+def test_accuracy():
     data_dir = str(real_data('lastfm').parent)
     accuracy.main(['--only', 'lastfm/popularity', '--data-dir', data_dir])
-    assert '| 0.1002 | 0.0957 |' in capsys.readouterr().out
+    [(name, found)] = measured('accuracy ranking').items()
+    published = results.load(results.PUBLISHED)['accuracy ranking'][name]['figures']
+    assert found['test'] == pytest.approx(published['test'])
     with pytest.raises(SystemExit):
         accuracy.main(['--only', 'lastfm/nobody'])
 
 
-def test_a_short_figure_is_marked():
-    run = {'valid': {}, 'test': {'recall@20': 0.2, 'ndcg@20': 0.1}, 'best_epoch': 3}
-    lines = [accuracy.line(accuracy.Row('a', 'b', bar), [run]) for bar in (0.19, 0.21)]
-    assert ['short' in line for line in lines] == [False, True]
+@pytest.mark.parametrize('page', tables.PAGES, ids=lambda page: page.name)
+def test_the_pages_show_the_data_file(page):
+    text, found = page.read_text('utf-8'), results.load(results.PUBLISHED)
+    assert text == tables.filled(text, found), 'python -m benchmark.tables'
+    found['speed']['XSimGCL step']['figures']['ratio'] += 1
+    assert text != tables.filled(text, found)
+
+
+def test_each_row_has_a_result_and_each_result_a_place():
+    found = results.load(results.PUBLISHED)
+    assert {(f'accuracy {row.table}', row.title) for row in accuracy.ROWS} == {
+        (name, title) for name in found if 'accuracy' in name for title in found[name]
+    }
+    shown = tables.PLACE.findall(tables.PAGES[1].read_text('utf-8'))
+    assert sorted(name for _, name, _ in shown) == sorted(found)
 
 
 def test_frontier(monkeypatch, capsys):

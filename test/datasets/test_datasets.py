@@ -119,4 +119,4 @@ def test_published_counts_with_side_information(name, nodes, edges):
     assert [store.num_nodes for store in data.node_stores] == nodes
     assert [store.num_edges for store in data.edge_stores] == edges
     for file, blob_id in cls.files.items():
-        assert blob_id in (None, git_blob_id((folder / file).read_bytes()))
+        assert blob_id == cls._checksum(folder / file)

@@ -46,11 +46,12 @@ def test_light_gcl(p, keys, tau):
     ('ablation', 'readout'),
     [(None, 'mean'), (None, 'noise'), ('c', 'mean'), ('d', 'mean'), ('n', 'mean')],
 )
-def test_mfccl(ablation, readout):
+@pytest.mark.parametrize(('layer_sum', 'ratio'), [('states', 1.0), ('messages', 0.3)])
+def test_mfccl(ablation, readout, layer_sum, ratio):
     case = Case()
-    model = MFCCL(
-        case.data, ablation=ablation, readout=readout, negative_slope=0.4, **OPTIONS
-    )
+    own = {'layer_sum': layer_sum, 'low_rank_ratio': ratio, 'negative_slope': 0.4}
+    model = MFCCL(case.data, ablation=ablation, readout=readout, **own, **OPTIONS)
+    summed = ('states', 'messages').index(layer_sum)
     low_rank, items = truncated(case.matrix, 3), torch.cat([case.i, case.j]).unique()
 
     def stream(e, p=0, noise=0):
@@ -78,10 +79,12 @@ def test_mfccl(ablation, readout):
         if ablation != 'n':
             streams.append(stream(e, noise=0.1))
         average = [mean([states[n] for states, _ in streams]) for n in range(3)]
+        sums = [sum(layers[summed]) for layers in streams]
         g = [F.leaky_relu(low_rank @ average[n], 0.4) for n in range(2)]
         terms = {
-            'bpr': case.bpr(sum(average if readout == 'mean' else streams[1][0])),
+            'bpr': case.bpr(mean(sums) if readout == 'mean' else sums[1]),
             'contrast': 0.7
+            * ratio
             * sum(nce(z[n], g[n]) for _, z in streams for n in range(2)),
             'l2': 0.2 * e.square().sum(),
         }
@@ -92,4 +95,4 @@ def test_mfccl(ablation, readout):
         return terms
 
     case.check(model, oracle)
-    case.check_ranking(model, sum(stream(model.embedding.double())[0]))
+    case.check_ranking(model, sum(stream(model.embedding.double())[summed]))

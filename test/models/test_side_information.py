@@ -6,6 +6,7 @@ from formulas import ITEMS, USERS, check_terms, mean
 from helpers import KEY, assert_near, build, dense, planted, random_graph
 
 from torch_geometric_gcl import models
+from torch_geometric_gcl.pipeline.settings import resolve
 
 
 def matrix(index, size):
@@ -17,8 +18,14 @@ def linear(w, name, x):
 
 
 @pytest.mark.parametrize('use_reviews', [True, False])
-def test_rgcl(use_reviews):
-    options = {'drop_rate': 0.3, 'review_weight': 0.6, 'contrast_weight': 0.4}
+@pytest.mark.parametrize('form', ['paper', 'code'])
+def test_rgcl(use_reviews, form):
+    options = {
+        'form': form,
+        'drop_rate': 0.3,
+        'review_weight': 0.6,
+        'contrast_weight': 0.4,
+    }
     model, batches = build(
         models.RGCL, embedding_dim=5, use_reviews=use_reviews, **options
     )
@@ -31,9 +38,11 @@ def test_rgcl(use_reviews):
         out, tables = [], w['embedding'].split([USERS, ITEMS])
         for n, (target, source) in enumerate([(user, item), (item, user)]):
             kept = F.dropout(torch.ones(len(user)), p)
-            message = torch.einsum(
-                'ed,edf->ef', tables[1 - n][source], w[f'convs.{n}.node_weight'][kind]
-            )
+            if form == 'code':
+                message = tables[1 - n].unflatten(1, (-1, 5))[source, kind]
+            else:
+                matrices = w[f'convs.{n}.node_weight'][kind]
+                message = torch.einsum('ed,edf->ef', tables[1 - n][source], matrices)
             if use_reviews:
                 a, b = (
                     (w[f'convs.{n}.gate_weight'][kind] @ review[..., None])
@@ -52,6 +61,8 @@ def test_rgcl(use_reviews):
     def features(w, z, pairs):
         joined = torch.cat([z[0][pairs[0]], z[1][pairs[1]]], dim=1)
         h = linear(w, 'pair.1', linear(w, 'hidden', joined).relu())
+        if form == 'code':
+            return h, linear(w, 'head', h).softmax(1) @ model.rating.unique().double()
         return h, model.rating.double().mean() + linear(w, 'head', h)[:, 0]
 
     def oracle(w):
@@ -60,6 +71,12 @@ def test_rgcl(use_reviews):
         terms = {
             'mse': mean([(r - rows.edge_label).square().mean() for _, r in passes])
         }
+        if form == 'code':
+            hot = F.one_hot(kind)[rows.input_id]
+            odds = [linear(w, 'head', h).softmax(1) for h, _ in passes]
+            terms = {
+                'cross_entropy': mean([-(p * hot).sum(1).log().mean() for p in odds])
+            }
         if use_reviews:
             own, critic = review[rows.input_id], w['review_critic.weight']
             terms['review'] = 0.6 * mean(
@@ -266,3 +283,80 @@ def test_bad_side_information_is_named():
         models.MCCLK(data)
     with pytest.raises(ValueError, match="'num_intents' .4. must divide"):
         build(models.MIDGN, embedding_dim=6)
+
+
+def test_mcclk_in_the_form_of_the_code():
+    options = {'num_similar': 3, 'contrast_weight': 0.7, 'l2_weight': 0.2}
+    model, batches = build(
+        models.MCCLK, embedding_dim=5, form='code', hide_batch=False, **options
+    )
+    model.embedding.detach().mul_(3)
+    model.on_epoch_start(1)
+    batch, node, (tail, head) = next(iter(batches)), model.item_node, model.triple_index
+    (user, item), label = batch[KEY].edge_label_index, batch[KEY].edge_label
+    clicks = matrix(model.edge_index, (USERS, ITEMS))
+    average = clicks / clicks.sum(1, keepdim=True).clamp(min=1)
+
+    def nearest(x):
+        cosine = (F.normalize(x) @ F.normalize(x).T).detach()
+        kept = cosine * (cosine >= cosine.topk(3).values[:, -1:])
+        return kept * (kept.sum(1)[:, None] * kept.sum(1)) ** -0.5
+
+    def oracle(w):
+        e_u, e = w['embedding'].split([USERS, len(w['embedding']) - USERS])
+        relation, users, entities = w['relation_conv.relation'], [e_u], [e]
+        r, into = relation[model.triple_type], F.one_hot(head, len(e)).T
+        for _ in range(2):
+            x = entities[-1]
+            logit = (x[head] * r).square().sum(1) * (x[tail] * r).square().sum(1)
+            odds = into * logit.exp()
+            shares = odds / odds.sum(1, keepdim=True).clamp(min=1)
+            entities.append(F.normalize(shares @ (r * x[tail])))
+            interest = (users[-1] @ relation.T).softmax(1) @ relation
+            users.append(F.normalize(average @ x[node] * (1 + interest)))
+        u_g, i_g, e_i = sum(users), sum(entities)[node], e[node]
+        i_s = F.normalize((nearest(e_i) + nearest(i_g)) @ e_i)
+        layers = oracles.layers([oracles.symmetric(average)] * 2, torch.cat([e_u, e_i]))
+        u_c, i_c = mean(layers).split([USERS, ITEMS])
+
+        def one_way(name, x, y, rows):
+            first, second = (f'heads.{name}_head.{n}' for n in (0, 2))
+            x, y = (
+                F.normalize(
+                    linear(w, second, linear(w, first, z[rows.unique()]).relu())
+                )
+                for z in (x, y)
+            )
+            across, within = (x @ y.T / 0.6).exp(), (x @ x.T / 0.6).exp()
+            others = across.sum(1) + within.sum(1) - within.diag()
+            return (others / across.diag()).log().mean()
+
+        sides = ('user', e_u, u_c, user), ('item', e_i, i_c, item)
+        ways = [
+            one_way(name, *pair, rows)
+            for name, x, y, rows in sides
+            for pair in ((x, y), (y, x))
+        ]
+        left, right = (
+            torch.cat([u_g, u_c], 1)[user],
+            torch.cat([i_g, i_c + i_s], 1)[item],
+        )
+        p = (left * right).sum(1).sigmoid()
+        return {
+            'bce': -(label * p.log() + (1 - label) * (1 - p).log()).mean(),
+            'l2': 0.2 * (left.square().sum() + right.square().sum()) / (2 * len(user)),
+            'local': 0.7 * one_way('local', i_s, i_c, item),
+            'global': 0.7 * sum(ways) / 2,
+        }
+
+    check_terms(model.eval(), batch, oracle)
+    assert model.train().loss(batch)['bce'] != model.loss(batch)['bce']  # Its dropout.
+
+
+def test_a_setting_of_the_papers_mcclk_brings_that_form():
+    with pytest.raises(ValueError, match="'local_ratio' has no effect"):
+        build(models.MCCLK, form='code', local_ratio=0.5)
+    forms = [
+        resolve(models.MCCLK, 'music', x)['form'] for x in ({}, {'local_ratio': 0.5})
+    ]
+    assert forms == ['code', 'paper']

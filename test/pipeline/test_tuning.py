@@ -6,7 +6,7 @@ from helpers import build, train, write_log
 
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl.pipeline.settings import keywords, resolve
-from torch_geometric_gcl.pipeline.studies import tuning
+from torch_geometric_gcl.pipeline.studies import journal
 from torch_geometric_gcl.pipeline.studies.search_space import (
     including,
     search_space,
@@ -54,7 +54,7 @@ def test_a_spent_budget_ends_the_first_trial():
 
 
 def test_poor_trials_are_pruned(monkeypatch, capsys):
-    monkeypatch.setattr(tuning, 'WARM_UP', 1)
+    monkeypatch.setattr(journal, 'WARM_UP', 1)
     space = {'learning_rate': (1e-4, 1e-1)}
     tune(trials=10, epochs=3, preset='paper', space=space, cutoffs=[3], progress=True)
     assert ': pruned' in capsys.readouterr().err

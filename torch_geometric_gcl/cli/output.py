@@ -19,6 +19,7 @@ from torch_geometric_gcl.pipeline.answering.scores import (
     verdict,
 )
 
+UNCUT = 200  # Columns. A table of scores takes what it needs, and cuts no name.
 LATER = (
     'The served lists are scored on {pairs:,} pairs of {users:,} users.\n'
     '{unknown_users:,} unknown user(s) get the most popular items.\n'
@@ -27,8 +28,8 @@ LATER = (
 )
 
 
-def _console() -> Console:
-    return Console(markup=False, emoji=False, highlight=False)
+def _console(width: int | None = None) -> Console:
+    return Console(markup=False, emoji=False, highlight=False, width=width)
 
 
 def _visible(text: str) -> str:
@@ -50,13 +51,13 @@ def _scores(run: Run, metrics: dict[str, Any]) -> Table:
 
 def print_later(run: Run, metrics: dict[str, Any]) -> None:
     print(*map(_visible, metrics['notes']), sep='\n')
-    _console().print(_scores(run, metrics))
+    _console(UNCUT).print(_scores(run, metrics))
     print(LATER.format(**metrics['counts']))
 
 
 def print_metrics(run: Run, metrics: dict[str, Any]) -> None:
     table = _scores(run, metrics)
-    _console().print(table if table.row_count else verdict(run)[1])
+    _console(UNCUT).print(table if table.row_count else verdict(run)[1])
     if table.row_count:
         print(f"Protocol '{run.task.protocol}': {PROTOCOLS[run.task.protocol]}.")
     if run.before_refit:

@@ -66,6 +66,10 @@ def read_times(table: Table, x: str, reading: Reading) -> Times:
     form = reading.time_format
     if form not in (None, 'number', 'unix'):
         return _formatted(table, x, str(form))
+    # DuckDB would take 'epoch' and 'infinity' for dates.
+    table.refuse(
+        x, f"NOT regexp_matches({x}, '[0-9]')", 'whose time is no number or date'
+    )
     whole = (
         f"CASE WHEN NOT regexp_matches({x}, '[.eE]') THEN TRY_CAST({x} AS BIGINT) END"
     )
@@ -88,7 +92,8 @@ def _fit(table: Table, sql: str, are_dates: bool) -> Times | None:
     """The reading, if every row has it."""
     if table.any(f'rowid < 100 AND {sql} IS NULL'):
         return None
-    query = f'SELECT count(t), min(t), max(t) FROM (SELECT {sql} AS t FROM {table.sql})'
+    query = f"""SELECT count(t), min(t), max(t)
+        FROM (SELECT {sql} AS t FROM {table.sql}) WHERE isfinite(t)"""
     [(count, first, last)] = table.db.execute(query).fetchall()
     return Times(sql, are_dates, first, last) if count == table.size else None
 

@@ -21,7 +21,7 @@ class PublishedDataset(InMemoryDataset):
     files is written: reading them again is as fast as a cache would be."""
 
     url: ClassVar[str]
-    files: ClassVar[Mapping[str, str | None]]  # Name to git blob id.
+    files: ClassVar[Mapping[str, str | None]]  # Name to checksum.
 
     def __init__(
         self,
@@ -66,9 +66,14 @@ class PublishedDataset(InMemoryDataset):
                         f'Cannot download {url} ({error}). Fetch the files '
                         "yourself and name their folder with 'raw_dir' (--raw-dir)"
                     ) from None
-                if blob_id not in (None, git_blob_id(file.read_bytes())):
+                if blob_id not in (None, self._checksum(file)):
                     raise OSError(f'The download of {url} has the wrong checksum')
                 file.replace(target)
+
+    @staticmethod
+    def _checksum(file: Path) -> str:
+        """What a download is known by: its git blob id."""
+        return git_blob_id(file.read_bytes())
 
     def read(self, folder: Path) -> HeteroData:
         raise NotImplementedError

@@ -1,5 +1,7 @@
 """The published datasets with reviews, knowledge graphs and bundles."""
 
+import gzip
+import json
 from pathlib import Path
 from typing import ClassVar
 
@@ -15,7 +17,7 @@ from torch_geometric_gcl.data.interactions import (
     interaction_graph,
     set_labels,
 )
-from torch_geometric_gcl.datasets.published import PublishedDataset
+from torch_geometric_gcl.datasets.published import PublishedDataset, git_blob_id
 
 GITHUB = 'https://raw.githubusercontent.com/CCIIPLab'
 MCCLK = f'{GITHUB}/MCCLK/4b0d2843b73adbe816a7a5bb1788b4f4bcd777f4/data'
@@ -108,12 +110,23 @@ class MusicalInstruments(PublishedDataset):
     r"""The 5-core Amazon reviews of musical instruments, collected by McAuley,
     Targett, Shi and van den Hengel (SIGIR 2015): 1,429 users, 900 items and 10,261
     reviews. Its layout is that of :func:`~torch_geometric_gcl.data.read_reviews`,
-    and its arguments are those of :class:`LastFM`. No checksum is on record for
-    the collectors' file.
+    and its arguments are those of :class:`LastFM`. Its checksum is that of the users,
+    items and ratings, so it holds however the file was packed.
     """
 
     url = 'https://snap.stanford.edu/data/amazon/productGraph/categoryFiles'
-    files: ClassVar = {'reviews_Musical_Instruments_5.json.gz': None}
+    files: ClassVar = {
+        'reviews_Musical_Instruments_5.json.gz': (
+            '16c1f6e261e03a9b29b0bc568b281f9d000aa5e5'
+        )
+    }
+
+    @staticmethod
+    def _checksum(file: Path) -> str:
+        with gzip.open(file) as lines:
+            rows = [json.loads(line) for line in lines]
+        ratings = sorted((x['reviewerID'], x['asin'], int(x['overall'])) for x in rows)
+        return git_blob_id(json.dumps(ratings).encode())
 
     def read(self, folder: Path) -> HeteroData:
         return read_reviews(folder / self.raw_file_names[0])

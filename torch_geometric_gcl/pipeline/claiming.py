@@ -1,5 +1,6 @@
 """One writer for each folder."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count, takewhile
@@ -20,24 +21,31 @@ def locked(path: Path) -> Iterator[None]:
     if path.exists() and not path.is_dir():
         raise FileExistsError(f"'{path}' already exists, and is no folder (--out)")
     new = [*takewhile(lambda folder: not folder.exists(), (path, *path.parents))]
-    path.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path / LOCK, timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise BusyError(
-            f"Another command is writing to '{path}': wait for it, or choose another "
-            'folder (--out)'
-        ) from None
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            if [file.name for file in path.iterdir()] == [LOCK]:
-                (path / LOCK).unlink()
+    file = path / LOCK
+    with ExitStack() as stack:
+        # The last holder removes the file, so a lock counts only on the one in place.
+        while True:
+            path.mkdir(parents=True, exist_ok=True)
+            try:
+                witness = stack.enter_context(file.open('ab'))
+                stack.enter_context(FileLock(file, timeout=0))
+                if os.path.samestat(os.fstat(witness.fileno()), file.stat()):
+                    break
+            except FileNotFoundError:
+                pass
+            except Timeout:
+                raise BusyError(
+                    f"Another command is writing to '{path}': wait for it, or choose "
+                    'another folder (--out)'
+                ) from None
+            stack.close()
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                file.unlink()
                 for folder in new:
                     folder.rmdir()
-        lock.release()
 
 
 @contextmanager

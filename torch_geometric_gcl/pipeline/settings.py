@@ -92,6 +92,9 @@ def layers(model: type[Model], dataset: str | None, given: Settings) -> Layers:
         where, chosen = _chosen_preset(name, dataset, kind)
         if SAMPLING & given.keys():  # A softmax within the batch would not read them.
             chosen.pop('ranking_loss', None)
+        for key, cause in model.unused_settings(chosen).items():
+            if key in given:  # The caller's setting is meant for the other form.
+                chosen.pop(cause, None)
         if any(parts.is_part(x) and 'channels=' in str(x) for x in given.values()):
             chosen.pop('embedding_dim', None)  # That part is made for one width.
         found[f"{name}'s {where}"] = {

@@ -64,6 +64,13 @@ class MFCCL(EmbeddingModel):
             :obj:`fusion`. (default: :obj:`0.02`)
         l2_weight (float, optional): The weight of the penalty.
             (default: :obj:`5e-5`)
+        layer_sum (str, optional): Whether :math:`\mathbf{H}` sums the layers'
+            :obj:`"states"` :math:`\mathbf{E}^{(l)}`, as above, or their
+            :obj:`"messages"` :math:`\mathbf{Z}^{(l)}`, as SimGCL does. The states hold
+            the table three times over, which soon overfits. (default: :obj:`"states"`)
+        low_rank_ratio (float, optional): A further factor of :obj:`contrast` alone. The
+            paper has none, but a view of rank 5 holds the table back.
+            (default: :obj:`1.0`)
     """
 
     node_tables: ClassVar = {'low_rank.factor': ('user', 'item')}
@@ -83,6 +90,8 @@ class MFCCL(EmbeddingModel):
         temperature: float = 0.5,
         contrast_weight: float = 0.02,
         l2_weight: float = 5e-5,
+        layer_sum: str = 'states',
+        low_rank_ratio: float = 1.0,
     ) -> None:
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
         self.ablation = ablation and _check.choice('ablation', ablation, tuple('cdn'))
@@ -90,11 +99,13 @@ class MFCCL(EmbeddingModel):
         self.noise = _check.non_negative('noise', noise)
         self.negative_slope = _check.rate('negative_slope', negative_slope)
         self.readout = _check.choice('readout', readout, ('mean', 'noise'))
+        self.layer_sum = _check.choice('layer_sum', layer_sum, ('states', 'messages'))
         if (ablation, readout) == ('n', 'noise'):
             raise ValueError(
                 "'readout' names the noise stream, which 'ablation' removes"
             )
         self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
+        self.low_rank_ratio = _check.non_negative('low_rank_ratio', low_rank_ratio)
         self.l2_weight = _check.non_negative('l2_weight', l2_weight)
         self.bpr, self.l2 = BPRLoss(), L2Penalty('total')
         self.contrast = InfoNCELoss(temperature)
@@ -119,8 +130,13 @@ class MFCCL(EmbeddingModel):
         return first, message(self.embedding + first, rows)
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        first, second = self._stream(None)  # Without chance, the streams are one.
-        return self.by_type(3 * self.embedding + 2 * first + second)
+        # Without chance, the streams are one.
+        return self.by_type(self._sum(self.embedding, *self._stream(None)))
+
+    def _sum(self, table: Tensor, first: Tensor, second: Tensor) -> Tensor:
+        if self.layer_sum == 'messages':
+            return first + second
+        return 3 * table + 2 * first + second
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         at = self.triplets(batch, whole_graph=True)
@@ -134,9 +150,11 @@ class MFCCL(EmbeddingModel):
         g = [F.leaky_relu(self.low_rank(x, rows), self.negative_slope) for x in inputs]
         z = [(first.index_select(0, rows), second) for first, second in streams]
         read = z[-1:] if self.readout == 'noise' else z
-        h = 3 * at.table.index_select(0, rows) + mean([2 * a + b for a, b in read])
+        h = mean([self._sum(at.table.index_select(0, rows), *x) for x in read])
 
         def contrast(*pairs: tuple[Tensor, Tensor]) -> Tensor:
+            if not self.contrast_weight:
+                return h.new_zeros(())
             terms = [
                 self.contrast(*side)
                 for query, key in pairs
@@ -146,9 +164,10 @@ class MFCCL(EmbeddingModel):
             ]
             return self.contrast_weight * total(terms)
 
+        by_layer = ((layers[n], g[n]) for layers in z for n in (0, 1))
         terms = {
             'bpr': self.bpr(*h.chunk(3)),
-            'contrast': contrast(*((layers[n], g[n]) for layers in z for n in (0, 1))),
+            'contrast': self.low_rank_ratio * contrast(*by_layer),
             'l2': self.l2_weight * self.l2(at.table),
         }
         if not self.ablation:

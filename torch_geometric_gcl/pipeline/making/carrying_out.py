@@ -125,7 +125,7 @@ def inner_plan(
             cls,
             source,
             given,
-            folder,
+            folder.path,
             True,
             origin.get('run'),
             origin.get('freeze', False),

@@ -52,7 +52,7 @@ class Plan:
         cls: type[Model],
         source: Source,
         given: Settings,
-        folder: RunFolder,
+        out: str | Path,
         resume: bool,
         warm_start: str | Path | None,
         freeze: bool,
@@ -62,6 +62,7 @@ class Plan:
         given = {k: v for k, v in given.items() if k != 'preset' or v}
         name, given = cls.__name__, as_saved(nested(cls, given))
         chosen = layers(cls, source.presets, given)
+        folder = RunFolder(out)
         origin: dict[str, Any] | None = None
         if warm_start:
             origin = {'run': str(Path(warm_start).resolve()), 'freeze': freeze}

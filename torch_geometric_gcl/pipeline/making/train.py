@@ -101,7 +101,7 @@ def train(
             cls,
             source,
             settings,
-            folder,
+            folder.path,
             resume,
             warm_start,
             freeze,

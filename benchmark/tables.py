@@ -1,0 +1,216 @@
+"""Writes the tables of the manual and the README from `benchmark/results.json`. In a
+page, each stands between the lines `<!-- table: NAME -->` and `<!-- end -->`."""
+
+import argparse
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from benchmark.results import MEASURED, PUBLISHED, Tables, load
+from torch_geometric_gcl import _files
+
+ROOT = Path(__file__).parents[1]
+PAGES = ROOT / 'README.md', ROOT / 'docs' / 'benchmarks.md'
+PLACE = re.compile(r'(<!-- table: (.*?) -->\n).*?(<!-- end -->)', re.DOTALL)
+
+SCORES = {'Valid': '{valid:.4f}', 'Test': '{test:.4f}'}
+ACCURACY = SCORES | {
+    'Seeds': '{seeds}',
+    'Published': '{published:.4f}',
+    'Also on test': '{others}',
+}
+FRONTIER = {
+    'Recall@20': '{recall:.4f}',
+    'NDCG@20': '{ndcg:.4f}',
+    'CPU seconds': '{seconds:,.0f}',
+}
+RACE = {
+    'Ours, ms': '{ms:,.1f}',
+    'Peers, ms': '{peers}',
+    'Ratio (range)': '**{ratio:.2f}x** ({low:.2f} to {high:.2f})',
+}
+#: By the first word of a table: the title of its rows' names, and its other columns.
+COLUMNS = {
+    'accuracy': ('Data and model', ACCURACY),
+    'frontier': ('Model', FRONTIER),
+    'speed': ('Work', RACE),
+    'attributes': ('Data and attributes', SCORES | {'CPU seconds': '{seconds:,.0f}'}),
+    'refit': (
+        'Model',
+        {
+            'Without a refit': '{without:.4f}',
+            'With it': '{refit:.4f}',
+            'Popularity, refitted': '{popularity:.4f}',
+        },
+    ),
+    'warm': ('Training', {'Test': '{test:.4f}', 'CPU seconds': '{seconds:,.1f}'}),
+    'serving': (
+        'Model and reader',
+        {
+            'Start, s': '{start:.2f}',
+            'Peak, MB': '{peak:,.0f}',
+            'A list, ms': '{ms:.2f}',
+        },
+    ),
+    'new': (
+        'Model',
+        {
+            'Users': '{users}',
+            'Trained on': '{trained:.4f}',
+            'From history': '{folded:.4f}',
+        },
+    ),
+    'memory': (
+        'Work',
+        {
+            'Peak, MB': '{peak:,.0f}',
+            'Extra, MB': '{extra:,.0f}',
+            'Extra in plain PyTorch, MB': '{peer:,.0f}',
+        },
+    ),
+    'scale': (
+        'Scale and mode',
+        {
+            'Nodes': '{nodes:,}',
+            'Read, s': '{read:.1f}',
+            'Split and build, s': '{build:.1f}',
+            'Step, ms': '{step:,.0f}',
+            'Epoch, min': '{epoch:,.1f}',
+            'Peak, GB': '{peak:.2f}',
+        },
+    ),
+    'to': (
+        'Model',
+        {
+            'Recall@20': '{recall:.4f}',
+            'Popularity': '{popularity:.4f}',
+            'CPU seconds': '{seconds:,.0f}',
+        },
+    ),
+    'ranks': (
+        'Scale',
+        {
+            'Held by one process': '{alone:,.1f}',
+            'Held by each of two': '{held:,.1f}',
+            'Sent, sharing columns': '{sent:.2f}',
+            'Sent by DistributedDataParallel': '{ddp:.2f}',
+        },
+    ),
+}
+
+
+def headlines(tables: Tables) -> Iterator[list[str]]:
+    """Each compares like with like."""
+
+    def at(table: str, name: str) -> dict:
+        return tables[table][name]['figures']
+
+    def timed(data: str, name: str) -> str:
+        return '{recall:.4f} in {seconds:,.0f} CPU seconds'.format(
+            **at(f'frontier {data}', name)
+        )
+
+    yield ['', 'Measured', 'Against']
+    for data, title in (('yelp2018', 'Yelp2018'), ('gowalla', 'Gowalla')):
+        peer = f'{timed(data, "ALS/256")} for tuned ALS'
+        yield [f'Auto on {title}, Recall@20', timed(data, 'Auto'), peer]
+    yield [
+        'XSimGCL on Yelp2018 with `--preset fast`',
+        timed('yelp2018', 'XSimGCL/fast'),
+        f"{timed('yelp2018', 'XSimGCL/paper')} with the paper's settings",
+    ]
+    for table, name, title in (
+        (
+            'ranking',
+            'yelp2018, XSimGCL',
+            'XSimGCL on Yelp2018 (the command above), Recall@20',
+        ),
+        (
+            'ranking',
+            "lastfm, AdaGCL with the authors' width and schedule",
+            "AdaGCL on Last.FM with the authors' settings, Recall@20",
+        ),
+        ('clicks', 'music, MCCLK', 'MCCLK on Last.FM with a knowledge graph, AUC'),
+    ):
+        figures = at(f'accuracy {table}', name)
+        yield [title, f'{figures["test"]:.4f}', f'{figures["published"]:.4f} published']
+    for model, peer in (
+        ('XSimGCL', 'plain PyTorch'),
+        ('LightGCN', "PyG's, on its fastest adjacency"),
+    ):
+        ratio = at('speed', f'{model} step')['ratio']
+        yield [f'A training step of {model}', f'{ratio:.1f}x as fast', peer]
+
+
+def _cell(form: str, figures: dict) -> str:
+    """It is empty if a figure was not measured. A dictionary is spelled out."""
+
+    def spelled(value: object) -> object:
+        if not isinstance(value, dict):
+            return value
+        style = '.4f' if '{others}' in form else ',.1f'
+        return '; '.join(
+            f'{k} {x if isinstance(x, str) else format(x, style)}'
+            for k, x in value.items()
+        )
+
+    try:
+        return form.format(
+            **{k: spelled(x) for k, x in figures.items() if x is not None}
+        )
+    except KeyError:
+        return ''
+
+
+def _markdown(rows: Iterable[list[str]]) -> str:
+    header, *lines = (f'| {" | ".join(cells)} |\n' for cells in rows)
+    return ''.join([header, '|---' * (header.count('|') - 1), '|\n', *lines])
+
+
+def table(name: str, tables: Tables) -> str:
+    if name == 'headlines':
+        return _markdown(headlines(tables))
+    (first, columns), rows = COLUMNS[name.split()[0]], tables[name]
+    cells = {
+        title: column
+        for title, form in columns.items()
+        if any(column := [_cell(form, row['figures']) for row in rows.values()])
+    }
+    machines = [*dict.fromkeys(row['machine'] for row in rows.values())]
+    note = f'Measured on {machines[0]}.'
+    if len(machines) > 1:
+        cells['Machine'] = [
+            'ABCDEF'[machines.index(x['machine'])] for x in rows.values()
+        ]
+        note = ' '.join(f'{"ABCDEF"[n]} is {x}.' for n, x in enumerate(machines))
+    if name.startswith('accuracy'):  # It shows no time.
+        cells.pop('Machine', None)
+        note = ''
+    lines = zip(
+        [first, *(x.replace('/', ', ') for x in rows)],
+        *([k, *v] for k, v in cells.items()),
+        strict=True,
+    )
+    return _markdown(map(list, lines)) + f'\n{note}\n' * bool(note)
+
+
+def filled(text: str, tables: Tables) -> str:
+    return PLACE.sub(lambda at: f'{at[1]}\n{table(at[2], tables)}\n{at[3]}', text)
+
+
+def main(args: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        '--take', action='store_true', help=f'first take over the rows of {MEASURED}'
+    )
+    tables = load(PUBLISHED)
+    if parser.parse_args(args).take:
+        for name, rows in load(MEASURED).items():
+            tables.setdefault(name, {}).update(rows)
+        _files.save_json(tables, PUBLISHED)
+    for page in PAGES:
+        page.write_text(filled(page.read_text('utf-8'), tables), 'utf-8')
+
+
+if __name__ == '__main__':
+    main()
