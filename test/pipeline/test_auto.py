@@ -114,4 +114,4 @@ def test_a_slow_inverse_waits_for_the_contrastive_model(monkeypatch):
     monkeypatch.setattr(gcl.pipeline.making.search, 'LINEAR_SHARE', 0)
     run = train('Auto', small_demo('XSimGCL'), epochs=1)
     order = [trial['model'] for trial in run.trials]
-    assert order.index('XSimGCL') < order.index('EASE')
+    assert order.index('XSimGCL') < order.index('EASE') and order.count('EASE') == 1

@@ -192,12 +192,7 @@ class Tables:
         """The columns by name, with ids as their numbers."""
         readings = self._readings[table]
         cells = ', '.join(f'{sql} AS "{c.name}"' for c, sql in readings.items())
-        joins = ' '.join(
-            f'JOIN {x.kind}_ids {x.kind}_ids_{x.name} '
-            f'ON {x.kind}_ids_{x.name}.id = "{table}"."{x.name}"'
-            for x in readings
-            if x.is_id
-        )
+        joins = ' '.join(self._join(table, x) for x in readings if x.is_id)
         found = self._db.sql(  # Unlike `execute`, it need not wait for its reader.
             f'SELECT "{table}".rowid::INTEGER AS row, {cells} FROM "{table}" {joins}'
         ).fetchnumpy()
@@ -208,6 +203,17 @@ class Tables:
             found[name] = np.empty(len(row), column.dtype)
             found[name][row] = column
         return found
+
+    def _join(self, table: str, column: Column) -> str:
+        """Hashes join faster than texts, and as exactly if no two ids share one."""
+        ids, name = f'{column.kind}_ids', f'{column.kind}_ids_{column.name}'
+        [(is_exact,)] = self._db.execute(f"""
+            SELECT count(DISTINCT hash(id)) = count(*)
+            FROM (SELECT id FROM {ids} UNION ALL SELECT NULL)""").fetchall()
+        key = 'hash' * is_exact
+        return (
+            f'JOIN {ids} {name} ON {key}({name}.id) = {key}("{table}"."{column.name}")'
+        )
 
 
 def _refusals(table: Table, column: Column, title: str) -> list[str]:

@@ -63,7 +63,7 @@ def search(trials: Trials) -> None:
         _climb(trials, 'ItemKNN', NEIGHBOURS, 0.01)
     _contrastive(trials)
     if is_slow:
-        _linear(trials)
+        _linear(trials, once=True)
 
     found = (
         trials.best(name) for name in ('GraphFilter', 'EASE', 'ItemKNN', 'XSimGCL')
@@ -73,9 +73,11 @@ def search(trials: Trials) -> None:
         trials.blend(members)
 
 
-def _linear(trials: Trials) -> None:
+def _linear(trials: Trials, once: bool = False) -> None:
     if trials.costs.items > keywords(EASE)['max_items']:
         trials.skip('EASE', {}, 'too many items')
+    elif once:  # The blend needs the rest of the time.
+        trials.value('EASE', dict.fromkeys(trials.table_weights, 0.0))
     else:
         _climb(trials, 'EASE', LINEAR, LINEAR_SHARE)
 
