@@ -123,7 +123,6 @@ ROWS = [
     *(Row('next', 'beauty', name) for name in ('SASRec', 'CL4SRec', 'ICLRec')),
     Row('clicks', 'music', 'Popularity', seeds=3),
     Row('clicks', 'music', 'MCCLK', published=0.8763, seeds=3),
-    Row('clicks', 'music', 'MCCLK', 'no-contrast', seeds=3),
     Row('clicks', 'music', 'MCCLK', 'paper', seeds=3, own=MCCLK),
     Row('clicks', 'book', 'Popularity', seeds=3),
     Row('clicks', 'book', 'MCCLK', published=0.7625, seeds=3),

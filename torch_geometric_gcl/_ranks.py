@@ -45,7 +45,7 @@ class Ranks(NamedTuple):
         shape[dim] = -(-count // self.size)
         own, parts = x.new_zeros(shape), [x.new_empty(shape) for _ in range(self.size)]
         own.narrow(dim, 0, x.size(dim)).copy_(x.detach())
-        dist.all_gather(parts, own, _group_for(own))
+        dist.all_gather(parts, own, group=_group_for(own))
         for rank, padded in enumerate(parts):
             at = self._replace(rank=rank).part(count)
             parts[rank] = padded.narrow(dim, 0, at.stop - at.start)

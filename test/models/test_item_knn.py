@@ -12,9 +12,11 @@ def test_scores(count, shrinkage):
     degree = case.matrix.sum(0)
     divisor = (degree.outer(degree).sqrt() + shrinkage).clamp(min=1e-9)
     similar = (case.matrix.T @ case.matrix / divisor).fill_diagonal_(0)
+    hashed = ItemKNN(case.data)._priority()
     for row in similar:
         order = sorted(
-            range(ITEMS), key=lambda i: (-round(float(row[i]), 9), -degree[i], i)
+            range(ITEMS),
+            key=lambda i: (-round(float(row[i]), 9), -degree[i], -hashed[i]),
         )
         row[order[count:]] = 0
     expected = (case.matrix @ similar).masked_fill(case.matrix > 0, -torch.inf)

@@ -27,11 +27,11 @@ def test_one_method_gives_every_answer():
     model, pairs = Nearest(data), data[KEY].edge_index
     has = dense(pairs, torch.ones(pairs.size(1)), (150, 19))
     scores, count, users = nearest(has), has.sum(0), torch.randperm(150)
-    allowed = torch.arange(19) != 5
+    allowed, hashed = torch.arange(19) != 5, model._priority()
     _, index = model.recommend(users, 19, candidates=allowed)
     for user, items in zip(users, index.tolist(), strict=True):
         free = [i for i in range(1, 19) if i != 5 and not has[user, i]]
-        free.sort(key=lambda i: (-scores[user, i], -count[i], i))
+        free.sort(key=lambda i: (-scores[user, i], -count[i], -hashed[i]))
         assert items == free + [-1] * (19 - len(free))
     history = ops.CSR(pairs, size=(150, 19))
     assert model.recommend_new(history, 19, candidates=allowed)[1][users].equal(index)

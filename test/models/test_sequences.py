@@ -133,7 +133,7 @@ def test_a_list_follows_the_whole_history_in_order():
         return w['encoder.token.weight'] @ encode(w, list(history))[-1]
 
     items = [int(line.item) for line in own]
-    assert sorted(items) == [2, 3, 4, 5, 8]
+    assert sorted(items) == [2, 5, 8]  # Items 3 and 4 were only ever held out.
     assert_near(torch.tensor([line.score for line in own]), scores(6, 7, 0, 1)[items])
     drop = dict(run.explain('2', '4'))['7']
     assert_near(torch.tensor(drop), (scores(6, 7, 0, 1) - scores(6, 0, 1))[2], 1e-4)

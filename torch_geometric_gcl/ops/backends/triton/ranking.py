@@ -117,6 +117,7 @@ def top_k(
         *(len(query), len(key), share, k, width, runtime.tile(width, 16, MAX_COLS)),
         *(QUERIES, KEYS, runtime.tile(k, 2, MAX_K), runtime.dot_precision()),
         num_stages=2,
+        num_warps=8,
     )
     index, order = index.sort(dim=1)
     score, order = score.gather(1, order).sort(dim=1, descending=True, stable=True)
