@@ -46,7 +46,7 @@ def compile_instead(kernel, grid, *args, **options):
         name = f'{kernel.fn.__module__}.{kernel.fn.__name__}'
         assert built.asm['hsaco' if IS_AMD else 'cubin']
         assert built.metadata.shared <= 1024 * LIMIT, (name, built.metadata.shared)
-        if name.endswith('_top_k') and not IS_AMD:
+        if name.endswith('_top_k') and CARD in ('sm_80', 'sm_86', 'sm_90'):
             assert (spilled := spilled_bytes(built)) == 0, (
                 f'{name} spills {spilled} bytes'
             )

@@ -85,7 +85,13 @@ def content(data):
 
 
 def test_the_cases_are_all_of_them():
-    assert {*CASES, 'MultiView', 'RandomChoice', 'SimilarityGraph'} == set(T.__all__)
+    assert {
+        *CASES,
+        'MultiView',
+        'RandomChoice',
+        'SimilarityGraph',
+        'AttributesAsUsers',
+    } == set(T.__all__)
 
 
 @every
