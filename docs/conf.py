@@ -17,3 +17,12 @@ autodoc_member_order = 'bysource'
 autodoc_typehints = 'none'
 napoleon_custom_sections = ['Shapes']
 napoleon_use_ivar = True
+
+
+def _is_repeated(app, what, name, *_):
+    """`serving` exports a class that the package's own page documents."""
+    return (name == 'Recommendation' and app.env.docname.endswith('.serving')) or None
+
+
+def setup(app):
+    app.connect('autodoc-skip-member', _is_repeated)

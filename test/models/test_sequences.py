@@ -133,10 +133,10 @@ def test_a_list_follows_the_whole_history_in_order():
         return w['encoder.token.weight'] @ encode(w, list(history))[-1]
 
     items = [int(line.item) for line in own]
-    assert sorted(items) == [2, 5, 8]  # Items 3 and 4 were only ever held out.
-    assert_near(torch.tensor([line.score for line in own]), scores(6, 7, 0, 1)[items])
+    assert sorted(items) == [2, 5, 8]  # Items 1, 3 and 4 were only ever held out.
+    assert_near(torch.tensor([line.score for line in own]), scores(6, 7, 0)[items])
     drop = dict(run.explain('2', '4'))['7']
-    assert_near(torch.tensor(drop), (scores(6, 7, 0, 1) - scores(6, 0, 1))[2], 1e-4)
+    assert_near(torch.tensor(drop), (scores(6, 7, 0) - scores(6, 0))[2], 1e-4)
 
 
 def test_a_log_without_an_order_names_the_column():

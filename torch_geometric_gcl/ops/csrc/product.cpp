@@ -149,7 +149,7 @@ void product(Matrix adj, const Stored* x, i64 width, const i64* rows, const i32*
       if (!noise.is_silent()) noise.add(r, total, total);
       const i64 at = !add ? -1 : add_slot ? add_slot[r] : r;
       for (i64 c = 0; at >= 0 && c < width; ++c) total[c] += widen(add[at * width + c]);
-      if constexpr (kNarrow) std::transform(total, total + width, to, narrow);
+      for (i64 c = 0; kNarrow && c < width; ++c) to[c] = narrow(total[c]);
     }
   }
 }
