@@ -166,6 +166,12 @@ class MCCLK(RankingModel):
         )
         return super().unused_settings(settings) | dict.fromkeys(names, 'form')
 
+    def _apply(self, *args: Any, **options: Any) -> Any:
+        """A move to some devices replaces the parameters, which would untie these."""
+        super()._apply(*args, **options)
+        self.attention_conv.relation = self.relation_conv.relation
+        return self
+
     def reset_parameters(self) -> None:
         r"""Draws the learnable parameters again."""
         torch.nn.init.xavier_uniform_(self.embedding)
