@@ -29,14 +29,23 @@ def test_direct_au(depth, batch_size):
     case.check(model, oracle)
 
 
-def test_rec_dcl():
+@pytest.mark.parametrize('use_projector', [True, False])
+def test_rec_dcl(use_projector):
     case = Case()
     weights = {'redundancy_weight': 0.3, 'uniformity_weight': 0.6, 'contrast_weight': 2}
-    model = RecDCL(case.data, embedding_dim=6, momentum=0.25, **weights)
+    model = RecDCL(
+        case.data,
+        embedding_dim=6,
+        momentum=0.25,
+        use_projector=use_projector,
+        **weights,
+    )
     old = model.history.double()
 
     def oracle(w):
         def project(x):
+            if not use_projector:
+                return 6**0.5 * x
             for n in (0, 3, 6):
                 x = x @ w[f'projector.{n}.weight'].T
                 x = (x - x.mean(0)) / (x.var(0, correction=0) + 1e-5).sqrt()

@@ -48,6 +48,10 @@ class RecDCL(LightGCN):
         encoder (torch.nn.Module, optional): An
             :class:`~torch_geometric_gcl.nn.Encoder`, or a PyG layer to stack.
             (default: :class:`~torch_geometric_gcl.nn.LightEncoder`)
+        use_projector (bool, optional): If :obj:`False`, :math:`\mathbf{Z}` holds the
+            unit readouts themselves, times the root of the width. A projector can
+            satisfy the first two terms alone, while the readouts, which make the
+            scores, collapse into a few directions. (default: :obj:`True`)
     """
 
     node_tables: ClassVar = {'history': ('user', 'item')}
@@ -65,6 +69,7 @@ class RecDCL(LightGCN):
         contrast_weight: float = 5.0,
         momentum: float = 0.1,
         encoder: Module | None = None,
+        use_projector: bool = True,
     ) -> None:
         super().__init__(
             data,
@@ -85,9 +90,11 @@ class RecDCL(LightGCN):
             norm = BatchNorm1d(embedding_dim, affine=affine, track_running_stats=False)
             return [Linear(embedding_dim, embedding_dim, bias=False), norm]
 
-        self.projector = Sequential(
-            *block(True), ReLU(), *block(True), ReLU(), *block(False)
-        )
+        self.projector = Sequential()
+        if _check.flag('use_projector', use_projector):
+            self.projector.extend(
+                [*block(True), ReLU(), *block(True), ReLU(), *block(False)]
+            )
         self.predictor = Linear(embedding_dim, embedding_dim)
         self.register_buffer('history', torch.empty_like(self.embedding.detach()))
         self.to(self.embedding.device).reset_parameters()
@@ -107,11 +114,15 @@ class RecDCL(LightGCN):
         e = z.mean()
         terms = {'contrast': -self.contrast_weight * self._agreement(e)}
         if len(e.user) > 1:
-            sides = [self.projector(F.normalize(x)) for x in (e.user, e.positive)]
+            sides = [self._features(x) for x in (e.user, e.positive)]
             moments = [((x.T @ x).float() + 1e-7).pow(4).mean().log() for x in sides]
             terms['cross'] = self.cross(*sides)
             terms['uniformity'] = self.uniformity_weight * mean(moments)
         return terms
+
+    def _features(self, x: Tensor) -> Tensor:
+        unit = F.normalize(x)
+        return self.projector(unit) if self.projector else unit * x.size(1) ** 0.5
 
     def _agreement(self, e: Nodes) -> Tensor:
         """The mean cosine of each node's prediction with its partner's target."""
