@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -85,6 +86,14 @@ def load_tensors(path: Path) -> Any:
             raise
         except Exception as error:  # Each kind of damage has its own error type.
             raise ValueError(f"'{path}' is damaged, or not ours") from error
+
+
+def copy_tensors(source: Path, path: Path) -> None:
+    """The copy is recorded as whole, so the source is verified first."""
+    with source.open('rb') as original:
+        _checksums.verify(source, original)
+        with replacing(path, is_recorded=True) as file:
+            shutil.copyfileobj(original, file)
 
 
 def _check_archive(file: BinaryIO) -> None:

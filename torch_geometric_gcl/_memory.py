@@ -46,8 +46,7 @@ def naming_sizes(settings: Mapping[str, Any]) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        is_ours = isinstance(error, MemoryError) and error.__cause__
-        if is_ours or not (
+        if not (
             isinstance(error, MemoryError | torch.OutOfMemoryError)
             or 'allocate memory' in str(error)
             or 'bad_alloc' in str(error)

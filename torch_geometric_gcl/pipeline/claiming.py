@@ -56,18 +56,13 @@ def claimed(out: str | Path | None, name: str, resume: bool) -> Iterator[RunFold
     the last that holds a run.
     """
     with ExitStack() as stack:
-        for folder in [RunFolder(out)] if out is not None else _defaults(name, resume):
+        if out is None and not resume:
+            folder = _first_free(name, stack)
+        else:
+            folder = _last_used(name) if out is None else RunFolder(out)
             if not resume:
                 folder.refuse_if_taken()
-            try:
-                stack.enter_context(locked(folder.path))
-            except BusyError:
-                if out is not None or resume:
-                    raise
-            else:
-                if out is not None or resume or not folder.is_taken():
-                    break
-                stack.close()
+            stack.enter_context(locked(folder.path))
         is_new = not (resume and folder.manifest.exists())
         try:
             yield folder
@@ -77,9 +72,21 @@ def claimed(out: str | Path | None, name: str, resume: bool) -> Iterator[RunFold
             raise
 
 
-def _defaults(name: str, resume: bool) -> Iterator[RunFolder]:
-    folders = (RunFolder(f'runs/{name}' + f'-{n}' * (n > 1)) for n in count(1))
-    if not resume:
-        return (folder for folder in folders if not folder.is_taken())
-    used = [*takewhile(lambda x: x.is_taken() or x.manifest.exists(), folders)]
-    return iter(used[-1:] or [RunFolder(f'runs/{name}')])
+def _defaults(name: str) -> Iterator[RunFolder]:
+    return (RunFolder(f'runs/{name}' + f'-{n}' * (n > 1)) for n in count(1))
+
+
+def _first_free(name: str, stack: ExitStack) -> RunFolder:
+    """Its lock goes onto the empty `stack`."""
+    free = (folder for folder in _defaults(name) if not folder.is_taken())
+    while True:
+        with suppress(BusyError):
+            stack.enter_context(locked((folder := next(free)).path))
+            if not folder.is_taken():  # A run may have ended there in the meantime.
+                return folder
+            stack.close()
+
+
+def _last_used(name: str) -> RunFolder:
+    used = [*takewhile(lambda x: x.is_taken() or x.manifest.exists(), _defaults(name))]
+    return used[-1] if used else next(_defaults(name))

@@ -49,9 +49,7 @@ def carry_out(
                 print(*plan.lines, *task.describe(), sep='\n', file=sys.stderr)
             plan.write()
             if options.fitted and options.fitted.exists():
-                state = _files.load_tensors(options.fitted)
-                _files.save_tensors(state, plan.folder.checkpoint)
-                del state
+                _files.copy_tensors(options.fitted, plan.folder.checkpoint)
             shared = plan.folder.path, plan.settings, frozen, plan.whole is not None
         own = {k: v for k, v in as_saved(given).items() if isinstance(v, OwnPart)}
         path, settings, frozen, refit = ranks.from_first(shared)
