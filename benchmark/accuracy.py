@@ -65,7 +65,7 @@ def measure(row: Row, options: argparse.Namespace) -> None:
         'best_epochs': epochs,
     }
     settings = run.settings | {'seed': [*range(row.seeds)]}
-    record(f'accuracy {row.table}', row.title, figures, settings, options.device)
+    record(row.place, row.title, figures, settings, options.device)
 
 
 def main(args: list[str] | None = None) -> None:

@@ -5,8 +5,10 @@ import argparse
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from statistics import stdev
 
 from benchmark.results import MEASURED, PUBLISHED, Tables, load
+from benchmark.rows import ROWS, ablation_of
 from torch_geometric_gcl import _files
 
 ROOT = Path(__file__).parents[1]
@@ -17,6 +19,7 @@ SCORES = {'Valid': '{valid:.4f}', 'Test': '{test:.4f}'}
 ACCURACY = SCORES | {
     'Seeds': '{seeds}',
     'Published': '{published:.4f}',
+    'The contrast gains': '{gain}',
     'Also on test': '{others}',
 }
 FRONTIER = {
@@ -121,12 +124,12 @@ def headlines(tables: Tables) -> Iterator[list[str]]:
     ]
     for table, name, title in (
         (
-            'ranking',
+            'yelp2018',
             'yelp2018, XSimGCL',
             'XSimGCL on Yelp2018 (the command above), Recall@20',
         ),
         (
-            'ranking',
+            'lastfm',
             "lastfm, AdaGCL with the authors' width and schedule",
             "AdaGCL on Last.FM with the authors' settings, Recall@20",
         ),
@@ -140,6 +143,28 @@ def headlines(tables: Tables) -> Iterator[list[str]]:
     ):
         ratio = at('speed', f'{model} step')['ratio']
         yield [f'A training step of {model}', f'{ratio:.1f}x as fast', peer]
+
+
+def gain(figures: dict, ablated: dict, is_error: bool = False) -> str:
+    """In percent of the ablation's score, with the standard error over paired seeds.
+    A gain that is under two of those is called nothing."""
+    scale = (-100 if is_error else 100) / ablated['test']
+    mean = scale * (figures['test'] - ablated['test'])
+    seeds = zip(figures.get('by_seed', []), ablated.get('by_seed', []), strict=False)
+    text, error = f'{mean:+.1f}%', 0.0
+    if len(gaps := [scale * (x - y) for x, y in seeds]) > 1:
+        error = stdev(gaps) / len(gaps) ** 0.5
+        text += f' ± {error:.1f}'
+    return text if mean > 2 * error else f'**nothing** ({text})'
+
+
+def _with_gains(name: str, rows: dict[str, dict]) -> list[dict]:
+    figures = {title: dict(row['figures']) for title, row in rows.items()}
+    for row in ROWS:
+        if row.place == name and row.ablation:
+            own, ablated = figures[row.title], figures[ablation_of(row).title]
+            own['gain'] = gain(own, ablated, is_error=row.table == 'ratings')
+    return [*figures.values()]
 
 
 def _cell(form: str, figures: dict) -> str:
@@ -171,10 +196,11 @@ def table(name: str, tables: Tables) -> str:
     if name == 'headlines':
         return _markdown(headlines(tables))
     (first, columns), rows = COLUMNS[name.split()[0]], tables[name]
+    figures = _with_gains(name, rows)
     cells = {
         title: column
         for title, form in columns.items()
-        if any(column := [_cell(form, row['figures']) for row in rows.values()])
+        if any(column := [_cell(form, row) for row in figures])
     }
     machines = [*dict.fromkeys(row['machine'] for row in rows.values())]
     note = f'Measured on {machines[0]}.'

@@ -128,8 +128,8 @@ def test_fold_in():
 def test_accuracy():
     data_dir = str(real_data('lastfm').parent)
     accuracy.main(['--only', 'lastfm/popularity', '--data-dir', data_dir])
-    [(name, found)] = measured('accuracy ranking').items()
-    published = results.load(results.PUBLISHED)['accuracy ranking'][name]['figures']
+    [(name, found)] = measured('accuracy lastfm').items()
+    published = results.load(results.PUBLISHED)['accuracy lastfm'][name]['figures']
     assert found['test'] == pytest.approx(published['test'])
     with pytest.raises(SystemExit):
         accuracy.main(['--only', 'lastfm/nobody'])
@@ -145,11 +145,33 @@ def test_the_pages_show_the_data_file(page):
 
 def test_each_row_has_a_result_and_each_result_a_place():
     found = results.load(results.PUBLISHED)
-    assert {(f'accuracy {row.table}', row.title) for row in accuracy.ROWS} == {
-        (name, title) for name in found if 'accuracy' in name for title in found[name]
+    assert {(row.place, row.title, row.seeds) for row in accuracy.ROWS} == {
+        (name, title, row['figures']['seeds'])
+        for name in found
+        if 'accuracy' in name
+        for title, row in found[name].items()
     }
     shown = tables.PLACE.findall(tables.PAGES[1].read_text('utf-8'))
     assert sorted(name for _, name, _ in shown) == sorted(found)
+
+
+@pytest.mark.parametrize(
+    ('scores', 'is_error', 'text'),
+    [
+        ([0.42, 0.64], False, '+6.0% ± 2.0'),
+        ([0.42, 0.64], True, '**nothing** (-6.0% ± 2.0)'),
+        ([0.38, 0.56], True, '+6.0% ± 2.0'),
+        ([0.41, 0.65], False, '**nothing** (+6.0% ± 4.0)'),
+        ([0.44], False, '+10.0%'),
+        ([0.36], False, '**nothing** (-10.0%)'),
+    ],
+)
+def test_the_gain_of_a_contrast(scores, is_error, text):
+    ours, ablated = (
+        {'test': sum(x) / len(x), 'by_seed': x}
+        for x in (scores, [0.4, 0.6][: len(scores)])
+    )
+    assert tables.gain(ours, ablated, is_error) == text
 
 
 def test_frontier(monkeypatch, capsys):
