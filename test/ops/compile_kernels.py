@@ -27,6 +27,9 @@ LIMIT = {'sm_80': 163, 'sm_86': 99, 'sm_90': 227, 'sm_120': 99, 'gfx942': 64}[CA
 IS_AMD = CARD.startswith('gfx')
 TARGET = GPUTarget('hip', CARD, 64) if IS_AMD else GPUTarget('cuda', int(CARD[3:]), 32)
 CUOBJDUMP = Path(triton.__file__).parent / 'backends/nvidia/bin/cuobjdump'
+# The assembler may spill a few words by choice, to stay at 128 registers and fit a
+# second block. A tile that is too large for the registers spills hundreds of bytes.
+MAX_SPILL = 32
 compiled = set()
 
 
@@ -47,7 +50,7 @@ def compile_instead(kernel, grid, *args, **options):
         assert built.asm['hsaco' if IS_AMD else 'cubin']
         assert built.metadata.shared <= 1024 * LIMIT, (name, built.metadata.shared)
         if name.endswith('_top_k') and CARD in ('sm_80', 'sm_86', 'sm_90'):
-            assert (spilled := spilled_bytes(built)) == 0, (
+            assert (spilled := spilled_bytes(built)) <= MAX_SPILL, (
                 f'{name} spills {spilled} bytes'
             )
         print(name)
