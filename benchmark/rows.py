@@ -131,7 +131,7 @@ BINARY_VIEWS = BINARY | {
 BINARY_INTENTS = BINARY_VIEWS | {'intent_weight': 0.1}
 INSTRUMENTS = 'musical_instruments'
 lastfm = partial(Row, 'ranking', 'lastfm', seeds=3)
-beauty = partial(Row, 'next', 'beauty')
+beauty = partial(Row, 'next', 'beauty', seeds=3)
 
 ROWS = [
     Row('ranking', 'yelp2018', 'Popularity'),
@@ -148,7 +148,7 @@ ROWS = [
     lastfm('SimGCL', ablation='XSimGCL-no-contrast'),
     lastfm('XSimGCL', ablation='XSimGCL-no-contrast'),
     lastfm('XSimGCL', 'no-contrast', own=PLAIN_XSIMGCL),
-    lastfm('AdaGCL', seeds=1, ablation='LightGCN-spectral'),
+    lastfm('AdaGCL', ablation='LightGCN-spectral'),
     lastfm('LightGCN', 'spectral', own=SPECTRAL),
     Row('ranking', 'lastfm', 'AdaGCL', 'authors', 0.2603, own=ADAGCL),
     lastfm('MFCCL', ablation='MFCCL-no-contrast'),
@@ -162,8 +162,8 @@ ROWS = [
     Row('ranking', 'yelp', 'AdaGCL', published=0.0873),
     Row('ranking', 'gowalla', 'XSimGCL'),
     *(Row('tail', 'lastfm', name) for name in ('RCL', 'LongTail')),
-    Row('tail', 'lastfm', 'TwoTower', ablation='TwoTower-no-contrast'),
-    Row('tail', 'lastfm', 'TwoTower', 'no-contrast'),
+    Row('tail', 'lastfm', 'TwoTower', seeds=3, ablation='TwoTower-no-contrast'),
+    Row('tail', 'lastfm', 'TwoTower', 'no-contrast', seeds=3),
     *(Row('tail', 'lastfm', 'MFBPR', name) for name in STRATEGIES),
     *(
         Row('untuned', x, 'XSimGCL', 'untuned')
@@ -174,9 +174,9 @@ ROWS = [
     beauty('SASRec'),
     beauty('CL4SRec', ablation='SASRec'),
     beauty('ICLRec', ablation='SASRec'),
-    beauty('SASRec', 'binary', 0.0894, 3, BINARY),
-    beauty('CL4SRec', 'binary', 0.0974, 3, BINARY_VIEWS, ablation='SASRec-binary'),
-    beauty('ICLRec', 'binary', 0.1058, 3, BINARY_INTENTS, ablation='SASRec-binary'),
+    beauty('SASRec', 'binary', 0.0894, own=BINARY),
+    beauty('CL4SRec', 'binary', 0.0974, own=BINARY_VIEWS, ablation='SASRec-binary'),
+    beauty('ICLRec', 'binary', 0.1058, own=BINARY_INTENTS, ablation='SASRec-binary'),
     Row('clicks', 'music', 'Popularity', seeds=3),
     Row('clicks', 'music', 'MCCLK', '', 0.8763, 3, ablation='MCCLK-no-contrast'),
     Row('clicks', 'music', 'MCCLK', 'no-contrast', seeds=3),
