@@ -1,4 +1,4 @@
-"""The runs in `pipeline/released`, which the first release saved with this script.
+"""The runs in `released/format-1`, which the first release saved with this script.
 
 Never save them anew: they are what later releases are held to. Each has a run folder
 of two epochs, one batch, and in `expected.json` what that release made of them.
@@ -16,7 +16,7 @@ import torch_geometric_gcl as gcl
 from torch_geometric_gcl import nn, ops
 from torch_geometric_gcl.data import Split
 
-SAVED = Path(__file__).parent / 'pipeline' / 'released'
+SAVED = Path(__file__).parent / 'released' / 'format-1'
 
 
 class OneHop(gcl.models.EmbeddingModel):

@@ -44,7 +44,7 @@ def test_which_preset_a_run_gets(dataset, asked, got):
 
 
 def test_paper_is_what_the_first_release_ran():
-    saved = gcl.Run.load(ROOT / 'test/pipeline/released/SGL').settings
+    saved = gcl.Run.load(ROOT / 'test/released/format-1/SGL').settings
     given = {
         key: saved[key] for key in ('embedding_dim', 'epochs', 'batch_size', 'cutoffs')
     }

@@ -111,7 +111,11 @@ def test_the_refit_of_another_run_is_refused():
 
 
 def test_a_damaged_checkpoint_of_format_1():
-    source = next((Path(__file__).parent / 'format-1').rglob('checkpoint.pt')).parent
+    source = next(
+        (Path(__file__).parents[1] / 'released/format-1/from-a-file').rglob(
+            'checkpoint.pt'
+        )
+    ).parent
     zero_a_part(shutil.copytree(source, Path('run')) / 'checkpoint.pt')
     with pytest.raises(ValueError, match='checkpoint.pt. is damaged'):
         gcl.Run.load('run')

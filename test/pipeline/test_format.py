@@ -9,7 +9,7 @@ from helpers import train, write_log
 
 import torch_geometric_gcl as gcl
 
-SAVED = Path(__file__).with_name('format-1')
+SAVED = Path(__file__).parents[1] / 'released/format-1/from-a-file'
 
 
 def test_it_loads_whole():
