@@ -6,7 +6,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 import torch_geometric_gcl as gcl
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 
 WIDTHS = 64, 128, 256
 CONFIDENCES, PENALTIES = (2, 5, 10, 20, 50, 100, 200), (1, 5, 20, 50, 100, 200, 500)
@@ -35,10 +35,10 @@ class ALS(gcl.models.RankingModel):
     def solve(self) -> None:
         pairs, size = self.edge_index.numpy(), (self.num_users, self.num_items)
         ones = np.ones(pairs.shape[1], np.float32)
-        matrix = _check.extra('scipy.sparse', 'benchmark').csr_matrix(
+        matrix = check.extra('scipy.sparse', 'benchmark').csr_matrix(
             (ones, pairs), size
         )
-        peer = _check.extra('implicit.cpu.als', 'benchmark').AlternatingLeastSquares(
+        peer = check.extra('implicit.cpu.als', 'benchmark').AlternatingLeastSquares(
             **self.options, num_threads=torch.get_num_threads(), random_state=0
         )
         peer.fit(matrix, show_progress=False)

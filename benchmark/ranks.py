@@ -13,7 +13,7 @@ from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_
 import torch_geometric_gcl as gcl
 from benchmark.graphs import power_law
 from benchmark.results import record
-from torch_geometric_gcl._ranks import ALONE, Ranks
+from torch_geometric_gcl._utils.ranks import ALONE, Ranks
 from torch_geometric_gcl.training.parallel import ByColumns, ByRows, Whole
 from torch_geometric_gcl.training.step import make_optimizer, train_step
 

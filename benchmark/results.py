@@ -10,7 +10,7 @@ import torch
 import torch_geometric
 from filelock import FileLock
 
-from torch_geometric_gcl import _files
+from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl.pipeline.info import describe_install
 
 #: What is measured here, and what the manual shows.
@@ -61,4 +61,4 @@ def record(
     with FileLock(f'{MEASURED}.lock'):
         tables = load(MEASURED)
         tables.setdefault(table, {})[name] = row
-        _files.save_json(tables, MEASURED)
+        disk.save_json(tables, MEASURED)

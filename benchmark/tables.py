@@ -9,7 +9,7 @@ from statistics import stdev
 
 from benchmark.results import MEASURED, PUBLISHED, Tables, load
 from benchmark.rows import ROWS, ablation_of
-from torch_geometric_gcl import _files
+from torch_geometric_gcl._utils import disk
 
 ROOT = Path(__file__).parents[1]
 PAGES = ROOT / 'README.md', ROOT / 'docs' / 'benchmarks.md'
@@ -233,7 +233,7 @@ def main(args: list[str] | None = None) -> None:
     if parser.parse_args(args).take:
         for name, rows in load(MEASURED).items():
             tables.setdefault(name, {}).update(rows)
-        _files.save_json(tables, PUBLISHED)
+        disk.save_json(tables, PUBLISHED)
     for page in PAGES:
         page.write_text(filled(page.read_text('utf-8'), tables), 'utf-8')
 

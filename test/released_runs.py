@@ -44,7 +44,7 @@ class OneHop(gcl.models.EmbeddingModel):
 
 
 class Extended(gcl.models.XSimGCL):
-    """A subclass that fixes one keyword, and calls its parent's losses on tensors."""
+    """A subclass that fixes one keyword, and adds a term."""
 
     def __init__(self, data, **options):
         super().__init__(data, embedding_dim=8, **options)
@@ -53,7 +53,7 @@ class Extended(gcl.models.XSimGCL):
         at = self.triplets(batch)
         user, positive, negative = at.table[at.rows].chunk(3)
         more = self.bpr(user, positive, negative) + self.l2(user)
-        more = more + self.contrast(user, positive, at.user) * self.contrast.temperature
+        more = more + self.contrast.loss(user, positive, at.user) * 0.15
         return {**super().loss(batch), 'more': more}
 
 

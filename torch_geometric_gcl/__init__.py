@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from torch_geometric_gcl._version import __version__
-
 if TYPE_CHECKING:
     from torch_geometric_gcl import (
         data,
@@ -30,6 +28,8 @@ if TYPE_CHECKING:
         train,
         tune,
     )
+
+__version__ = '0.1.0'
 
 __all__ = [
     'Comparison',

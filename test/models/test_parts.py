@@ -54,11 +54,9 @@ def test_sgl_with_added_edges():
 )
 def test_another_contrast_changes_that_term_alone(name, make):
     case, loss = Case(), make().eval()
-    before = terms(model := built(name, case), case)
+    before = terms(built(name, case), case)
     given = terms(built(name, case, contrast=loss), case)
-    model.contrast = loss
-    assert terms(model, case).keys() == given.keys()
-    assert terms(model, case)['contrast'] != before['contrast'] != given['contrast']
+    assert given.keys() == before.keys() and given['contrast'] != before['contrast']
     assert (given['bpr'], given['l2']) == (before['bpr'], before['l2'])
 
 

@@ -8,7 +8,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric.nn import HeteroConv, LGConv, LightGCN, to_hetero
 from torch_geometric.typing import WITH_TORCH_SPARSE, SparseTensor
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
 from torch_geometric_gcl.nn import LightGCNConv, bipartite_adjacency
 
 FORMATS = ['index', 'EdgeIndex', 'coo', 'csr', 'csc', 'CSR', 'SparseTensor']
@@ -113,7 +113,7 @@ def test_the_cache_notices_a_changed_graph():
 
 
 def test_off_the_host_the_cache_goes_by_versions(monkeypatch):
-    monkeypatch.setattr(_check, 'on_host', lambda value: False)
+    monkeypatch.setattr('torch_geometric_gcl._utils.check.on_host', lambda value: False)
     conv, index, x = LightGCNConv(), random_index(8, 8, 20), torch.randn(8, 3)
     for _ in range(2):
         assert_near(conv(x, index), LGConv()(x, index))

@@ -10,7 +10,7 @@ import torch
 from helpers import ROOT, train, write_log
 
 import torch_geometric_gcl as gcl
-from torch_geometric_gcl import _devices
+from torch_geometric_gcl._utils import devices
 
 NAMES = ['Auto', *gcl.models.ZOO]
 
@@ -33,7 +33,7 @@ def test_auto_is_the_gpu_if_there_is_one(monkeypatch):
     run = train(device='auto')
     assert gcl.Run.load(run.path, device='auto').model.device.type == 'cpu'
     monkeypatch.setattr(torch.cuda, 'is_available', lambda: True)
-    assert _devices.chosen('auto') == 'cuda'
+    assert devices.chosen('auto') == 'cuda'
 
 
 @pytest.mark.parametrize('has_gpu', [False, True])

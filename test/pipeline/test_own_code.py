@@ -11,8 +11,9 @@ from helpers import train, write_log
 from torch_geometric.nn import GATConv, GCNConv, GINConv, SAGEConv
 
 import torch_geometric_gcl as gcl
-from torch_geometric_gcl import _files, nn
+from torch_geometric_gcl import nn
 from torch_geometric_gcl import transforms as T
+from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl.models import XSimGCL
 from torch_geometric_gcl.pipeline.settings import as_saved, resolve
 
@@ -153,7 +154,7 @@ def test_a_folder_cannot_have_code_run(text):
         manifest,
         manifest | {'model': 'mine:Mine', 'model_code': 'mine:Mine'},
     ):
-        _files.save_json(changed, file)  # A forger mends the checksum too.
+        disk.save_json(changed, file)  # A forger mends the checksum too.
         with pytest.raises(ValueError, match="of your own|Cannot make 'augmentation'"):
             gcl.Run.load(file.parent)
     assert not Path('imported').exists()

@@ -16,7 +16,7 @@ from helpers import assert_near, small_demo, train, write_log
 from released_runs import Extended, OneHop
 
 import torch_geometric_gcl as gcl
-from torch_geometric_gcl._ranks import joined
+from torch_geometric_gcl._utils.ranks import joined
 from torch_geometric_gcl.cli import main
 from torch_geometric_gcl.pipeline.making.source import Source
 

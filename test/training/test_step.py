@@ -7,7 +7,7 @@ import pytest
 import torch
 from helpers import LEARNED, assert_near, build
 
-from torch_geometric_gcl import _check, models, ops
+from torch_geometric_gcl import models, ops
 from torch_geometric_gcl.training import replay
 from torch_geometric_gcl.training.step import make_optimizer, train_step
 
@@ -62,7 +62,7 @@ def test_a_step_never_makes_the_host_wait(triton_device, monkeypatch, cls):
     batches = iter(loader)
     with ops.use_backend('reference'):
         step(next(batches))
-    monkeypatch.setattr(_check, 'on_host', lambda value: False)
+    monkeypatch.setattr('torch_geometric_gcl._utils.check.on_host', lambda value: False)
     assert waits(lambda: step(next(batches))) == []
 
 

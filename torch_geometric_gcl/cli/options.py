@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from torch_geometric_gcl import _files, pipeline
-from torch_geometric_gcl.data.rows import FORMATS
+from torch_geometric_gcl import pipeline
+from torch_geometric_gcl._utils import disk
+from torch_geometric_gcl.data.io.rows import FORMATS
 from torch_geometric_gcl.datasets import DATASETS
 from torch_geometric_gcl.models import ZOO
 from torch_geometric_gcl.pipeline import parts
@@ -118,7 +119,7 @@ def flags_of(arguments: dict[str, Any]) -> Settings:
 def settings_of(arguments: dict[str, Any]) -> Settings:
     """From a command's arguments: a file of settings, then --set, then the flags."""
     file = arguments.get('settings_file')
-    settings = {} if file is None else _files.load_json(file, verifies=False)
+    settings = {} if file is None else disk.load_json(file, verifies=False)
     if not isinstance(settings, dict):
         raise ValueError(f"'{file}' must hold a JSON object of settings")
     settings |= map(_parse, arguments['assignments'] or [])

@@ -6,12 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from torch_geometric_gcl import _check, pipeline
-from torch_geometric_gcl._ranks import Ranks
+from torch_geometric_gcl import pipeline
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.cli import options as o
 from torch_geometric_gcl.cli import output
 from torch_geometric_gcl.cli.variants import variants
-from torch_geometric_gcl.data.rows import FORMATS as LOGS
+from torch_geometric_gcl.data.io.rows import FORMATS as LOGS
 from torch_geometric_gcl.datasets import DATASETS
 from torch_geometric_gcl.pipeline.info import check_devices, describe_install
 from torch_geometric_gcl.pipeline.outputs import check_replaceable, is_plot
@@ -230,10 +231,10 @@ def compare(
 ) -> None:
     """Train several models with several seeds on one split, and print a table."""
     settings = o.settings_of(locals())
-    if _check.choice('format', form, dict.fromkeys([*FORMATS, *LOGS])) not in FORMATS:
+    if check.choice('format', form, dict.fromkeys([*FORMATS, *LOGS])) not in FORMATS:
         settings['format'], form = form, 'markdown'
     if plot is not None:
-        _check.extra('matplotlib', 'plot')
+        check.extra('matplotlib', 'plot')
         check_replaceable(plot, is_plot, force)
         if not noise:
             raise ValueError('--plot needs a --noise')
@@ -259,18 +260,18 @@ def info(
     model: Annotated[str | None, Argument(help='A model, for its settings.')] = None,
     data: Annotated[str | None, Option(help='A dataset, for its preset.')] = None,
     preset: o.Preset = None,
-    check: Annotated[
+    checks: Annotated[
         bool, Option('--check', help='Run every op on each device, and print a table.')
     ] = False,
 ) -> None:
     """Show the versions and back ends, or a model's settings."""
     if data is not None:
-        _check.lookup('dataset', data, DATASETS)
-    if check and model is not None:
+        check.lookup('dataset', data, DATASETS)
+    if checks and model is not None:
         raise ValueError('--check tries the ops, and takes no model')
     if model is None:
         print(*(f'{k}: {value}' for k, value in describe_install().items()), sep='\n')
-        if check and not output.print_checks(check_devices()):
+        if checks and not output.print_checks(check_devices()):
             raise Exit(1)
     else:
         cls = model_class(model)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.relations import (
     first_occurrence,
     last_occurrence,
@@ -133,7 +133,7 @@ def pinned_keys(data: HeteroData, key: EdgeType) -> Tensor:
     store = data[key]
     if 'train_mask' not in store:
         return pair_keys(store.edge_index[:, :0])
-    _check.tensor('train_mask', store.train_mask, 'bool', (store.edge_index.size(1),))
+    check.tensor('train_mask', store.train_mask, 'bool', (store.edge_index.size(1),))
     return pair_keys(store.edge_index[:, store.train_mask])
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.cuts import pinned_keys
 from torch_geometric_gcl.data.interactions import ATTRIBUTES, DROPPED
 from torch_geometric_gcl.data.relations import (
@@ -36,7 +36,7 @@ def checked_features(data: HeteroData, node_type: str) -> Tensor:
             "log a 'review' column, or its folder a file 'items' with the columns "
             "'item' and 'text'"
         )
-    _check.tensor('x', x, 'float', (count_nodes(data, node_type), None))
+    check.tensor('x', x, 'float', (count_nodes(data, node_type), None))
     if not x.isfinite().all():
         raise ValueError("The features 'x' must be finite")
     return x.float()

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.interactions import ATTRIBUTES, DROPPED
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
@@ -54,7 +54,7 @@ def filter_edges(
             split of the same name. (default: :obj:`False`)
     """
     key = target_edge_type(data, edge_type)
-    _check.choice('repeats', repeats, REPEATS)
+    check.choice('repeats', repeats, REPEATS)
     _, *size = checked_pairs(data, key, distinct=False)
     pairs, notes = data[key].edge_index.long(), [*getattr(data, 'notes', ())]
     timed, data = 'time' in data[key], copy.copy(data)
@@ -64,7 +64,7 @@ def filter_edges(
 
     if min_rating is not None:
         rating = checked_ratings(data, key, gaps=True)
-        low = rating < _check.finite('min_rating', min_rating)
+        low = rating < check.finite('min_rating', min_rating)
         edge, held[DROPPED] = edge[~low[edge]], pairs[:, low]
         notes.append(f'Dropped {int(low.sum()):,} rows rated below {min_rating:g}')
         if unrated := int(rating.isnan().sum()):
@@ -93,7 +93,7 @@ def filter_edges(
 
     rows = edge = edge.flip(0) if repeats == 'last' else edge
     once = edge[first_occurrence(pair_keys(pairs[:, edge]))]
-    keeps_rows = _check.flag('keep_seen', keep_seen) or repeats == 'sum'
+    keeps_rows = check.flag('keep_seen', keep_seen) or repeats == 'sum'
     if count := len(edge) - len(once):
         if repeats == 'error':
             raise ValueError(
@@ -105,7 +105,7 @@ def filter_edges(
             else f'Dropped {count:,} repeated pairs, keeping the {repeats} of each'
         )
 
-    edge = _core(pairs, once, _check.count('k_core', k_core, 0))
+    edge = _core(pairs, once, check.count('k_core', k_core, 0))
     if len(edge) == 0 < pairs.size(1):
         raise ValueError("No pair is left: lower 'min_rating' or 'k_core'")
     kept = pair_keys(pairs[:, edge])

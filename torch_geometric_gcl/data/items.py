@@ -12,12 +12,12 @@ from typing import Any
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
-from torch_geometric_gcl.data.columns import ITEM, Column, plain
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl.data.io.columns import ITEM, Column, plain
+from torch_geometric_gcl.data.io.rows import ENCODING, Reading
+from torch_geometric_gcl.data.io.tables import open_tables
 from torch_geometric_gcl.data.nodes import all_ids, with_nodes
 from torch_geometric_gcl.data.relations import target_edge_type
-from torch_geometric_gcl.data.rows import ENCODING, Reading
-from torch_geometric_gcl.data.tables import open_tables
 
 KINDS = ('id', 'category', 'tags', 'number', 'text', 'label')
 FEW = 12  # So many distinct numbers are as good as categories.
@@ -61,7 +61,7 @@ def add_item_table(
     label, cells = _read(table, column, encoding)
     ids = cells.pop(title := [*cells][column.find([*cells]) or 0])
     if unknown := [name for name in given if name not in (title, *cells)]:
-        raise ValueError(_check.unknown(f'column of {label}', unknown[0], cells))
+        raise ValueError(check.unknown(f'column of {label}', unknown[0], cells))
     if not cells:
         raise ValueError(f'{label} has no column but its ids')
     kinds = {name: given.get(name) or _kind(cells[name]) for name in cells}
@@ -115,7 +115,7 @@ def _given_kinds(kinds: Mapping[str, str] | str | None) -> dict[str, str]:
         entries = (entry.rpartition('=') for entry in kinds.split(','))
         kinds = {title.strip(): kind.strip() for title, _, kind in entries}
     return {
-        str(title): _check.choice(f'item_kinds[{title}]', kind, KINDS)
+        str(title): check.choice(f'item_kinds[{title}]', kind, KINDS)
         for title, kind in (kinds or {}).items()
     }
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.interactions import ATTRIBUTES
 from torch_geometric_gcl.data.relations import (
     count_nodes,
@@ -39,7 +39,7 @@ def split_rows(
     are edges. Otherwise all are, and each user and item keeps a training row.
     """
     pairs, label = rows
-    generator = torch.Generator().manual_seed(_check.count('seed', seed, 0))
+    generator = torch.Generator().manual_seed(check.count('seed', seed, 0))
     rest = last_occurrence(pair_keys(pairs)).nonzero().view(-1)
     size = count_nodes(data, key[0]), count_nodes(data, key[2])
 
@@ -85,8 +85,8 @@ def split_rows(
 
 def _own_rows(data: HeteroData, key: EdgeType, name: str) -> Rows:
     store = data[key]
-    _check.tensor(name, store[name], 'index', (2, None))
-    _check.in_range(name, store[name], 2**31)
+    check.tensor(name, store[name], 'index', (2, None))
+    check.in_range(name, store[name], 2**31)
     label = store.get(name.removesuffix('_index'), torch.ones_like(store[name][0]))
-    _check.tensor('edge_label', label.float(), 'float', (store[name].size(1),))
+    check.tensor('edge_label', label.float(), 'float', (store[name].size(1),))
     return store[name].long(), label.float()

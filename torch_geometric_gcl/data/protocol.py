@@ -2,7 +2,7 @@
 
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 
 SERVED, PUBLISHED = 'served', 'published'
 FIRST_RELEASE = 'format-1'  # A run of that format keeps its metrics and its answers.
@@ -15,4 +15,4 @@ PROTOCOLS = {
 
 
 def protocol_of(data: HeteroData) -> str:
-    return _check.choice('protocol', getattr(data, 'protocol', SERVED), PROTOCOLS)
+    return check.choice('protocol', getattr(data, 'protocol', SERVED), PROTOCOLS)

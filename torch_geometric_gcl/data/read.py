@@ -8,7 +8,15 @@ import numpy as np
 import torch
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl.data.columns import (
+from torch_geometric_gcl.data.interactions import (
+    ATTRIBUTES,
+    EDGE_TYPE,
+    add_knowledge,
+    as_pairs,
+    bundle_graph,
+    set_labels,
+)
+from torch_geometric_gcl.data.io.columns import (
     BUNDLE,
     ENTITY,
     EVENT,
@@ -24,16 +32,8 @@ from torch_geometric_gcl.data.columns import (
     WEIGHT,
     Column,
 )
-from torch_geometric_gcl.data.interactions import (
-    ATTRIBUTES,
-    EDGE_TYPE,
-    add_knowledge,
-    as_pairs,
-    bundle_graph,
-    set_labels,
-)
-from torch_geometric_gcl.data.log import is_split, read_log
-from torch_geometric_gcl.data.rows import ENCODING, Reading
+from torch_geometric_gcl.data.io.log import is_split, read_log
+from torch_geometric_gcl.data.io.rows import ENCODING, Reading
 from torch_geometric_gcl.data.weights import weights_of_events
 
 

@@ -6,8 +6,8 @@ from torch_geometric import EdgeIndex
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
-from torch_geometric_gcl._sort import sorted_keys
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.sort import sorted_keys
 
 
 def relations(data: HeteroData) -> list[EdgeType]:
@@ -141,11 +141,11 @@ def checked_pairs(
 ) -> tuple[Tensor, int, int]:
     """The distinct pairs of a relation in their stored order, and its size."""
     pairs = data[edge_type].edge_index
-    _check.tensor('edge_index', pairs, 'index', (2, None))
+    check.tensor('edge_index', pairs, 'index', (2, None))
     pairs = (pairs.as_tensor() if isinstance(pairs, EdgeIndex) else pairs).long()
     size = count_nodes(data, edge_type[0]), count_nodes(data, edge_type[2])
-    _check.in_range('edge_index[0]', pairs[0], size[0])
-    _check.in_range('edge_index[1]', pairs[1], size[1])
+    check.in_range('edge_index[0]', pairs[0], size[0])
+    check.in_range('edge_index[1]', pairs[1], size[1])
     if distinct and not sorted_keys(pair_keys(pairs)).diff().all():
         pairs = pairs[:, first_occurrence(pair_keys(pairs))]
     return pairs, *size
@@ -162,7 +162,7 @@ def checked_ratings(
             or "The interactions have no ratings: give the log a 'rating' column (or "
             f"name one with --rating-col), or the edges of {edge_type} a 'rating'"
         )
-    _check.tensor('rating', store.rating.float(), 'float', (store.edge_index.size(1),))
+    check.tensor('rating', store.rating.float(), 'float', (store.edge_index.size(1),))
     if not (store.rating.isfinite() | (store.rating.isnan() & gaps)).all():
         raise ValueError("'rating' must be finite")
     return store.rating.float()

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl._sort import sorted_keys
+from torch_geometric_gcl._utils.sort import sorted_keys
 from torch_geometric_gcl.data.relations import checked_pairs, node_ids
 from torch_geometric_gcl.data.subset import select
 

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
-from torch_geometric_gcl import _check, _files
+from torch_geometric_gcl._utils import check, disk
 
 DEFAULT_ENCODER = 'sentence-transformers/all-MiniLM-L6-v2'
 CHUNK = 256  # Texts between two writes to the cache.
@@ -43,7 +43,7 @@ def encode_texts(texts: Sequence[str], encoder: str | Path = DEFAULT_ENCODER) ->
             text for text in keys if not cache.execute(query, [keys[text]]).fetchone()
         ]
         if new:
-            library = _check.extra('sentence_transformers', 'text')
+            library = check.extra('sentence_transformers', 'text')
             model = library.SentenceTransformer(str(encoder))
             new.sort(key=len)  # Little padding.
             starts = range(0, len(new), CHUNK)
@@ -71,7 +71,7 @@ def _open_cache(encoder: str | Path) -> sqlite3.Connection:
         [(str(file), file.stat().st_mtime_ns) for file in files] or str(encoder)
     )
     path = (
-        _files.cache_folder()
+        disk.cache_folder()
         / 'text'
         / f'{hashlib.sha256(identity.encode()).hexdigest()[:32]}.sqlite'
     )
@@ -99,15 +99,15 @@ class Whitening:
     """
 
     def __init__(self, channels: int = 64, normalize: bool = True) -> None:
-        self.channels = _check.count('channels', channels)
-        self.normalize = _check.flag('normalize', normalize)
+        self.channels = check.count('channels', channels)
+        self.normalize = check.flag('normalize', normalize)
 
     def fit(self, x: Tensor) -> Self:
         r"""Learns from vectors :math:`(N, F)`; there must be more than
         :obj:`channels`, at least as wide.
 
         Directions without variance are mapped to 0."""
-        _check.tensor('x', x, 'float', (None, None))
+        check.tensor('x', x, 'float', (None, None))
         if len(x) <= self.channels or x.size(1) < self.channels:
             raise ValueError(
                 f'Whitening to {self.channels} channels needs more vectors than that, '

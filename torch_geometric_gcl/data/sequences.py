@@ -8,7 +8,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
     first_occurrence,
@@ -29,7 +29,7 @@ def time_order(data: HeteroData, edge_type: EdgeType) -> Tensor:
             f'one with --time-col), let the order of its rows stand in (--row-order), '
             f"or give the edges of {edge_type} a tensor 'time'"
         )
-    _check.tensor('time', store.time.double(), 'float', (store.edge_index.size(1),))
+    check.tensor('time', store.time.double(), 'float', (store.edge_index.size(1),))
     if store.time.isnan().any():
         raise ValueError("'time' must not be NaN")
     return store.time.argsort(stable=True)
@@ -84,7 +84,7 @@ def latest(ptr: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 
 def check_sequences(item: Tensor, ptr: Tensor) -> None:
-    _check.tensor('item', item, 'index', (None,))
-    _check.tensor('ptr', ptr, 'index', (None,), item.device)
+    check.tensor('item', item, 'index', (None,))
+    check.tensor('ptr', ptr, 'index', (None,), item.device)
     if len(ptr) == 0 or ptr[0] != 0 or ptr[-1] != len(item) or (ptr.diff() < 0).any():
         raise ValueError(f"'ptr' must rise from 0 to the number of items, {len(item)}")

@@ -11,7 +11,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.cuts import SPLITS, Deck, spelled
 from torch_geometric_gcl.data.interactions import ATTRIBUTES, DROPPED
 from torch_geometric_gcl.data.protocol import SERVED, protocol_of
@@ -148,18 +148,18 @@ def split_edges(
             that their user has. (default: :obj:`False`)
     """
     key = target_edge_type(data, edge_type)
-    _check.choice('split', split, SPLITS)
-    _check.choice('repeats', repeats, REPEATS)
+    check.choice('split', split, SPLITS)
+    check.choice('repeats', repeats, REPEATS)
     pairs, num_users, num_items = checked_pairs(data, key)
     if pairs.size(1) == 0:
         raise ValueError(f"'data' has no edge of type {key}")
-    generator = torch.Generator().manual_seed(_check.count('seed', seed, 0))
+    generator = torch.Generator().manual_seed(check.count('seed', seed, 0))
     notes, life = [*getattr(data, 'notes', ())], None
     has_dates, size = getattr(data, 'has_dates', False), (num_users, num_items)
     if half_life is not None:
         life = half_life_in_units(half_life, has_dates)
         notes.append(_note_on_age(data, key, half_life, life))
-    by_row = _check.flag('keep_seen', keep_seen)
+    by_row = check.flag('keep_seen', keep_seen)
     deck = Deck(
         data, key, split, by_row or pairs.size(1) == data[key].edge_index.size(1)
     )
@@ -219,7 +219,7 @@ def split_edges(
     if protocol != protocol_of(data):
         train.protocol = protocol
     out = Split(train, **graphs)
-    return Split(*reordered(out, key)) if _check.flag('reorder', reorder) else out
+    return Split(*reordered(out, key)) if check.flag('reorder', reorder) else out
 
 
 def _note_on_age(
@@ -251,7 +251,7 @@ def wanted_ratio(
     name = f'{part}_ratio'
     if ratio is None:
         return default
-    if _check.rate(name, ratio) == 1:
+    if check.rate(name, ratio) == 1:
         raise ValueError(f"'{name}' must be below 1")
     if ratio and has_own:
         warnings.warn(
@@ -263,9 +263,9 @@ def wanted_ratio(
 def held_out_pairs(data: HeteroData, key: EdgeType, name: str) -> Tensor:
     """The distinct pairs of an attribute, less those labelled as negatives."""
     store = data[key]
-    _check.tensor(name, store[name], 'index', (2, None))
+    check.tensor(name, store[name], 'index', (2, None))
     pairs = store[name].long()
-    _check.in_range(name, pairs, 2**31)
+    check.in_range(name, pairs, 2**31)
     if (label := name.removesuffix('_index')) in store:
         pairs = pairs[:, store[label] > 0]
     return pairs[:, first_occurrence(pair_keys(pairs))]

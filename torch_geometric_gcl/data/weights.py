@@ -10,7 +10,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.degrees import degree
 from torch_geometric_gcl.data.relations import first_occurrence, pair_keys, place_of
 from torch_geometric_gcl.data.sequences import one_of_each
@@ -29,7 +29,7 @@ def checked_weights(data: HeteroData, key: EdgeType) -> Tensor | None:
         return None
     if isinstance(weight, Tensor):
         weight = weight.detach().float()
-    _check.tensor('edge_weight', weight, 'float', (store.edge_index.size(1),))
+    check.tensor('edge_weight', weight, 'float', (store.edge_index.size(1),))
     if len(wrong := (~weight.isfinite() | (weight < 0)).nonzero()):
         raise ValueError(
             f"'edge_weight' is negative or not finite for {len(wrong):,} edge(s); the "
@@ -62,7 +62,7 @@ def weights_of_events(events: Sequence[str], given: Any) -> list[float]:
             f"'event_weights' (--event-weights) must weigh each event, as {example!r}"
         )
     weights = {
-        str(name): _check.non_negative(f'event_weights[{name}]', value)
+        str(name): check.non_negative(f'event_weights[{name}]', value)
         for name, value in given.items()
     }
     if missing := [name for name in events if name not in weights]:
@@ -77,13 +77,13 @@ def half_life_in_units(half_life: float | str, has_dates: bool) -> float:
     """A span such as '30d' is in seconds, and a number in the times' own unit."""
     text = str(half_life).strip()
     if span := re.fullmatch(rf'(\d*\.?\d+) ?({"|".join(SECONDS)})', text):
-        return _check.positive('half_life', float(span[1]) * SECONDS[span[2]])
+        return check.positive('half_life', float(span[1]) * SECONDS[span[2]])
     if has_dates or not re.fullmatch(r'[-+]?[\d.]+(e[-+]?\d+)?', text):
         raise ValueError(
             f"'half_life' (--half-life) needs one of the units {', '.join(SECONDS)}, "
             f"as '30d' (got {half_life!r})"
         )
-    return _check.positive('half_life', float(text))
+    return check.positive('half_life', float(text))
 
 
 class Rows(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch_geometric.data import InMemoryDataset
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.interactions import (
     EDGE_TYPE,
     PICKS,
@@ -45,8 +45,8 @@ class Demo(InMemoryDataset):
         transform: Callable | None = None,
     ) -> None:
         super().__init__(None, transform)
-        _check.count('num_users', num_users)
-        _check.count('num_items', num_items, 10)
+        check.count('num_users', num_users)
+        check.count('num_items', num_items, 10)
         rng = np.random.RandomState(seed)  # Its stream is the same in every NumPy.
         taste = rng.randint(NUM_TASTES, size=num_items)
         popularity = (rng.permutation(num_items) + 10.0) ** -0.9

@@ -5,7 +5,7 @@ import torch
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.interactions import KNOWLEDGE, as_pairs
 
 TASKS = ('ranking', 'rating', 'click', 'bundle', 'next-item', 'cold-start')
@@ -19,7 +19,7 @@ def plant(
     rng: np.random.RandomState,
 ) -> HeteroData:
     """Adds to `data` what a task needs. `taste` is that of each target of `key`."""
-    if _check.choice('task', task, TASKS) != 'ranking':
+    if check.choice('task', task, TASKS) != 'ranking':
         {
             'rating': _reviews,
             'click': _knowledge,

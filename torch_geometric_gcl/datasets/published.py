@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from torch_geometric.data import HeteroData, InMemoryDataset, download_url
 
-from torch_geometric_gcl import _files
+from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl.data.protocol import PUBLISHED
 
 
@@ -32,9 +32,7 @@ class PublishedDataset(InMemoryDataset):
     ) -> None:
         self._given_dir = None if raw_dir is None else Path(raw_dir).expanduser()
         root = (
-            _files.cache_folder() / type(self).__name__.lower()
-            if root is None
-            else root
+            disk.cache_folder() / type(self).__name__.lower() if root is None else root
         )
         if self._given_dir is not None:
             missing = [n for n in self.files if not (self._given_dir / n).is_file()]

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.relations import target_edge_type
 
 
@@ -26,7 +26,7 @@ class ShuffledLoader:
         edge_type: EdgeType | str | None,
         generator: torch.Generator | None,
     ) -> None:
-        self.batch_size = _check.count('batch_size', batch_size)
+        self.batch_size = check.count('batch_size', batch_size)
         self.edge_type = target_edge_type(data, edge_type)
         self.generator = generator
 

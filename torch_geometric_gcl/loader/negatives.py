@@ -4,8 +4,9 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl._memory import check_fits
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.memory import check_fits
 from torch_geometric_gcl.data.relations import checked_pairs, target_edge_type
 from torch_geometric_gcl.loader.weighted import WeightedDraw
 from torch_geometric_gcl.ops.csr import values_at
@@ -69,12 +70,12 @@ class NegativeSampler(torch.nn.Module):
         correct_frequency: bool = True,
     ) -> None:
         super().__init__()
-        self.strategy = _check.choice('negatives', strategy, STRATEGIES)
-        self.num_negatives = _check.count('num_negatives', num_negatives)
-        self.exponent = _check.finite('exponent', exponent)
+        self.strategy = check.choice('negatives', strategy, STRATEGIES)
+        self.num_negatives = check.count('num_negatives', num_negatives)
+        self.exponent = check.finite('exponent', exponent)
         least = num_negatives if strategy == 'hard' else 1
-        self.num_candidates = _check.count('num_candidates', num_candidates, least)
-        self.correct_frequency = _check.flag('correct_frequency', correct_frequency)
+        self.num_candidates = check.count('num_candidates', num_candidates, least)
+        self.correct_frequency = check.flag('correct_frequency', correct_frequency)
         pairs, users, items = checked_pairs(data, target_edge_type(data, edge_type))
         self.register_buffer('edge_index', pairs, persistent=False)
         self._size = users, items
@@ -108,10 +109,10 @@ class NegativeSampler(torch.nn.Module):
         *,
         generator: torch.Generator | None = None,
     ) -> Tensor:
-        _check.tensor('user', user, 'index', (None,), self.seen.device)
-        _check.tensor('positive', positive, 'index', user.shape, user.device)
-        _check.in_range('user', user, self._size[0])
-        _check.in_range('positive', positive, self._size[1])
+        check.tensor('user', user, 'index', (None,), self.seen.device)
+        check.tensor('positive', positive, 'index', user.shape, user.device)
+        check.in_range('user', user, self._size[0])
+        check.in_range('positive', positive, self._size[1])
         user, count = user.long(), self.num_negatives
         check_fits('num_negatives', count, 24 * len(user) * count, user.device)
         if self.strategy == 'uniform':

@@ -15,8 +15,9 @@ from torch_geometric.sampler import (
 )
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl._random import for_this_worker
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.random import for_this_worker
 from torch_geometric_gcl.data.relations import (
     count_nodes,
     find_edge_type,
@@ -176,7 +177,7 @@ class NeighborSampler(BaseSampler):
 
     def _sample(self, seeds: dict[str, Tensor], metadata: tuple) -> Output:
         for name, nodes in seeds.items():
-            _check.in_range(f'the seeds of {name}', nodes, self._sizes[name])
+            check.in_range(f'the seeds of {name}', nodes, self._sizes[name])
         generator = for_this_worker(self.generator)
         parts = expand(self._graphs, self._sizes, seeds, self._fan_out, generator)
         if self._hetero:
@@ -188,7 +189,7 @@ class NeighborSampler(BaseSampler):
 def check_fan_out(counts: Sequence[int]) -> list[int]:
     if not isinstance(counts, list | tuple):
         raise TypeError(f"'num_neighbors' must be a list, as [10, 5] (got {counts!r})")
-    return [_check.count('num_neighbors', count, -1) for count in counts]
+    return [check.count('num_neighbors', count, -1) for count in counts]
 
 
 def _refuse_time(time: Tensor | None) -> None:

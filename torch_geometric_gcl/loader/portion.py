@@ -3,7 +3,7 @@
 import torch
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl._ranks import Ranks
+from torch_geometric_gcl._utils.ranks import Ranks
 
 
 def portion(batch: HeteroData, ranks: Ranks) -> HeteroData:

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.relations import checked_pairs
 from torch_geometric_gcl.data.weights import pair_weights
 from torch_geometric_gcl.loader.base import ShuffledLoader
@@ -74,7 +74,7 @@ class TripletLoader(ShuffledLoader):
             if not weight.any():
                 raise ValueError('No triplet can be drawn: every weight is 0')
             count = len(weight) if epoch_size is None else epoch_size
-            self._turns = weight * (_check.count('epoch_size', count) / weight.sum())
+            self._turns = weight * (check.count('epoch_size', count) / weight.sum())
 
     def __iter__(self) -> Iterator[HeteroData]:
         vectors = None

@@ -4,7 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 
 
 @torch.no_grad()
@@ -32,8 +33,8 @@ def embedding_metrics(
     Shapes:
         - **input:** user :math:`(U, F)`, item :math:`(I, F)`, pairs :math:`(2, P)`
     """
-    _check.tensor('user', user, 'float', (None, None))
-    _check.tensor('item', item, 'float', (None, user.size(1)), user.device)
+    check.tensor('user', user, 'float', (None, None))
+    check.tensor('item', item, 'float', (None, user.size(1)), user.device)
     user, item = F.normalize(user.float()), F.normalize(item.float())
     cosine = ops.edge_dot(ops.CSR(pairs, size=(len(user), len(item))), user, item)
     cosine = cosine[user.any(1)[pairs[0]] & item.any(1)[pairs[1]]].double()
@@ -44,7 +45,7 @@ def embedding_metrics(
             'The measures need two users, two items, a pair and a non-pair'
         )
     users, items = user.double().sum(0), item.double().sum(0)
-    count = _check.count('max_rows', max_rows, 2)
+    count = check.count('max_rows', max_rows, 2)
     return {
         'positive_similarity': float(cosine.mean()),
         'negative_similarity': float(users @ items - cosine.sum()) / others,

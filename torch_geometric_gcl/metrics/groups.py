@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.metrics.ranking import checked_lists
 
 
@@ -55,10 +55,10 @@ def group_recall(
           :math:`(U)`, popularity :math:`(I)`
     """
     recall = user_recall(ranked, targets, k)
-    _check.tensor('activity', activity, 'index', recall.shape)
-    _check.tensor('popularity', popularity, 'index', (None,))
+    check.tensor('activity', activity, 'index', recall.shape)
+    check.tensor('popularity', popularity, 'index', (None,))
     targets, activity, popularity = targets.cpu(), activity.cpu(), popularity.cpu()
-    head = popularity > quantile(popularity, 1 - _check.rate('head_ratio', head_ratio))
+    head = popularity > quantile(popularity, 1 - check.rate('head_ratio', head_ratio))
     in_head = F.pad(head, (0, 1))[targets[1].clamp(max=len(head))]
     groups = {
         name: user_recall(ranked.cpu(), targets[:, chosen], k)

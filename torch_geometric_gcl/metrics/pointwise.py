@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 
 
 def _checked(prediction: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    _check.tensor('prediction', prediction, 'float', (None,))
-    _check.tensor('target', target.double(), 'float', prediction.shape)
+    check.tensor('prediction', prediction, 'float', (None,))
+    check.tensor('target', target.double(), 'float', prediction.shape)
     return prediction.detach().cpu().double(), target.cpu().double()
 
 

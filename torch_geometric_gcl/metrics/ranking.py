@@ -4,7 +4,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
 
 PER_USER = {
@@ -78,16 +78,16 @@ def checked_lists(
     ranked: Tensor, targets: Tensor, num_items: int, cutoffs: Sequence[int]
 ) -> tuple[Tensor, Tensor]:
     """The lists and the distinct targets, on the CPU."""
-    _check.tensor('ranked', ranked, 'index', (None, None))
-    _check.tensor('targets', targets, 'index', (2, None), ranked.device)
+    check.tensor('ranked', ranked, 'index', (None, None))
+    check.tensor('targets', targets, 'index', (2, None), ranked.device)
     ranked, targets = ranked.long().cpu(), targets.long().cpu()
-    if max(_check.count('cutoffs', k) for k in cutoffs) > ranked.size(1):
+    if max(check.count('cutoffs', k) for k in cutoffs) > ranked.size(1):
         raise ValueError(f"'ranked' needs {max(cutoffs)} columns")
     if targets.size(1) == 0:
         raise ValueError("'targets' is empty")
-    _check.in_range('ranked', ranked[ranked != -1], num_items)
-    _check.in_range('targets[0]', targets[0], len(ranked))
-    _check.in_range('targets[1]', targets[1], 2**31)
+    check.in_range('ranked', ranked[ranked != -1], num_items)
+    check.in_range('targets[0]', targets[0], len(ranked))
+    check.in_range('targets[1]', targets[1], 2**31)
     ordered = ranked.sort(dim=1).values
     if ((ordered.diff(dim=1) == 0) & (ordered[:, 1:] >= 0)).any():
         raise ValueError("'ranked' repeats an item within a list")

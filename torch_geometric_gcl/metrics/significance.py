@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 
 
 def paired_test(x: Tensor, y: Tensor, num_draws: int = 9999, seed: int = 0) -> float:
@@ -19,14 +19,14 @@ def paired_test(x: Tensor, y: Tensor, num_draws: int = 9999, seed: int = 0) -> f
     Shapes:
         - **input:** x :math:`(U)`, y :math:`(U)`
     """
-    _check.tensor('x', x, 'float', (None,))
-    _check.tensor('y', y, 'float', x.shape)
+    check.tensor('x', x, 'float', (None,))
+    check.tensor('y', y, 'float', x.shape)
     gap = (x.double() - y.double()).cpu()
     if not gap.isfinite().all():
         raise ValueError("'x' and 'y' must be finite")
     gap, generator = gap[gap != 0], torch.Generator().manual_seed(seed)
     observed, beyond = gap.sum().abs() - 1e-9 * gap.abs().sum(), 0
-    draws = torch.arange(_check.count('num_draws', num_draws))
+    draws = torch.arange(check.count('num_draws', num_draws))
     for block in draws.split(max(2**22 // max(len(gap), 1), 1)):
         flipped = gap.new_empty(len(block), len(gap)).random_(2, generator=generator)
         beyond += int(((gap.sum() - 2 * flipped @ gap).abs() >= observed).sum())

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl._keywords import keywords
+from torch_geometric_gcl._utils.keywords import keywords
 from torch_geometric_gcl.tasks import Task
 
 

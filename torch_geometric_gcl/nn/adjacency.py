@@ -7,7 +7,8 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 from torch_geometric.typing import SparseTensor
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.degrees import degree_power, normalized_weight
 from torch_geometric_gcl.ops.csr import check_csr, expand_ptr
 
@@ -23,7 +24,7 @@ def entries(graph: Any, weight: Tensor | None, flow: str) -> tuple[Tensor, Any]:
         return torch.stack([row, col]), value
     if isinstance(graph, Tensor) and graph.layout != torch.strided:
         return _sparse_entries(graph)
-    _check.tensor('edge_index', graph, 'index', (2, None))
+    check.tensor('edge_index', graph, 'index', (2, None))
     index = graph.as_tensor() if isinstance(graph, EdgeIndex) else graph
     return (index.flip(0) if flow == 'source_to_target' else index).long(), weight
 
@@ -32,7 +33,7 @@ def _sparse_entries(adj: Tensor) -> tuple[Tensor, Tensor]:
     if adj.layout == torch.sparse_coo:
         # Coalescing would merge a pair out of range into one within it.
         for side, size in zip(adj._indices(), adj.shape, strict=False):
-            _check.in_range('edge_index', side, size)
+            check.in_range('edge_index', side, size)
         adj = adj.coalesce()
         return adj.indices(), adj.values()
     if adj.layout == torch.sparse_csr:
@@ -77,9 +78,9 @@ def bipartite_adjacency(
         - **input:** :math:`(2, |\mathcal{E}|)`
         - **output:** :math:`(U + I, U + I)`
     """
-    _check.tensor('edge_index', edge_index, 'index', (2, None))
-    _check.in_range('edge_index[0]', edge_index[0], size[0])
-    _check.in_range('edge_index[1]', edge_index[1], size[1])
+    check.tensor('edge_index', edge_index, 'index', (2, None))
+    check.in_range('edge_index[0]', edge_index[0], size[0])
+    check.in_range('edge_index[1]', edge_index[1], size[1])
     index = both_ways(edge_index, size[0], sum(size) * self_loops)
     return normalized_adjacency(index, None, sum(size))
 
@@ -119,7 +120,7 @@ def dropout_entries(adj: ops.CSR, p: float) -> ops.CSR:
         p (float): The drop probability.
     """
     check_csr('adj', adj)
-    if _check.rate('p', p) == 0:
+    if check.rate('p', p) == 0:
         return adj
     kept = torch.rand(adj.num_edges, device=adj.device) >= p
     return adj.with_weight(adj.weight * kept / ((1 - p) or 1))

@@ -2,7 +2,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 
 
 @torch.no_grad()
@@ -29,8 +30,8 @@ def k_means(
         - **output:** the centres :math:`(K, F)`, and the nearest one to each
           point :math:`(N)`
     """
-    _check.tensor('x', x, 'float', (None, None))
-    if _check.count('num_clusters', num_clusters) > len(x):
+    check.tensor('x', x, 'float', (None, None))
+    if check.count('num_clusters', num_clusters) > len(x):
         raise ValueError(f"'num_clusters' is {num_clusters}, for {len(x)} points")
     if not x.isfinite().all():
         raise ValueError("'x' must be finite")
@@ -43,7 +44,7 @@ def k_means(
     order = torch.randperm(len(x), generator=generator, device=x.device)
     centers = x[order[:num_clusters]]
     cluster = nearest(centers)
-    for _ in range(_check.count('num_iterations', num_iterations, 0)):
+    for _ in range(check.count('num_iterations', num_iterations, 0)):
         count = cluster.bincount(minlength=num_clusters).unsqueeze(1)
         sums = torch.zeros_like(centers).index_add_(0, cluster, x)
         centers = (sums / count).where(count > 0, centers)

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.nn.inits import reset
 
-from torch_geometric_gcl import _check
-from torch_geometric_gcl._keywords import keywords
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.relations import first_occurrence, occurrences
 from torch_geometric_gcl.nn.layers import Nodes, in_groups, mean
 
@@ -28,8 +27,6 @@ class Contrast(torch.nn.Module):
     :obj:`weight`, it gets each row's share in its mean, which is 0 for a repeat. If it
     takes :obj:`keys`, it can get the second view of all nodes, of which :obj:`node`
     then gives the rows.
-
-    Called on tensors, it is its :obj:`loss`.
 
     Args:
         loss (callable): :math:`\ell`, such as :class:`InfoNCELoss`.
@@ -61,13 +58,13 @@ class Contrast(torch.nn.Module):
         max_anchors: int | None = None,
     ) -> None:
         super().__init__()
-        self.keys = _check.choice('keys', keys, KEYS)
-        self.count_repeats = _check.flag('count_repeats', count_repeats)
-        self.item_weight = _check.non_negative('item_weight', item_weight)
+        self.keys = check.choice('keys', keys, KEYS)
+        self.count_repeats = check.flag('count_repeats', count_repeats)
+        self.item_weight = check.non_negative('item_weight', item_weight)
         self.max_anchors = (
             max_anchors
             if max_anchors is None
-            else _check.count('max_anchors', max_anchors, 2)
+            else check.count('max_anchors', max_anchors, 2)
         )
         self.loss, self._takes = loss, _keywords(loss)
         if (
@@ -95,15 +92,6 @@ class Contrast(torch.nn.Module):
         r"""That of the loss, if it has one."""
         return self.loss.temperature  # type: ignore[attr-defined]
 
-    @temperature.setter
-    def temperature(self, value: float) -> None:
-        self.loss.temperature = value  # type: ignore[attr-defined]
-
-    def with_loss(self, loss: Callable) -> 'Contrast':
-        r"""Returns the same contrast, by another loss."""
-        options = {name: getattr(self, name) for name in keywords(Contrast)}
-        return Contrast(loss, **options)
-
     def reset_parameters(self) -> None:
         r"""Draws any learnable parameters of the loss again."""
         if isinstance(self.loss, torch.nn.Module):
@@ -128,9 +116,7 @@ class Contrast(torch.nn.Module):
                 'processes that share out the rows: start it without torchrun'
             )
 
-    def forward(self, first: Any, second: Any, *args: Any, **options: Any) -> Tensor:
-        if not isinstance(first, Nodes):
-            return self.loss(first, second, *args, **options)
+    def forward(self, first: Nodes, second: Nodes) -> Tensor:
         user_id, item_id = first.ids
         users = items = None
         if self.needs_all_nodes:
@@ -160,7 +146,7 @@ class Contrast(torch.nn.Module):
 
 
 def _keywords(loss: Callable) -> tuple[str, ...]:
-    _check.loss('contrast', loss, 'x', 'y', 'node')
+    check.loss('contrast', loss, 'x', 'y', 'node')
     names = inspect.signature(getattr(loss, 'forward', loss)).parameters
     if 'negative' in names:
         raise TypeError(f"{loss} ranks items: give it as 'ranking_loss'")
@@ -169,13 +155,5 @@ def _keywords(loss: Callable) -> tuple[str, ...]:
 
 def as_contrast(loss: Callable, keys: str, **options: Any) -> Contrast:
     """For a model's keywords `contrast` and `contrast_keys`."""
-    _check.choice('contrast_keys', keys, KEYS)
+    check.choice('contrast_keys', keys, KEYS)
     return loss if isinstance(loss, Contrast) else Contrast(loss, keys, **options)
-
-
-def of_contrast(name: str) -> Any:
-    """An attribute of a model that is really one of its `contrast`."""
-    return property(
-        lambda model: getattr(model.contrast, name),
-        lambda model, value: setattr(model.contrast, name, value),
-    )

@@ -9,8 +9,9 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl._ranks import ALONE
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.ranks import ALONE
 from torch_geometric_gcl.nn.adjacency import SYMMETRIC
 from torch_geometric_gcl.nn.layers import Layers, Pass, mean
 from torch_geometric_gcl.nn.pair_graph import PairGraph
@@ -78,8 +79,8 @@ class Encoder(torch.nn.Module):
                 stacklevel=2,
             )
             bound._graph = replace(bound._graph, weight=None)
-        bound.num_layers = _check.count('num_layers', num_layers, 0)
-        bound.embedding_dim = _check.count('embedding_dim', embedding_dim)
+        bound.num_layers = check.count('num_layers', num_layers, 0)
+        bound.embedding_dim = check.count('embedding_dim', embedding_dim)
         bound.reset_parameters()
         return bound.to(bound._graph.pairs.device)
 
@@ -221,5 +222,5 @@ class Encoder(torch.nn.Module):
         return self._graph
 
     def _checked(self, table: Tensor) -> Tensor:
-        _check.tensor('table', table, 'float', (sum(self._bound().size), None))
+        check.tensor('table', table, 'float', (sum(self._bound().size), None))
         return table

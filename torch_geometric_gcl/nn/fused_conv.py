@@ -13,7 +13,8 @@ from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import OptTensor, PairTensor
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.nn.adjacency import entries
 from torch_geometric_gcl.nn.sort_cache import sorted_matrix
 
@@ -94,10 +95,10 @@ class FusedConv(MessagePassing):
     def _check_edges(self, edge_index: Tensor, source: Tensor, target: Tensor) -> None:
         if self.flow != 'source_to_target':
             raise ValueError(f"'flow' must be 'source_to_target' (got {self.flow!r})")
-        _check.tensor('edge_index', edge_index, 'index', (2, None), source.device)
+        check.tensor('edge_index', edge_index, 'index', (2, None), source.device)
         if is_eager():  # Otherwise the indexing itself raises.
-            _check.in_range('edge_index[0]', plain(edge_index)[0], len(source))
-            _check.in_range('edge_index[1]', plain(edge_index)[1], len(target))
+            check.in_range('edge_index[0]', plain(edge_index)[0], len(source))
+            check.in_range('edge_index[1]', plain(edge_index)[1], len(target))
 
 
 def is_eager() -> bool:
@@ -127,16 +128,14 @@ def as_pair(x: Tensor | PairTensor) -> PairTensor:
 
 
 def check_types(name: str, types: Tensor, edge_index: Tensor, count: int) -> None:
-    _check.tensor(name, types, 'index', (edge_index.size(1),), edge_index.device)
+    check.tensor(name, types, 'index', (edge_index.size(1),), edge_index.device)
     if is_eager():
-        _check.in_range(name, types, count)
+        check.in_range(name, types, count)
 
 
 def checked_weight(weight: OptTensor, edge_index: Tensor, like: Tensor) -> Tensor:
     if weight is None:
         return like.new_ones(edge_index.size(1))
     if not torch.jit.is_scripting():
-        _check.tensor(
-            'edge_weight', weight, 'float', (edge_index.size(1),), like.device
-        )
+        check.tensor('edge_weight', weight, 'float', (edge_index.size(1),), like.device)
     return weight

@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.nn.losses import row_weights, weighted_mean
 
 
@@ -32,8 +33,8 @@ class AlignmentLoss(torch.nn.Module):
         *,
         weight: Tensor | None = None,
     ) -> Tensor:
-        _check.tensor('x', x, 'float', (None, None))
-        _check.tensor('y', y, 'float', x.shape)
+        check.tensor('x', x, 'float', (None, None))
+        check.tensor('y', y, 'float', x.shape)
         terms = (F.normalize(x) - F.normalize(y)).square().sum(1)
         return weighted_mean(terms, row_weights(x, node, weight))
 
@@ -57,7 +58,7 @@ class UniformityLoss(torch.nn.Module):
 
     def __init__(self, t: float = 2.0) -> None:
         super().__init__()
-        self.t = _check.positive('t', t)
+        self.t = check.positive('t', t)
 
     def forward(self, x: Tensor) -> Tensor:
         # The exponent is 2t (cos - 1), and a row's cosine with itself is that 1.
@@ -92,8 +93,8 @@ class BarlowTwinsLoss(torch.nn.Module):
         self, redundancy_weight: float = 0.01, standardize: bool = False
     ) -> None:
         super().__init__()
-        self.standardize = _check.flag('standardize', standardize)
-        self.redundancy_weight = _check.non_negative(
+        self.standardize = check.flag('standardize', standardize)
+        self.redundancy_weight = check.non_negative(
             'redundancy_weight', redundancy_weight
         )
 
@@ -105,8 +106,8 @@ class BarlowTwinsLoss(torch.nn.Module):
         *,
         weight: Tensor | None = None,
     ) -> Tensor:
-        _check.tensor('x', x, 'float', (None, None))
-        _check.tensor('y', y, 'float', x.shape)
+        check.tensor('x', x, 'float', (None, None))
+        check.tensor('y', y, 'float', x.shape)
         weight = row_weights(x, node, weight)
         share = 1 / len(x) if weight is None else (weight / weight.sum()).unsqueeze(1)
         if self.standardize:

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.nn.losses import InfoNCELoss
 
 
@@ -92,9 +92,9 @@ class GraphContrast(torch.nn.Module):
         return [view.collect(name) if hetero else view[name] for name in self.inputs]
 
     def _term(self, query: Tensor, key: Tensor, index: Tensor | None) -> Tensor:
-        _check.tensor("the encoder's second view", key, 'float', query.shape)
+        check.tensor("the encoder's second view", key, 'float', query.shape)
         if index is not None:
-            _check.tensor('nodes', index, 'index', (None,), query.device)
-            _check.in_range('nodes', index, len(query))
+            check.tensor('nodes', index, 'index', (None,), query.device)
+            check.in_range('nodes', index, len(query))
             query, key = query.index_select(0, index), key.index_select(0, index)
         return self.contrast(self.projector(query), self.projector(key), index)

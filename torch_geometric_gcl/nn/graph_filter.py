@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data import degrees
 from torch_geometric_gcl.data.degrees import degree_power, normalized_pairs
 from torch_geometric_gcl.ops.backends.library import new_empty
@@ -71,23 +72,23 @@ class GraphFilter(torch.nn.Module):
         edge_weight: Tensor | None = None,
     ) -> None:
         super().__init__()
-        _check.tensor('edge_index', edge_index, 'index', (2, None))
+        check.tensor('edge_index', edge_index, 'index', (2, None))
         for side in (0, 1):
-            _check.in_range(f'edge_index[{side}]', edge_index[side], size[side])
+            check.in_range(f'edge_index[{side}]', edge_index[side], size[side])
         self.size = size
-        self.coefficients = _check.numbers('coefficients', coefficients)
-        self.degree_exponent = _check.finite('degree_exponent', degree_exponent)
-        self.low_rank_weight = _check.non_negative('low_rank_weight', low_rank_weight)
-        self.low_rank_coefficients = _check.numbers(
+        self.coefficients = check.numbers('coefficients', coefficients)
+        self.degree_exponent = check.finite('degree_exponent', degree_exponent)
+        self.low_rank_weight = check.non_negative('low_rank_weight', low_rank_weight)
+        self.low_rank_coefficients = check.numbers(
             'low_rank_coefficients', low_rank_coefficients
         )
-        self.low_rank_exponent = _check.finite(
+        self.low_rank_exponent = check.finite(
             'low_rank_exponent',
             degree_exponent if low_rank_exponent is None else low_rank_exponent,
         )
-        rank = min(_check.count('rank', rank, 0), *size) * (low_rank_weight > 0)
+        rank = min(check.count('rank', rank, 0), *size) * (low_rank_weight > 0)
         if edge_weight is not None:
-            _check.tensor('edge_weight', edge_weight, 'float', edge_index.shape[1:])
+            check.tensor('edge_weight', edge_weight, 'float', edge_index.shape[1:])
         degree = degrees.degree(edge_index[1], edge_weight, size[1])
         self.register_buffer('edge_weight', edge_weight, persistent=False)
         self.register_buffer('edge_index', edge_index, persistent=False)
@@ -111,14 +112,14 @@ class GraphFilter(torch.nn.Module):
             self.basis.copy_(truncated_svd(self.matrix, rank, NUM_ITERATIONS)[2])
 
     def forward(self, x: Tensor) -> Tensor:
-        _check.tensor('x', x, 'float', (None, self.size[1]), self.degree.device)
+        check.tensor('x', x, 'float', (None, self.size[1]), self.degree.device)
         self.solve()
         beta, gamma, x = self.degree_exponent, self.low_rank_exponent, x.T
         signals, polynomials = [self._scaled(x, -beta)], [self.coefficients]
         if self.basis.numel():
             inputs = signals[0] if gamma == beta else self._scaled(x, -gamma)
             basis = self.basis
-            if not x.requires_grad and _check.on_host(x):  # Histories touch few rows.
+            if not x.requires_grad and check.on_host(x):  # Histories touch few rows.
                 used = inputs.abs().sum(1).nonzero().view(-1)
                 basis, inputs = basis[used], inputs[used]
             weights = self.low_rank_weight * (basis.T @ inputs)

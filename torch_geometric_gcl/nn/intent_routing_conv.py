@@ -5,7 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.typing import PairTensor
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.degrees import inverse_sqrt
 from torch_geometric_gcl.nn.fused_conv import Edges, FusedConv, as_pair, plain
 
@@ -47,8 +48,8 @@ class IntentRoutingConv(FusedConv):
         self, num_intents: int = 4, num_iterations: int = 2, **kwargs: Any
     ) -> None:
         super().__init__(node_dim=1, **kwargs)  # Chunks are [intent, node, column].
-        self.num_intents = _check.count('num_intents', num_intents)
-        self.num_iterations = _check.count('num_iterations', num_iterations)
+        self.num_intents = check.count('num_intents', num_intents)
+        self.num_iterations = check.count('num_iterations', num_iterations)
 
     def forward(self, x: Tensor | PairTensor, edge_index: Tensor) -> Tensor:
         return self.route(x, edge_index)[-1]
@@ -94,8 +95,8 @@ class IntentRoutingConv(FusedConv):
     def _check(
         self, source: Tensor, target: Tensor, edge_index: Tensor, num_layers: int
     ) -> None:
-        _check.tensor('x', source, 'float', (None, None))
-        _check.tensor('x', target, 'float', (None, None))
+        check.tensor('x', source, 'float', (None, None))
+        check.tensor('x', target, 'float', (None, None))
         width, rest = (
             target.size(1) // self.num_intents,
             target.size(1) % self.num_intents,
@@ -107,7 +108,7 @@ class IntentRoutingConv(FusedConv):
                 'be as wide as the targets or as one chunk'
             )
         self._check_edges(edge_index, source, target)
-        _check.count('num_layers', num_layers)
+        check.count('num_layers', num_layers)
 
     def _chunks(self, x: Tensor, width: int) -> Tensor:
         chunks = x.unflatten(1, (-1, width)).transpose(0, 1)

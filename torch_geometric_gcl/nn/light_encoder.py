@@ -3,8 +3,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl._ranks import Ranks
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.data.degrees import degree_power
 from torch_geometric_gcl.nn.encoder import Encoder
 from torch_geometric_gcl.ops.backends.library import new_empty
@@ -42,9 +43,9 @@ class LightEncoder(Encoder):
         unit_rows: bool = False,
     ) -> None:
         super().__init__()
-        self.target_exponent = _check.finite('target_exponent', target_exponent)
-        self.source_exponent = _check.finite('source_exponent', source_exponent)
-        self.unit_rows = _check.flag('unit_rows', unit_rows)
+        self.target_exponent = check.finite('target_exponent', target_exponent)
+        self.source_exponent = check.finite('source_exponent', source_exponent)
+        self.unit_rows = check.flag('unit_rows', unit_rows)
         self.exponents = self.target_exponent, self.source_exponent
 
     def propagate(

@@ -5,16 +5,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.relations import first_occurrence
 
 
 def row_weights(x: Tensor, node: Tensor | None, weight: Tensor | None) -> Tensor | None:
     """Each row's share in a mean: as given, or else so that a node counts once."""
     if node is not None:
-        _check.tensor('node', node, 'index', (len(x),), x.device)
+        check.tensor('node', node, 'index', (len(x),), x.device)
     if weight is not None:
-        _check.tensor('weight', weight, 'float', (len(x),), x.device)
+        check.tensor('weight', weight, 'float', (len(x),), x.device)
     elif node is not None:
         weight = first_occurrence(node).float()
     return weight
@@ -58,9 +59,9 @@ class InfoNCELoss(torch.nn.Module):
         self, temperature: float = 0.2, reduction: str = 'mean', normalize: bool = True
     ) -> None:
         super().__init__()
-        self.temperature = _check.positive('temperature', temperature)
-        self.reduction = _check.choice('reduction', reduction, ('mean', 'sum', 'none'))
-        self.normalize = _check.flag('normalize', normalize)
+        self.temperature = check.positive('temperature', temperature)
+        self.reduction = check.choice('reduction', reduction, ('mean', 'sum', 'none'))
+        self.normalize = check.flag('normalize', normalize)
 
     def forward(
         self,
@@ -111,8 +112,8 @@ class NTXentLoss(torch.nn.Module):
 
     def __init__(self, temperature: float = 0.2, normalize: bool = True) -> None:
         super().__init__()
-        self.temperature = _check.positive('temperature', temperature)
-        self.normalize = _check.flag('normalize', normalize)
+        self.temperature = check.positive('temperature', temperature)
+        self.normalize = check.flag('normalize', normalize)
 
     def forward(
         self,
@@ -125,12 +126,12 @@ class NTXentLoss(torch.nn.Module):
         keys: Tensor | None = None,
     ) -> Tensor:
         r"""Only the rows in :obj:`mask` :math:`(B)` take part, if it is given."""
-        _check.tensor('x', x, 'float', (None, None))
-        _check.tensor('y', y, 'float', x.shape)
+        check.tensor('x', x, 'float', (None, None))
+        check.tensor('y', y, 'float', x.shape)
         rows, row = torch.cat([x, y]), torch.arange(len(x), device=x.device)
         for name, value, kind in (('group', group, 'index'), ('mask', mask, 'bool')):
             if value is not None:
-                _check.tensor(name, value, kind, row.shape, x.device)
+                check.tensor(name, value, kind, row.shape, x.device)
         if (weight := row_weights(x, None, weight)) is not None:
             mask = weight > 0 if mask is None else mask & (weight > 0)
         mask = torch.ones_like(row, dtype=torch.bool) if mask is None else mask
@@ -180,8 +181,8 @@ class Discriminator(torch.nn.Module):
     def __init__(self, x_channels: int, y_channels: int) -> None:
         super().__init__()
         size = (
-            _check.count('x_channels', x_channels),
-            _check.count('y_channels', y_channels),
+            check.count('x_channels', x_channels),
+            check.count('y_channels', y_channels),
         )
         self.x_channels, self.y_channels = size
         self.weight = torch.nn.Parameter(torch.empty(size))
@@ -200,8 +201,8 @@ class Discriminator(torch.nn.Module):
         weight: Tensor | None = None,
         keys: Tensor | None = None,
     ) -> Tensor:
-        _check.tensor('x', x, 'float', (None, self.weight.size(0)))
-        _check.tensor('y', y, 'float', (len(x), self.weight.size(1)))
+        check.tensor('x', x, 'float', (None, self.weight.size(0)))
+        check.tensor('y', y, 'float', (len(x), self.weight.size(1)))
         if keys is None:
             other = y.index_select(0, torch.randperm(len(y), device=y.device))
         else:

@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 
 
 class LowRankConv(torch.nn.Module):
@@ -29,11 +29,11 @@ class LowRankConv(torch.nn.Module):
 
     def __init__(self, user_factor: Tensor, item_factor: Tensor) -> None:
         super().__init__()
-        _check.tensor('user_factor', user_factor, 'float', (None, None))
-        _check.tensor('item_factor', item_factor, 'float', (None, user_factor.size(1)))
+        check.tensor('user_factor', user_factor, 'float', (None, None))
+        check.tensor('item_factor', item_factor, 'float', (None, user_factor.size(1)))
         self.register_buffer('factor', torch.block_diag(user_factor, item_factor))
 
     def forward(self, x: Tensor, rows: Tensor | None = None) -> Tensor:
-        _check.tensor('x', x, 'float', (len(self.factor), None))
+        check.tensor('x', x, 'float', (len(self.factor), None))
         swapped = (self.factor.T @ x).roll(self.factor.size(1) // 2, 0)
         return (self.factor if rows is None else self.factor[rows]) @ swapped

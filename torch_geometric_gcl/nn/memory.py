@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.nn.losses import row_weights, weighted_mean
 
 
@@ -17,17 +17,17 @@ class KeyMemory(torch.nn.Module):
     def __init__(self, size: int, channels: int, temperature: float) -> None:
         super().__init__()
         self.channels = channels
-        self.temperature = _check.positive('temperature', temperature)
+        self.temperature = check.positive('temperature', temperature)
         self.register_buffer(
-            'keys', F.normalize(torch.randn(size, _check.count('channels', channels)))
+            'keys', F.normalize(torch.randn(size, check.count('channels', channels)))
         )
 
     def forward(
         self, query: Tensor, key: Tensor, node: Tensor, *, weight: Tensor | None = None
     ) -> Tensor:
-        _check.tensor('query', query, 'float', (None, self.keys.size(1)))
-        _check.tensor('key', key, 'float', query.shape)
-        _check.tensor('node', node, 'index', (len(query),), query.device)
+        check.tensor('query', query, 'float', (None, self.keys.size(1)))
+        check.tensor('key', key, 'float', query.shape)
+        check.tensor('node', node, 'index', (len(query),), query.device)
         query, key = F.normalize(query), F.normalize(key)
         slot, owner = self._draw(node)
         barred = (owner == node.unsqueeze(1)) | (owner < 0)
@@ -79,11 +79,11 @@ class MemoryBank(KeyMemory):
         num_keys: int = 4096,
         temperature: float = 0.07,
     ) -> None:
-        super().__init__(_check.count('num_nodes', num_nodes), channels, temperature)
-        self.num_nodes, self.num_keys = num_nodes, _check.count('num_keys', num_keys)
+        super().__init__(check.count('num_nodes', num_nodes), channels, temperature)
+        self.num_nodes, self.num_keys = num_nodes, check.count('num_keys', num_keys)
 
     def _draw(self, node: Tensor) -> tuple[Tensor, Tensor]:
-        _check.in_range('node', node, len(self.keys))
+        check.in_range('node', node, len(self.keys))
         slot = torch.randperm(len(self.keys), device=node.device)[: self.num_keys]
         return slot, slot
 
@@ -114,7 +114,7 @@ class KeyQueue(KeyMemory):
     def __init__(
         self, channels: int, num_keys: int = 4096, temperature: float = 0.07
     ) -> None:
-        super().__init__(_check.count('num_keys', num_keys), channels, temperature)
+        super().__init__(check.count('num_keys', num_keys), channels, temperature)
         self.register_buffer('owner', torch.full((num_keys,), -1))
         self.num_keys = num_keys
 

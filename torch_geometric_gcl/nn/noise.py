@@ -1,7 +1,8 @@
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 
 
 class EmbeddingNoise(torch.nn.Module):
@@ -19,7 +20,7 @@ class EmbeddingNoise(torch.nn.Module):
 
     def __init__(self, noise: float = 0.1) -> None:
         super().__init__()
-        self.noise = _check.non_negative('noise', noise)
+        self.noise = check.non_negative('noise', noise)
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:

@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.nn.layers import in_groups
 
 
@@ -31,16 +32,16 @@ class BPRLoss(torch.nn.Module):
 
     def __init__(self, reduction: str = 'mean') -> None:
         super().__init__()
-        self.reduction = _check.choice('reduction', reduction, ('mean', 'sum', 'none'))
+        self.reduction = check.choice('reduction', reduction, ('mean', 'sum', 'none'))
 
     def forward(self, user: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
-        _check.tensor('user', user, 'float', (None, None))
-        _check.tensor('positive', positive, 'float', user.shape)
+        check.tensor('user', user, 'float', (None, None))
+        check.tensor('positive', positive, 'float', user.shape)
         shape: tuple = user.shape
         if isinstance(negative, Tensor) and negative.dim() == 3:
             shape = len(user), None, user.size(1)
             user, positive = user.unsqueeze(1), positive.unsqueeze(1)
-        _check.tensor('negative', negative, 'float', shape)
+        check.tensor('negative', negative, 'float', shape)
         loss = F.softplus((user * (negative - positive)).sum(-1))
         return loss if self.reduction == 'none' else getattr(loss, self.reduction)()
 
@@ -67,13 +68,13 @@ class SampledSoftmaxLoss(torch.nn.Module):
 
     def __init__(self, temperature: float = 0.2, reduction: str = 'mean') -> None:
         super().__init__()
-        self.temperature = _check.positive('temperature', temperature)
-        self.reduction = _check.choice('reduction', reduction, ('mean', 'sum', 'none'))
+        self.temperature = check.positive('temperature', temperature)
+        self.reduction = check.choice('reduction', reduction, ('mean', 'sum', 'none'))
 
     def forward(self, user: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
-        _check.tensor('user', user, 'float', (None, None))
-        _check.tensor('positive', positive, 'float', user.shape)
-        _check.tensor('negative', negative, 'float', (len(user), None, user.size(1)))
+        check.tensor('user', user, 'float', (None, None))
+        check.tensor('positive', positive, 'float', user.shape)
+        check.tensor('negative', negative, 'float', (len(user), None, user.size(1)))
         items = torch.cat([positive.unsqueeze(1), negative], dim=1)
         dots = (items @ F.normalize(user).unsqueeze(2)).squeeze(2)
         logits = dots / (self.temperature * items.norm(dim=2).clamp(min=1e-12))
@@ -116,15 +117,15 @@ class BatchSoftmaxLoss(torch.nn.Module):
         group_size: int = 1024,
     ) -> None:
         super().__init__()
-        self.temperature = _check.positive('temperature', temperature)
-        self.negative_weight = _check.positive('negative_weight', negative_weight)
-        self.group_size = _check.count('group_size', group_size, 3)
+        self.temperature = check.positive('temperature', temperature)
+        self.negative_weight = check.positive('negative_weight', negative_weight)
+        self.group_size = check.count('group_size', group_size, 3)
 
     def forward(
         self, user: Tensor, positive: Tensor, negative: Tensor | None = None
     ) -> Tensor:
-        _check.tensor('user', user, 'float', (None, None))
-        _check.tensor('positive', positive, 'float', user.shape)
+        check.tensor('user', user, 'float', (None, None))
+        check.tensor('positive', positive, 'float', user.shape)
         terms = []
         for x, y in in_groups(self.group_size, user, positive):
             term = self.negative_weight * ops.info_nce(
@@ -161,7 +162,7 @@ class L2Penalty(torch.nn.Module):
 
     def __init__(self, form: str = 'squared') -> None:
         super().__init__()
-        self.form = _check.choice('form', form, ('squared', 'norm', 'total'))
+        self.form = check.choice('form', form, ('squared', 'norm', 'total'))
 
     def forward(self, *xs: Tensor) -> Tensor:
         if not xs:
@@ -179,7 +180,7 @@ class L2Penalty(torch.nn.Module):
 
 
 def check_ranking_loss(loss: Callable) -> None:
-    _check.loss('ranking_loss', loss, 'user', 'positive', 'negative')
+    check.loss('ranking_loss', loss, 'user', 'positive', 'negative')
     if {'node', 'group'} & inspect.signature(
         getattr(loss, 'forward', loss)
     ).parameters.keys():

@@ -7,7 +7,8 @@ from torch import Tensor
 from torch_geometric.typing import OptTensor, PairTensor
 from torch_geometric.utils import softmax
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.nn.fused_conv import (
     Edges,
     FusedConv,
@@ -49,8 +50,8 @@ class RelationAwareConv(FusedConv):
     def __init__(self, channels: int, num_relations: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         size = (
-            _check.count('num_relations', num_relations),
-            _check.count('channels', channels),
+            check.count('num_relations', num_relations),
+            check.count('channels', channels),
         )
         self.relation = torch.nn.Parameter(torch.empty(size))
         self.reset_parameters()
@@ -68,7 +69,7 @@ class RelationAwareConv(FusedConv):
     ) -> Tensor:
         source, target = as_pair(x)
         if not torch.jit.is_scripting():
-            _check.tensor('x', source, 'float', (None, self.relation.size(1)))
+            check.tensor('x', source, 'float', (None, self.relation.size(1)))
             self._check_edges(edge_index, source, target)
             check_types('edge_type', edge_type, edge_index, len(self.relation))
         kind, weight = (
@@ -133,7 +134,7 @@ class PathAttentionConv(RelationAwareConv):
         self, channels: int, num_relations: int, normalize: bool = True, **kwargs: Any
     ) -> None:
         super().__init__(channels, num_relations, **kwargs)
-        self.normalize = _check.flag('normalize', normalize)
+        self.normalize = check.flag('normalize', normalize)
 
     def _shares(
         self,
@@ -157,7 +158,7 @@ class PathAttentionConv(RelationAwareConv):
         self, source: Tensor, target: Tensor, edge_index: Tensor, logit: Tensor
     ) -> Tensor:
         if not torch.jit.is_scripting():
-            _check.tensor('x', target, 'float', (None, source.size(1)))
+            check.tensor('x', target, 'float', (None, source.size(1)))
             if self._can_fuse():
                 adj = Edges(edge_index, (len(target), len(source))).matrix()
                 return ops.softmax(adj, logit + ops.edge_dot(adj, target, source))

@@ -5,7 +5,8 @@ from torch import Tensor
 from torch.nn import Parameter
 from torch_geometric.typing import OptTensor, PairTensor
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.nn.fused_conv import (
     Edges,
@@ -60,15 +61,15 @@ class ReviewConv(FusedConv):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.in_channels = _check.count('in_channels', in_channels)
-        self.out_channels = _check.count('out_channels', out_channels)
-        self.num_ratings = _check.count('num_ratings', num_ratings)
+        self.in_channels = check.count('in_channels', in_channels)
+        self.out_channels = check.count('out_channels', out_channels)
+        self.num_ratings = check.count('num_ratings', num_ratings)
         self.edge_dim = edge_dim
         self.node_weight = Parameter(
             torch.empty(num_ratings, in_channels, out_channels)
         )
         if edge_dim is not None:
-            _check.count('edge_dim', edge_dim)
+            check.count('edge_dim', edge_dim)
             self.review_weight = Parameter(
                 torch.empty(num_ratings, edge_dim, out_channels)
             )
@@ -94,12 +95,12 @@ class ReviewConv(FusedConv):
     ) -> Tensor:
         source, target = as_pair(x)
         if not torch.jit.is_scripting():
-            _check.tensor('x', source, 'float', (None, self.in_channels))
+            check.tensor('x', source, 'float', (None, self.in_channels))
             self._check_edges(edge_index, source, target)
             check_types('edge_type', edge_type, edge_index, self.num_ratings)
             if edge_attr is not None and self.edge_dim is not None:
                 shape = edge_index.size(1), self.edge_dim
-                _check.tensor('edge_attr', edge_attr, 'float', shape)
+                check.tensor('edge_attr', edge_attr, 'float', shape)
         if (edge_attr is None) != (self.edge_dim is None):
             raise ValueError(
                 "Give both 'edge_dim' and the reviews as 'edge_attr', or neither"

@@ -3,7 +3,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Embedding, LayerNorm, Linear, ModuleList
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.sequences import check_sequences, places, windows
 
 
@@ -48,18 +49,18 @@ class SequenceEncoder(torch.nn.Module):
         dropout: float = 0.5,
     ) -> None:
         super().__init__()
-        if _check.count('channels', channels) % _check.count('num_heads', num_heads):
+        if check.count('channels', channels) % check.count('num_heads', num_heads):
             raise ValueError(
                 f"'num_heads' ({num_heads}) must divide the width ({channels})"
             )
-        self.max_length = _check.count('max_length', max_length)
-        self.dropout = _check.rate('dropout', dropout)
-        self.token = Embedding(_check.count('num_tokens', num_tokens), channels)
+        self.max_length = check.count('max_length', max_length)
+        self.dropout = check.rate('dropout', dropout)
+        self.token = Embedding(check.count('num_tokens', num_tokens), channels)
         self.position = Embedding(max_length, channels)
         self.norm = LayerNorm(channels, eps=1e-12)
         self.blocks = ModuleList(
             _Block(channels, num_heads)
-            for _ in range(_check.count('num_layers', num_layers))
+            for _ in range(check.count('num_layers', num_layers))
         )
         self.reset_parameters()
 
@@ -75,7 +76,7 @@ class SequenceEncoder(torch.nn.Module):
 
     def forward(self, item: Tensor, ptr: Tensor) -> Tensor:
         check_sequences(item, ptr)
-        _check.in_range('item', item, self.token.num_embeddings)
+        check.in_range('item', item, self.token.num_embeddings)
         owner, place = places(ptr.long())
         position = place + self.max_length - ptr.diff()[owner]
         if (position < 0).any():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.sequences import (
     Sequences,
     check_sequences,
@@ -19,7 +19,7 @@ class SequenceView(torch.nn.Module):
 
     def __init__(self, ratio: float, generator: torch.Generator | None) -> None:
         super().__init__()
-        self.ratio, self.generator = _check.rate('ratio', ratio), generator
+        self.ratio, self.generator = check.rate('ratio', ratio), generator
 
     def forward(
         self, item: Tensor, ptr: Tensor, chosen: Tensor | None = None
@@ -36,7 +36,7 @@ class SequenceView(torch.nn.Module):
         length = ptr.diff()
         if chosen is None:
             chosen = torch.ones_like(length, dtype=torch.bool)
-        _check.tensor('chosen', chosen, 'bool', length.shape, item.device)
+        check.tensor('chosen', chosen, 'bool', length.shape, item.device)
         count = (length.double() * self.ratio + 1e-9).long()  # 0.7 * 10 is 7.
         return self._change(item, ptr.long(), count, chosen)
 
@@ -111,7 +111,7 @@ class SequenceMask(SequenceView):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__(ratio, generator)
-        self.token = _check.count('token', token, 0)
+        self.token = check.count('token', token, 0)
 
     def _change(
         self, item: Tensor, ptr: Tensor, count: Tensor, chosen: Tensor

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 
 _sorted: WeakIdKeyDictionary = WeakIdKeyDictionary()  # An entry goes with its graph.
 
@@ -37,12 +38,12 @@ def sorted_matrix(
     ]
     known = entries.get(purpose)
     if known is not None and _fits(known, index, size):
-        trusted = not _check.on_host(index) and len(versions) == len(inputs)
+        trusted = not check.on_host(index) and len(versions) == len(inputs)
         if (trusted and _unchanged(known, inputs)) or known.entries.equal(index):
             entries[purpose] = known._replace(versions=versions)
             return known.matrix
-    _check.in_range('edge_index (targets)', index[0], size[0])
-    _check.in_range('edge_index (sources)', index[1], size[1])
+    check.in_range('edge_index (targets)', index[0], size[0])
+    check.in_range('edge_index (sources)', index[1], size[1])
     entries[purpose] = Entry(index.clone(), ops.CSR(index, size=size), versions)
     return entries[purpose].matrix
 

@@ -2,7 +2,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.degrees import degree, inverse_sqrt
 from torch_geometric_gcl.ops.svd import truncated_svd
 
@@ -39,9 +40,9 @@ def spectral_embedding(
         - **input:** :math:`(2, |\mathcal{E}|)`
         - **output:** :math:`(U + I, F)`
     """
-    _check.tensor('edge_index', edge_index, 'index', (2, None))
+    check.tensor('edge_index', edge_index, 'index', (2, None))
     for side in (0, 1):
-        _check.in_range(f'edge_index[{side}]', edge_index[side], size[side])
+        check.in_range(f'edge_index[{side}]', edge_index[side], size[side])
     scales = []
     for side, count in zip(edge_index, size, strict=True):
         lack = max(MEAN_DEGREE - len(side) / count, 0)
@@ -52,8 +53,8 @@ def spectral_embedding(
     del scales
     left, sigma, right = truncated_svd(
         matrix,
-        _check.count('channels', channels) + 1,
-        _check.count('num_iterations', num_iterations, 0),
+        check.count('channels', channels) + 1,
+        check.count('num_iterations', num_iterations, 0),
     )
     del matrix
     table = torch.cat([left[:, 1:], right[:, 1:]]).mul_(sigma[1:])

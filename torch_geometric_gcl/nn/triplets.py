@@ -7,7 +7,8 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.relations import (
     first_occurrence,
     pair_keys,
@@ -91,15 +92,15 @@ def read_triplets(
     sampled = 'n_id' in users
     num_users, num_items = (len(users.n_id), len(items.n_id)) if sampled else size
     if not torch.compiler.is_compiling():
-        _check.in_range('src_index', user, num_users)
-        _check.in_range('dst_pos_index', positive, num_items)
-        _check.in_range('dst_neg_index', negative, num_items)
+        check.in_range('src_index', user, num_users)
+        check.in_range('dst_pos_index', positive, num_items)
+        check.in_range('dst_neg_index', negative, num_items)
     rows = user, positive + num_users, negative.flatten() + num_users
     if not sampled:
         return Triplets(table, num_users, *rows, num_negatives=count)
 
-    _check.in_range('n_id', users.n_id, size[0])
-    _check.in_range('n_id', items.n_id, size[1])
+    check.in_range('n_id', users.n_id, size[0])
+    check.in_range('n_id', items.n_id, size[1])
     node = torch.cat([users.n_id, items.n_id + size[0]])
     if whole_graph:
         return Triplets(

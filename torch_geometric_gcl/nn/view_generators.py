@@ -8,7 +8,8 @@ from torch import Tensor
 from torch.nn import Linear, ModuleList, ReLU, Sequential
 from torch_geometric.nn.inits import reset
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.ops.csr import check_csr
 
 GATE_CEILING = 1.05
@@ -18,7 +19,7 @@ def _check_graph(adj: ops.CSR, name: str, x: Tensor) -> None:
     check_csr('adj', adj)
     if adj.shape[0] != adj.shape[1]:
         raise ValueError(f"'adj' must be square (got {adj})")
-    _check.tensor(name, x, 'float', (adj.shape[0], None), adj.device)
+    check.tensor(name, x, 'float', (adj.shape[0], None), adj.device)
 
 
 class VariationalViewGenerator(torch.nn.Module):
@@ -44,7 +45,7 @@ class VariationalViewGenerator(torch.nn.Module):
         super().__init__()
 
         def perceptron(outputs: int) -> Sequential:
-            hidden = Linear(_check.count('channels', channels), channels)
+            hidden = Linear(check.count('channels', channels), channels)
             return Sequential(hidden, ReLU(inplace=True), Linear(channels, outputs))
 
         self.heads = ModuleList([perceptron(channels), perceptron(channels)])
@@ -83,7 +84,7 @@ class VariationalViewGenerator(torch.nn.Module):
         weight 0, and the others are divided by the share that is kept."""
         _check_graph(adj, 'mean', mean)
         z = self.sample(mean, std)
-        step = 2**17 if _check.on_host(z) else 2**26  # Floats: a CPU's cache.
+        step = 2**17 if check.on_host(z) else 2**26  # Floats: a CPU's cache.
         kept = torch.cat(
             [
                 self.decode(z.index_select(0, row), z.index_select(0, col)) >= 0
@@ -125,9 +126,9 @@ class DenoisingViewGenerator(torch.nn.Module):
         if not isinstance(gate_floor, int | float) or not -math.inf < gate_floor < 0:
             raise ValueError(f"'gate_floor' must be below 0 (got {gate_floor!r})")
         self.gate_floor = gate_floor
-        _check.count('channels', channels)
+        check.count('channels', channels)
         self.scorers = ModuleList(
-            Scorer(channels) for _ in range(_check.count('num_layers', num_layers))
+            Scorer(channels) for _ in range(check.count('num_layers', num_layers))
         )
 
     def reset_parameters(self) -> None:
@@ -156,7 +157,7 @@ class DenoisingViewGenerator(torch.nn.Module):
         Returns the layers, :obj:`x` first, and the expected share of open gates
         summed over the layers: the penalty that makes the view sparse."""
         _check_graph(adj, 'x', x)
-        shift = _check.positive('softness', softness) * math.log(
+        shift = check.positive('softness', softness) * math.log(
             -self.gate_floor / GATE_CEILING
         )
         index, layers, shares = adj.index, [x], []

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
-from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl._keywords import keywords
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.keywords import keywords
 from torch_geometric_gcl.data.relations import count_nodes, mirrors, pair_keys, place_of
 from torch_geometric_gcl.nn.adjacency import both_ways, normalized_adjacency
 from torch_geometric_gcl.nn.pair_graph import PairGraph
@@ -61,9 +62,9 @@ class View:
                 f"A view's 'graph' must be a transform, as EdgeDropout(0.1) "
                 f'(got {graph!r})'
             )
-        self.graph, self.noise = graph, _check.non_negative('noise', noise)
-        self.nodes = _check.choice('nodes', nodes, ('triplets', 'pairs', 'all'))
-        self.homogeneous, self.strict = homogeneous, _check.flag('strict', strict)
+        self.graph, self.noise = graph, check.non_negative('noise', noise)
+        self.nodes = check.choice('nodes', nodes, ('triplets', 'pairs', 'all'))
+        self.homogeneous, self.strict = homogeneous, check.flag('strict', strict)
         self._drawn: tuple[Any, list[ops.CSR]] = None, []  # For what, and the matrices.
         self._fits_samples = False  # Whether they are known to have no new edge.
 
@@ -144,7 +145,7 @@ def _edges(
     # PyG's diffusion returns its weights as 'edge_attr'.
     index, weight = store.edge_index, store.get('edge_weight', store.get('edge_attr'))
     if weight is not None:
-        _check.tensor('edge_weight', weight := weight.float(), 'float', index.shape[1:])
+        check.tensor('edge_weight', weight := weight.float(), 'float', index.shape[1:])
         if not (weight.isfinite() & (weight >= 0)).all():
             raise ValueError(f'{transform!r} gives weights below 0, or not finite')
     masks = store.edge_layer_mask.T if 'edge_layer_mask' in store else [slice(None)]
@@ -190,5 +191,5 @@ def _read(out: Any, graph: PairGraph, homogeneous: bool) -> Any:
     if unread:
         raise ValueError(f'It returns {unread[0]!r}, which propagation would ignore')
     for side, count in zip(store.edge_index, size, strict=True):
-        _check.in_range('edge_index', side, count)
+        check.in_range('edge_index', side, count)
     return store

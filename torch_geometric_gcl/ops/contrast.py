@@ -3,7 +3,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.ops.backends.reference import Contrast
 from torch_geometric_gcl.ops.dispatch import backend_for, common_dtype, sum_dtype
 
@@ -62,10 +62,10 @@ def info_nce(
           weight :math:`(Q)`, key_mask, key_bias and key_group :math:`(K)`
         - **output:** a scalar, or :math:`(Q)`; in float32 or wider
     """
-    _check.tensor('query', query, 'float', (None, None))
-    _check.tensor('key', key, 'float', (None, query.size(1)), query.device)
-    temperature = _check.positive('temperature', temperature)
-    _check.choice('reduction', reduction, ('mean', 'sum', 'none'))
+    check.tensor('query', query, 'float', (None, None))
+    check.tensor('key', key, 'float', (None, query.size(1)), query.device)
+    temperature = check.positive('temperature', temperature)
+    check.choice('reduction', reduction, ('mean', 'sum', 'none'))
     if query.size(1) == 0:
         raise ValueError("'query' must have at least one column")
     for name, value, kind, owner in (
@@ -76,7 +76,7 @@ def info_nce(
         ('key_group', key_group, 'index', key),
     ):
         if value is not None:
-            _check.tensor(name, value, kind, (owner.size(0),), query.device)
+            check.tensor(name, value, kind, (owner.size(0),), query.device)
             if value.requires_grad:
                 raise ValueError(f"'{name}' gets no gradient: detach it")
     if positive is None:
@@ -87,7 +87,7 @@ def info_nce(
             )
         positive = torch.arange(query.size(0), device=query.device)
 
-    _check.no_tangent('info_nce', query, key, weight, key_bias)
+    check.no_tangent('info_nce', query, key, weight, key_bias)
     query, key = common_dtype(query, key)
     dtype = sum_dtype(query)
     weight = torch.ones_like(positive) if weight is None else weight
@@ -124,7 +124,7 @@ def _info_nce(
     reduction: str,
     with_grad: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    _check.in_range('positive', positive, len(key))
+    check.in_range('positive', positive, len(key))
     if key_mask is not None:
         weight = weight * key_mask[positive]
     if reduction == 'mean':
@@ -166,7 +166,7 @@ def _backward(ctx: Any, grad: Tensor | None, *_: Tensor | None) -> tuple:
     if grad is None:
         return (None,) * 12
     if ctx.reduction == 'none':
-        _check.no_tangent('info_nce', grad)
+        check.no_tangent('info_nce', grad)
         query, key, positive, weight, *per_key = ctx.saved_tensors
         args = query, key, positive, weight * grad, *per_key, *ctx.options
         grads = list(_info_nce(*args, 'sum', True)[1:])

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex
 
-from torch_geometric_gcl import _check
-from torch_geometric_gcl._sort import sorted_keys
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.sort import sorted_keys
 from torch_geometric_gcl.ops.backends.library import new_empty
 
 MAX_SIZE = 2**31 - 1  # Columns and edges are stored as int32.
@@ -83,17 +83,17 @@ class CSR:
     def __init__(
         self, index: Tensor, weight: Tensor | None = None, *, size: tuple[int, int]
     ) -> None:
-        _check.tensor('index', index, 'index', (2, None))
-        num_rows, num_cols = (int(_check.count('size', n, low=0)) for n in size)
+        check.tensor('index', index, 'index', (2, None))
+        num_rows, num_cols = (int(check.count('size', n, low=0)) for n in size)
         if max(num_rows, num_cols, index.size(1)) > MAX_SIZE:
             raise ValueError(f"'size' and 'index' are limited to {MAX_SIZE:,} entries")
         row, col = index.as_tensor() if isinstance(index, EdgeIndex) else index
-        _check.in_range('index[0]', row, num_rows)
-        _check.in_range('index[1]', col, num_cols)
+        check.in_range('index[0]', row, num_rows)
+        check.in_range('index[1]', col, num_cols)
         if weight is None:
             weight = torch.ones(row.numel(), device=row.device)
-        _check.tensor('weight', weight, 'float', (row.numel(),), row.device)
-        _check.no_tangent('CSR', weight)
+        check.tensor('weight', weight, 'float', (row.numel(),), row.device)
+        check.no_tangent('CSR', weight)
 
         by_row = _sorted_by(row, _sorted_by(col, None))
         by_col = _sorted_by(col, by_row)
@@ -102,7 +102,7 @@ class CSR:
         # The two sides of a symmetric matrix share their memory, and the cache.
         pairs = zip(self._rows, cols, strict=True)
         self._cols = Rows(
-            *(a if _check.on_host(a) and a.equal(b) else b for a, b in pairs)
+            *(a if check.on_host(a) and a.equal(b) else b for a, b in pairs)
         )
         self._learned = weight if weight.requires_grad else None
 
@@ -113,7 +113,7 @@ class CSR:
         r"""Builds the matrix whose row :obj:`r` holds the columns
         :obj:`col[ptr[r]:ptr[r + 1]]`."""
         index = expand_ptr(ptr, col)
-        _check.in_range('col', col, num_cols)
+        check.in_range('col', col, num_cols)
         return cls(index, weight, size=(len(ptr) - 1, num_cols))
 
     @property
@@ -154,7 +154,7 @@ class CSR:
 
     def with_weight(self, weight: Tensor) -> Self:
         r"""Returns the same entries with other values, without a new sort."""
-        _check.tensor('weight', weight, 'float', (self.num_edges,), self.device)
+        check.tensor('weight', weight, 'float', (self.num_edges,), self.device)
         rows, cols = reweigh((self._rows, self._cols), weight)
         return self._derive(rows, cols, weight if weight.requires_grad else None)
 
@@ -202,8 +202,8 @@ class CSR:
 
 def expand_ptr(ptr: Tensor, col: Tensor) -> Tensor:
     """The row and column of each entry of a compressed matrix."""
-    _check.tensor('ptr', ptr, 'index', (None,))
-    _check.tensor('col', col, 'index', (None,), ptr.device)
+    check.tensor('ptr', ptr, 'index', (None,))
+    check.tensor('col', col, 'index', (None,), ptr.device)
     rising = (ptr[1:] >= ptr[:-1]).all()
     if len(ptr) == 0 or ptr[0] != 0 or ptr[-1] != len(col) or not rising:
         raise ValueError(f"'ptr' must rise from 0 to the number of entries, {len(col)}")
@@ -211,7 +211,7 @@ def expand_ptr(ptr: Tensor, col: Tensor) -> Tensor:
 
 
 def reweigh(sides: Sequence[Rows], weight: Tensor) -> list[Rows]:
-    _check.no_tangent('CSR', weight)
+    check.no_tangent('CSR', weight)
     return [s._replace(value=weight.detach().index_select(0, s.edge)) for s in sides]
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.ops.backends import cpp, library, reference
 from torch_geometric_gcl.ops.backends.guarded import Guarded
 
@@ -39,7 +39,7 @@ def use_backend(name: str) -> Iterator[None]:
             to the reference.
     """
     global _forced
-    previous, _forced = _forced, _check.choice('name', name, BACKENDS)
+    previous, _forced = _forced, check.choice('name', name, BACKENDS)
     try:
         yield
     finally:
@@ -74,7 +74,7 @@ def get_backend(device: torch.device | str = 'cpu') -> str:
 
 def _asked() -> str:
     name = _forced or os.environ.get('TORCH_GCL_BACKEND', 'auto')
-    return _check.choice('TORCH_GCL_BACKEND', name, BACKENDS)
+    return check.choice('TORCH_GCL_BACKEND', name, BACKENDS)
 
 
 def _is_installed(name: str) -> bool:

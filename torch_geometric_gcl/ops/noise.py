@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.ops.backends.reference import Noise
 from torch_geometric_gcl.ops.dispatch import backend_for
 
@@ -37,18 +37,18 @@ def perturb(
         - **input:** :math:`(N, F)`
         - **output:** :math:`(N, F)`
     """
-    _check.tensor('x', x, 'float', (None, None))
+    check.tensor('x', x, 'float', (None, None))
     if rows is not None:
-        _check.tensor('rows', rows, 'index', (x.size(0),), x.device)
+        check.tensor('rows', rows, 'index', (x.size(0),), x.device)
         rows = rows.long()
-    _check.no_tangent('perturb', x)
-    length = _check.non_negative('noise', noise)
+    check.no_tangent('perturb', x)
+    length = check.non_negative('noise', noise)
     return _perturb(x, rows, length, as_seed(seed, x.device), 0, [0, 0])
 
 
 def perturb_columns(x: Tensor, noise: float, others: tuple[int, int]) -> Tensor:
     """For some columns of a table, which has so many `others` before and after."""
-    _check.no_tangent('perturb', x)
+    check.no_tangent('perturb', x)
     return _perturb(x, None, noise, as_seed(None, x.device), 0, list(others))
 
 
@@ -56,8 +56,8 @@ def as_seed(seed: int | Tensor | None, device: torch.device) -> Tensor:
     if seed is None:
         return torch.randint(2**32, (), device=device)
     if not isinstance(seed, Tensor):
-        return torch.full((), _check.count('seed', seed, 0) % 2**32, device=device)
-    _check.tensor('seed', seed, 'index', (), device)
+        return torch.full((), check.count('seed', seed, 0) % 2**32, device=device)
+    check.tensor('seed', seed, 'index', (), device)
     return seed.long()
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.ops.csr import CSR, check_csr, reweigh, unpack
 from torch_geometric_gcl.ops.dispatch import autocast, backend_for, common_dtype
 
@@ -24,8 +24,8 @@ def spmm(adj: CSR, x: Tensor) -> Tensor:
         - **output:** :math:`(M, F)`
     """
     check_csr('adj', adj)
-    _check.tensor('x', x, 'float', (adj.shape[1], None), adj.device)
-    _check.no_tangent('spmm', x)
+    check.tensor('x', x, 'float', (adj.shape[1], None), adj.device)
+    check.no_tangent('spmm', x)
     return _spmm(adj._tensors(), adj._learned, autocast(x))
 
 
@@ -45,9 +45,9 @@ def edge_dot(adj: CSR, row_x: Tensor, col_x: Tensor) -> Tensor:
           :obj:`adj.index`
     """
     check_csr('adj', adj)
-    _check.tensor('row_x', row_x, 'float', (adj.shape[0], None), adj.device)
-    _check.tensor('col_x', col_x, 'float', (adj.shape[1], row_x.size(1)), adj.device)
-    _check.no_tangent('edge_dot', row_x, col_x)
+    check.tensor('row_x', row_x, 'float', (adj.shape[0], None), adj.device)
+    check.tensor('col_x', col_x, 'float', (adj.shape[1], row_x.size(1)), adj.device)
+    check.no_tangent('edge_dot', row_x, col_x)
     return _edge_dot([*adj._rows, *adj._cols], *common_dtype(row_x, col_x))
 
 
@@ -68,7 +68,7 @@ def _save_spmm(ctx: Any, inputs: tuple, output: Tensor) -> None:
 
 
 def _spmm_backward(ctx: Any, grad: Tensor) -> tuple:
-    _check.no_tangent('spmm', grad)
+    check.no_tangent('spmm', grad)
     weight, x, *adj = ctx.saved_tensors
     rows, cols = unpack(adj)
     _, weight_needed, x_needed = ctx.needs_input_grad

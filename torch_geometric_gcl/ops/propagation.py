@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.ops.backends.library import new_empty
 from torch_geometric_gcl.ops.backends.reference import Noise
 from torch_geometric_gcl.ops.csr import CSR, Rows, check_csr, unpack
@@ -57,7 +57,7 @@ def propagate(
         - **output:** :math:`L + 1` tensors, layer 0 first, each
           :math:`(R, F)`, or :math:`(V, R, F)` for a list of :math:`V` noises
     """
-    _check.tensor('x', x, 'float', (None, None))
+    check.tensor('x', x, 'float', (None, None))
     if not isinstance(adjs, Sequence):
         raise TypeError("'adjs' must be a list with one ops.CSR per layer")
     for adj in adjs:
@@ -68,16 +68,16 @@ def propagate(
                 f"rows of 'x' (got {adj} on {adj.device})"
             )
     if rows is not None:
-        _check.tensor('rows', rows, 'index', (None,), x.device)
+        check.tensor('rows', rows, 'index', (None,), x.device)
         rows = rows.long()
     views = list(noise) if isinstance(noise, Sequence) else [noise]
-    views = [_check.non_negative('noise', length) for length in views]
+    views = [check.non_negative('noise', length) for length in views]
     if not views:
         raise ValueError("'noise' must hold at least one length")
     seed = as_seed(seed if any(views) else 0, x.device)
-    before, after = (_check.count('other_columns', n, 0) for n in other_columns)
+    before, after = (check.count('other_columns', n, 0) for n in other_columns)
 
-    _check.no_tangent('propagate', x)
+    check.no_tangent('propagate', x)
     x = autocast(x)
     if any(adj._learned is not None for adj in adjs):
         layers = _layer_by_layer(adjs, x, rows, views, seed, [before, after])
@@ -103,7 +103,7 @@ def _layer_by_layer(
 ) -> list[Tensor]:
     """The gradient of learned weights needs every layer whole."""
     if rows is not None:
-        _check.in_range('rows', rows, len(x))
+        check.in_range('rows', rows, len(x))
     layers = [[x]] + [[] for _ in adjs]
     for view, length in enumerate(views):
         h = x
@@ -142,7 +142,7 @@ def _propagate(
     out = [new_empty(shape, x) for shape in _shapes(adjs, x, rows, views)]
     once = twin = None
     if rows is not None:  # A repeated row is computed once, and copied.
-        _check.in_range('rows', rows, len(x))
+        check.in_range('rows', rows, len(x))
         twin = _slots(rows, len(x)).index_select(0, rows)
         once = rows.where(twin == torch.arange(len(rows), device=x.device), -1)
 
@@ -226,7 +226,7 @@ def _save(ctx: Any, inputs: tuple, output: list[Tensor]) -> None:
 
 
 def _backward(ctx: Any, grads: list[Tensor]) -> tuple:
-    _check.no_tangent('propagate', *grads)
+    check.no_tangent('propagate', *grads)
     rows, *adjs = ctx.saved_tensors
     grad = _propagate_grad(adjs, grads, rows, ctx.size)
     return [None] * len(adjs), grad, None, None, None, None

@@ -2,15 +2,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from torch_geometric_gcl import _check
-from torch_geometric_gcl._memory import check_fits
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.memory import check_fits
 from torch_geometric_gcl.ops.csr import CSR, check_csr
 from torch_geometric_gcl.ops.dispatch import backend_for, common_dtype, sum_dtype
 
 
 def check_length(k: int, num_lists: int, device: torch.device) -> int:
     """Each place has a score and an index."""
-    check_fits('k', k, 12 * _check.count('k', k) * (num_lists or 1), device)
+    check_fits('k', k, 12 * check.count('k', k) * (num_lists or 1), device)
     return k
 
 
@@ -46,13 +46,13 @@ def top_k(
           :math:`(*, K)`, rows :math:`(Q)`, key_mask :math:`(K)`
         - **output:** scores :math:`(Q, k)` and indices :math:`(Q, k)`
     """
-    _check.tensor('query', query, 'float', (None, None))
-    _check.tensor('key', key, 'float', (None, query.size(1)), query.device)
+    check.tensor('query', query, 'float', (None, None))
+    check.tensor('key', key, 'float', (None, query.size(1)), query.device)
     check_length(k, query.size(0), query.device)
     if key_mask is not None:
-        _check.tensor('key_mask', key_mask, 'bool', (key.size(0),), query.device)
+        check.tensor('key_mask', key_mask, 'bool', (key.size(0),), query.device)
     if rows is not None:
-        _check.tensor('rows', rows, 'index', (query.size(0),), query.device)
+        check.tensor('rows', rows, 'index', (query.size(0),), query.device)
     ptr = col = None
     if exclude is not None:
         check_csr('exclude', exclude)
@@ -81,7 +81,7 @@ def _top_k(
     if ptr is not None and rows is None:
         barred = col, ptr[:-1], ptr[1:]
     elif ptr is not None and rows is not None:
-        _check.in_range('rows', rows, len(ptr) - 1)
+        check.in_range('rows', rows, len(ptr) - 1)
         barred = col, ptr.index_select(0, rows), ptr[1:].index_select(0, rows)
     found = min(k, len(key))
     if found == 0 or len(query) == 0:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.ops.backends.reference import Factor
 from torch_geometric_gcl.ops.csr import CSR, Rows, check_csr, reweigh, unpack
 from torch_geometric_gcl.ops.dispatch import backend_for, common_dtype
@@ -40,11 +40,9 @@ def relational_spmm(adj: CSR, types: CSR, x: Tensor, relation: Tensor) -> Tensor
     )
     if mine != wanted:
         raise ValueError(f"'types' must pair each entry's type with its row in {adj}")
-    _check.tensor('x', x, 'float', (adj.shape[1], None), adj.device)
-    _check.tensor(
-        'relation', relation, 'float', (types.shape[0], x.size(1)), adj.device
-    )
-    _check.no_tangent('relational_spmm', x, relation)
+    check.tensor('x', x, 'float', (adj.shape[1], None), adj.device)
+    check.tensor('relation', relation, 'float', (types.shape[0], x.size(1)), adj.device)
+    check.no_tangent('relational_spmm', x, relation)
     matrices = [*adj._tensors(), *types._rows, *types._cols]
     return _relational_spmm(matrices, adj._learned, *common_dtype(x, relation))
 
@@ -107,7 +105,7 @@ def _save(ctx: Any, inputs: tuple, output: Tensor) -> None:
 
 
 def _backward(ctx: Any, grad: Tensor) -> tuple:
-    _check.no_tangent('relational_spmm', grad)
+    check.no_tangent('relational_spmm', grad)
     weight, x, relation, *matrices = ctx.saved_tensors
     of_weight, *others = _gradients(matrices, grad, x, relation, weight is not None)
     of_weight = None if weight is None else of_weight.to(weight.dtype)

@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.ops.csr import CSR, Rows, check_csr
 from torch_geometric_gcl.ops.dispatch import backend_for
 
@@ -25,7 +25,7 @@ def sample_negatives(
         - **output:** :math:`(R)`
     """
     check_csr('adj', adj)
-    _check.tensor('rows', rows, 'index', (None,), adj.device)
+    check.tensor('rows', rows, 'index', (None,), adj.device)
     draw = torch.randint(2**62, rows.shape, generator=generator, device=rows.device)
     return _sample_negatives(list(adj._distinct), adj.shape[1], rows.long(), draw)
 
@@ -35,10 +35,10 @@ def _sample_negatives(
     adj: list[Tensor], num_cols: int, rows: Tensor, draw: Tensor
 ) -> Tensor:
     matrix = Rows(*adj)
-    _check.in_range('rows', rows, len(matrix.order))
+    check.in_range('rows', rows, len(matrix.order))
     free = num_cols - (matrix.ptr[rows + 1] - matrix.ptr[rows])
     message = "'rows' names a row that holds every column, and so has no negative"
-    if not _check.on_host(rows):
+    if not check.on_host(rows):
         torch._assert_async(free.all(), message)
     elif not free.all():
         raise ValueError(f'{message} (row {int(rows[free == 0][0])})')

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.ops.csr import CSR, check_csr, unpack
 from torch_geometric_gcl.ops.dispatch import backend_for, sum_dtype
 
@@ -27,7 +27,7 @@ def scatter(adj: CSR, src: Tensor, reduce: str = 'sum') -> Tensor:
           :math:`(|\mathcal{E}|, F)`
         - **output:** :math:`(M)` or :math:`(M, F)`
     """
-    mean = _check.choice('reduce', reduce, ('sum', 'mean')) == 'mean'
+    mean = check.choice('reduce', reduce, ('sum', 'mean')) == 'mean'
     matrix = _as_matrix('scatter', adj, src)
     out = _scatter([*adj._rows, *adj._cols], matrix, mean)
     return out if src.dim() == 2 else out.squeeze(1)
@@ -56,8 +56,8 @@ def _as_matrix(op: str, adj: CSR, src: Tensor) -> Tensor:
     check_csr('adj', adj)
     flat = isinstance(src, Tensor) and src.dim() == 1
     shape = (adj.num_edges,) if flat else (adj.num_edges, None)
-    _check.tensor('src', src, 'float', shape, adj.device)
-    _check.no_tangent(op, src)
+    check.tensor('src', src, 'float', shape, adj.device)
+    check.no_tangent(op, src)
     return src.unsqueeze(1) if flat else src
 
 
@@ -112,7 +112,7 @@ def _save_softmax(ctx: Any, inputs: tuple, output: Tensor) -> None:
 
 
 def _softmax_backward(ctx: Any, grad: Tensor) -> tuple:
-    _check.no_tangent('softmax', grad)
+    check.no_tangent('softmax', grad)
     out, *adj = ctx.saved_tensors
     weighted = out.to(sum_dtype(out)) * grad
     total = _to_entries(adj, _scatter(adj, weighted, False))

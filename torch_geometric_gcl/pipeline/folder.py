@@ -6,8 +6,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from torch_geometric_gcl import _checksums, _files
-from torch_geometric_gcl._version import __version__
+from torch_geometric_gcl import __version__
+from torch_geometric_gcl._utils import checksums, disk
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.protocol import FIRST_RELEASE
 
@@ -20,7 +20,7 @@ class RunFolder:
     def __init__(self, path: str | os.PathLike) -> None:
         self.path = Path(path)
         self.manifest = self.path / 'run.json'
-        self.checksums = self.path / _checksums.NAME
+        self.checksums = self.path / checksums.NAME
         self.data = self.path / 'data.pt'
         self.checkpoint = self.path / 'checkpoint.pt'
         self.metrics = self.path / 'metrics.json'
@@ -41,7 +41,7 @@ class RunFolder:
         return self.path / 'trials' / f'{number:d}.pt'
 
     def read_trials(self) -> list[dict[str, Any]]:
-        return _files.load_json(self.trials) if self.trials.exists() else []
+        return disk.load_json(self.trials) if self.trials.exists() else []
 
     def serving(self) -> 'RunFolder':
         """The finished run within this one whose model is served, or else this one."""
@@ -65,7 +65,7 @@ class RunFolder:
         try:
             return bool(files) and not (
                 {x.name for x in files}
-                <= {_checksums.NAME, *_checksums.read(self.checksums)}
+                <= {checksums.NAME, *checksums.read(self.checksums)}
             )
         except (OSError, ValueError):  # They are someone else's files.
             return True
@@ -90,13 +90,13 @@ class RunFolder:
                 file.unlink()
         manifest = {'format': FORMAT, 'version': __version__, **entries}
         if manifest['format'] > 1 and not self.checksums.exists():
-            _files.save_checksums({}, self.checksums)
-        _files.save_json(manifest, self.manifest)
+            disk.save_checksums({}, self.checksums)
+        disk.save_json(manifest, self.manifest)
 
     def read_manifest(self) -> dict[str, Any]:
         if not self.manifest.is_file():
             raise FileNotFoundError(f"'{self.path}' is not a run: it has no run.json")
-        manifest = _files.load_json(self.manifest, verifies=False)
+        manifest = disk.load_json(self.manifest, verifies=False)
         kinds = {'format': int, 'model': str, 'data_sha256': str, 'settings': dict}
         for key, kind in kinds.items():
             if not isinstance(manifest, dict) or not isinstance(
@@ -109,23 +109,23 @@ class RunFolder:
                     f'reads up to {FORMAT}: upgrade torch_geometric_gcl'
                 )
         if manifest['format'] > 1 and not self.checksums.is_file():
-            raise FileNotFoundError(f"'{self.path}' has lost its {_checksums.NAME}")
-        return _files.load_json(self.manifest)
+            raise FileNotFoundError(f"'{self.path}' has lost its {checksums.NAME}")
+        return disk.load_json(self.manifest)
 
     def verify(self) -> None:
         """Checks the scores too, which are otherwise read only when asked for, and that
         a finished run has all its files."""
         for file in (self.metrics, self.baseline, self.trials):
             if file.exists():
-                _files.load_json(file)
+                disk.load_json(file)
         if self.metrics.exists() and self.checksums.exists():
-            for name in _checksums.read(self.checksums):
+            for name in checksums.read(self.checksums):
                 if '/' not in name and not (self.path / name).exists():
                     raise FileNotFoundError(f"'{self.path}' has lost its {name}")
 
     def read_split(self) -> Split:
         """Format 1 ignored the weights of edges, and had its own rules for lists."""
-        split = Split.from_dict(_files.load_tensors(self.data))
+        split = Split.from_dict(disk.load_tensors(self.data))
         if self.read_manifest()['format'] == 1:
             split.train.protocol = FIRST_RELEASE
             for graph in (graph for graph in split if graph is not None):

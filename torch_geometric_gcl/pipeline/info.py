@@ -5,8 +5,7 @@ from importlib.metadata import packages_distributions, version
 import torch
 import torch_geometric
 
-from torch_geometric_gcl import ops
-from torch_geometric_gcl._version import __version__
+from torch_geometric_gcl import __version__, ops
 from torch_geometric_gcl.datasets import DATASETS
 from torch_geometric_gcl.models import ZOO
 from torch_geometric_gcl.ops.backends.library import instruction_sets

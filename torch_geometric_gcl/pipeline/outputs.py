@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
-from torch_geometric_gcl.data.rows import literal
+from torch_geometric_gcl.data.io.rows import literal
 
 MARK = 'torch_geometric_gcl'  # The creator of a plot.
 Test = Callable[[Path], bool]

@@ -17,8 +17,9 @@ from typing import Any, Self
 import torch
 import torch_geometric
 
-from torch_geometric_gcl import _check, nn, transforms
-from torch_geometric_gcl._keywords import keywords
+from torch_geometric_gcl import nn, transforms
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.keywords import keywords
 
 MODULE = re.compile(r'([A-Za-z_][\w.]*):(?=[\w.<>]+\()')  # Before a class of one's own.
 PLAIN = str | int | float | None
@@ -92,7 +93,7 @@ def make(name: str, text: str, find: Callable[[str], Any] | None = None) -> Any:
         maker = (
             find(f'{module}:{cls}')
             if module and find
-            else _check.lookup('part', ast.unparse(node.func), known_classes())
+            else check.lookup('part', ast.unparse(node.func), known_classes())
         )
         options = {str(option.arg): value(option.value) for option in node.keywords}
         return maker(*map(value, node.args), **options)

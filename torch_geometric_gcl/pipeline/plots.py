@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.training import History
 
 MAX_POINTS = 1000  # Of users, and of items, in a t-SNE.
@@ -17,7 +17,7 @@ Figure = Any
 
 
 def _panels(count: int, height: float = 2.8, **options: Any) -> tuple[Figure, list]:
-    figure = _check.extra('matplotlib.figure', 'plot').Figure(
+    figure = check.extra('matplotlib.figure', 'plot').Figure(
         (9, height), layout='constrained'
     )
     panels = [figure.add_subplot(1, count, n + 1, **options) for n in range(count)]
@@ -82,7 +82,7 @@ def embeddings(user: Tensor, item: Tensor) -> Figure:
         for x in (user[user.any(1)].cpu(), item[item.any(1)].cpu())
     )
     rows = torch.cat([user, item]).numpy()
-    layout = _check.extra('sklearn.manifold', 'plot').TSNE(
+    layout = check.extra('sklearn.manifold', 'plot').TSNE(
         perplexity=min(30, (len(rows) - 1) / 3), init='random', random_state=0
     )
     points = torch.from_numpy(layout.fit_transform(rows))

@@ -12,8 +12,8 @@ from typing import Any
 
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl import _check
-from torch_geometric_gcl._keywords import keywords
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.keywords import keywords
 from torch_geometric_gcl.models import ZOO, Model, RankingModel
 from torch_geometric_gcl.pipeline import parts
 from torch_geometric_gcl.pipeline.auto import Auto
@@ -83,10 +83,10 @@ def layers(model: type[Model], dataset: str | None, given: Settings) -> Layers:
     found = {DEFAULTS: (own := defaults(model))}
     for key in given:
         if key not in own:
-            raise ValueError(_check.unknown(f'{model.__name__} setting', key, own))
+            raise ValueError(check.unknown(f'{model.__name__} setting', key, own))
     kind = None if 'preset' in keywords(model) else given.get('preset')
     if kind is not None:
-        _check.choice('preset', kind, PRESETS)
+        check.choice('preset', kind, PRESETS)
     if parent := _zoo_parent(model):
         name, theirs = parent.__name__, defaults(parent)
         where, chosen = _chosen_preset(name, dataset, kind)
@@ -176,7 +176,7 @@ def model_class(model: str | type[Model]) -> type[RankingModel]:
         cls = (
             find_code(model)
             if ':' in model
-            else _check.lookup('model', model, {'Auto': Auto} | ZOO)
+            else check.lookup('model', model, {'Auto': Auto} | ZOO)
         )
     if not (isinstance(cls, type) and issubclass(cls, Model)):
         raise TypeError(f"'model' must be a name or a subclass of Model (got {cls!r})")

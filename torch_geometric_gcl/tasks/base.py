@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl._ranks import ALONE, Ranks
+from torch_geometric_gcl._utils.ranks import ALONE, Ranks
 from torch_geometric_gcl.data import Split, target_edge_type
 from torch_geometric_gcl.data.protocol import protocol_of
 from torch_geometric_gcl.tasks.lists import Lists

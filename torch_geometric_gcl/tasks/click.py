@@ -5,7 +5,8 @@ import torch
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data import Split, read_knowledge, target_edge_type
 from torch_geometric_gcl.data.interactions import ATTRIBUTES, NEGATIVES
 from torch_geometric_gcl.data.labelled import split_rows
@@ -70,9 +71,9 @@ class ClickTask(LabelledTask):
         pairs, *size = checked_pairs(data, key)
         data = _with_negatives(data, key, pairs, size, seed)
         negatives = data[key][NEGATIVES]
-        _check.tensor(NEGATIVES, negatives, 'index', (2, None))
+        check.tensor(NEGATIVES, negatives, 'index', (2, None))
         for side, count in zip(negatives, size, strict=True):
-            _check.in_range(NEGATIVES, side, count)
+            check.in_range(NEGATIVES, side, count)
         rows = torch.cat([negatives.long(), pairs], dim=1)  # A click has the last word.
         label = (
             torch.arange(rows.size(1), device=rows.device) >= negatives.size(1)

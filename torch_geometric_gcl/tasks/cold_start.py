@@ -5,7 +5,7 @@ import torch
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data import Split, read_features, target_edge_type
 from torch_geometric_gcl.data.features import split_cold
 from torch_geometric_gcl.data.reviews import DEFAULT_ENCODER
@@ -86,9 +86,9 @@ class ColdStartTask(RankingTask):
             data,
             target_edge_type(data, edge_type),
             {'valid': valid_ratio, 'test': test_ratio},
-            _check.rate('cold_ratio', cold_ratio),
-            _check.count('support', support, 0),
-            _check.count('seed', seed, 0),
+            check.rate('cold_ratio', cold_ratio),
+            check.count('support', support, 0),
+            check.count('seed', seed, 0),
             review_encoder,
         )
 

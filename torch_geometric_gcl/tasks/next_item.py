@@ -4,7 +4,7 @@ import torch
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data import Split, split_edges
 from torch_geometric_gcl.data.relations import pair_graph
 from torch_geometric_gcl.data.sequences import pairs_in_time
@@ -61,7 +61,7 @@ class NextItemTask(PairTask):
         r"""As :func:`~torch_geometric_gcl.data.split_edges`, but never at random.
         Under leave-one-out, a user with two items has one to train on and one to
         test on, and a user with one has only the first."""
-        _check.choice('split', split, ('leave-one-out', 'time'))
+        check.choice('split', split, ('leave-one-out', 'time'))
         return split_edges(
             data,
             edge_type=edge_type,

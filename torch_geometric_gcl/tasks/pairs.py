@@ -9,8 +9,8 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
-from torch_geometric_gcl._memory import check_fits
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.memory import check_fits
 from torch_geometric_gcl.data import (
     Split,
     filter_edges,
@@ -51,9 +51,9 @@ class PairTask(Task):
         self.split = Split(*split)
         self.edge_type = target_edge_type(self.split.train, edge_type)
         self.user_type, _, self.item_type = self.edge_type
-        self.cutoffs = _check.counts('cutoffs', cutoffs)
+        self.cutoffs = check.counts('cutoffs', cutoffs)
         names = [f'{name}@{k}' for k in self.cutoffs for name in self._ranked]
-        self.monitor = _check.choice(
+        self.monitor = check.choice(
             'monitor',
             monitor or f'{self._monitored}@{cutoffs[-1]}',
             [*self._pointwise, *names],
@@ -65,7 +65,7 @@ class PairTask(Task):
         self._item_count = self._lists.item_count
         if batch_size is None:
             batch_size = min(max(-(-int(self._user_count.sum()) // 16), 32), 2048)
-        self.batch_size = _check.count('batch_size', batch_size)
+        self.batch_size = check.count('batch_size', batch_size)
 
     def batches(
         self,
@@ -80,7 +80,7 @@ class PairTask(Task):
     def _loader(self, device: torch.device, model: Recommender | None) -> Batches: ...
 
     def evaluate(self, model: Recommender, part: str) -> dict[str, float]:
-        if _check.choice('part', part, ('valid', 'test')) not in self._targets:
+        if check.choice('part', part, ('valid', 'test')) not in self._targets:
             return {}
         return self._metrics(model, part, self._targets[part])
 
@@ -88,7 +88,7 @@ class PairTask(Task):
         r"""Returns recall at the last cutoff by the popularity of the items and
         the activity of the users (see
         :func:`~torch_geometric_gcl.metrics.group_recall`)."""
-        if _check.choice('part', part, ('valid', 'test')) not in self._targets:
+        if check.choice('part', part, ('valid', 'test')) not in self._targets:
             return {}
         users, ranked, targets = self._ranked_lists(model, part, self._targets[part])
         activity = F.pad(self._user_count, (0, 1))[users.clamp(max=self.num_users)]

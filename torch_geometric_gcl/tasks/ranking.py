@@ -9,7 +9,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.transforms import ToUndirected
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.relations import (
     count_nodes,
@@ -102,13 +102,11 @@ class RankingTask(PairTask):
         self.valid_users = (
             valid_users
             if valid_users is None
-            else _check.count('valid_users', valid_users)
+            else check.count('valid_users', valid_users)
         )
         self._lists.described = self._described()
         self.is_sampled = num_neighbors is not None
-        self.replay = (
-            replay if replay is None else _check.non_negative('replay', replay)
-        )
+        self.replay = replay if replay is None else check.non_negative('replay', replay)
         self.graph = AttributesAsUsers(
             attribute_weight,
             text_weight,

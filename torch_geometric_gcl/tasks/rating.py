@@ -3,7 +3,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data import Split, read_reviews, target_edge_type
 from torch_geometric_gcl.data.labelled import split_rows
 from torch_geometric_gcl.data.relations import checked_pairs, checked_ratings, reverses
@@ -40,7 +40,7 @@ class RatingTask(LabelledTask):
         batch_size: int = 2**18,
         monitor: str = 'mse',
     ) -> None:
-        _check.choice('monitor', monitor, self._pointwise)
+        check.choice('monitor', monitor, self._pointwise)
         super().__init__(split, edge_type, batch_size, (10, 20), monitor)
         self._mean = float(checked_ratings(self.split.train, self.edge_type).mean())
         self._lists.popular_score = torch.full((self.num_items,), self._mean)
@@ -76,20 +76,20 @@ class RatingTask(LabelledTask):
         train = split.train[key]
         train.rating = rating[kept]
         if 'edge_attr' in store:
-            _check.tensor('edge_attr', store.edge_attr, 'float', (len(rating), None))
+            check.tensor('edge_attr', store.edge_attr, 'float', (len(rating), None))
             train.edge_attr = store.edge_attr[kept].float()
         elif 'review' in store and review_encoder is not None:
             if len(store.review) != len(rating):
                 raise ValueError("'review' must hold one text for each edge")
             texts = [store.review[row] for row in kept.tolist()]
             vectors = review_vectors(
-                texts, review_encoder, _check.count('review_dim', review_dim)
+                texts, review_encoder, check.count('review_dim', review_dim)
             )
             train.edge_attr = vectors.to(rating.device)
         return split
 
     def evaluate(self, model: Recommender, part: str) -> dict[str, float]:
-        if _check.choice('part', part, ('valid', 'test')) not in self._targets:
+        if check.choice('part', part, ('valid', 'test')) not in self._targets:
             return {}
         return rating_metrics(*self._predict(model, part, self._mean))
 

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Any
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 
 
 class TensorBoard:
@@ -14,7 +14,7 @@ class TensorBoard:
 
     def __init__(self, log_dir: str | Path) -> None:
         self.log_dir = log_dir
-        self._module = _check.extra('torch.utils.tensorboard', 'tensorboard')
+        self._module = check.extra('torch.utils.tensorboard', 'tensorboard')
 
     def __call__(self, record: dict[str, Any]) -> None:
         with self._module.SummaryWriter(str(self.log_dir)) as writer:

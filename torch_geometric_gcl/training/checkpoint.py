@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from torch_geometric_gcl import _files
+from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.training.history import History
 from torch_geometric_gcl.training.parallel import State, Whole
@@ -29,7 +29,7 @@ def save(
         'history': asdict(history),
     }
     if way.ranks.rank == 0:
-        _files.save_tensors(content, path)
+        disk.save_tensors(content, path)
 
 
 def restore(
@@ -37,7 +37,7 @@ def restore(
 ) -> tuple[History, State]:
     """Returns the history and the best weights; empty ones, if there is no file."""
     found = way.ranks.rank == 0 and path is not None and path.exists()
-    content = way.ranks.from_first(path and found and _files.load_tensors(path))
+    content = way.ranks.from_first(path and found and disk.load_tensors(path))
     if not content:
         return History(), {}
     way.model.load_state_dict(way.own(content['model']))
@@ -56,7 +56,7 @@ def _weights(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
 
 def load_best(path: Path, model: Model) -> History:
     """Gives `model` the best weights of a checkpoint."""
-    content = _files.load_tensors(path)
+    content = disk.load_tensors(path)
     model.load_state_dict(content['best_model'])
     return History(**content['history'])
 
@@ -69,4 +69,4 @@ def solve(path: Path | None, model: Model) -> None:
     model.solve()
     if path is not None and (state := model.state_dict()):
         content = {'model': state, 'best_model': state, 'history': asdict(History())}
-        _files.save_tensors(content, path)
+        disk.save_tensors(content, path)

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl._ranks import Ranks
+from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.loader.portion import portion
 from torch_geometric_gcl.models import EmbeddingModel, Model
 from torch_geometric_gcl.tasks import Recommender, Task

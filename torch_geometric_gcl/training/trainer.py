@@ -13,8 +13,8 @@ from torch.optim.lr_scheduler import LRScheduler
 from torch_geometric.data import HeteroData
 from tqdm import tqdm
 
-from torch_geometric_gcl import _check
-from torch_geometric_gcl._ranks import Ranks
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.models import EmbeddingModel, Model
 from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.tasks.base import Batches
@@ -82,23 +82,23 @@ class Trainer:
         spectral_start: float = 0.0,
         precision: str = 'float32',
     ) -> None:
-        self.epochs = _check.count('epochs', epochs)
-        self.learning_rate = _check.positive('learning_rate', learning_rate)
-        self.learning_rate_decay = _check.rate(
+        self.epochs = check.count('epochs', epochs)
+        self.learning_rate = check.positive('learning_rate', learning_rate)
+        self.learning_rate_decay = check.rate(
             'learning_rate_decay', learning_rate_decay
         )
-        self.weight_decay = _check.non_negative('weight_decay', weight_decay)
-        self.patience = _check.count('patience', patience)
-        self.validate_every = _check.count('validate_every', validate_every)
-        self.seed = _check.count('seed', seed, 0)
-        self.cuda_graph = _check.flag('cuda_graph', cuda_graph)
+        self.weight_decay = check.non_negative('weight_decay', weight_decay)
+        self.patience = check.count('patience', patience)
+        self.validate_every = check.count('validate_every', validate_every)
+        self.seed = check.count('seed', seed, 0)
+        self.cuda_graph = check.flag('cuda_graph', cuda_graph)
         self.decay_epochs = (
             decay_epochs
             if decay_epochs is None
-            else _check.count('decay_epochs', decay_epochs)
+            else check.count('decay_epochs', decay_epochs)
         )
-        self.spectral_start = _check.non_negative('spectral_start', spectral_start)
-        self.precision = _check.choice('precision', precision, ('float32', 'bfloat16'))
+        self.spectral_start = check.non_negative('spectral_start', spectral_start)
+        self.precision = check.choice('precision', precision, ('float32', 'bfloat16'))
 
     def check(self, model: Model, task: Task) -> None:
         r"""Raises a :obj:`ValueError` if :meth:`fit` could not train this model."""

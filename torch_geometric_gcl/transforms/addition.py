@@ -8,7 +8,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric.data import Batch, HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.relations import (
     first_occurrence,
     mirrors,
@@ -56,7 +56,7 @@ class EdgeAddition(RandomTransform):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__(generator)
-        self.p = _check.rate('p', p)
+        self.p = check.rate('p', p)
         self.edge_type = edge_type
         self.fill_values = {**FILL_VALUES, **(fill_values or {})}
 

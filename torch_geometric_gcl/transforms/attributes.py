@@ -11,7 +11,8 @@ from torch_geometric.data import HeteroData
 from torch_geometric.transforms import BaseTransform
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.items import as_number
 from torch_geometric_gcl.data.nodes import tie_keys, with_nodes
 from torch_geometric_gcl.data.relations import (
@@ -71,13 +72,9 @@ class AttributesAsUsers(BaseTransform):
         text_encoder: str | None = None,
         edge_type: EdgeType | str | None = None,
     ) -> None:
-        self.attribute_weight = _check.non_negative(
-            'attribute_weight', attribute_weight
-        )
-        self.text_weight = _check.non_negative('text_weight', text_weight)
-        self.attribute_exponent = _check.finite(
-            'attribute_exponent', attribute_exponent
-        )
+        self.attribute_weight = check.non_negative('attribute_weight', attribute_weight)
+        self.text_weight = check.non_negative('text_weight', text_weight)
+        self.attribute_exponent = check.finite('attribute_exponent', attribute_exponent)
         self.text_encoder, self.edge_type = text_encoder, edge_type
 
     def forward(self, data: HeteroData) -> HeteroData:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.transforms import BaseTransform
 
-from torch_geometric_gcl._random import for_this_worker
+from torch_geometric_gcl._utils.random import for_this_worker
 
 
 class RandomTransform(BaseTransform):

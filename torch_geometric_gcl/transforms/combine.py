@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch_geometric.transforms import BaseTransform
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.transforms.base import RandomTransform
 from torch_geometric_gcl.transforms.stores import Graph
 
@@ -39,7 +39,7 @@ class RandomChoice(RandomTransform):
         super().__init__(generator)
         self.transforms = _checked(transforms)
         weights = [1] * len(transforms) if weights is None else weights
-        self.weights = [_check.non_negative('weights', odds) for odds in weights]
+        self.weights = [check.non_negative('weights', odds) for odds in weights]
         if len(weights) != len(transforms) or not any(weights):
             raise ValueError("'weights' needs one entry per transform, not all zero")
 

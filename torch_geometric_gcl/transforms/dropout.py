@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.transforms.base import RandomTransform
 from torch_geometric_gcl.transforms.stores import (
     Graph,
@@ -53,9 +53,9 @@ class EdgeDropout(RandomTransform):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__(generator)
-        self.p = _check.rate('p', p)
+        self.p = check.rate('p', p)
         self.edge_type = edge_type
-        self.exact = _check.flag('exact', exact)
+        self.exact = check.flag('exact', exact)
 
     def forward(self, data: Graph) -> Graph:
         relations, sizes = find_relations(data, self.edge_type)
@@ -119,7 +119,7 @@ class LayerwiseEdgeDropout(EdgeDropout):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__(p, edge_type=edge_type, exact=exact, generator=generator)
-        self.num_layers = _check.count('num_layers', num_layers)
+        self.num_layers = check.count('num_layers', num_layers)
 
     def forward(self, data: Graph) -> Graph:
         relations, sizes = find_relations(data, self.edge_type)
@@ -154,9 +154,9 @@ class NodeDropout(RandomTransform):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__(generator)
-        self.p = _check.rate('p', p)
+        self.p = check.rate('p', p)
         self.node_type = node_type
-        self.exact = _check.flag('exact', exact)
+        self.exact = check.flag('exact', exact)
 
     def forward(self, data: Graph) -> Graph:
         relations, sizes = find_relations(data, None)

@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.transforms.base import RandomTransform
 from torch_geometric_gcl.transforms.stores import Graph, feature_stores
 
@@ -53,8 +53,8 @@ class FeatureMasking(FeatureTransform):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__(attr, node_type, generator)
-        self.p = _check.rate('p', p)
-        self.mode = _check.choice('mode', mode, ('col', 'row', 'all'))
+        self.p = check.rate('p', p)
+        self.mode = check.choice('mode', mode, ('col', 'row', 'all'))
         self.fill_value = fill_value
 
     def _change(self, x: Tensor) -> Tensor:
@@ -91,9 +91,9 @@ class FeatureNoise(FeatureTransform):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__(attr, node_type, generator)
-        self.std = _check.non_negative('std', std)
+        self.std = check.non_negative('std', std)
 
     def _change(self, x: Tensor) -> Tensor:
-        _check.tensor(self.attr, x, 'float', x.shape)
+        check.tensor(self.attr, x, 'float', x.shape)
         noise = self.draw(torch.randn, x.shape, dtype=x.dtype, device=x.device)
         return x.add(noise, alpha=self.std)

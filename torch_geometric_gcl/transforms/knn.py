@@ -4,7 +4,8 @@ from torch import Tensor
 from torch_geometric.data import Batch, HeteroData
 from torch_geometric.transforms import BaseTransform
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.transforms.stores import (
     Graph,
@@ -38,7 +39,7 @@ class SimilarityGraph(BaseTransform):
     def __init__(
         self, k: int = 10, *, attr: str = 'x', node_type: str | None = None
     ) -> None:
-        self.k = _check.count('k', k)
+        self.k = check.count('k', k)
         self.attr = attr
         self.node_type = node_type
 
@@ -47,7 +48,7 @@ class SimilarityGraph(BaseTransform):
             return graph_by_graph(data, self)
         for name, store in feature_stores(data, self.attr, self.node_type).items():
             x = store[self.attr].detach()
-            _check.tensor(self.attr, x, 'float', (None, None))
+            check.tensor(self.attr, x, 'float', (None, None))
             if not x.isfinite().all():
                 raise ValueError(f"'{self.attr}' must be finite")
             unit, k = F.normalize(x), max(min(self.k, len(x)), 1)

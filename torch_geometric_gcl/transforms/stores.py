@@ -14,7 +14,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.relations import count_nodes, relations, with_reverses
 from torch_geometric_gcl.data.subset import select
 
@@ -68,10 +68,10 @@ def find_relations(
     found = []
     for store, source, target in ends:
         index = store.edge_index
-        _check.tensor('edge_index', index, 'index', (2, None))
+        check.tensor('edge_index', index, 'index', (2, None))
         index = index.as_tensor() if isinstance(index, EdgeIndex) else index
-        _check.in_range('edge_index[0]', index[0], sizes[source])
-        _check.in_range('edge_index[1]', index[1], sizes[target])
+        check.in_range('edge_index[0]', index[0], sizes[source])
+        check.in_range('edge_index[1]', index[1], sizes[target])
         found.append(Relation(store, source, target, index))
     return found, sizes
 

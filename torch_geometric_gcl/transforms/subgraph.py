@@ -5,7 +5,7 @@ from torch import Tensor
 from torch_geometric.data import Batch
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.transforms.base import RandomTransform
 from torch_geometric_gcl.transforms.stores import (
     Graph,
@@ -25,7 +25,7 @@ class SubgraphTransform(RandomTransform):
         generator: torch.Generator | None,
     ) -> None:
         super().__init__(generator)
-        self.seed_ratio = _check.rate('seed_ratio', seed_ratio)
+        self.seed_ratio = check.rate('seed_ratio', seed_ratio)
         self.edge_type = edge_type
 
     def forward(self, data: Graph) -> Graph:
@@ -79,7 +79,7 @@ class RandomWalkSubgraph(SubgraphTransform):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__(seed_ratio, edge_type, generator)
-        self.walk_length = _check.count('walk_length', walk_length)
+        self.walk_length = check.count('walk_length', walk_length)
 
     def _reach(self, edges: Tensor, degree: Tensor, seeds: Tensor) -> Tensor:
         neighbor = edges[1, edges[0].argsort(stable=True)]
@@ -117,7 +117,7 @@ class KHopSubgraph(SubgraphTransform):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__(seed_ratio, edge_type, generator)
-        self.num_hops = _check.count('num_hops', num_hops)
+        self.num_hops = check.count('num_hops', num_hops)
 
     def _reach(self, edges: Tensor, degree: Tensor, seeds: Tensor) -> Tensor:
         reached = torch.zeros_like(degree, dtype=torch.bool).index_fill_(0, seeds, True)

@@ -3,7 +3,8 @@ from torch import Tensor
 from torch_geometric.data import Batch, HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.data.relations import target_edge_type
 from torch_geometric_gcl.ops.svd import truncated_svd, width_for
@@ -51,10 +52,10 @@ class SVDView(RandomTransform):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__(generator)
-        self.rank = _check.count('rank', rank)
+        self.rank = check.count('rank', rank)
         self.edge_type = edge_type
-        self.normalize = _check.flag('normalize', normalize)
-        self.num_iterations = _check.count('num_iterations', num_iterations, 0)
+        self.normalize = check.flag('normalize', normalize)
+        self.num_iterations = check.count('num_iterations', num_iterations, 0)
 
     def forward(self, data: Graph) -> Graph:
         if isinstance(data, Batch):

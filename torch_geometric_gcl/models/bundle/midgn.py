@@ -4,7 +4,8 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.degrees import inverse_sqrt
 from torch_geometric_gcl.data.relations import checked_pairs, relations
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
@@ -70,15 +71,15 @@ class MIDGN(EmbeddingModel):
         l2_weight: float = 1e-4,
     ) -> None:
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
-        self.num_layers = _check.count('num_layers', num_layers)
+        self.num_layers = check.count('num_layers', num_layers)
         self.conv = IntentRoutingConv(num_intents, num_iterations)
         if embedding_dim % num_intents:
             raise ValueError(
                 f"'num_intents' ({num_intents}) must divide {embedding_dim = }"
             )
-        self.overlap = _check.flag('overlap', overlap)
-        self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
-        self.l2_weight = _check.non_negative('l2_weight', l2_weight)
+        self.overlap = check.flag('overlap', overlap)
+        self.contrast_weight = check.non_negative('contrast_weight', contrast_weight)
+        self.l2_weight = check.non_negative('l2_weight', l2_weight)
         for name, key in zip(
             ('to_users', 'to_bundles'),
             _item_relations(data, self.edge_type),

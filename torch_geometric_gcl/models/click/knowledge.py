@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.relations import checked_pairs, count_nodes, relations
 
 
@@ -29,12 +29,12 @@ def read_knowledge_graph(data: HeteroData, item_type: str) -> KnowledgeGraph:
         )
     count = checked_pairs(data, keys[0])[1]
     index, kind = data[keys[0]].edge_index, data[keys[0]].edge_type
-    _check.tensor('edge_type', kind, 'index', (index.size(1),))
-    _check.in_range('edge_type', kind, 2**20)
+    check.tensor('edge_type', kind, 'index', (index.size(1),))
+    check.in_range('edge_type', kind, 2**20)
     entity = data[item_type].entity
-    _check.tensor('entity', entity, 'index', (count_nodes(data, item_type),))
+    check.tensor('entity', entity, 'index', (count_nodes(data, item_type),))
     alone = entity == -1
-    _check.in_range('entity', entity[~alone], count)
+    check.in_range('entity', entity[~alone], count)
 
     types = int(kind.max()) + 1 if len(kind) else 1
     triples = torch.cat([index, kind.unsqueeze(0)]).long().unique(dim=1)

@@ -9,7 +9,8 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.nn.inits import reset
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
 from torch_geometric_gcl.models.click import code_views
@@ -115,24 +116,24 @@ class MCCLK(RankingModel):
     ) -> None:
         super().__init__(data, edge_type=edge_type)
         self._refuse_unused(locals())
-        self.form = _check.choice('form', form, ('paper', 'code'))
-        width = _check.count('embedding_dim', embedding_dim)
-        self.num_layers = _check.count('num_layers', num_layers)
-        self.num_semantic_layers = _check.count(
+        self.form = check.choice('form', form, ('paper', 'code'))
+        width = check.count('embedding_dim', embedding_dim)
+        self.num_layers = check.count('num_layers', num_layers)
+        self.num_semantic_layers = check.count(
             'num_semantic_layers', num_semantic_layers
         )
-        self.num_knowledge_layers = _check.count(
+        self.num_knowledge_layers = check.count(
             'num_knowledge_layers', num_knowledge_layers
         )
-        self.similarity = SimilarityGraph(_check.count('num_similar', num_similar))
-        self.hide_batch = _check.flag('hide_batch', hide_batch)
-        self.temperature = _check.positive('temperature', temperature)
-        self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
-        self.local_ratio = _check.rate('local_ratio', local_ratio)
-        self.l2_weight = _check.non_negative('l2_weight', l2_weight)
+        self.similarity = SimilarityGraph(check.count('num_similar', num_similar))
+        self.hide_batch = check.flag('hide_batch', hide_batch)
+        self.temperature = check.positive('temperature', temperature)
+        self.contrast_weight = check.non_negative('contrast_weight', contrast_weight)
+        self.local_ratio = check.rate('local_ratio', local_ratio)
+        self.l2_weight = check.non_negative('l2_weight', l2_weight)
 
         rows = self.edge_index
-        if _check.flag('negative_edges', negative_edges):
+        if check.flag('negative_edges', negative_edges):
             rows = data[self.edge_type].get('edge_label_index', rows)
         self.register_buffer('row_index', rows, persistent=False)
         graph = read_knowledge_graph(data, self.edge_type[2])

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models.feature.encoder import FeatureEncoder
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.nn import BPRLoss, L2Penalty
@@ -62,9 +62,9 @@ class ContentBPR(EmbeddingModel):
         self.encoder = FeatureEncoder(
             data, self.edge_type[2], self.is_warm, hidden_dims, embedding_dim, dropout
         )
-        self.encoder.requires_grad_(not _check.flag('freeze_encoder', freeze_encoder))
-        self.id_dropout = _check.rate('id_dropout', id_dropout)
-        self.l2_weight = _check.non_negative('l2_weight', l2_weight)
+        self.encoder.requires_grad_(not check.flag('freeze_encoder', freeze_encoder))
+        self.id_dropout = check.rate('id_dropout', id_dropout)
+        self.l2_weight = check.non_negative('l2_weight', l2_weight)
         self.bpr, self.l2 = BPRLoss('none'), L2Penalty('squared')
 
     def reset_parameters(self) -> None:

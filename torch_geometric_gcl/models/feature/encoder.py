@@ -6,7 +6,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.nn import MLP
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.features import checked_features
 
 
@@ -39,10 +39,10 @@ class FeatureEncoder(torch.nn.Module):
         self.mlp = MLP(
             [
                 x.size(1),
-                *_check.counts('hidden_dims', hidden_dims, allow_empty=True),
-                _check.count('embedding_dim', embedding_dim),
+                *check.counts('hidden_dims', hidden_dims, allow_empty=True),
+                check.count('embedding_dim', embedding_dim),
             ],
-            dropout=_check.rate('dropout', dropout),
+            dropout=check.rate('dropout', dropout),
             norm=None,
         ).to(x.device)
 

@@ -8,7 +8,7 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.nn import MLP
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models.feature.encoder import FeatureEncoder
 from torch_geometric_gcl.models.ranking.base import RankingModel, pooled
 from torch_geometric_gcl.nn import KeyQueue, MemoryBank, NTXentLoss
@@ -80,15 +80,15 @@ class SimCLR(RankingModel):
         )
         self.head = MLP([embedding_dim, *HEAD], norm=None)
         views = {
-            'mask': FeatureMasking(_check.rate('mask_ratio', mask_ratio), 'all'),
-            'noise': FeatureNoise(_check.non_negative('noise', noise)),
+            'mask': FeatureMasking(check.rate('mask_ratio', mask_ratio), 'all'),
+            'noise': FeatureNoise(check.non_negative('noise', noise)),
         }
-        _check.choice('augmentation', augmentation, ('mask-noise', *views))
+        check.choice('augmentation', augmentation, ('mask-noise', *views))
         self.views = [views[augmentation.split('-')[end]] for end in (0, -1)]
 
-        _check.choice('contrast_keys', contrast_keys, ('batch', 'bank', 'queue'))
-        memory = HEAD[-1], _check.count('num_keys', num_keys), temperature
-        average = get_ema_multi_avg_fn(_check.rate('momentum', momentum))
+        check.choice('contrast_keys', contrast_keys, ('batch', 'bank', 'queue'))
+        memory = HEAD[-1], check.count('num_keys', num_keys), temperature
+        average = get_ema_multi_avg_fn(check.rate('momentum', momentum))
         self.contrast: torch.nn.Module = NTXentLoss(temperature)
         self.average: AveragedModel | None = None
         if contrast_keys == 'bank':

@@ -7,7 +7,8 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.relations import first_occurrence, occurrences
 from torch_geometric_gcl.models.base import Epoch
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
@@ -87,17 +88,17 @@ class AdaGCL(EmbeddingModel):
         l2_weight: float = 1e-5,
     ) -> None:
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
-        self.num_layers = _check.count('num_layers', num_layers)
-        self.temperature = _check.positive('temperature', temperature)
-        self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
-        self.bottleneck_weight = _check.non_negative(
+        self.num_layers = check.count('num_layers', num_layers)
+        self.temperature = check.positive('temperature', temperature)
+        self.contrast_weight = check.non_negative('contrast_weight', contrast_weight)
+        self.bottleneck_weight = check.non_negative(
             'bottleneck_weight', bottleneck_weight
         )
-        self.sparsity_weight = _check.non_negative('sparsity_weight', sparsity_weight)
-        self.denoiser_input = _check.choice(
+        self.sparsity_weight = check.non_negative('sparsity_weight', sparsity_weight)
+        self.denoiser_input = check.choice(
             'denoiser_input', denoiser_input, ('initial', 'current')
         )
-        self.l2_weight = _check.non_negative('l2_weight', l2_weight)
+        self.l2_weight = check.non_negative('l2_weight', l2_weight)
         self.bpr, self.l2, self.epoch = BPRLoss(), L2Penalty('total'), Epoch()
         self.generator_embedding = torch.nn.Parameter(torch.empty_like(self.embedding))
         self.generator = VariationalViewGenerator(embedding_dim)

@@ -9,7 +9,8 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.degrees import degree, degree_power, inverse_sqrt
 from torch_geometric_gcl.data.nodes import tie_keys_of, tie_order
 from torch_geometric_gcl.data.relations import checked_pairs, target_edge_type
@@ -128,8 +129,8 @@ class RankingModel(Model):
             candidates (torch.Tensor, optional): A mask of the items that may be
                 listed. (default: all)
         """
-        _check.tensor('users', users, 'index', (None,), self.device)
-        _check.in_range('users', users, self.num_users)
+        check.tensor('users', users, 'index', (None,), self.device)
+        check.in_range('users', users, self.num_users)
         self._check_candidates(candidates)
         with self._keeping():
             exclude = self._pairs() if exclude is None else exclude
@@ -175,11 +176,11 @@ class RankingModel(Model):
     ) -> Tensor:
         r"""Returns what each item of one :obj:`history`, with any :obj:`weight`, adds
         to the score that :meth:`recommend_new` gives to :obj:`item`."""
-        _check.tensor('history', history, 'index', (None,), self.device)
-        _check.in_range('history', history, self.num_items)
-        _check.in_range('item', torch.tensor([item]), self.num_items)
+        check.tensor('history', history, 'index', (None,), self.device)
+        check.in_range('history', history, self.num_items)
+        check.in_range('item', torch.tensor([item]), self.num_items)
         weight = torch.ones_like(history).float() if weight is None else weight
-        _check.tensor('weight', weight, 'float', history.shape, self.device)
+        check.tensor('weight', weight, 'float', history.shape, self.device)
         return self._contributions(history.long(), item, weight)
 
     @torch.no_grad()
@@ -206,7 +207,7 @@ class RankingModel(Model):
         r"""Returns one list, of the other items that are most like :obj:`item`: by the
         cosine of their vectors, or without those, by their score for a history of that
         item alone."""
-        _check.in_range('item', torch.tensor([item]), self.num_items)
+        check.in_range('item', torch.tensor([item]), self.num_items)
         self._check_candidates(candidates)
         own = ops.CSR(
             self.edge_index.new_tensor([[0], [item]]), size=(1, self.num_items)
@@ -221,13 +222,13 @@ class RankingModel(Model):
         return self._best(unit[item, None], unit, k, own, row, candidates)
 
     def _check_pairs(self, name: str, pairs: Tensor) -> None:
-        _check.tensor(name, pairs, 'index', (2, None), self.device)
-        _check.in_range(f'{name}[0]', pairs[0], self.num_users)
-        _check.in_range(f'{name}[1]', pairs[1], self.num_items)
+        check.tensor(name, pairs, 'index', (2, None), self.device)
+        check.in_range(f'{name}[0]', pairs[0], self.num_users)
+        check.in_range(f'{name}[1]', pairs[1], self.num_items)
 
     def _check_candidates(self, candidates: Tensor | None) -> None:
         if candidates is not None:
-            _check.tensor(
+            check.tensor(
                 'candidates', candidates, 'bool', (self.num_items,), self.device
             )
 
@@ -259,7 +260,7 @@ class RankingModel(Model):
         mask: Tensor | None,
     ) -> Lists:
         """Ties are rare, so only the lists that have one are ranked again."""
-        length = _check.count('k', k) + 1
+        length = check.count('k', k) + 1
         score, index = ops.top_k(
             query, key, length, exclude=exclude, rows=rows, key_mask=mask
         )

@@ -6,7 +6,8 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models.ranking.base import RankingModel
 from torch_geometric_gcl.models.ranking.scoring import ScoringModel
 from torch_geometric_gcl.ops.csr import submatrix
@@ -57,7 +58,7 @@ class Blend(ScoringModel):
                 f"'members' must list two or more models (got {members!r})"
             )
         self.members = torch.nn.ModuleList(
-            _check.lookup('model', m, ZOO)(data, edge_type=edge_type)
+            check.lookup('model', m, ZOO)(data, edge_type=edge_type)
             if isinstance(m, str)
             else m
             for m in members
@@ -68,7 +69,7 @@ class Blend(ScoringModel):
                 raise ValueError(
                     f"{type(member).__name__} is no ranking model of this graph's pairs"
                 )
-        weights = _check.numbers(
+        weights = check.numbers(
             'shares', [1] * len(members) if shares is None else shares
         )
         if len(weights) != len(members) or min(weights) < 0 or not any(weights):
@@ -78,7 +79,7 @@ class Blend(ScoringModel):
         self.register_buffer(
             'shares', torch.tensor(weights, device=self.device) / sum(weights)
         )
-        self.num_candidates = _check.count('num_candidates', num_candidates, 2)
+        self.num_candidates = check.count('num_candidates', num_candidates, 2)
 
     def is_trainable(self) -> bool:
         return False

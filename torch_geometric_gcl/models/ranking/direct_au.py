@@ -3,7 +3,7 @@ from torch.nn import Module
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
 from torch_geometric_gcl.nn import AlignmentLoss, UniformityLoss, View
 
@@ -54,7 +54,7 @@ class DirectAU(LightGCN):
             l2_weight=0.0,
             encoder=encoder,
         )
-        self.uniformity_weight = _check.non_negative(
+        self.uniformity_weight = check.non_negative(
             'uniformity_weight', uniformity_weight
         )
         self.alignment, self.uniformity = AlignmentLoss(), UniformityLoss()

@@ -5,7 +5,8 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.degrees import degree_power
 from torch_geometric_gcl.models.ranking.scoring import ScoringModel
 from torch_geometric_gcl.ops.csr import columns
@@ -64,18 +65,18 @@ class EASE(ScoringModel):
         super().__init__(data, edge_type=edge_type)
         side = inverse_size(self.num_users, self.num_items)
         self._on_users = side < self.num_items
-        if self.num_items > _check.count('max_items', max_items):
+        if self.num_items > check.count('max_items', max_items):
             raise ValueError(
                 f"EASE takes up to {max_items:,} items ('max_items'). For these "
                 f'{self.num_items:,} it would need {8 * side**2 / 1e9:,.1f} GB, and '
                 f'{8 * self.num_items**2 / 1e9:,.1f} GB with as many users: take '
                 'GraphFilter'
             )
-        if _check.rate('dropout', dropout) == 1:
+        if check.rate('dropout', dropout) == 1:
             raise ValueError("'dropout' must be below 1")
-        self.l2_weight, self.dropout = _check.positive('l2_weight', l2_weight), dropout
-        self.item_exponent = _check.finite('item_exponent', item_exponent)
-        self.user_exponent = _check.finite('user_exponent', user_exponent)
+        self.l2_weight, self.dropout = check.positive('l2_weight', l2_weight), dropout
+        self.item_exponent = check.finite('item_exponent', item_exponent)
+        self.user_exponent = check.finite('user_exponent', user_exponent)
         self.register_buffer('inverse', torch.empty(side, side, device=self.device))
         self.register_buffer(
             'diagonal', torch.zeros(self.num_items, device=self.device)

@@ -9,9 +9,10 @@ from torch.nn import Module
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
-from torch_geometric_gcl._memory import check_fits
-from torch_geometric_gcl._ranks import ALONE, Ranks
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.memory import check_fits
+from torch_geometric_gcl._utils.ranks import ALONE, Ranks
 from torch_geometric_gcl.data.relations import reverses
 from torch_geometric_gcl.models.ranking.base import RankingModel, Sides
 from torch_geometric_gcl.nn import (
@@ -39,7 +40,6 @@ class EmbeddingModel(RankingModel):
     A subclass can be built from parts: an encoder from :meth:`bind`, the
     :class:`~torch_geometric_gcl.nn.View` objects in :obj:`views`, which are drawn
     before each epoch, a :class:`~torch_geometric_gcl.nn.Contrast`, and :meth:`rank`.
-    A loss that is assigned to such a model's :obj:`contrast` takes its loss's place.
 
     Args:
         data (HeteroData): The training graph.
@@ -61,7 +61,7 @@ class EmbeddingModel(RankingModel):
         embedding_dim: int = 64,
     ) -> None:
         super().__init__(data, edge_type=edge_type)
-        self.embedding_dim = _check.count('embedding_dim', embedding_dim)
+        self.embedding_dim = check.count('embedding_dim', embedding_dim)
         size = self.num_users + self.num_items, embedding_dim
         check_fits(
             'embedding_dim', size[1], 4 * size[0] * size[1], self.edge_index.device
@@ -153,9 +153,6 @@ class EmbeddingModel(RankingModel):
         return [part for part in self.children() if isinstance(part, kind)]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        old = self._modules.get(name) if name == 'contrast' else None
-        if isinstance(old, Contrast) and not isinstance(value, Contrast):
-            value = old.with_loss(value)
         if isinstance(value, Contrast):
             value.check_table(len(self.embedding), self.embedding_dim)
         if name == 'ranking_loss' and value is not None:
@@ -176,13 +173,6 @@ class EmbeddingModel(RankingModel):
         r"""While several processes train on some columns of the table each, joins
         what they have computed from them. Otherwise returns :obj:`x`."""
         return self._ranks.join(x, self.embedding_dim, dim=-1)
-
-    @property
-    def other_columns(self) -> tuple[int, int]:
-        r"""How many columns the other processes have before this one's, and after,
-        for :func:`~torch_geometric_gcl.ops.propagate`."""
-        own = self._ranks.part(self.embedding_dim)
-        return own.start, self.embedding_dim - own.stop
 
     def triplets(self, batch: HeteroData, *, whole_graph: bool = False) -> Triplets:
         r"""Finds the rows of a batch, from a

@@ -5,7 +5,8 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, nn, ops
+from torch_geometric_gcl import nn, ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models.ranking.scoring import ScoringModel
 from torch_geometric_gcl.nn.graph_filter import plateau
 from torch_geometric_gcl.ops.csr import columns
@@ -62,7 +63,7 @@ class GraphFilter(ScoringModel):
     ) -> None:
         super().__init__(data, edge_type=edge_type)
         self._refuse_unused(locals())
-        own = plateau(_check.positive('flatness', flatness))
+        own = plateau(check.positive('flatness', flatness))
         self.filter = nn.GraphFilter(
             self.edge_index,
             (self.num_users, self.num_items),

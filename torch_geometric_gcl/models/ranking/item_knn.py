@@ -1,11 +1,10 @@
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.degrees import degree
 from torch_geometric_gcl.models.ranking.base import Lists
 from torch_geometric_gcl.models.ranking.scoring import ScoringModel
@@ -52,8 +51,8 @@ class ItemKNN(ScoringModel):
         shrinkage: float = 10.0,
     ) -> None:
         super().__init__(data, edge_type=edge_type)
-        self.num_similar = _check.count('num_similar', num_similar)
-        self.shrinkage = _check.non_negative('shrinkage', shrinkage)
+        self.num_similar = check.count('num_similar', num_similar)
+        self.shrinkage = check.non_negative('shrinkage', shrinkage)
         shape = self.num_items, min(num_similar, self.num_items)
         self.register_buffer(
             'neighbor', self.edge_index.new_zeros(shape, dtype=torch.int32)
@@ -106,8 +105,3 @@ class ItemKNN(ScoringModel):
         matrix, count = self._once('matrix', self._matrix), self._priority()
         rows = torch.arange(history.shape[0], device=self.device)
         return top_k_of_product(history, matrix, rows, k, exclude, candidates, count)
-
-    def _load_from_state_dict(self, state: dict, prefix: str, *args: Any) -> None:
-        for name, value in self.state_dict().items():  # The first release saved none.
-            state.setdefault(prefix + name, value)
-        super()._load_from_state_dict(state, prefix, *args)

@@ -6,7 +6,8 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.models.ranking.low_rank import GraphFactors
 from torch_geometric_gcl.nn import (
@@ -16,7 +17,7 @@ from torch_geometric_gcl.nn import (
     Nodes,
     dropout_entries,
 )
-from torch_geometric_gcl.nn.contrast import as_contrast, of_contrast
+from torch_geometric_gcl.nn.contrast import as_contrast
 from torch_geometric_gcl.nn.layers import total
 
 
@@ -58,7 +59,6 @@ class LightGCL(EmbeddingModel):
     """
 
     node_tables: ClassVar = {'low_rank.factor': ('user', 'item')}
-    contrast_keys, temperature = of_contrast('keys'), of_contrast('temperature')
 
     def __init__(
         self,
@@ -75,12 +75,12 @@ class LightGCL(EmbeddingModel):
         l2_weight: float = 1e-7,
     ) -> None:
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
-        self.num_layers = _check.count('num_layers', num_layers)
-        self.drop_rate = _check.rate('drop_rate', drop_rate)
+        self.num_layers = check.count('num_layers', num_layers)
+        self.drop_rate = check.rate('drop_rate', drop_rate)
         loss = InfoNCELoss(temperature, normalize=False)
         self.contrast = as_contrast(loss, contrast_keys, count_repeats=True)
-        self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
-        self.l2_weight = _check.non_negative('l2_weight', l2_weight)
+        self.contrast_weight = check.non_negative('contrast_weight', contrast_weight)
+        self.l2_weight = check.non_negative('l2_weight', l2_weight)
         self.bpr, self.l2 = BPRLoss(), L2Penalty('total')
         self.low_rank = GraphFactors(self._graph, rank, normalize=True)
 
@@ -102,7 +102,7 @@ class LightGCL(EmbeddingModel):
 
         both = replace(at, positive=torch.cat([at.positive, at.negative]))
         contrast = self.contrast(Nodes(g, both), Nodes(h, both, lambda: table))
-        logit = (g * h).sum(1) / self.temperature
+        logit = (g * h).sum(1) / self.contrast.temperature
         clipped = [part.mean() for part in (logit - logit.clamp(-5, 5)).split(sizes)]
         return {
             'bpr': self.bpr(*h.chunk(3)),

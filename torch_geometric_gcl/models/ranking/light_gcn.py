@@ -6,7 +6,7 @@ from torch.nn import Module
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.nn import BPRLoss, L2Penalty
 
@@ -50,8 +50,8 @@ class LightGCN(EmbeddingModel):
         ranking_loss: Callable | None = None,
     ) -> None:
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
-        self.num_layers = _check.count('num_layers', num_layers, 0)
-        self.l2_weight = _check.non_negative('l2_weight', l2_weight)
+        self.num_layers = check.count('num_layers', num_layers, 0)
+        self.l2_weight = check.non_negative('l2_weight', l2_weight)
         self.encoder, self.ranking_loss = self.bind(encoder, num_layers), ranking_loss
         self.bpr, self.l2 = BPRLoss(), L2Penalty('squared')
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.loader.weighted import WeightedDraw
 from torch_geometric_gcl.metrics.groups import quantile
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
@@ -60,15 +60,15 @@ class LongTail(EmbeddingModel):
         noise: float = 0.1,
     ) -> None:
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
-        alpha, count = _check.rate('tail_weight', tail_weight), self._item_counts()
-        if _check.positive('tail_threshold', tail_threshold) < 1:
+        alpha, count = check.rate('tail_weight', tail_weight), self._item_counts()
+        if check.positive('tail_threshold', tail_threshold) < 1:
             tail_threshold = int(quantile(count, tail_threshold)) + 1
         self.register_buffer('weight', alpha / (count + 1) + 1 - alpha, False)
         self.register_buffer('in_tail', count < tail_threshold, False)
-        self.tail_negative_ratio = _check.rate(
+        self.tail_negative_ratio = check.rate(
             'tail_negative_ratio', tail_negative_ratio
         )
-        self.noise = _check.non_negative('noise', noise)
+        self.noise = check.non_negative('noise', noise)
         self.contrast = SampledSoftmaxLoss(temperature, reduction='none')
         self._draw: WeightedDraw | None = None
         self.reset_parameters()

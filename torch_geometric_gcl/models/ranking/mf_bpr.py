@@ -4,7 +4,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.nn import BPRLoss, L2Penalty, Nodes
 
@@ -40,7 +40,7 @@ class MFBPR(EmbeddingModel):
         ranking_loss: Callable | None = None,
     ) -> None:
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
-        self.l2_weight = _check.non_negative('l2_weight', l2_weight)
+        self.l2_weight = check.non_negative('l2_weight', l2_weight)
         self.ranking_loss = ranking_loss
         self.bpr, self.l2 = BPRLoss(), L2Penalty('squared')
 

@@ -5,7 +5,8 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.models.ranking.low_rank import GraphFactors
 from torch_geometric_gcl.nn import BPRLoss, InfoNCELoss, L2Penalty, dropout_entries
@@ -94,19 +95,19 @@ class MFCCL(EmbeddingModel):
         low_rank_ratio: float = 1.0,
     ) -> None:
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
-        self.ablation = ablation and _check.choice('ablation', ablation, tuple('cdn'))
-        self.drop_rate = _check.rate('drop_rate', drop_rate)
-        self.noise = _check.non_negative('noise', noise)
-        self.negative_slope = _check.rate('negative_slope', negative_slope)
-        self.readout = _check.choice('readout', readout, ('mean', 'noise'))
-        self.layer_sum = _check.choice('layer_sum', layer_sum, ('states', 'messages'))
+        self.ablation = ablation and check.choice('ablation', ablation, tuple('cdn'))
+        self.drop_rate = check.rate('drop_rate', drop_rate)
+        self.noise = check.non_negative('noise', noise)
+        self.negative_slope = check.rate('negative_slope', negative_slope)
+        self.readout = check.choice('readout', readout, ('mean', 'noise'))
+        self.layer_sum = check.choice('layer_sum', layer_sum, ('states', 'messages'))
         if (ablation, readout) == ('n', 'noise'):
             raise ValueError(
                 "'readout' names the noise stream, which 'ablation' removes"
             )
-        self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
-        self.low_rank_ratio = _check.non_negative('low_rank_ratio', low_rank_ratio)
-        self.l2_weight = _check.non_negative('l2_weight', l2_weight)
+        self.contrast_weight = check.non_negative('contrast_weight', contrast_weight)
+        self.low_rank_ratio = check.non_negative('low_rank_ratio', low_rank_ratio)
+        self.l2_weight = check.non_negative('l2_weight', l2_weight)
         self.bpr, self.l2 = BPRLoss(), L2Penalty('total')
         self.contrast = InfoNCELoss(temperature)
         self.low_rank = GraphFactors(self._graph, rank, normalize=False)

@@ -8,11 +8,12 @@ from torch.nn import Module
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models.base import Epoch
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
 from torch_geometric_gcl.nn import InfoNCELoss, L2Penalty, Nodes, k_means
-from torch_geometric_gcl.nn.contrast import as_contrast, of_contrast
+from torch_geometric_gcl.nn.contrast import as_contrast
 
 
 class NCL(LightGCN):
@@ -69,7 +70,6 @@ class NCL(LightGCN):
     node_tables: ClassVar = {'cluster': ('user', 'item'), 'centroids': ()}
     centroids: Tensor
     cluster: Tensor
-    contrast_keys, item_weight = of_contrast('keys'), of_contrast('item_weight')
 
     def __init__(
         self,
@@ -101,14 +101,14 @@ class NCL(LightGCN):
             encoder=encoder,
             ranking_loss=ranking_loss,
         )
-        self.contrast_layer = _check.count('contrast_layer', contrast_layer, 2)
+        self.contrast_layer = check.count('contrast_layer', contrast_layer, 2)
         if contrast_layer % 2:
             raise ValueError(f"'contrast_layer' must be even (got {contrast_layer})")
         if contrast_layer > num_layers:
             self.encoder = self.bind(encoder, contrast_layer)
         self._refuse_unused(locals())
-        self.temperature = _check.positive('temperature', temperature)
-        self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
+        self.temperature = check.positive('temperature', temperature)
+        self.contrast_weight = check.non_negative('contrast_weight', contrast_weight)
         loss = contrast or InfoNCELoss(temperature)
         self.contrast = as_contrast(
             loss,
@@ -117,13 +117,11 @@ class NCL(LightGCN):
             max_anchors=max_anchors,
             item_weight=item_weight,
         )
-        self.prototype_weight = _check.non_negative(
-            'prototype_weight', prototype_weight
-        )
-        self.warmup_epochs = _check.count('warmup_epochs', warmup_epochs, 0)
+        self.prototype_weight = check.non_negative('prototype_weight', prototype_weight)
+        self.warmup_epochs = check.count('warmup_epochs', warmup_epochs, 0)
         self.l2, self.epoch = L2Penalty('norm'), Epoch()
 
-        _check.count('num_clusters', num_clusters)
+        check.count('num_clusters', num_clusters)
         self._counts = [min(num_clusters, n) for n in (self.num_users, self.num_items)]
         if min(self._counts) < num_clusters:
             warnings.warn(

@@ -7,7 +7,7 @@ from torch.nn import BatchNorm1d, Linear, Module, ReLU, Sequential
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
 from torch_geometric_gcl.nn import BarlowTwinsLoss, Nodes, View
 from torch_geometric_gcl.nn.layers import mean
@@ -79,11 +79,11 @@ class RecDCL(LightGCN):
             l2_weight=0.0,
             encoder=encoder,
         )
-        self.uniformity_weight = _check.non_negative(
+        self.uniformity_weight = check.non_negative(
             'uniformity_weight', uniformity_weight
         )
-        self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
-        self.momentum = _check.rate('momentum', momentum)
+        self.contrast_weight = check.non_negative('contrast_weight', contrast_weight)
+        self.momentum = check.rate('momentum', momentum)
         self.cross = BarlowTwinsLoss(redundancy_weight)
 
         def block(affine: bool) -> list[torch.nn.Module]:
@@ -91,7 +91,7 @@ class RecDCL(LightGCN):
             return [Linear(embedding_dim, embedding_dim, bias=False), norm]
 
         self.projector = Sequential()
-        if _check.flag('use_projector', use_projector):
+        if check.flag('use_projector', use_projector):
             self.projector.extend(
                 [*block(True), ReLU(), *block(True), ReLU(), *block(False)]
             )

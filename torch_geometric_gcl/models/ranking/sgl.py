@@ -6,11 +6,11 @@ from torch.nn import Module
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
 from torch_geometric_gcl import transforms as T
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
 from torch_geometric_gcl.nn import InfoNCELoss, View
-from torch_geometric_gcl.nn.contrast import as_contrast, of_contrast
+from torch_geometric_gcl.nn.contrast import as_contrast
 
 
 class SGL(LightGCN):
@@ -58,7 +58,6 @@ class SGL(LightGCN):
     """
 
     parallel = ('columns', 'samples')
-    contrast_keys, temperature = of_contrast('keys'), of_contrast('temperature')
 
     def __init__(
         self,
@@ -90,9 +89,9 @@ class SGL(LightGCN):
         self._refuse_unused(locals())
         self.augmentation, self.drop_rate = (
             augmentation,
-            _check.rate('drop_rate', drop_rate),
+            check.rate('drop_rate', drop_rate),
         )
-        self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
+        self.contrast_weight = check.non_negative('contrast_weight', contrast_weight)
         loss = contrast or InfoNCELoss(temperature)
         self.contrast = as_contrast(
             loss, contrast_keys, count_repeats=True, max_anchors=max_anchors
@@ -115,7 +114,7 @@ class SGL(LightGCN):
             'WA': None,
         }
         return View(
-            named[_check.choice('augmentation', augmentation, named)], strict=False
+            named[check.choice('augmentation', augmentation, named)], strict=False
         )
 
     @classmethod

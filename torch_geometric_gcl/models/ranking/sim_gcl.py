@@ -5,7 +5,7 @@ from torch.nn import Module
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.nn import BPRLoss, InfoNCELoss, L2Penalty, LightEncoder, View
 from torch_geometric_gcl.nn.contrast import as_contrast
@@ -72,10 +72,10 @@ class SimGCL(EmbeddingModel):
     ) -> None:
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
         self._refuse_unused(locals())
-        self.num_layers = _check.count('num_layers', num_layers)
-        self.noise = _check.non_negative('noise', noise)
-        self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
-        self.l2_weight = _check.non_negative('l2_weight', l2_weight)
+        self.num_layers = check.count('num_layers', num_layers)
+        self.noise = check.non_negative('noise', noise)
+        self.contrast_weight = check.non_negative('contrast_weight', contrast_weight)
+        self.l2_weight = check.non_negative('l2_weight', l2_weight)
         self.bpr, self.l2 = BPRLoss(), L2Penalty('norm')
         self.encoder, self.ranking_loss = self.bind(encoder, num_layers), ranking_loss
         loss = contrast or InfoNCELoss(temperature)

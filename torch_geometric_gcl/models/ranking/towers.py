@@ -11,7 +11,7 @@ from torch_geometric.nn import MLP
 from torch_geometric.nn.inits import reset
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.relations import first_occurrence
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.nn import BPRLoss, NTXentLoss, SampledSoftmaxLoss
@@ -30,9 +30,9 @@ class TowerModel(EmbeddingModel):
         shared: bool = False,
     ) -> None:
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
-        widths = [embedding_dim, *_check.counts('hidden_dims', hidden_dims)]
+        widths = [embedding_dim, *check.counts('hidden_dims', hidden_dims)]
         self.towers = ModuleList(
-            MLP(widths, dropout=_check.rate('dropout', dropout), norm=None)
+            MLP(widths, dropout=check.rate('dropout', dropout), norm=None)
             for _ in range(1 if shared else 2)
         ).to(self.device)
         TowerModel.reset_parameters(self)
@@ -81,7 +81,7 @@ class RCL(TowerModel):
         share_towers: bool = False,
         temperature: float = 0.2,
     ) -> None:
-        shared = _check.flag('share_towers', share_towers)
+        shared = check.flag('share_towers', share_towers)
         super().__init__(data, edge_type, embedding_dim, hidden_dims, dropout, shared)
         self.contrast = SampledSoftmaxLoss(temperature)
 
@@ -135,7 +135,7 @@ class TwoTower(TowerModel):
             Linear(hidden_dims[-1], embedding_dim, device=self.device) for _ in range(2)
         )
         self.bpr, self.contrast = BPRLoss(), NTXentLoss(temperature)
-        self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
+        self.contrast_weight = check.non_negative('contrast_weight', contrast_weight)
 
     def reset_parameters(self) -> None:
         super().reset_parameters()

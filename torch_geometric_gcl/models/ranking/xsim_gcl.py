@@ -6,7 +6,7 @@ from torch.nn import Module
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.relations import count_nodes, target_edge_type
 from torch_geometric_gcl.models.ranking.sim_gcl import SimGCL
 
@@ -98,7 +98,7 @@ class XSimGCL(SimGCL):
             contrast=contrast,
             max_anchors=max_anchors,
         )
-        self.contrast_layer = _check.count('contrast_layer', contrast_layer, 0)
+        self.contrast_layer = check.count('contrast_layer', contrast_layer, 0)
         if contrast_layer > num_layers:
             raise ValueError(f"'contrast_layer' must be at most {num_layers = }")
 

@@ -4,7 +4,8 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models.rating.base import RatingModel
 from torch_geometric_gcl.ops.dense_ranking import top_k_of
 
@@ -60,7 +61,7 @@ class UserItemBias(RatingModel):
         shrinkage: float = 5.0,
     ) -> None:
         super().__init__(data, edge_type=edge_type)
-        self.shrinkage = _check.positive('shrinkage', shrinkage)
+        self.shrinkage = check.positive('shrinkage', shrinkage)
 
     def forward(self) -> tuple[Tensor, Tensor]:
         mean = self.rating.mean()

@@ -6,7 +6,8 @@ from torch_geometric.data import HeteroData
 from torch_geometric.nn.inits import reset
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.degrees import degree
 from torch_geometric_gcl.models.rating.base import RatingModel
 from torch_geometric_gcl.nn import Discriminator, ReviewConv
@@ -75,20 +76,20 @@ class RGCL(RatingModel):
         form: str = 'paper',
     ) -> None:
         super().__init__(data, edge_type=edge_type)
-        self.form = _check.choice('form', form, ('paper', 'code'))
-        width = _check.count('embedding_dim', embedding_dim)
-        self.drop_rate = _check.rate('drop_rate', drop_rate)
-        self.review_weight = _check.non_negative('review_weight', review_weight)
-        self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
+        self.form = check.choice('form', form, ('paper', 'code'))
+        width = check.count('embedding_dim', embedding_dim)
+        self.drop_rate = check.rate('drop_rate', drop_rate)
+        self.review_weight = check.non_negative('review_weight', review_weight)
+        self.contrast_weight = check.non_negative('contrast_weight', contrast_weight)
         review, edge_dim = None, None
-        if _check.flag('use_reviews', use_reviews):
+        if check.flag('use_reviews', use_reviews):
             review = data[self.edge_type].get('edge_attr')
             if review is None:
                 raise ValueError(
                     "RGCL needs reviews: give a 'review' column, or vectors as the "
                     "edges' 'edge_attr', or set use_reviews=false"
                 )
-            _check.tensor('edge_attr', review, 'float', (len(self.rating), None))
+            check.tensor('edge_attr', review, 'float', (len(self.rating), None))
             edge_dim = review.size(1)
         levels, rating_class = self.rating.unique(return_inverse=True)
         if len(levels) > MAX_CLASSES:

@@ -3,7 +3,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.sequences import to_ptr
 from torch_geometric_gcl.models.sequence.sas_rec import SASRec, pool
 from torch_geometric_gcl.nn import (
@@ -84,15 +84,15 @@ class CL4SRec(SASRec):
         )
         self.augment = SequenceChoice(
             [
-                SequenceCrop(_check.rate('crop_ratio', crop_ratio)),
-                SequenceMask(self.num_items, _check.rate('mask_ratio', mask_ratio)),
-                SequenceReorder(_check.rate('reorder_ratio', reorder_ratio)),
+                SequenceCrop(check.rate('crop_ratio', crop_ratio)),
+                SequenceMask(self.num_items, check.rate('mask_ratio', mask_ratio)),
+                SequenceReorder(check.rate('reorder_ratio', reorder_ratio)),
             ]
         )
-        self.pooling = _check.choice('pooling', pooling, ('mean', 'last'))
-        _check.choice('similarity', similarity, ('dot', 'cosine'))
+        self.pooling = check.choice('pooling', pooling, ('mean', 'last'))
+        check.choice('similarity', similarity, ('dot', 'cosine'))
         self.contrast = NTXentLoss(temperature, normalize=similarity == 'cosine')
-        self.contrast_weight = _check.non_negative('contrast_weight', contrast_weight)
+        self.contrast_weight = check.non_negative('contrast_weight', contrast_weight)
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         (item, ptr), targets = self._read(batch)

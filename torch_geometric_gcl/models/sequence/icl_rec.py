@@ -6,7 +6,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.sequences import pack, windows
 from torch_geometric_gcl.models.sequence.cl4s_rec import CL4SRec
 from torch_geometric_gcl.nn import k_means
@@ -100,12 +100,12 @@ class ICLRec(CL4SRec):
             temperature=temperature,
             contrast_weight=contrast_weight,
         )
-        self.intent_weight = _check.non_negative('intent_weight', intent_weight)
-        self.mask_false_negatives = _check.flag(
+        self.intent_weight = check.non_negative('intent_weight', intent_weight)
+        self.mask_false_negatives = check.flag(
             'mask_false_negatives', mask_false_negatives
         )
         count = int((self.edge_index[0].bincount() > 1).sum())
-        if _check.count('num_clusters', num_clusters) > count:
+        if check.count('num_clusters', num_clusters) > count:
             warnings.warn(
                 f"'num_clusters' is {num_clusters}, more than there are "
                 f'sequences: using {count}',

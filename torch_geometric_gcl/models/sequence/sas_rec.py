@@ -6,7 +6,8 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import _check, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.sequences import (
     Sequences,
     latest,
@@ -67,12 +68,12 @@ class SASRec(RankingModel):
         super().__init__(data, edge_type=edge_type)
         self.edge_index = pairs_in_time(data, self.edge_type)[0]
         self.pair_weight = None
-        self.next_item_loss = _check.choice(
+        self.next_item_loss = check.choice(
             'next_item_loss', next_item_loss, ('softmax', 'binary')
         )
         self.encoder = SequenceEncoder(
             self.num_items + 1,  # The last is the mask.
-            _check.count('embedding_dim', embedding_dim),
+            check.count('embedding_dim', embedding_dim),
             num_layers,
             num_heads,
             max_length,
@@ -96,7 +97,7 @@ class SASRec(RankingModel):
         users, items = (stores.get(name, {}) for name in self.edge_type[::2])
         if 'sequence_ptr' not in users:
             raise ValueError("'batch' has no sequences: take it from a SequenceLoader")
-        _check.in_range('src_index', users.src_index, self.num_users)
+        check.in_range('src_index', users.src_index, self.num_users)
         at, ptr = latest(users.sequence_ptr, self.encoder.max_length)
         return (items.sequence[at], ptr), (
             items.dst_pos_index[at],

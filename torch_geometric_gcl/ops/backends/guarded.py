@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from torch_geometric_gcl import _devices
+from torch_geometric_gcl._utils import devices
 from torch_geometric_gcl.ops.backends import reference
 from torch_geometric_gcl.ops.backends.probes import Probe
 
@@ -52,9 +52,7 @@ class Guarded:
             except torch.OutOfMemoryError:
                 raise
             except Exception as error:  # Compilers and drivers raise all sorts.
-                fault = (
-                    f"The Triton kernel '{op}' fails on {_devices.name_of(x.device)}"
-                )
+                fault = f"The Triton kernel '{op}' fails on {devices.name_of(x.device)}"
                 if self._strict:
                     raise RuntimeError(f'{fault}: {cause_of(error)}') from error
                 _failed.add((op, x.device))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.protocol import FIRST_RELEASE
 from torch_geometric_gcl.data.relations import node_ids
 from torch_geometric_gcl.models import BASELINES, RankingModel
@@ -99,7 +99,7 @@ class Answers(Questions):
         if is_asked and (model.has_vectors or hasattr(model, 'members')):
             pair = torch.tensor([[int(users)], [at]], device=model.device)
             share += (model.predict(pair).cpu() - share.sum()) / len(share)
-        best = share.argsort(descending=True, stable=True)[: _check.count('k', k)]
+        best = share.argsort(descending=True, stable=True)[: check.count('k', k)]
         return [ScoredItem(self.items[items[n]], float(share[n])) for n in best]
 
     def _learned_item(self, item: str) -> int:

@@ -11,8 +11,8 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from torch_geometric_gcl import _check, _files
-from torch_geometric_gcl.data.rows import literal
+from torch_geometric_gcl._utils import check, disk
+from torch_geometric_gcl.data.io.rows import literal
 from torch_geometric_gcl.pipeline.outputs import check_replaceable, is_lists
 
 # What a spreadsheet would run as a formula. A signed number is harmless.
@@ -42,10 +42,10 @@ def write_lists(
         raise ValueError(f'A file of lists cannot repeat a title (got {header})')
     types = LIST | dict.fromkeys(shown, 'VARCHAR')
     columns = ', '.join(f'{literal(k)}: {literal(v)}' for k, v in types.items())
-    _check.choice("the file's suffix", path.suffix.lower(), ('.csv', '.parquet'))
+    check.choice("the file's suffix", path.suffix.lower(), ('.csv', '.parquet'))
     check_replaceable(path, is_lists, force)
     if path.suffix.lower() == '.csv':
-        with _files.replacing(path) as file:
+        with disk.replacing(path) as file:
             wrapper = io.TextIOWrapper(file, 'utf-8', newline='')
             write_csv(wrapper, header, lines, raw)
             wrapper.detach()
@@ -60,7 +60,7 @@ def write_lists(
 
 def write_vectors(ids: list[str], vectors: np.ndarray, path: Path) -> None:
     if path.suffix == '.npz':
-        with _files.replacing(path) as file:
+        with disk.replacing(path) as file:
             np.savez(file, id=np.array(ids), vector=vectors)
         return
     table = {f'x{n}': column.copy() for n, column in enumerate(vectors.T)}

@@ -7,7 +7,7 @@ from html import escape
 from itertools import groupby
 from pathlib import Path
 
-from torch_geometric_gcl import _check, _files
+from torch_geometric_gcl._utils import check, disk
 from torch_geometric_gcl.pipeline import plots
 from torch_geometric_gcl.pipeline.answering.run import Run
 from torch_geometric_gcl.pipeline.answering.scores import (
@@ -57,12 +57,12 @@ def report(
         force (bool, optional): Whether to overwrite a file that is no earlier report.
             (default: :obj:`False`)
     """
-    _check.extra('matplotlib', 'plot')
+    check.extra('matplotlib', 'plot')
     run = run if isinstance(run, Run) else Run.load(run)
     path = Path(out or run.path / 'report.html')
     check_replaceable(path, is_report, force)
     page = '\n'.join(_sections(run))
-    with _files.replacing(path) as file:
+    with disk.replacing(path) as file:
         file.write(page.encode(errors='replace'))
     return path
 

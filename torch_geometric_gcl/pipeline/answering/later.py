@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data import filter_edges, read_interactions, target_edge_type
 from torch_geometric_gcl.data.relations import checked_pairs, node_ids, pair_keys
 from torch_geometric_gcl.pipeline.answering.answers import Answers
@@ -26,7 +26,7 @@ def score_later(
             f'A later log scores lists, and {type(run.model).__name__} predicts labels'
         )
     if unknown := [name for name in given if name not in known]:
-        raise ValueError(_check.unknown('setting of the reader', unknown[0], known))
+        raise ValueError(check.unknown('setting of the reader', unknown[0], known))
     own: Settings = {'item_col': 'bundle'} if isinstance(task, BundleTask) else {}
     settings = saved | own | given
     if not isinstance(data, HeteroData):

@@ -8,7 +8,7 @@ from typing import Any, Self
 import torch
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl import _check, _devices, _files
+from torch_geometric_gcl._utils import check, devices, disk
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.protocol import FIRST_RELEASE
 from torch_geometric_gcl.metrics import embedding_metrics
@@ -45,17 +45,17 @@ UNFINISHED = "'{}' has not finished an epoch yet: resume it (--resume)"
 def build(
     cls: type[Model], split: Split, settings: Settings, device: torch.device | str
 ) -> tuple[RankingModel, Task]:
-    with seeded(_check.count('seed', settings['seed'], 0), epoch=0):
+    with seeded(check.count('seed', settings['seed'], 0), epoch=0):
         task = call(cls.task, settings, split)
     model = _built(cls, split, settings)
-    return model.to(_devices.available(device)), task
+    return model.to(devices.available(device)), task
 
 
 def _built(cls: type[Model], split: Split, settings: Settings) -> RankingModel:
     """A blend's member starts as it would in a run of its own."""
     if issubclass(cls, Blend):
         members = [
-            _built(_check.lookup('model', own['model'], ZOO), split, own)
+            _built(check.lookup('model', own['model'], ZOO), split, own)
             for own in settings['members'].values()
         ]
         settings = settings | {'members': members}
@@ -185,7 +185,7 @@ class Run(Answers):
             raise FileNotFoundError(UNFINISHED.format(folder.path))
         best = max(scored, key=lambda trial: trial['valid'])
         kind, file = (
-            _check.lookup('model', best['model'], ZOO),
+            check.lookup('model', best['model'], ZOO),
             folder.trial(best['number']),
         )
         return cls._from_files(folder, kind, best['all_settings'], file, device)
@@ -262,7 +262,7 @@ class Run(Answers):
         r"""The metrics under :obj:`"valid"` and :obj:`"test"`, and the
         :obj:`"best_epoch"`."""
         file = RunFolder(self.path).metrics
-        return _files.load_json(file) if file.exists() else self.evaluate()
+        return disk.load_json(file) if file.exists() else self.evaluate()
 
     @cached_property
     def baseline(self) -> dict[str, Any]:
@@ -271,7 +271,7 @@ class Run(Answers):
         the best model without a training loop, if that took under a tenth of the
         run's time."""
         file = RunFolder(self.path).baseline
-        return _files.load_json(file) if file.exists() else self._score_baseline()
+        return disk.load_json(file) if file.exists() else self._score_baseline()
 
     def measures(self, part: str = 'test') -> dict[str, float]:
         r"""Returns recall by group of items and users on :obj:`"valid"` or
@@ -346,7 +346,7 @@ class Run(Answers):
             force (bool, optional): Whether to overwrite files that are no earlier
                 export. (default: :obj:`False`)
         """
-        _check.choice('format', format, ('parquet', 'numpy'))
+        check.choice('format', format, ('parquet', 'numpy'))
         folder, cause = Path(folder), obstacle(self)
         if cause and not self.model.has_vectors:
             raise ValueError(f'{cause}, and it has no learned vectors to export')
@@ -359,7 +359,7 @@ class Run(Answers):
             warnings.warn(f'{cause}, so only its vectors are exported', stacklevel=2)
             (folder / archive.NAME).unlink(missing_ok=True)
         else:
-            with _files.replacing(folder / archive.NAME) as file:
+            with disk.replacing(folder / archive.NAME) as file:
                 archive.write(bundle(self), file)
         if not self.model.has_vectors:
             return

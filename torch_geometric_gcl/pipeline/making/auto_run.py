@@ -3,7 +3,7 @@
 import shutil
 import sys
 
-from torch_geometric_gcl._devices import idle_gpu
+from torch_geometric_gcl._utils.devices import idle_gpu
 from torch_geometric_gcl.pipeline.answering.run import Run
 from torch_geometric_gcl.pipeline.auto import Auto
 from torch_geometric_gcl.pipeline.making.carrying_out import (

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from torch_geometric_gcl import _files
-from torch_geometric_gcl._ranks import joined
+from torch_geometric_gcl._utils import disk
+from torch_geometric_gcl._utils.ranks import joined
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.pipeline.answering.run import Run, build
@@ -49,7 +49,7 @@ def carry_out(
                 print(*plan.lines, *task.describe(), sep='\n', file=sys.stderr)
             plan.write()
             if options.fitted and options.fitted.exists():
-                _files.copy_tensors(options.fitted, plan.folder.checkpoint)
+                disk.copy_tensors(options.fitted, plan.folder.checkpoint)
             shared = plan.folder.path, plan.settings, frozen, plan.whole is not None
         own = {k: v for k, v in as_saved(given).items() if isinstance(v, OwnPart)}
         path, settings, frozen, refit = ranks.from_first(shared)
@@ -134,5 +134,5 @@ def inner_plan(
 
 
 def save_scores(run: Run, folder: RunFolder) -> None:
-    _files.save_json(run.baseline, folder.baseline)
-    _files.save_json(run.metrics, folder.metrics)
+    disk.save_json(run.baseline, folder.baseline)
+    disk.save_json(run.metrics, folder.metrics)

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from torch_geometric_gcl import ops
-from torch_geometric_gcl._ranks import refuse_several
+from torch_geometric_gcl._utils.ranks import refuse_several
 from torch_geometric_gcl.models import Blend, Model, RankingModel
 from torch_geometric_gcl.ops.dense_ranking import BLOCK
 from torch_geometric_gcl.pipeline.settings import SAMPLING, Settings, call, keywords

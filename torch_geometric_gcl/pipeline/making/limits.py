@@ -2,9 +2,9 @@
 
 import torch
 
-from torch_geometric_gcl import _devices, _files
-from torch_geometric_gcl._memory import check_fits
-from torch_geometric_gcl._ranks import Ranks
+from torch_geometric_gcl._utils import devices, disk
+from torch_geometric_gcl._utils.memory import check_fits
+from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.data import Split, target_edge_type
 from torch_geometric_gcl.data.relations import count_nodes
 from torch_geometric_gcl.pipeline.folder import RunFolder
@@ -18,7 +18,7 @@ from torch_geometric_gcl.training import History, Trainer
 def check_sizes(settings: Settings, split: Split, device: torch.device | str) -> None:
     """Each bound is the least that any model needs. A value of the wrong type is left
     to the part that takes it."""
-    device = _devices.available(device)
+    device = devices.available(device)
     for member in settings.get('members', {}).values():
         check_sizes(member, split, device)
     key = target_edge_type(split.train, settings.get('edge_type'))
@@ -56,7 +56,7 @@ def check_not_overshot(folder: RunFolder, settings: Settings, task: Task) -> Non
         ]
         if not lower or not file.exists():
             continue
-        records = _files.load_tensors(file)['history']['epochs']
+        records = disk.load_tensors(file)['history']['epochs']
         trainer, history = call(Trainer, now), History()
         for record in records:
             if trainer._is_done(history):

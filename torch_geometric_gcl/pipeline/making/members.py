@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models import ZOO, Blend, Model
 from torch_geometric_gcl.pipeline.settings import Settings, defaults, keywords
 from torch_geometric_gcl.tasks import RankingTask
@@ -22,7 +22,7 @@ def nested(cls: type[Model], given: Settings) -> Settings:
     members = {}
     for label in listed:
         own = dict(listed[label]) if isinstance(listed, Mapping) else {}
-        model = _check.lookup('model', str(own.get('model', label)), ZOO)
+        model = check.lookup('model', str(own.get('model', label)), ZOO)
         if model.task is not RankingTask or model is Blend:
             raise ValueError(
                 f'{model.__name__} cannot be a member: it is no plain ranking model'
@@ -34,7 +34,7 @@ def nested(cls: type[Model], given: Settings) -> Settings:
         members[label] = own | {'model': model.__name__}
     for key in dotted:
         label, _, name = key.rpartition('.')
-        _check.lookup('member', label, members)[name] = given[key]
+        check.lookup('member', label, members)[name] = given[key]
     return {k: v for k, v in given.items() if k not in dotted} | {'members': members}
 
 

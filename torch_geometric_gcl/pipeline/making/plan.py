@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl import _check, _devices, _files
+from torch_geometric_gcl._utils import check, devices, disk
 from torch_geometric_gcl.data import target_edge_type
 from torch_geometric_gcl.models import ZOO, Blend, Model, RankingModel
 from torch_geometric_gcl.pipeline import parts
@@ -68,7 +68,7 @@ class Plan:
             origin = {'run': str(Path(warm_start).resolve()), 'freeze': freeze}
             origin['drop_missing'] = drop_missing
         for flag, value in (('freeze', freeze), ('drop_missing', drop_missing)):
-            if _check.flag(flag, value) and not warm_start:
+            if check.flag(flag, value) and not warm_start:
                 raise ValueError(
                     f"'{flag}' (--{flag.replace('_', '-')}) goes only with a warm start"
                 )
@@ -121,7 +121,7 @@ class Plan:
             origins = {k: [x for x in v if x not in short] for k, v in origins.items()}
             origins.setdefault(WARM, []).extend(short)
             origins = {name: keys for name, keys in origins.items() if keys}
-        refit = _check.flag('refit', refit) or saved.get('refit', False)
+        refit = check.flag('refit', refit) or saved.get('refit', False)
         self.whole = (
             whole_split(cls.task, graph, self.split, settings) if refit else None
         )
@@ -152,12 +152,12 @@ class Plan:
     ) -> tuple[RankingModel, Task, dict[str, Tensor]]:
         """The model with its first weights, its task, and the rows to freeze."""
         check_sizes(self.settings, self.split, device)
-        self.lines += [] if self.is_inner else _devices.idle_gpu(device)
+        self.lines += [] if self.is_inner else devices.idle_gpu(device)
         model, task = build(self._cls, self.split, self.settings, device)
         if fixed := self.given.keys() - self.settings.keys():
             raise ValueError(f"{self._cls.__name__} sets '{fixed.pop()}' itself")
         if self.folder.checkpoint.exists():  # Before the scores are given up.
-            _files.load_tensors(self.folder.checkpoint)
+            disk.load_tensors(self.folder.checkpoint)
         if not self.is_inner:
             check_not_overshot(self.folder, self.settings, task)
             self._warn_of_unused(model)
@@ -208,7 +208,7 @@ class Plan:
             self.folder.checkpoint.unlink(missing_ok=True)
         self.folder.write_manifest(self._manifest)
         if not self.folder.data.exists():
-            _files.save_tensors(self.split.to_dict(), self.folder.data)
+            disk.save_tensors(self.split.to_dict(), self.folder.data)
 
 
 def _resumed(

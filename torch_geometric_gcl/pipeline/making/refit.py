@@ -5,7 +5,7 @@ import copy
 import torch
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl import _files
+from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl.data import Split, target_edge_type
 from torch_geometric_gcl.data.relations import reverses
 from torch_geometric_gcl.models import Blend
@@ -55,5 +55,5 @@ def chosen_settings(run: Run) -> Settings:
         for place, member in enumerate(settings['members'].values()):
             file = member_file(RunFolder(run.path).checkpoint, place)
             if file.exists():
-                member['epochs'] = _files.load_tensors(file)['history']['best_epoch']
+                member['epochs'] = disk.load_tensors(file)['history']['best_epoch']
     return settings

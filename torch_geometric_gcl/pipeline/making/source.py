@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data import Split, add_item_table, target_edge_type
 from torch_geometric_gcl.data.protocol import (
     FIRST_RELEASE,
@@ -137,7 +137,7 @@ def _prepared(task: type[Task], data: HeteroData, settings: Settings) -> HeteroD
     """With the protocol that is asked for, and without weights that have no use."""
     data = copy.copy(data)
     if (protocol := settings.get('protocol')) is not None:
-        data.protocol = _check.choice('protocol', protocol, (SERVED, PUBLISHED))
+        data.protocol = check.choice('protocol', protocol, (SERVED, PUBLISHED))
     elif protocol_of(data) == FIRST_RELEASE:
         data.protocol = SERVED
     store = data[target_edge_type(data, settings.get('edge_type'))]

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from torch_geometric_gcl import _devices
-from torch_geometric_gcl._memory import naming_sizes
-from torch_geometric_gcl._ranks import Ranks, refuse_several
+from torch_geometric_gcl._utils import devices
+from torch_geometric_gcl._utils.memory import naming_sizes
+from torch_geometric_gcl._utils.ranks import Ranks, refuse_several
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.pipeline.answering.run import Run
 from torch_geometric_gcl.pipeline.answering.scores import verdict
@@ -111,7 +111,7 @@ def train(
         stack.enter_context(naming_sizes(made.settings))
         return made
 
-    options = Options(_devices.chosen(device), progress, callbacks)
+    options = Options(devices.chosen(device), progress, callbacks)
     with ExitStack() as stack:
         if cls is Auto:
             refuse_several('Auto')

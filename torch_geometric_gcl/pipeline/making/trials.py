@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check, _files
+from torch_geometric_gcl._utils import check, disk
 from torch_geometric_gcl.data import target_edge_type
 from torch_geometric_gcl.models import ZOO, Blend, GraphFilter, RankingModel
 from torch_geometric_gcl.pipeline.answering.run import build, learning_graph
@@ -48,7 +48,7 @@ class Trials:
         parts: list[str],
         progress: bool,
     ) -> None:
-        self.seconds = 60 * _check.positive('minutes', plan.settings['minutes'])
+        self.seconds = 60 * check.positive('minutes', plan.settings['minutes'])
         self._deadline, self._num_fits = started + self.seconds, num_fits
         self._folder, self._device, self._progress = plan.folder, device, progress
         self._split = plan.split._replace(test=None, known=None)
@@ -252,9 +252,9 @@ class Trials:
         file = self._folder.trial(self._number())
         file.parent.mkdir(exist_ok=True)
         running = self._folder.running_trial
-        if not running.exists() or _files.load_json(running) != [model, own]:
+        if not running.exists() or disk.load_json(running) != [model, own]:
             file.unlink(missing_ok=True)
-            _files.save_json([model, own], running)
+            disk.save_json([model, own], running)
         return file
 
     def _finish(self, trial: Trial, start: float) -> Trial:
@@ -268,7 +268,7 @@ class Trials:
 
     def _record(self, trial: Trial) -> Trial:
         self.done.append(trial)
-        _files.save_json(self.done, self._folder.trials)
+        disk.save_json(self.done, self._folder.trials)
         if self._progress:
             print(*trial_cells(trial), sep='  ', file=sys.stderr)
         return trial

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl import _files, ops
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl.data import target_edge_type
 from torch_geometric_gcl.data.relations import checked_pairs, node_ids, pair_keys
 from torch_geometric_gcl.models import ZOO, Blend, Model, RankingModel
@@ -60,7 +61,7 @@ class WarmStart:
         self._reading = outer.read_manifest()['settings']  # An inner run reads nothing.
         self._state: dict[str, Tensor] = {}
         if folder.checkpoint.exists():
-            self._state = _files.load_tensors(folder.checkpoint)['best_model']
+            self._state = disk.load_tensors(folder.checkpoint)['best_model']
         split = folder.read_split()
         self._train, self.log = split.train, OldLog(split, self._reading, f"'{path}'")
 

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from torch_geometric_gcl import _check
-from torch_geometric_gcl._ranks import refuse_several
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.ranks import refuse_several
 from torch_geometric_gcl.data import Split, target_edge_type
 from torch_geometric_gcl.data.protocol import (
     FIRST_RELEASE,
@@ -98,7 +98,7 @@ def compare(
     shared = as_saved(settings)
     variants = read_variants(models, shared, device)
     task = variants[0].cls.task
-    ratios = sorted({0.0, *(_check.rate('noise_ratios', r) for r in noise_ratios)})
+    ratios = sorted({0.0, *(check.rate('noise_ratios', r) for r in noise_ratios)})
     if ratios[1:] and task is not RankingTask:
         raise ValueError("'noise_ratios' (--noise) is only for plain ranking models")
     has_runs = any(variant.runs for variant in variants)
@@ -106,7 +106,7 @@ def compare(
         raise ValueError("'noise_ratios' (--noise) cannot change a saved run")
     if folds is not None and (ratios[1:] or has_runs):
         raise ValueError("'folds' (--folds) goes with neither noise nor saved runs")
-    _check.count('seeds', seeds)
+    check.count('seeds', seeds)
     source = Source(data.path if isinstance(data, Run) else data, raw_dir, items)
     splits, base = _shared_splits(source, variants[0], shared, folds)
     for run in (run for variant in variants for run in variant.runs):

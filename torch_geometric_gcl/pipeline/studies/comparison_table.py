@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.metrics import paired_test
 from torch_geometric_gcl.pipeline import plots
 from torch_geometric_gcl.pipeline.answering.export import write_csv
@@ -131,7 +131,7 @@ class Comparison:
     def table(self, format: str = 'markdown') -> str:
         r"""Returns :obj:`"csv"` with all of :attr:`rows`, or :obj:`"markdown"` or
         :obj:`"latex"` (for :obj:`booktabs`) with the main metrics."""
-        if _check.choice('format', format, FORMATS) == 'csv':
+        if check.choice('format', format, FORMATS) == 'csv':
             text = io.StringIO()
             write_csv(text, list(self.rows[0]), ([*row.values()] for row in self.rows))
             return text.getvalue()

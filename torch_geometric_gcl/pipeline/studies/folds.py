@@ -2,7 +2,7 @@
 
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data import Split, target_edge_type
 from torch_geometric_gcl.data.interactions import ATTRIBUTES
 from torch_geometric_gcl.data.relations import reverses
@@ -16,7 +16,7 @@ def rolling_splits(
     task: type[Task], data: HeteroData | Split, settings: Settings, folds: int
 ) -> list[Split]:
     """Oldest first. Each is a split by time of the rows before the next one's test."""
-    _check.count('folds', folds)
+    check.count('folds', folds)
     if settings['split'] != 'time' or 'split' not in keywords(task.make_split):
         raise ValueError("'folds' (--folds) needs a log and models that split by time")
     key = (
@@ -29,7 +29,7 @@ def rolling_splits(
     ):
         raise ValueError("'folds' (--folds) cuts one log, without valid or test parts")
     ratio = 0.1 if settings['test_ratio'] is None else settings['test_ratio']
-    if not 0 < folds * _check.rate('test_ratio', ratio) < 1:
+    if not 0 < folds * check.rate('test_ratio', ratio) < 1:
         raise ValueError(
             f'{folds} folds cannot each test on {ratio:g} of the log: change '
             "'test_ratio' (--test-ratio)"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.nn import LightEncoder
 from torch_geometric_gcl.pipeline.settings import Settings, keywords, with_parts
@@ -47,7 +47,7 @@ def including(space: Space, settings: Settings) -> Space:
     wide: Space = {}
     for name, options in space.items():
         if name not in settings:
-            raise ValueError(_check.unknown('setting', name, settings))
+            raise ValueError(check.unknown('setting', name, settings))
         if isinstance(options, list):
             wide[name] = options + [settings[name]] * (settings[name] not in options)
         elif isinstance(options, tuple) and len(options) == 2:

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import torch
 
-from torch_geometric_gcl import _check, _files
-from torch_geometric_gcl._memory import naming_sizes
-from torch_geometric_gcl._ranks import refuse_several
+from torch_geometric_gcl._utils import check, disk
+from torch_geometric_gcl._utils.memory import naming_sizes
+from torch_geometric_gcl._utils.ranks import refuse_several
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.pipeline.answering.run import build
-from torch_geometric_gcl.pipeline.making.fitting import check, fit
+from torch_geometric_gcl.pipeline.making.fitting import check as check_fit
+from torch_geometric_gcl.pipeline.making.fitting import fit
 from torch_geometric_gcl.pipeline.making.limits import check_sizes
 from torch_geometric_gcl.pipeline.making.members import nested
 from torch_geometric_gcl.pipeline.making.sizes import settled
@@ -102,9 +103,9 @@ def tune(
         **settings (optional): As for :func:`train`. These are not searched.
     """
     refuse_several('tune')
-    optuna = _check.extra('optuna', 'tune')
-    _check.count('trials', trials)
-    budget = math.inf if minutes is None else 60 * _check.positive('minutes', minutes)
+    optuna = check.extra('optuna', 'tune')
+    check.count('trials', trials)
+    budget = math.inf if minutes is None else 60 * check.positive('minutes', minutes)
     deadline = time.monotonic() + budget
     cls, source, given = (
         model_class(model),
@@ -121,7 +122,7 @@ def tune(
         settings = settled(cls, settings, given, source.presets, split)
         check_sizes(settings, split, device)
         module, task = build(cls, split, settings, device)
-        check(module, task, settings)
+        check_fit(module, task, settings)
         settings = worked_out(settings, module)
         if space is None:
             space = search_space(cls, settings, module.is_trainable())
@@ -163,11 +164,11 @@ def tune(
                 outcome = (
                     'diverged' if isinstance(stop, FloatingPointError) else 'pruned'
                 )
-            _files.save_json(given | study.best_params, path / BEST)
+            disk.save_json(given | study.best_params, path / BEST)
             if progress:
                 shown = ' '.join(f'{k}={_short(v)}' for k, v in drawn.items())
                 print(f'trial {len(finished) + 1}: {outcome}  {shown}', file=sys.stderr)
-        _files.save_json(best := given | study.best_params, path / BEST)
+        disk.save_json(best := given | study.best_params, path / BEST)
     start = finished[0].value
     return Tuning(best, task.monitor, study.best_value, start, len(finished), path)
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import torch
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.pipeline.answering.run import Run
 from torch_geometric_gcl.pipeline.making.members import nested
@@ -59,7 +59,7 @@ def read_variants(
             )
     known = {key for variant in variants for key in defaults(variant.cls)}
     if unknown := [key for key in shared if key not in known]:
-        raise ValueError(_check.unknown('setting', unknown[0], sorted(known)))
+        raise ValueError(check.unknown('setting', unknown[0], sorted(known)))
     common = {'cutoffs', 'monitor', *splitting_settings(task)}
     if mixed := [key for variant in variants for key in variant.given if key in common]:
         raise ValueError(f"'{mixed[0]}' must be the same for all models")

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from torch_geometric_gcl.data import delimited, files, typed
-from torch_geometric_gcl.data.columns import Column
-from torch_geometric_gcl.data.files import Text
-from torch_geometric_gcl.data.rows import Reading, Rows, check_width, shown
-from torch_geometric_gcl.data.words import Words
+from torch_geometric_gcl.data.io import delimited, files, typed
+from torch_geometric_gcl.data.io.columns import Column
+from torch_geometric_gcl.data.io.files import Text
+from torch_geometric_gcl.data.io.rows import Reading, Rows, check_width, shown
+from torch_geometric_gcl.data.io.words import Words
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from torch_geometric_gcl.data import formats, values
-from torch_geometric_gcl.data.cleaning import load_rows
-from torch_geometric_gcl.data.columns import Column
-from torch_geometric_gcl.data.formats import Wanted
-from torch_geometric_gcl.data.rows import Reading, Rows, literal
-from torch_geometric_gcl.data.table import Table
-from torch_geometric_gcl.data.times import read_times
+from torch_geometric_gcl.data.io import formats, values
+from torch_geometric_gcl.data.io.cleaning import load_rows
+from torch_geometric_gcl.data.io.columns import Column
+from torch_geometric_gcl.data.io.formats import Wanted
+from torch_geometric_gcl.data.io.rows import Reading, Rows, literal
+from torch_geometric_gcl.data.io.table import Table
+from torch_geometric_gcl.data.io.times import read_times
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -12,7 +12,7 @@ from zipfile import ZipFile
 
 import torch
 
-from torch_geometric_gcl import _checksums
+from torch_geometric_gcl._utils import checksums
 
 
 @contextmanager
@@ -35,20 +35,20 @@ def replacing(path: Path, is_recorded: bool = False) -> Iterator[BinaryIO]:
 
 def _record(path: Path, file: BinaryIO) -> None:
     """The checksum of the file in place stays, in case it is never replaced."""
-    records = [*_checksums.records_of(path)]
-    both = [_checksums.digest(file)] if records else []
+    records = [*checksums.records_of(path)]
+    both = [checksums.digest(file)] if records else []
     if records and path.exists():
         with path.open('rb') as old:
-            both.append(_checksums.digest(old))
+            both.append(checksums.digest(old))
     for record, name in records:
-        sums = _checksums.read(record)
+        sums = checksums.read(record)
         sums[name] = both[:1] + [x for x in both[1:] if x in sums.get(name, ())]
         save_checksums(sums, record)
 
 
-def save_checksums(sums: _checksums.Sums, path: Path) -> None:
+def save_checksums(sums: checksums.Sums, path: Path) -> None:
     with replacing(path) as file:
-        file.write(_checksums.encode(sums))
+        file.write(checksums.encode(sums))
 
 
 def save_json(value: Any, path: Path) -> None:
@@ -59,7 +59,7 @@ def save_json(value: Any, path: Path) -> None:
 def load_json(path: Path, verifies: bool = True) -> Any:
     with path.open('rb') as file:
         if verifies:
-            _checksums.verify(path, file)
+            checksums.verify(path, file)
         try:
             return json.load(file)
         except ValueError as error:
@@ -77,7 +77,7 @@ def save_tensors(value: Any, path: Path) -> None:
 def load_tensors(path: Path) -> Any:
     """Loads onto the CPU, and runs no code from the file."""
     with path.open('rb') as file:
-        is_verified = _checksums.verify(path, file)
+        is_verified = checksums.verify(path, file)
         try:
             if not is_verified:
                 _check_archive(file)
@@ -91,7 +91,7 @@ def load_tensors(path: Path) -> Any:
 def copy_tensors(source: Path, path: Path) -> None:
     """The copy is recorded as whole, so the source is verified first."""
     with source.open('rb') as original:
-        _checksums.verify(source, original)
+        checksums.verify(source, original)
         with replacing(path, is_recorded=True) as file:
             shutil.copyfileobj(original, file)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from torch_geometric_gcl import _check
+from torch_geometric_gcl._utils import check
 
 ENCODING = 'utf-8-sig'  # With or without a byte order mark.
 FORMATS = ('csv', 'tsv', 'adjacency', 'json', 'jsonl', 'parquet', 'movielens')
@@ -23,10 +23,10 @@ class Reading:
     row_order: bool = False
 
     def __post_init__(self) -> None:
-        _check.flag('skip_incomplete', self.skip_incomplete)
-        _check.flag('row_order', self.row_order)
+        check.flag('skip_incomplete', self.skip_incomplete)
+        check.flag('row_order', self.row_order)
         if self.format is not None:
-            _check.choice('format', self.format, FORMATS)
+            check.choice('format', self.format, FORMATS)
         if self.format == 'adjacency' and self.columns is not None:
             raise ValueError("An adjacency list has no 'columns' (--columns)")
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from torch_geometric_gcl.data import files
-from torch_geometric_gcl.data.columns import Column
-from torch_geometric_gcl.data.rows import Cell, Rows, check_width, literal
+from torch_geometric_gcl.data.io import files
+from torch_geometric_gcl.data.io.columns import Column
+from torch_geometric_gcl.data.io.rows import Cell, Rows, check_width, literal
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -11,16 +11,16 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl.data.columns import Column
-from torch_geometric_gcl.data.files import find_files, is_split_folder, suffix_of
 from torch_geometric_gcl.data.interactions import (
     ATTRIBUTES,
     EDGE_TYPE,
     as_pairs,
     interaction_graph,
 )
-from torch_geometric_gcl.data.rows import Reading
-from torch_geometric_gcl.data.tables import open_tables
+from torch_geometric_gcl.data.io.columns import Column
+from torch_geometric_gcl.data.io.files import find_files, is_split_folder, suffix_of
+from torch_geometric_gcl.data.io.rows import Reading
+from torch_geometric_gcl.data.io.tables import open_tables
 
 
 class Log(NamedTuple):

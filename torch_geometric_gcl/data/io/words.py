@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from torch_geometric_gcl.data.columns import Column
-from torch_geometric_gcl.data.files import Text
-from torch_geometric_gcl.data.rows import Cell, Rows, literal, shown
+from torch_geometric_gcl.data.io.columns import Column
+from torch_geometric_gcl.data.io.files import Text
+from torch_geometric_gcl.data.io.rows import Cell, Rows, literal, shown
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

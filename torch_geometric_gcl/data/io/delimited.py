@@ -5,9 +5,9 @@ import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from torch_geometric_gcl.data.columns import Column
-from torch_geometric_gcl.data.files import MAX_LINE, Text
-from torch_geometric_gcl.data.rows import Cell, Rows, literal
+from torch_geometric_gcl.data.io.columns import Column
+from torch_geometric_gcl.data.io.files import MAX_LINE, Text
+from torch_geometric_gcl.data.io.rows import Cell, Rows, literal
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

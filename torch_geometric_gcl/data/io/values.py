@@ -1,6 +1,6 @@
 """The ways in which people spell ids and numbers, as SQL over the text `x`."""
 
-from torch_geometric_gcl.data.table import Table
+from torch_geometric_gcl.data.io.table import Table
 
 MAX_ID = 1000  # Characters.
 BLANKS = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '\\n')"

@@ -4,10 +4,10 @@ since 1970. One without a zone is in the connection's, which is `time_zone` or U
 import re
 from typing import Any, NamedTuple
 
-from torch_geometric_gcl.data import values
 from torch_geometric_gcl.data.cuts import spelled
-from torch_geometric_gcl.data.rows import Reading, literal
-from torch_geometric_gcl.data.table import Table
+from torch_geometric_gcl.data.io import values
+from torch_geometric_gcl.data.io.rows import Reading, literal
+from torch_geometric_gcl.data.io.table import Table
 
 NAMED = ['%d %b %y', '%d %b %Y', '%d %B %Y', '%b %d %Y', '%B %d %Y', '%a %d %b %Y']
 ORDERS = [  # Of a date without its separators. A two-digit year is tried first.

@@ -3,10 +3,10 @@
 import warnings
 from typing import TYPE_CHECKING
 
-from torch_geometric_gcl.data import values
-from torch_geometric_gcl.data.columns import Column
-from torch_geometric_gcl.data.rows import Rows, literal
-from torch_geometric_gcl.data.table import Table
+from torch_geometric_gcl.data.io import values
+from torch_geometric_gcl.data.io.columns import Column
+from torch_geometric_gcl.data.io.rows import Rows, literal
+from torch_geometric_gcl.data.io.table import Table
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -1,0 +1,1 @@
+"""Helpers that every floor may use. None of them knows of graphs or models."""

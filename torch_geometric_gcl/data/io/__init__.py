@@ -1,0 +1,1 @@
+"""Reading the tables that users bring, in any of their forms."""
