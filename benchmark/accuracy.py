@@ -9,7 +9,7 @@ import torch_geometric_gcl as gcl
 from benchmark.results import record
 from benchmark.rows import ROWS, TABLES, VARIANTS, Row
 from torch_geometric_gcl import tasks
-from torch_geometric_gcl.pipeline.settings import defaults, preset
+from torch_geometric_gcl.settings.layers import defaults, preset
 
 # Untuned runs stop sooner than by default. That cannot raise a validation score.
 PATIENCE = {'lastfm': 20, 'yelp': 1, 'gowalla': 1, 'beauty': 4}
@@ -42,6 +42,7 @@ def train(row: Row, seed: int, options: argparse.Namespace) -> gcl.Run:
         device=options.device,
         out=options.out / f'{row.dataset}-{row.name}-{seed}'.lower(),
         resume=True,
+        refit=False,
         # Named again, so that a run with older settings is refused.
         **chosen | settings,
     )

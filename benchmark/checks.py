@@ -16,6 +16,7 @@ from torch_geometric_gcl.data.relations import pair_graph
 from torch_geometric_gcl.datasets.planted import plant
 from torch_geometric_gcl.ops.backends.guarded import error_of
 from torch_geometric_gcl.ops.checks import Check, attempt
+from torch_geometric_gcl.serving.lists import Request
 from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.training.replay import WARM_UP, Replay
 from torch_geometric_gcl.training.step import make_optimizer, train_step
@@ -65,8 +66,9 @@ def _train(field: Field, cls: type[models.Model], mode: str = '') -> list[Tensor
             field.device if mode and cls.fixed_shapes else torch.device('cpu')
         ):
             losses.append(sum(step(last).values()))
-    score = task.recommend(model.eval(), field.pairs[0, ::500].cpu(), 5)[0]
-    return [*losses, score.mean().to(field.device)]
+    users = field.pairs[0, ::500].cpu().numpy()
+    score = task.lists.of(model.eval()).rank(users, Request(5))[0]
+    return [*losses, torch.tensor(score.mean(), device=field.device)]
 
 
 def model_checks(field: Field) -> Iterator[tuple[str, Callable[[], Check]]]:

@@ -11,7 +11,7 @@ import torch_geometric
 from filelock import FileLock
 
 from torch_geometric_gcl._utils import disk
-from torch_geometric_gcl.pipeline.info import describe_install
+from torch_geometric_gcl.cli.install import describe_install
 
 #: What is measured here, and what the manual shows.
 MEASURED, PUBLISHED = Path('runs/results.json'), Path(__file__).with_suffix('.json')

@@ -63,8 +63,8 @@ class Brief(FewUsers):
         return self.watch
 
     @staticmethod
-    def read(file: Path):
-        data = gcl.data.read_interactions(file)
+    def read(file: Path, **settings):
+        data = gcl.data.read_interactions(file, **settings)
         Brief.read_at = time.perf_counter()
         return data
 
@@ -85,7 +85,7 @@ def write_log(scale: float, file: Path) -> None:
 def measure(file: Path, mode: str, out: Path) -> dict:
     warnings.filterwarnings('ignore', 'The model loses')
     start = time.perf_counter()
-    options = {'epochs': 1, 'progress': False}
+    options = {'epochs': 1, 'progress': False, 'refit': False}
     run = gcl.train(XSimGCL, file, out=out, **options | MODES[mode])
     model, watch = run.model, run.task.watch
     step = statistics.median(watch.seconds[1:] or watch.seconds)
@@ -103,7 +103,7 @@ def to_the_end(model: type, file: Path, settings: dict) -> dict:
     model = type(model.__name__, (model,), {'task': FewUsers})
     with TemporaryDirectory() as out:
         start = time.process_time()
-        run = gcl.train(model, file, out=out, **settings)
+        run = gcl.train(model, file, out=out, refit=False, **settings)
     ours, theirs = (x['test']['recall@20'] for x in (run.metrics, run.baseline))
     return {
         'recall': ours,

@@ -15,6 +15,7 @@ from torch_geometric_gcl import models
 from torch_geometric_gcl.data.relations import pair_graph
 from torch_geometric_gcl.datasets.planted import plant
 from torch_geometric_gcl.loader import TripletLoader
+from torch_geometric_gcl.recommenders import recommender_of
 
 ROOT = Path(__file__).parents[1]
 KEY = ('user', 'likes', 'item')
@@ -123,7 +124,13 @@ def small_demo(model):
 
 
 def train(model='XSimGCL', data='log.csv', **options):
-    return gcl.train(model, data, **{'epochs': 2, 'progress': False, **options})
+    """A short run, without the refit that most tests have no use for."""
+    usual = {'epochs': 2, 'progress': False, 'refit': False}
+    return gcl.train(model, data, **usual | options)
+
+
+def resolve(model, dataset, given):
+    return recommender_of(model).configured(given, dataset).settings
 
 
 def timed_log(seed=0, num_users=40, num_items=50):
@@ -147,3 +154,40 @@ def by_user(lines):
 
 def named_pairs(run, pairs):
     return {(run.users[user], run.items[item]) for user, item in pair_set(pairs)}
+
+
+def rows_of(text, columns=''):
+    """A log whose rows are parted by spaces, and whose columns follow user and item."""
+    rows = [row.split(',') for row in text.split()]
+    return pd.DataFrame(rows, columns=['user', 'item', *columns.split()])
+
+
+def steady_log():
+    """Twenty users take ten items each, one after the other."""
+    rows = (
+        (f'u{u}', f'i{(u + j) % 30}', 20 * j + u) for u in range(20) for j in range(10)
+    )
+    return pd.DataFrame(rows, columns=['user', 'item', 'time'])
+
+
+def popularity(data, **options):
+    """A run of all rows, unless the options hold some out."""
+    whole = {} if 'warm_start' in options else {'valid_ratio': 0, 'test_ratio': 0}
+    return gcl.train('Popularity', data, progress=False, **whole | options)
+
+
+def learned(run):
+    """The weight of each pair that the served model has learned, against the least."""
+    store = run.task.split.train[run.task.edge_type]
+    pairs, weight = store.edge_index.T.tolist(), store.get('edge_weight')
+    weights = [1] * len(pairs) if weight is None else (weight / weight.min()).tolist()
+    names = (f'{run.users[user]},{run.items[item]}' for user, item in pairs)
+    return dict(zip(names, (round(x, 4) for x in weights), strict=True))
+
+
+def offered(run, user=None, **options):
+    return [line.item for line in run.recommend(user, 99, **options)]
+
+
+def notes(run):
+    return '\n'.join(run.task.describe())

@@ -110,7 +110,7 @@ def next_epoch(name):
 
 
 def save(name, cls, settings):
-    from torch_geometric_gcl.pipeline.settings import defaults
+    from torch_geometric_gcl.settings.layers import defaults
 
     source = SAVED / f'{cls.task.name}.pt'
     if not source.exists():

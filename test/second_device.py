@@ -180,7 +180,7 @@ def check_rules():
 
 
 def live(name):
-    cls = gcl.pipeline.settings.model_class(name)
+    cls = gcl.models.ZOO.get(name, gcl.models.RankingModel)
     data = gcl.datasets.Demo(cls.task.name, num_users=40, num_items=60)[0]
     options = {'out': name, 'device': DEVICE, 'progress': False, 'batch_size': 256}
     if name == 'Auto':
@@ -196,14 +196,12 @@ def live(name):
         served.recommend(history=[line.item for line in lines[:2]])
     if served.model.has_vectors:
         served.similar(lines[0].item)
-    if served.model.has_vectors or not obstacle(served):
+    if not isinstance(served.model, gcl.models.RatingModel):
         served.export(f'{name}/vectors')
     Path(f'{name}.json').write_text(json.dumps([line.score for line in lines]))
 
 
 if __name__ == '__main__':
-    from torch_geometric_gcl.pipeline.answering.bundling import obstacle
-
     torch.set_num_threads(1)
     torch._C._set_only_lift_cpu_tensors(True)
     torch.Generator, torch.sparse.mm = Generator, through_the_host(torch.sparse.mm)

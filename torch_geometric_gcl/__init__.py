@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from torch_geometric_gcl._utils.version import __version__
+
 if TYPE_CHECKING:
     from torch_geometric_gcl import (
         data,
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
         training,
         transforms,
     )
-    from torch_geometric_gcl.pipeline import (
+    from torch_geometric_gcl.runs import (
         Comparison,
         Recommendation,
         Run,
@@ -28,8 +30,6 @@ if TYPE_CHECKING:
         train,
         tune,
     )
-
-__version__ = '0.1.0'
 
 __all__ = [
     'Comparison',
@@ -58,10 +58,10 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that `serving` can be had without torch."""
-    if name not in (*__all__, 'pipeline'):
+    if name not in __all__:
         raise AttributeError(f'module {__name__!r} has no attribute {name!r}')
     if name[0].isupper() or name in ('compare', 'report', 'train', 'tune'):
-        globals()[name] = getattr(import_module(f'{__name__}.pipeline'), name)
+        globals()[name] = getattr(import_module(f'{__name__}.runs'), name)
         return globals()[name]
     return import_module(f'{__name__}.{name}')
 

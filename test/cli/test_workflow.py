@@ -65,9 +65,10 @@ def test_compare(cli, run):
 
 def test_tensorboard_gets_every_epoch(cli, run):
     cli('train xsimgcl --data log.csv --epochs 2 --tensorboard events --out new')
-    logged = EventAccumulator('events').Reload().Scalars('loss/bpr')
-    wanted = [record['loss']['bpr'] for record in gcl.Run.load('new').history.epochs]
-    assert [event.value for event in logged] == pytest.approx(wanted)
+    events, run = EventAccumulator('events').Reload(), gcl.Run.load('new')
+    for tag, fit in (('loss/bpr', run.before_refit), ('refit/loss/bpr', run)):
+        wanted = [record['loss']['bpr'] for record in fit.history.epochs]
+        assert [event.value for event in events.Scalars(tag)] == pytest.approx(wanted)
 
 
 def test_a_loss_to_popularity_is_a_warning():

@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse
 from logs import BIG, pairs, read
 
-from torch_geometric_gcl.data import filter_edges, read_interactions, split_edges
+from torch_geometric_gcl.data import read_interactions, split_edges
 
 PAIRS = [('ann', '007'), ('Zoë', '7'), ('ann', 'NA')]
 
@@ -144,35 +144,34 @@ LOG += 'b,x,5,7\nb,y,5,8\n'
         ({'k_core': 2}, [1, 4, 7, 8]),  # Without z, c has too few.
     ],
 )
-def test_filter_edges(options, times):
+def test_which_row_stands_for_a_pair(options, times):
     data = read(LOG)
-    assert filter_edges(data, **options)['interacts'].time.tolist() == times
+    train = split_edges(data, valid_ratio=0, test_ratio=0, **options).train
+    assert train['interacts'].time.tolist() == times
     assert data['interacts'].num_edges == 8 and len(data.notes) == 1
 
 
-def test_a_filter_renumbers_held_out_pairs_and_counts_what_it_drops(tmp_path):
+def test_pairs_outside_the_core_are_known_and_can_be_targets(tmp_path):
     Path('train.csv').write_text(LOG + 'd,w,5,9\nd,x,5,9\nb,w,5,9\n')
     Path('test.csv').write_text('user,item,rating\nd,y,5\nc,x,5\na,w,1\nnew,w,5\n')
-    data = filter_edges(read_interactions(tmp_path), min_rating=2, k_core=2)
-    assert data.raw_ids == {'user': ['a', 'b', 'd'], 'item': ['x', 'y', 'w']}
-    assert pairs(data)[-3:] == [('d', 'w'), ('d', 'x'), ('b', 'w')]
-    assert data['interacts'].edge_label_index.T.tolist() == [[2, 1], [3, 2]]
-    assert data.notes[2:] == [
-        'Dropped 1 rows rated below 2',
-        'Dropped 1 test rows likewise',
-        'Dropped 1 repeated pairs, keeping the first of each',
-        'Dropped 2 pairs, 1 users and 1 items outside the 2-core',
-        'Dropped 1 test rows likewise',
-    ]
+    split = split_edges(
+        read_interactions(tmp_path), min_rating=2, k_core=2, valid_ratio=0
+    )
+    assert split.train.raw_ids == {'user': ['a', 'b', 'd'], 'item': ['x', 'y', 'w']}
+    assert pairs(split.train)[-3:] == [('d', 'w'), ('d', 'x'), ('b', 'w')]
+    assert (split.ids(0), split.ids(1)) == ([*'abdc'], [*'xywz'])
+    targets = split.test['interacts'].edge_label_index.T.tolist()
+    assert targets == [[2, 1], [3, 0], [4, 2]]
+    assert '2 pairs outside the 2-core are not trained on' in split.train.notes
 
 
 @pytest.mark.parametrize(
     ('options', 'cause'),
     [({'repeats': 'error'}, '2 row.* repeat'), ({'k_core': 9}, 'No pair is left')],
 )
-def test_a_filter_refuses(options, cause):
+def test_a_split_refuses(options, cause):
     with pytest.raises(ValueError, match=cause):
-        filter_edges(read(LOG), **options)
+        split_edges(read(LOG), valid_ratio=0, test_ratio=0, **options)
 
 
 def test_a_split_by_time_holds_out_the_latest_rows():

@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from logs import pairs, read
+from logs import learned, pairs, read
 
 from torch_geometric_gcl.data import (
     add_item_table,
-    filter_edges,
     read_bundles,
     read_interactions,
     read_knowledge,
@@ -125,7 +124,7 @@ def test_the_advice_works(name, text, cause, advice, right):
         ('user,item\n1,10\nitem,user\n11,2', {}, 'another order.*row 2'),
         ('user,item\n1,1.23457E+11', {}, 'rounded'),
         ('user,item\n1,9007199254740992.0', {}, 'too large to be exact'),
-        ('1 10', {'format': 'excel'}, "'format' must be one of"),
+        ('1 10', {'format': 'excel'}, "'format' must be 'csv'"),
     ],
 )
 def test_what_is_refused(text, options, cause):
@@ -290,14 +289,12 @@ def test_nan_in_a_matrix_is_no_pair():
     assert pairs(data) == [('0', '1'), ('1', '0')] and '2 cells of NaN' in data.notes[0]
 
 
-def test_dislikes_that_count_as_likes_are_counted():
+def test_a_column_of_verdicts_is_remarked_on():
     data = read_interactions(scipy.sparse.csr_array([[-1, 1], [-1, 0]]))
-    assert '2 row(s) rated 0 or less' in (note := filter_edges(data).notes[-1])
-    assert '--min-rating' in note
-    assert pairs(filter_edges(data, min_rating=1)) == [('0', '1')]
+    assert pairs(learned(data, min_rating=1)) == [('0', '1')]
     text = 'user,item,clicked\n1,10,1\n1,11,0\n2,11,1\n'
     assert "--rating-col 'clicked' --min-rating 1" in read(text).notes[0]
-    assert pairs(filter_edges(read(text, rating_col='clicked'), min_rating=1)) == TWO
+    assert pairs(learned(read(text, rating_col='clicked'), min_rating=1)) == TWO
 
 
 @pytest.mark.parametrize(
@@ -322,8 +319,7 @@ def test_ratings(ratings, right):
 
 def test_a_row_without_a_rating_is_not_rated_low():
     data = read('user,item,rating\n1,10,\n3,12,1\n2,11,5\n')
-    assert pairs(kept := filter_edges(data, min_rating=3)) == TWO
-    assert 'Kept 1 rows without a rating' in kept.notes
+    assert pairs(learned(data, min_rating=3)) == TWO
 
 
 @pytest.mark.parametrize('folder', ['log', 'log.parquet', 'split/train.parquet'])

@@ -147,11 +147,15 @@ def test_a_format_does_not_settle_an_unclear_zone():
 @pytest.mark.parametrize(
     ('times', 'said'),
     [
-        (['20240102', '20231231'], 'plain numbers, from 20231231 to 20240102'),
-        (['0', '1704067200000'], 'plain numbers, from 0 to 1704067200000'),
+        (['20240102', '20231231'], 'from 2023-12-31 00:00:00 UTC to 2024-01-02'),
+        (
+            ['1704067200000', '1706659200000'],
+            'from 2024-01-01 00:00:00 UTC to 2024-01-31',
+        ),
+        (['0', '7'], 'from the time 0 to the time 7'),
         (
             ['2024-01-02', '2023-12-31'],
-            'dates, from 2023-12-31 00:00:00 UTC to 2024-01-02',
+            'from 2023-12-31 00:00:00 UTC to 2024-01-02',
         ),
     ],
 )

@@ -3,7 +3,7 @@ import pytest
 import torch
 from helpers import KEY, REVERSE, graph, pair_set, random_graph
 
-from torch_geometric_gcl.data import filter_edges, split_edges
+from torch_geometric_gcl.data import split_edges
 
 FOLLOWS = 'user', 'follows', 'user'
 
@@ -14,14 +14,14 @@ def test_an_unnamed_reverse_loses_its_repeats_too(repeats, times):
     data[KEY].time = torch.arange(3)
     data[REVERSE].edge_index = data[KEY].edge_index.flip(0, 1)
     data[REVERSE].time = data[KEY].time.flip(0)
-    out = filter_edges(data, repeats=repeats)
+    out = split_edges(data, repeats=repeats, valid_ratio=0, test_ratio=0).train
     assert out[KEY].time.tolist() == out[REVERSE].time.flip(0).tolist() == times
 
 
 @pytest.mark.parametrize('kind', [list, tuple, np.array])
 @pytest.mark.parametrize('reorder', [False, True])
 def test_text_follows_its_edges_and_nodes(kind, reorder):
-    data = random_graph(30, 40, density=0.12)
+    data = random_graph(30, 40, density=0.14)
     pairs = data[KEY].edge_index.repeat(1, 2)
     data[KEY].edge_index, data[REVERSE].edge_index = pairs, pairs.flip(0)
     data[FOLLOWS].edge_index = torch.stack([torch.arange(29), torch.arange(1, 30)])
@@ -36,7 +36,7 @@ def test_text_follows_its_edges_and_nodes(kind, reorder):
     for key in data.edge_types:
         data[key].review = kind(texts(data, key))
 
-    train = split_edges(filter_edges(data, k_core=3), reorder=reorder).train
+    train = split_edges(data, k_core=3, test_ratio=0, reorder=reorder).train
     assert train['user'].num_nodes < 30 and train['item'].num_nodes < 40
     for key in data.edge_types:
         assert 0 < len(train[key].review) < len(data[key].review)

@@ -2,8 +2,9 @@ import pandas as pd
 import pytest
 import torch
 from helpers import KEY, graph
+from logs import learned
 
-from torch_geometric_gcl.data import filter_edges, read_interactions, split_edges
+from torch_geometric_gcl.data import read_interactions, split_edges
 from torch_geometric_gcl.data.interactions import DROPPED, EDGE_TYPE
 
 WHOLE = {'valid_ratio': 0, 'test_ratio': 0}
@@ -20,7 +21,8 @@ LOG = pd.DataFrame(
 
 
 def weights(data):
-    weight = data[EDGE_TYPE].edge_weight
+    user, item = data[EDGE_TYPE].edge_index
+    weight = data[EDGE_TYPE].edge_weight[(2 * user + item).argsort()]
     return pytest.approx((weight / weight[0]).tolist())
 
 
@@ -28,8 +30,9 @@ def weights(data):
     'given', ['view=1, cart=3,purchase=5', {'view': 1, 'cart': 3, 'purchase': 5}]
 )
 def test_counts_and_events_multiply(given):
-    data = read_interactions(LOG, weight_col='n', event_col='kind', event_weights=given)
-    assert data[EDGE_TYPE].edge_weight.tolist() == [2, 5, 4, 9, 7]
+    data = read_interactions(LOG, weight_col='n', event_col='kind')
+    train = learned(data, event_weights=given, repeats='sum')
+    assert weights(train) == [1, 4 / (2 + 5 + 7), 9 / (2 + 5 + 7)]
 
 
 @pytest.mark.parametrize(
@@ -51,18 +54,19 @@ def test_a_pair_gets_one_weight(options, wanted):
 
 
 def test_no_row_after_the_cut_adds_to_a_training_weight():
-    data = filter_edges(read_interactions(LOG, weight_col='n'), repeats='sum')
+    data = read_interactions(LOG, weight_col='n')
     split = split_edges(
         data, split='time', valid_ratio=0, test_ratio=0.3, repeats='sum'
     )
     assert weights(split.train) == [1, 4 / 3]
     assert weights(split.known) == [1, 0.4, 0.3]
-    assert 'test pairs are those from 2024-01-05 00:00:00 UTC' in split.train.notes[-1]
+    assert 'test rows are those from 2024-01-05 00:00:00 UTC' in split.train.notes[-1]
 
 
 def test_a_row_of_weight_0_is_neither_learned_nor_listed():
     given = {'view': 0, 'cart': 1, 'purchase': 1}
-    data = filter_edges(read_interactions(LOG, event_col='kind', event_weights=given))
+    data = read_interactions(LOG, event_col='kind')
+    data = split_edges(data, event_weights=given, **WHOLE).known
     assert data[EDGE_TYPE].edge_index.tolist() == [[0, 1], [0, 1]]
     assert data[EDGE_TYPE][DROPPED].tolist() == [[0], [1]]
 
@@ -70,7 +74,7 @@ def test_a_row_of_weight_0_is_neither_learned_nor_listed():
 @pytest.mark.parametrize('bad', [-1, float('inf'), float('nan')])
 def test_a_bad_weight_is_refused_by_row(bad):
     with pytest.raises(ValueError, match='the first is row 3'):
-        read_interactions(LOG.assign(n=[1, 1, bad, 1, 1]), weight_col='n')
+        read_interactions(LOG.assign(n=[1, 1, bad, 1, 1], qty=1), weight_col='n')
     data = graph([[0, 0], [0, 1]], 1, 2)
     data[KEY].edge_weight = torch.tensor([1.0, bad])
     with pytest.raises(ValueError, match='the first is edge 1'):
@@ -79,9 +83,11 @@ def test_a_bad_weight_is_refused_by_row(bad):
 
 def test_bad_options_are_named():
     with pytest.raises(ValueError, match="as 'view=1,purchase=1,cart=1'"):
-        read_interactions(LOG, event_col='kind')
+        learned(read_interactions(LOG, event_col='kind'))
     with pytest.raises(ValueError, match="lacks the log's event.s. 'cart'"):
-        read_interactions(LOG, event_col='kind', event_weights='view=1,purchase=2')
+        learned(
+            read_interactions(LOG, event_col='kind'), event_weights='view=1,purchase=2'
+        )
     with pytest.raises(ValueError, match="needs one of the units.*as '30d'"):
         split_edges(read_interactions(LOG), half_life=30, **WHOLE)
     with pytest.raises(ValueError, match="give the log a 'time' column"):

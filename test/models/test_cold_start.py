@@ -141,7 +141,7 @@ def read_texts(monkeypatch):
 def test_no_review_of_a_target_is_read(read_texts):
     rows = [f'{u},{i},{u}-{i}\n' for u in range(30) for i in range(20) if (u + i) % 3]
     Path('log.csv').write_text(''.join(['user,item,review\n', *rows]))
-    run = gcl.train(SimCLR, 'log.csv', epochs=1, progress=False)
+    run = gcl.train(SimCLR, 'log.csv', epochs=1, progress=False, refit=False)
     assert len(read_texts) == 3 * 20
     for part in run.task.split[1:3]:
         pairs = pair_set(part['interacts'].edge_label_index)
@@ -157,7 +157,7 @@ def test_an_item_without_any_pair_is_recommended_by_its_text(read_texts):
         ''.join(['item,text\nnew-a,a\nnew-b,b\n', *texts])
     )
     options = {'cold_ratio': 0, 'valid_ratio': 0, 'progress': False}
-    first = gcl.train(SimCLR, 'shop', epochs=1, **options)
+    first = gcl.train(SimCLR, 'shop', epochs=1, refit=False, **options)
     run = gcl.train(
         ContentBPR, 'shop', epochs=9, warm_start=first.path, freeze_encoder=True
     )

@@ -6,11 +6,19 @@ import oracles
 import pytest
 import torch
 from formulas import ITEMS, USERS, Case
-from helpers import KEY, assert_matches, assert_near, dense, graph, random_graph
+from helpers import (
+    KEY,
+    assert_matches,
+    assert_near,
+    dense,
+    graph,
+    random_graph,
+    resolve,
+)
 
 from torch_geometric_gcl import nn, ops
+from torch_geometric_gcl._utils.keywords import call
 from torch_geometric_gcl.models import EASE, GraphFilter, ItemKNN
-from torch_geometric_gcl.pipeline.settings import call, resolve
 
 
 def power(degree, exponent):

@@ -115,7 +115,8 @@ def test_short_histories_ties_and_repeats():
     assert split.test[KEY].edge_label_index.T.tolist() == [[3, 3], [4, 1], [2, 1]]
     assert split.valid[KEY].edge_label_index.T.tolist() == [[3, 4], [4, 0]]
     task = NextItemTask(split)
-    assert task.history(4).tolist() == [6, 7, 0, 1]
+    known = task.lists.histories('known')
+    assert known.split(known.item)[4].tolist() == [6, 7, 0, 1, 6]
     [batch] = task.batches('cpu')
     pairs = zip(batch['item'].sequence, batch['item'].dst_pos_index, strict=True)
     assert sorted((int(a), int(b)) for a, b in pairs) == [(6, 7), (8, 5)]
@@ -124,8 +125,9 @@ def test_short_histories_ties_and_repeats():
 
 
 def test_a_list_follows_the_whole_history_in_order():
-    run = gcl.train(SASRec, timed(SHORT), epochs=1, progress=False, **SMALL)
-    own, given = run.recommend('4'), run.recommend(history=['6', '7', '0', '1'])
+    options = {'split': 'leave-one-out', 'refit': False, 'progress': False}
+    run = gcl.train(SASRec, timed(SHORT), epochs=1, **options, **SMALL)
+    own, given = run.recommend('4'), run.recommend(history=[*'67016'])
     assert [line[1:] for line in own] == [line[1:] for line in given]
     w = {name: x.double() for name, x in run.model.state_dict().items()}
 
@@ -134,9 +136,9 @@ def test_a_list_follows_the_whole_history_in_order():
 
     items = [int(line.item) for line in own]
     assert sorted(items) == [2, 5, 8]  # Items 1, 3 and 4 were only ever held out.
-    assert_near(torch.tensor([line.score for line in own]), scores(6, 7, 0)[items])
+    assert_near(torch.tensor([line.score for line in own]), scores(6, 7, 0, 6)[items])
     drop = dict(run.explain('2', '4'))['7']
-    assert_near(torch.tensor(drop), (scores(6, 7, 0) - scores(6, 0))[2], 1e-4)
+    assert_near(torch.tensor(drop), (scores(6, 7, 0, 6) - scores(6, 0, 6))[2], 1e-4)
 
 
 def test_a_log_without_an_order_names_the_column():

@@ -3,10 +3,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 from formulas import ITEMS, USERS, check_terms, mean
-from helpers import KEY, assert_near, build, dense, planted, random_graph
+from helpers import KEY, assert_near, build, dense, planted, random_graph, resolve
 
 from torch_geometric_gcl import models
-from torch_geometric_gcl.pipeline.settings import resolve
 
 
 def matrix(index, size):

@@ -5,7 +5,7 @@ import torch
 from helpers import KEY, LEARNED, ROOT, assert_near, build, first_batch, random_graph
 
 from torch_geometric_gcl import models, ops
-from torch_geometric_gcl.pipeline.settings import keywords
+from torch_geometric_gcl._utils.keywords import keywords
 from torch_geometric_gcl.testing import check_model
 
 

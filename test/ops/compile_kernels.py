@@ -20,6 +20,7 @@ import dry_kernels
 
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl import ops
+from torch_geometric_gcl.recommenders import baselines
 
 CARD = sys.argv[1]
 # The most shared memory that one block may take, in KiB.
@@ -65,13 +66,14 @@ triton.runtime.driver.set_active(
 )
 torch.version.hip = '6.4' if IS_AMD else None
 dry_kernels.install('cpu', compile_instead)
-gcl.pipeline.making.carrying_out.cheap_baseline = lambda *_: None
+baselines.SHARE = 0  # The models that a run is compared with are not compiled.
 
 with TemporaryDirectory() as folder, ops.use_backend('triton'):
     for name, width in (('XSimGCL', 128), ('MCCLK', 64)):
         task = gcl.models.ZOO[name].task.name
         data = gcl.datasets.Demo(task, num_users=40, num_items=150)[0]
         options = {'embedding_dim': width, 'epochs': 1, 'spectral_start': 0.0}
+        options |= {'split': 'random', 'refit': False}
         gcl.train(name, data, out=f'{folder}/{name}', progress=False, **options)
 
     # The largest tiles, and half precision with the options that those runs lack.

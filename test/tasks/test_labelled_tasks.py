@@ -94,7 +94,9 @@ def test_a_held_out_review_reaches_no_prediction(encoder):
     )
 
     def train():
-        run = gcl.train('RGCL', data, review_dim=8, epochs=3, progress=False)
+        run = gcl.train(
+            'RGCL', data, review_dim=8, epochs=3, progress=False, refit=False
+        )
         return run, run.model.predict(data[KEY].edge_index)
 
     run, expected = train()

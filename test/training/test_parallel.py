@@ -12,13 +12,13 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import assert_near, small_demo, train, write_log
+from helpers import assert_near, small_demo, timed_log, train, write_log
 from released_runs import Extended, OneHop
 
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl._utils.ranks import joined
 from torch_geometric_gcl.cli import main
-from torch_geometric_gcl.pipeline.making.source import Source
+from torch_geometric_gcl.runs.source import Source
 
 # An odd width and batch, so that the ranks' shares differ.
 SMALL = {'embedding_dim': 10, 'batch_size': 131, 'cutoffs': [5], 'epochs': 3}
@@ -108,7 +108,15 @@ def test_ranks_that_share_batches_stay_equal(name):
     sampled = 'samples' in gcl.models.ZOO[name].parallel
     options = {'num_neighbors': [3, 3]} if sampled else {}
     run = together(2, name, small_demo(name), epochs=2, **options)
-    assert len(run.history.epochs) == 2
+    assert len(run.scored_fit('valid').history.epochs) == 2
+
+
+def test_two_ranks_follow_one_through_the_test_and_the_refit():
+    log, options = timed_log(), SMALL | {'refit': None}
+    run, alone = together(2, 'XSimGCL', log, **options), train(data=log, **options)
+    assert_follows(run, alone)
+    assert_follows(run.before_refit, alone.before_refit)
+    assert run.metrics['test'] == pytest.approx(alone.metrics['test'], abs=0.02)
 
 
 @pytest.mark.parametrize('cls', [OneHop, type('Mine', (gcl.models.XSimGCL,), {})])
@@ -200,8 +208,8 @@ def test_under_torchrun_only_rank_0_prints():
     )
     command = [sys.executable, *line.split()]
     out = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
-    assert out.count('epoch   2') == out.count("Saved in 'run'") == 1
-    assert_follows(gcl.Run.load('run'), train())
+    assert out.count('Fitting again') == out.count("Saved in 'run'") == 1
+    assert_follows(gcl.Run.load('run'), train(refit=None))
 
 
 def test_a_group_without_a_back_end_for_the_host():

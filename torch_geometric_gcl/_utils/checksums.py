@@ -7,7 +7,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 NAME = 'checksums.json'
-INNER = ('refit', 'winner', 'trials')  # Their files are in the outer record too.
+INNER = (
+    'test',
+    'refit',
+    'winner',
+    'trials',
+)  # Their files are in the outer record too.
 
 Sums = dict[str, list[str]]
 

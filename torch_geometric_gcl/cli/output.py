@@ -9,11 +9,11 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from torch_geometric_gcl.data.protocol import PROTOCOLS
+from torch_geometric_gcl.data.split import PROTOCOLS
 from torch_geometric_gcl.ops.checks import Check
-from torch_geometric_gcl.pipeline import Recommendation, Run
-from torch_geometric_gcl.pipeline.answering.scores import (
-    REFITTED,
+from torch_geometric_gcl.runs import Recommendation, Run
+from torch_geometric_gcl.runs.reports.scores import (
+    remarks,
     score_table,
     trial_table,
     verdict,
@@ -24,7 +24,8 @@ LATER = (
     'The served lists are scored on {pairs:,} pairs of {users:,} users.\n'
     '{unknown_users:,} unknown user(s) get the most popular items.\n'
     '{unknown_items:,} unknown item(s), in {pairs_of_unknown_items:,} pairs, count as '
-    'missed.\n{seen_pairs:,} further pair(s) were in the run already, and are left out.'
+    'missed.\n{seen_pairs:,} further pair(s) were in the run already, and are left out.\n'
+    'So are {known_rows:,} row(s) that the run has, and {earlier_rows:,} from before its end.'
 )
 
 
@@ -60,8 +61,8 @@ def print_metrics(run: Run, metrics: dict[str, Any]) -> None:
     _console(UNCUT).print(table if table.row_count else verdict(run)[1])
     if table.row_count:
         print(f"Protocol '{run.task.protocol}': {PROTOCOLS[run.task.protocol]}.")
-    if run.before_refit:
-        print(REFITTED)
+    for line in remarks(run):
+        print(_visible(line))
     for name, value in metrics.get('measures', {}).items():
         print(f'{name} {value:.4f}')
 

@@ -8,9 +8,10 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from torch_geometric_gcl import pipeline
+from torch_geometric_gcl import runs
 from torch_geometric_gcl.cli import options as o
 from torch_geometric_gcl.cli import output
+from torch_geometric_gcl.cli.flags import given_flags, with_flags
 from torch_geometric_gcl.cli.options import (
     Device,
     OwnModel,
@@ -18,10 +19,10 @@ from torch_geometric_gcl.cli.options import (
     RunPath,
     open_run,
 )
-from torch_geometric_gcl.data import read_interactions
+from torch_geometric_gcl.data import ReadConfig, SplitConfig, read_interactions
 from torch_geometric_gcl.data.interactions import EDGE_TYPE
-from torch_geometric_gcl.pipeline import Recommendation, ScoredItem
-from torch_geometric_gcl.pipeline.answering.export import write_csv, write_lists
+from torch_geometric_gcl.runs import Recommendation, ScoredItem
+from torch_geometric_gcl.storage.tables import write_csv, write_lists
 
 Item = Annotated[str, Option(help="An item's id.")]
 Length = Annotated[int, Option('-k', help='Items per list.')]
@@ -41,6 +42,8 @@ Raw = Annotated[
 ]
 
 
+@with_flags(SplitConfig, o.READING, only=['min_rating'])
+@with_flags(ReadConfig, o.READING)
 def evaluate(
     run: RunPath,
     device: Device = 'cpu',
@@ -53,18 +56,10 @@ def evaluate(
     data: Annotated[
         Path | None, Option(help='A later log, to score the served lists on.')
     ] = None,
-    user_col: o.Title = None,
-    item_col: o.Title = None,
-    time_format: o.TimeFormat = None,
-    time_zone: o.TimeZone = None,
-    encoding: o.Encoding = None,
-    format: o.Format = None,
-    columns: o.Columns = None,
-    skip_incomplete: o.SkipIncomplete = None,
-    min_rating: o.MinRating = None,
+    **flags: Any,
 ) -> None:
     """Score a saved run again on its held-out pairs, or on a later log."""
-    settings = o.flags_of(locals())
+    settings = given_flags(flags)
     if measures and data:
         raise ValueError('--measures are those of the held-out pairs, not of --data')
     loaded = open_run(run, model, part, device)
@@ -94,7 +89,10 @@ def recommend(
     ] = None,
     where: Where = None,
     show: Show = None,
-    keep_seen: o.KeepSeen = None,
+    keep_seen: Annotated[
+        bool | None,
+        Option(help="List the user's own items.", show_default='as trained'),
+    ] = None,
     unknown_users: Annotated[
         str | None, Option(help='error, skip or popular.', show_default='error')
     ] = None,
@@ -178,7 +176,7 @@ def report(
     part: OwnParts = None,
 ) -> None:
     """Write one HTML page about a run."""
-    page = pipeline.report(open_run(run, model, part), out, force=force)
+    page = runs.report(open_run(run, model, part), out, force=force)
     print(f"Saved '{page}'.")
 
 
@@ -199,7 +197,7 @@ def export(
 
 
 def _lines(file: Path | None) -> list[str] | None:
-    """The ids of a file that has one on each line."""
+    """Returns the ids of a file that has one on each line."""
     if file is None:
         return None
     try:
@@ -226,7 +224,7 @@ def _where(conditions: list[str] | None) -> dict[str, list[str]]:
 
 
 def _print(
-    run: pipeline.Run,
+    run: runs.Run,
     header: Sequence[str],
     lines: Iterable,
     show: list[str] | None,

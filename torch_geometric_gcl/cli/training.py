@@ -2,37 +2,34 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, get_args
 
 from typer import Argument, Exit, Option
 
-from torch_geometric_gcl import pipeline
+from torch_geometric_gcl import runs
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.cli import options as o
 from torch_geometric_gcl.cli import output
+from torch_geometric_gcl.cli.flags import given_flags, with_flags
+from torch_geometric_gcl.cli.install import check_devices, describe_install
 from torch_geometric_gcl.cli.variants import variants
-from torch_geometric_gcl.data.io.rows import FORMATS as LOGS
+from torch_geometric_gcl.data.config import Format
 from torch_geometric_gcl.datasets import DATASETS
-from torch_geometric_gcl.pipeline.info import check_devices, describe_install
-from torch_geometric_gcl.pipeline.outputs import check_replaceable, is_plot
-from torch_geometric_gcl.pipeline.settings import (
-    describe_origins,
-    layers,
-    merge,
-    model_class,
-)
-from torch_geometric_gcl.pipeline.studies.comparison_table import FORMATS
+from torch_geometric_gcl.recommenders import recommender_of
+from torch_geometric_gcl.recommenders.auto.auto import AutoConfig
+from torch_geometric_gcl.runs.studies.comparison_table import FORMATS
+from torch_geometric_gcl.settings.layers import RunConfig, describe_origins
+from torch_geometric_gcl.storage.outputs import check_replaceable, is_plot
 from torch_geometric_gcl.training import TensorBoard
 
 
+@o.training_flags()
+@with_flags(AutoConfig)
 def train(
     model: o.ModelName,
     data: o.Data,
     out: o.Out = None,
-    epochs: o.Epochs = None,
-    seed: o.Seed = None,
-    preset: o.Preset = None,
     assignments: o.Assignments = None,
     device: o.Device = 'cpu',
     resume: o.Resume = False,
@@ -47,45 +44,20 @@ def train(
     ] = False,
     drop_missing: Annotated[
         bool,
-        Option('--drop-missing', help="Drop that run's pairs that the data lacks."),
+        Option('--drop-missing', help="Drop that run's rows that the data lacks."),
     ] = False,
     refit: Annotated[
-        bool, Option('--refit', help='After scoring, fit on all rows, and serve that.')
-    ] = False,
-    minutes: Annotated[
-        float | None, Option(help="Auto's time budget.", show_default='20')
+        bool | None,
+        Option(help='After scoring, fit on all rows.', show_default='on your own log'),
     ] = None,
     tensorboard: Annotated[Path | None, Option(help='A folder to log to.')] = None,
     raw_dir: o.RawDir = None,
-    user_col: o.Title = None,
-    item_col: o.Title = None,
-    time_col: o.Title = None,
-    rating_col: o.Title = None,
-    time_format: o.TimeFormat = None,
-    time_zone: o.TimeZone = None,
-    row_order: o.RowOrder = None,
-    encoding: o.Encoding = None,
-    format: o.Format = None,
-    columns: o.Columns = None,
-    skip_incomplete: o.SkipIncomplete = None,
-    min_rating: o.MinRating = None,
-    k_core: o.KCore = None,
-    split: o.SplitKind = None,
-    valid_ratio: o.ValidRatio = None,
-    test_ratio: o.TestRatio = None,
-    weight_col: o.WeightColumn = None,
-    event_col: o.EventColumn = None,
-    event_weights: o.EventWeights = None,
-    half_life: o.HalfLife = None,
-    repeats: o.Repeats = None,
-    keep_seen: o.KeepSeen = None,
     items: o.Items = None,
-    item_kinds: o.ItemKinds = None,
+    **flags: Any,
 ) -> None:
     """Train a model, and score it beside a trivial baseline."""
-    settings = o.settings_of(locals())
-    settings |= {} if minutes is None else {'minutes': minutes}
-    run = pipeline.train(
+    settings = o.settings_of(assignments, flags, settings_file)
+    run = runs.train(
         model,
         data,
         raw_dir=raw_dir,
@@ -107,47 +79,23 @@ def train(
         print(f"Saved in '{run.path}'.")
 
 
+@o.training_flags()
 def tune(
     model: o.ModelName,
     data: o.Data,
     trials: Annotated[int, Option(help='How many to reach.')] = 30,
     minutes: Annotated[float | None, Option(help='The time budget.')] = None,
     out: o.Out = None,
-    epochs: o.Epochs = None,
-    seed: o.Seed = None,
-    preset: o.Preset = None,
     assignments: o.Assignments = None,
     device: o.Device = 'cpu',
     resume: o.Resume = False,
     raw_dir: o.RawDir = None,
-    user_col: o.Title = None,
-    item_col: o.Title = None,
-    time_col: o.Title = None,
-    rating_col: o.Title = None,
-    time_format: o.TimeFormat = None,
-    time_zone: o.TimeZone = None,
-    row_order: o.RowOrder = None,
-    encoding: o.Encoding = None,
-    format: o.Format = None,
-    columns: o.Columns = None,
-    skip_incomplete: o.SkipIncomplete = None,
-    min_rating: o.MinRating = None,
-    k_core: o.KCore = None,
-    split: o.SplitKind = None,
-    valid_ratio: o.ValidRatio = None,
-    test_ratio: o.TestRatio = None,
-    weight_col: o.WeightColumn = None,
-    event_col: o.EventColumn = None,
-    event_weights: o.EventWeights = None,
-    half_life: o.HalfLife = None,
-    repeats: o.Repeats = None,
-    keep_seen: o.KeepSeen = None,
     items: o.Items = None,
-    item_kinds: o.ItemKinds = None,
+    **flags: Any,
 ) -> None:
     """Search for a model's best settings, on validation only."""
-    settings = o.settings_of(locals())
-    result = pipeline.tune(
+    settings = o.settings_of(assignments, flags)
+    result = runs.tune(
         model,
         data,
         trials=trials,
@@ -167,6 +115,7 @@ def tune(
     print(f"To train with these, pass --settings '{result.path / 'best.json'}'.")
 
 
+@o.training_flags('format')
 def compare(
     models: Annotated[
         list[str],
@@ -194,44 +143,23 @@ def compare(
     ] = None,
     force: o.Force = False,
     out: o.Out = None,
-    epochs: o.Epochs = None,
-    seed: o.Seed = None,
-    preset: o.Preset = None,
     assignments: o.Assignments = None,
     device: o.Device = 'cpu',
     raw_dir: o.RawDir = None,
-    user_col: o.Title = None,
-    item_col: o.Title = None,
-    time_col: o.Title = None,
-    rating_col: o.Title = None,
-    time_format: o.TimeFormat = None,
-    time_zone: o.TimeZone = None,
-    row_order: o.RowOrder = None,
-    encoding: o.Encoding = None,
-    columns: o.Columns = None,
-    skip_incomplete: o.SkipIncomplete = None,
-    min_rating: o.MinRating = None,
-    k_core: o.KCore = None,
-    split: o.SplitKind = None,
-    valid_ratio: o.ValidRatio = None,
-    test_ratio: o.TestRatio = None,
-    weight_col: o.WeightColumn = None,
-    event_col: o.EventColumn = None,
-    event_weights: o.EventWeights = None,
-    half_life: o.HalfLife = None,
-    repeats: o.Repeats = None,
-    keep_seen: o.KeepSeen = None,
     items: o.Items = None,
-    item_kinds: o.ItemKinds = None,
     own_models: Annotated[
         list[str] | None,
         Option('--model', metavar='MODULE:CLASS', help='Your class of a saved run.'),
     ] = None,
     part: o.OwnParts = None,
+    **flags: Any,
 ) -> None:
     """Train several models with several seeds on one split, and print a table."""
-    settings = o.settings_of(locals())
-    if check.choice('format', form, dict.fromkeys([*FORMATS, *LOGS])) not in FORMATS:
+    settings = o.settings_of(assignments, flags)
+    if (
+        check.choice('format', form, dict.fromkeys([*FORMATS, *get_args(Format)]))
+        not in FORMATS
+    ):
         settings['format'], form = form, 'markdown'
     if plot is not None:
         check.extra('matplotlib', 'plot')
@@ -239,7 +167,7 @@ def compare(
         if not noise:
             raise ValueError('--plot needs a --noise')
     rows = variants(models, settings, own_models or [], part or [], device)
-    result = pipeline.compare(
+    result = runs.compare(
         rows,
         data,
         seeds=seeds,
@@ -256,13 +184,14 @@ def compare(
         result.plot(plot, force=force)
 
 
+@with_flags(RunConfig, only=['preset'])
 def info(
     model: Annotated[str | None, Argument(help='A model, for its settings.')] = None,
     data: Annotated[str | None, Option(help='A dataset, for its preset.')] = None,
-    preset: o.Preset = None,
     checks: Annotated[
         bool, Option('--check', help='Run every op on each device, and print a table.')
     ] = False,
+    **flags: Any,
 ) -> None:
     """Show the versions and back ends, or a model's settings."""
     if data is not None:
@@ -274,10 +203,8 @@ def info(
         if checks and not output.print_checks(check_devices()):
             raise Exit(1)
     else:
-        cls = model_class(model)
-        settings, origins = merge(
-            cls,
-            layers(cls, data and data.lower(), {'preset': preset} if preset else {}),
+        found = recommender_of(model).configured(
+            given_flags(flags), data and data.lower()
         )
-        print(describe_origins(origins), file=sys.stderr)
-        output.print_settings(settings)
+        print(describe_origins(found.origins), file=sys.stderr)
+        output.print_settings(found.settings)

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl.cli.options import open_run
 from torch_geometric_gcl.models import ZOO
-from torch_geometric_gcl.pipeline import Run
-from torch_geometric_gcl.pipeline.folder import RunFolder
-from torch_geometric_gcl.pipeline.settings import Settings, model_class
+from torch_geometric_gcl.recommenders import recommender_of
+from torch_geometric_gcl.runs import Run
+from torch_geometric_gcl.storage.folder import RunFolder
 
 
 def variants(
@@ -28,8 +29,8 @@ def variants(
             if isinstance(rows.get(label), list):
                 row = rows.pop(label) + row
         else:
-            row = {'model': model_class(what)}
-            label = label or row['model'].__name__
+            row = {'model': what}
+            label = label or recommender_of(what).name
         if label in rows:
             raise ValueError(
                 f"'{label}' is listed twice: give each a label, as LABEL={what}"
@@ -57,7 +58,7 @@ def _plain(label: str) -> str:
 
 
 def _open(path: Path, classes: list[str], parts: list[str], device: str) -> Run:
-    """With those of the user's classes and parts that this run has."""
+    """Opens a run with those of the user's classes and parts that it has."""
     manifest = RunFolder(path).read_manifest()
     own = (name for name in classes if name.partition(':')[2] == manifest['model'])
     saved = manifest['settings']

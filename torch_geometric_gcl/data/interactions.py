@@ -18,6 +18,7 @@ ATTRIBUTES = {
 }
 NEGATIVES = 'negative_edge_label_index'
 DROPPED = 'dropped_edge_label_index'  # Pairs that are neither learned nor recommended.
+EVENTS = 'event_index'  # Every row, oldest first, where some pair is repeated.
 
 Ids = Sequence[str] | int  # A number stands for the ids '0', '1', and so on.
 

@@ -4,7 +4,7 @@ import copy
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,8 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl.data.config import ENCODING, ReadConfig
 from torch_geometric_gcl.data.io.columns import ITEM, Column, plain
-from torch_geometric_gcl.data.io.rows import ENCODING, Reading
 from torch_geometric_gcl.data.io.tables import open_tables
 from torch_geometric_gcl.data.nodes import all_ids, with_nodes
 from torch_geometric_gcl.data.relations import target_edge_type
@@ -33,6 +33,7 @@ def add_item_table(
     item_kinds: Mapping[str, str] | str | None = None,
     item_col: str | None = None,
     encoding: str = ENCODING,
+    known_items: Iterable[str] = (),
 ) -> HeteroData:
     r"""Returns the graph with an :obj:`item_table`, and with a node for each item that
     only the table has. :obj:`data.notes` count its repeated rows, missing cells and
@@ -52,6 +53,7 @@ def add_item_table(
             :obj:`"label"` that is shown but not learned from. (default: inferred)
         item_col (str, optional): A further title that the ids may have.
         encoding (str, optional): That of a text file. (default: UTF-8)
+        known_items (List[str], optional): Further ids that count as the log's.
     """
     key, given = target_edge_type(data, edge_type), _given_kinds(item_kinds)
     titles = *ITEM.spellings, *map(plain, filter(None, [item_col]))
@@ -73,7 +75,7 @@ def add_item_table(
                 )
 
     names, merged, differing = _one_row_each(ids, cells, kinds)
-    logged = set(all_ids(data, key, 1)) - {None}
+    logged = {*all_ids(data, key, 1), *known_items} - {None}
     matched = len(logged.intersection(names))
     if not matched:
         raise ValueError(
@@ -100,6 +102,20 @@ def add_item_table(
     out.item_table = {'id': names, 'cells': merged, 'kinds': kinds}
     out.notes = [*getattr(data, 'notes', ()), *notes]
     return out
+
+
+def merged_tables(old: dict | None, new: dict | None) -> dict | None:
+    """Joins two item tables. A new cell replaces the old one, and all others stay."""
+    if old is None or new is None:
+        return old or new
+    ids, cells = [*dict.fromkeys([*old['id'], *new['id']])], {}
+    for title in old['cells'] | new['cells']:
+        found: dict[str, str] = {}
+        for table in (old, new):
+            found.update(zip(table['id'], table['cells'].get(title, ()), strict=False))
+        cells[title] = [found.get(name, '') for name in ids]
+    kinds = new['kinds'] | old['kinds']  # A few new rows tell a column's kind badly.
+    return {'id': ids, 'cells': cells, 'kinds': kinds}
 
 
 def as_number(cell: str) -> float:
@@ -134,7 +150,7 @@ def _read(table: Any, column: Column, encoding: str) -> tuple[str, Cells]:
         raise TypeError(f"'items' must be a path, a data frame or a dict (got {label})")
     if not isinstance(table, Mapping):
         with open_tables() as tables:
-            cells = tables.cells(table, column, Reading(encoding))
+            cells = tables.cells(table, column, ReadConfig(encoding=encoding))
         return label, {k: [*map(_joined, values)] for k, values in cells.items()}
     if {plain(str(name)) for name in table}.isdisjoint(column.spellings):
         table = {'item': [*table], 'tags': [*table.values()]}

@@ -10,21 +10,42 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl.data.protocol import FIRST_RELEASE, protocol_of
-from torch_geometric_gcl.data.relations import count_nodes, node_ids
+from torch_geometric_gcl.data.relations import count_nodes, node_ids, target_edge_type
 
 
 def tie_keys(ids: Sequence[str]) -> Tensor:
-    """A hash of each id, from 0 to 2^32. Nodes are numbered as they first appear in the
-    whole log, so an order by index would give away what was held out."""
+    """Returns a hash of each id, from 0 to 2^32. An order by index would depend
+    on how the log was sorted, and could give away what was held out."""
     codes = (zlib.crc32(name.encode(errors='replace')) for name in ids)
     x = np.fromiter(codes, np.uint32, len(ids))
     return torch.from_numpy((x * np.uint32(2_654_435_761)).astype(np.int64))
 
 
 def tie_keys_of(data: HeteroData, node_type: str) -> Tensor | None:
-    is_old = protocol_of(data) == FIRST_RELEASE  # Its ties went by index.
-    return None if is_old else tie_keys(node_ids(data, node_type))
+    """Returns the `tie_keys`, unless the graph's list policy breaks ties by index."""
+    by_index = getattr(data, 'list_policy', {}).get('ties_by_index')
+    return None if by_index else tie_keys(node_ids(data, node_type))
+
+
+def index_of(names: Iterable[str], ids: Iterable[str]) -> Tensor:
+    """Returns the place of each name among the `ids`, or -1."""
+    index = {name: n for n, name in enumerate(ids)}
+    return torch.tensor([index.get(name, -1) for name in names], dtype=torch.long)
+
+
+def places_in(source: HeteroData, target: HeteroData) -> list[Tensor]:
+    """Returns where `target` has each user and each item of `source`, or -1."""
+    types = (target_edge_type(graph)[::2] for graph in (source, target))
+    return [
+        index_of(node_ids(source, ours), node_ids(target, theirs))
+        for ours, theirs in zip(*types, strict=True)
+    ]
+
+
+def located(pairs: Tensor, source: HeteroData, target: HeteroData) -> Tensor:
+    """Renumbers pairs of `source` for `target` by their ids, with -1 for a missing one."""
+    sides = zip(places_in(source, target), pairs.cpu(), strict=True)
+    return torch.stack([place[side] for place, side in sides])
 
 
 def tie_order(count: Tensor, keys: Tensor | None) -> Tensor:
@@ -66,7 +87,7 @@ def with_nodes(
         )
     out[node_type].num_nodes = len(ids)
     out.raw_ids = getattr(data, 'raw_ids', {}) | {node_type: ids}
-    if before[size:]:
+    if before[size:] and 'edge_label_index' in data[key]:
         left: list[str | None] = []
         places = list(range(size))
         for name in before[size:]:

@@ -1,5 +1,7 @@
 """Finding relations and their reverses in a graph, without assuming names."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex
@@ -14,7 +16,7 @@ def relations(data: HeteroData) -> list[EdgeType]:
     return [key for key, store in data.edge_items() if 'edge_index' in store]
 
 
-def find_edge_type(data: HeteroData, edge_type: EdgeType | str) -> EdgeType:
+def find_edge_type(data: HeteroData, edge_type: Sequence[str]) -> EdgeType:
     """The relation with this triple, or this middle name."""
     found = [
         key
@@ -80,7 +82,7 @@ def mirrors(a: Tensor, b: Tensor) -> bool:
 
 
 def target_edge_type(
-    data: HeteroData, edge_type: EdgeType | str | None = None
+    data: HeteroData, edge_type: Sequence[str] | None = None
 ) -> EdgeType:
     r"""Returns the relation to predict, from users to items.
 

@@ -1,17 +1,11 @@
 """Numbering nodes so that neighbours' rows lie close together in memory."""
 
-import copy
 from collections.abc import Sequence
-from functools import cache
 
 import torch
 from torch import Tensor
-from torch_geometric.data import HeteroData
-from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils.sort import sorted_keys
-from torch_geometric_gcl.data.relations import checked_pairs, node_ids
-from torch_geometric_gcl.data.subset import select
 
 NUM_ROUNDS = 5
 
@@ -37,39 +31,3 @@ def locality_order(pairs: Tensor, size: Sequence[int]) -> list[Tensor]:
         ((label << 32) - side.bincount(minlength=len(label))).argsort(stable=True)
         for label, side in zip(labels, pairs, strict=True)
     ]
-
-
-def reordered(graphs: Sequence[HeteroData | None], key: EdgeType) -> list:
-    """Renumbers the graphs of a split by the first alone, since the numbers break
-    ties in a ranking. Its `raw_ids` follow."""
-    train: HeteroData = graphs[0]
-    pairs, *size = checked_pairs(train, key)
-    orders = dict(zip(key[::2], locality_order(pairs, size), strict=True))
-    places = {name: order.argsort() for name, order in orders.items()}
-
-    @cache  # Graphs that share a tensor go on sharing it.
-    def renumber(index: Tensor, ends: tuple[str, str]) -> Tensor:
-        index = torch.stack([*index]).long()
-        for side, name in zip(index, ends, strict=True):
-            if (place := places.get(name)) is not None:  # An unseen id has no node.
-                side.copy_(side.where(side >= len(place), place[side % len(place)]))
-        return index
-
-    def apply(graph: HeteroData) -> HeteroData:
-        graph = copy.copy(graph)
-        for relation, store in graph.edge_items():
-            for name in store:
-                if name.endswith(('edge_index', 'edge_label_index')):
-                    store[name] = renumber(store[name], relation[::2])
-        for node_type, order in orders.items():
-            for name in graph[node_type].node_attrs():
-                graph[node_type][name] = select(graph[node_type][name], 0, order)
-        return graph
-
-    out = [None if graph is None else apply(graph) for graph in graphs[1:]]
-    first = apply(train)
-    first.raw_ids = dict(getattr(train, 'raw_ids', {}))
-    for node_type, order in orders.items():
-        ids = node_ids(train, node_type)
-        first.raw_ids[node_type] = [ids[n] for n in order.tolist()]
-    return [first, *out]

@@ -1,7 +1,5 @@
 """Sequences packed end to end: sequence `s` is `item[ptr[s]:ptr[s + 1]]`."""
 
-from collections.abc import Mapping
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,10 +7,10 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl.data.interactions import EVENTS
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
     first_occurrence,
-    last_occurrence,
     pair_keys,
 )
 
@@ -35,23 +33,19 @@ def time_order(data: HeteroData, edge_type: EdgeType) -> Tensor:
     return store.time.argsort(stable=True)
 
 
-def one_of_each(store: Mapping, keys: Tensor, last: bool = False) -> Tensor:
-    """A mask of the first or last edge with each key: by time, if they have one."""
-    time = store.get('time')
-    if not isinstance(time, Tensor) or time.shape != keys.shape:
-        return last_occurrence(keys) if last else first_occurrence(keys)
-    order = time.argsort(stable=True)
-    order = order.flip(0) if last else order
-    return torch.empty_like(keys, dtype=torch.bool).scatter_(
-        0, order, first_occurrence(keys[order])
-    )
-
-
 def pairs_in_time(data: HeteroData, edge_type: EdgeType) -> tuple[Tensor, int, int]:
     """As `checked_pairs`, oldest first. A repeated pair keeps its first time."""
     _, num_users, num_items = checked_pairs(data, edge_type, distinct=False)
     pairs = torch.stack([*data[edge_type].edge_index[:, time_order(data, edge_type)]])
     return pairs[:, first_occurrence(pair_keys(pairs))].long(), num_users, num_items
+
+
+def events_in_time(data: HeteroData, edge_type: EdgeType) -> Tensor:
+    """Returns the pair of every row, oldest first, with any repeats."""
+    if EVENTS in data[edge_type]:
+        return data[edge_type][EVENTS].long()
+    pairs = checked_pairs(data, edge_type, distinct=False)[0]
+    return pairs[:, time_order(data, edge_type)]
 
 
 def to_ptr(length: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 is a list, as the texts of reviews and items are."""
 
 import copy
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -9,6 +10,13 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl.data.relations import (
+    count_nodes,
+    first_occurrence,
+    node_ids,
+    pair_keys,
+)
 
 
 def select(value: Any, dim: int, index: Tensor) -> Any:
@@ -22,6 +30,12 @@ def select(value: Any, dim: int, index: Tensor) -> Any:
     return value.index_select(dim, index)
 
 
+def select_edges(columns: dict[str, Any], rows: Tensor) -> dict[str, Any]:
+    """Returns some rows, by index or by mask, of each attribute of a relation."""
+    rows = rows.nonzero().view(-1) if rows.dtype == torch.bool else rows
+    return {k: select(x, -('index' in k), rows) for k, x in columns.items()}
+
+
 def edge_subset(data: HeteroData, masks: dict[EdgeType, Tensor]) -> HeteroData:
     """The marked edges of these relations, and all of the others."""
     out = copy.copy(data)
@@ -33,24 +47,37 @@ def edge_subset(data: HeteroData, masks: dict[EdgeType, Tensor]) -> HeteroData:
     return out
 
 
-def node_subset(data: HeteroData, masks: dict[str, Tensor]) -> HeteroData:
-    """The marked nodes of these types, numbered anew, and the edges among them."""
-    out = copy.copy(data)
-    places = {
-        name: (mask.cumsum(0) - 1).where(mask, -1) for name, mask in masks.items()
-    }
+def pair_subset(
+    data: HeteroData, keys: Iterable[EdgeType], pairs: Tensor, last: bool = False
+) -> HeteroData:
+    """Keeps in these relations only the first edge in time of some pairs, or the last."""
+    masks = {}
+    for key in keys:
+        own, time = pair_keys(data[key].edge_index), data[key].get('time')
+        order = torch.arange(len(own)) if time is None else time.argsort(stable=True)
+        order = order.flip(0) if last else order
+        is_first = first_occurrence(own[order])[order.argsort()]
+        masks[key] = is_first & torch.isin(own, pair_keys(pairs))
+    return edge_subset(data, masks)
+
+
+def node_subset(data: HeteroData, nodes: dict[str, Tensor]) -> HeteroData:
+    """Keeps these nodes of some types in this order, with their ids and edges."""
+    out, places = copy.copy(data), {}
+    out.raw_ids = dict(getattr(data, 'raw_ids', {}))
+    for name, kept in nodes.items():
+        places[name] = torch.full((count_nodes(data, name),), -1)
+        places[name][kept] = torch.arange(len(kept))
+        for attribute in data[name].node_attrs():
+            out[name][attribute] = select(data[name][attribute], 0, kept)
+        out[name].num_nodes = len(kept)
+        out.raw_ids[name] = select(node_ids(data, name), 0, kept)
     for relation, index in data.collect('edge_index').items():
         if places.keys().isdisjoint(relation[::2]):
             continue
         sides = zip(relation[::2], index, strict=True)
-        index = torch.stack(
-            [places[n][end] if n in places else end for n, end in sides]
-        )
+        index = torch.stack([places[n][x] if n in places else x for n, x in sides])
         out[relation].edge_index = index
-        out = edge_subset(out, {relation: (index >= 0).all(0)})
-    for node_type, mask in masks.items():
-        kept = mask.nonzero().view(-1)
-        for name in data[node_type].node_attrs():
-            out[node_type][name] = select(data[node_type][name], 0, kept)
-        out[node_type].num_nodes = len(kept)
+        if (index < 0).any():
+            out = edge_subset(out, {relation: (index >= 0).all(0)})
     return out

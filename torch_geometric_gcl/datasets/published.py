@@ -9,7 +9,7 @@ from typing import ClassVar
 from torch_geometric.data import HeteroData, InMemoryDataset, download_url
 
 from torch_geometric_gcl._utils import disk
-from torch_geometric_gcl.data.protocol import PUBLISHED
+from torch_geometric_gcl.data.split import PUBLISHED
 
 
 def git_blob_id(content: bytes) -> str:

@@ -4,13 +4,14 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
-from torch_geometric_gcl.data.sequences import pack, pairs_in_time, windows
+from torch_geometric_gcl.data.relations import checked_pairs
+from torch_geometric_gcl.data.sequences import events_in_time, pack, windows
 from torch_geometric_gcl.loader.base import ShuffledLoader
 
 
 class SequenceLoader(ShuffledLoader):
     r"""Batches of users' histories in the order of the edges' :obj:`time`, packed
-    end to end without padding. An epoch is one shuffled pass over the users who
+    end to end without padding. A repeated item is a token each time. An epoch is one shuffled pass over the users who
     have at least two items, but not all, on the device of :obj:`data`.
 
     A batch is a :class:`~torch_geometric.data.HeteroData`. Its users have
@@ -36,11 +37,11 @@ class SequenceLoader(ShuffledLoader):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__(data, batch_size, edge_type, generator)
-        pairs, num_users, num_items = pairs_in_time(data, self.edge_type)
+        pairs, num_users, num_items = checked_pairs(data, self.edge_type)
         self._seen = ops.CSR(pairs, size=(num_users, num_items))
-        self._item, self._ptr = pack(pairs, num_users)
-        length = self._ptr.diff()
-        self._rows = ((length > 1) & (length < num_items)).nonzero().view(-1)
+        self._item, self._ptr = pack(events_in_time(data, self.edge_type), num_users)
+        is_open = self._seen.count() < num_items
+        self._rows = ((self._ptr.diff() > 1) & is_open).nonzero().view(-1)
         if len(self._rows) == 0:
             raise ValueError('No user has two training items, and lacks another')
 

@@ -34,7 +34,7 @@ from torch_geometric_gcl.models.sequence.icl_rec import ICLRec
 from torch_geometric_gcl.models.sequence.sas_rec import SASRec
 
 #: Every model by name. The command line, the docs and the tests read this.
-ZOO: dict[str, type[Model]] = {
+ZOO: dict[str, type[RankingModel]] = {
     cls.__name__: cls
     for cls in (
         Popularity,
@@ -68,9 +68,6 @@ ZOO: dict[str, type[Model]] = {
         ContentBPR,
     )
 }
-
-#: The trivial model that a run of each task is compared with.
-BASELINES = {cls.task: cls for cls in (Popularity, GlobalMean)}
 
 __all__ = [
     'EASE',

@@ -8,7 +8,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-NAME, FORMAT = 'bundle.npz', 1
+NAME, FORMAT = 'bundle.npz', 2
 
 
 def write(content: dict[str, Any], file: BinaryIO) -> None:
@@ -39,4 +39,7 @@ def read(path: Path) -> dict[str, Any]:
             f"'{path}' has format {found}, and this release reads up to {FORMAT}: "
             'upgrade torch_geometric_gcl'
         )
+    if found == 1:  # It had only two of the rules, and listed a basket's own items.
+        rules = {name: content[name] for name in ('keep_seen', 'folds_in')}
+        content['policy'] = rules | {'keeps_basket': True}
     return content

@@ -1,13 +1,47 @@
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from torch_geometric_gcl.serving import archive
-from torch_geometric_gcl.serving.questions import Questions, Ranked, Request
-from torch_geometric_gcl.serving.scorers import Query, best, score
+from torch_geometric_gcl.serving.histories import Histories
+from torch_geometric_gcl.serving.lists import Exclusions, ListPolicy, Lists, Ranked
+from torch_geometric_gcl.serving.questions import Questions
+from torch_geometric_gcl.serving.scorers import Query, State, best, score
 
-NOTHING = np.empty(0, np.int64)
+
+@dataclass(frozen=True)
+class ArrayRanker:
+    """Lets the list policy ask an exported model, which knows its `trained` pairs."""
+
+    model: State
+    trained: Histories
+
+    def top_k(
+        self,
+        histories: Histories | None,
+        k: int,
+        exclude: Exclusions,
+        mask: np.ndarray | None,
+    ) -> Ranked:
+        users, barred = exclude.users.tolist(), exclude.rows()
+        rows = self.trained.take(exclude.users) if histories is None else histories
+        queries = zip(
+            users, rows.split(rows.item), rows.split(rows.weights), strict=True
+        )
+        values = np.full((len(users), k), -np.inf, np.float32)
+        index = np.full((len(users), k), -1)
+        for n, (user, *history) in enumerate(queries):
+            scores = score(
+                self.model, Query(user if histories is None else None, *history)
+            )
+            scores[barred.item[barred.ptr[n] : barred.ptr[n + 1]]] = -np.inf
+            if mask is not None:
+                scores[~mask] = -np.inf
+            found = best(scores, k, self.model['priority'])
+            values[n, : len(found)], index[n, : len(found)] = scores[found], found
+        return values, index
 
 
 class ExportedRun(Questions):
@@ -29,8 +63,21 @@ class ExportedRun(Questions):
 
     def __init__(self, content: dict[str, Any]) -> None:
         self.users, self.items = content['users'], content['items']
-        self._item_table, self._content = content['item_table'], content
-        self._unlisted = np.flatnonzero(~content['listable'])
+        self._item_table, self._name = content['item_table'], content['name']
+        trained, known, barred = (
+            Histories(**content[name]) if content[name] else Histories.of([])
+            for name in ('trained', 'known', 'dropped')
+        )
+        self._lists = Lists(
+            ArrayRanker(content['model'], trained),
+            ListPolicy(**content['policy']),
+            known,
+            barred,
+            content['is_trained'],
+            content['listable'],
+            np.argsort(-content['popular']['priority']),
+            content['popular']['scores'],
+        )
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -40,71 +87,5 @@ class ExportedRun(Questions):
             raise FileNotFoundError(f"There is no '{file}': export the run first")
         return cls(archive.read(file))
 
-    def _rank(self, users: np.ndarray, request: Request) -> Ranked:
-        shape = len(users), request.k
-        scores, index = np.full(shape, -np.inf, np.float32), np.full(shape, -1)
-        for row, user in enumerate(users.tolist()):
-            denied = request.denied[row] if request.denied else NOTHING
-            values, found = self._list(
-                self._query(user), user, NOTHING, denied, request
-            )
-            scores[row, : len(found)], index[row, : len(found)] = values, found
-        return scores, index
-
-    def _rank_history(
-        self, user: int, items: np.ndarray, request: Request
-    ) -> tuple[Ranked, bool]:
-        query = self._folded(user, items)
-        denied = request.denied[0] if request.denied else NOTHING
-        values, found = self._list(query, user, items, denied, request)
-        return (values.astype(np.float32)[None], found[None]), query is None
-
-    def _count_popular(self, users: np.ndarray) -> int:
-        cold = users[~self._content['is_trained'][users]]
-        return sum(self._query(user) is None for user in cold.tolist())
-
-    def _query(self, user: int) -> Query | None:
-        """`None` for a user who gets the popular items."""
-        if user < len(self.users) and self._content['is_trained'][user]:
-            return Query(user, *self._row('trained', user))
-        return self._folded(user, NOTHING) if self._content['folds_in'] else None
-
-    def _folded(self, user: int, more: np.ndarray) -> Query | None:
-        known, weights = self._row('known', user)
-        items, first = np.unique(np.concatenate([known, more]), return_index=True)
-        weights = np.concatenate([weights, np.ones(len(more), np.float32)])[first]
-        usable = self._content['listable'][items]
-        return Query(None, items[usable], weights[usable]) if usable.any() else None
-
-    def _row(self, name: str, user: int) -> tuple[np.ndarray, np.ndarray]:
-        """A user's items in one of the matrices, and their weights."""
-        matrix = self._content[name]
-        if matrix is None or user == len(self.users):
-            return NOTHING, np.empty(0, np.float32)
-        items = matrix['item'][at := slice(*matrix['ptr'][user : user + 2])]
-        weights = matrix['weight']
-        return items, np.ones(len(items), 'f4') if weights is None else weights[at]
-
-    def _list(
-        self,
-        query: Query | None,
-        user: int,
-        more: np.ndarray,
-        denied: np.ndarray,
-        request: Request,
-    ) -> Ranked:
-        content = self._content
-        model = content['popular' if query is None else 'model']
-        scores = score(model, query or Query(None, NOTHING, NOTHING))
-        barred = [self._unlisted, denied, self._row('dropped', user)[0]]
-        keep_seen = request.keep_seen
-        if not (content['keep_seen'] if keep_seen is None else keep_seen):
-            barred += self._row('known', user)[0], more
-        scores[np.concatenate(barred)] = -np.inf
-        if request.candidates is not None:
-            scores[~request.candidates] = -np.inf
-        found = best(scores, request.k, model['priority'])
-        return scores[found], found
-
     def __repr__(self) -> str:
-        return f'ExportedRun(model={self._content["name"]})'
+        return f'ExportedRun(model={self._name})'

@@ -15,11 +15,11 @@ from torch_geometric_gcl.serving.catalogue import (
     listed,
     name_unknown,
 )
+from torch_geometric_gcl.serving.histories import Histories
+from torch_geometric_gcl.serving.lists import Lists, Request
 
 BLOCK = 2**17  # Lines made at a time, when streaming.
 UNKNOWN_USERS = ('error', 'skip', 'popular')
-
-Ranked = tuple[np.ndarray, np.ndarray]  # Scores and indices. A short list ends in -1.
 
 
 class Recommendation(NamedTuple):
@@ -31,28 +31,10 @@ class Recommendation(NamedTuple):
     score: float
 
 
-class Request(NamedTuple):
-    k: int
-    candidates: np.ndarray | None  # A mask of the items.
-    denied: list[np.ndarray] | None  # The further items that each list leaves out.
-    keep_seen: bool | None
-
-
 class Questions(Catalogue):
-    """A subclass ranks by index. The number of users stands for an unknown one."""
+    """A subclass gives the `_lists`, which go by index."""
 
-    def _rank(self, users: np.ndarray, request: Request) -> Ranked:
-        raise NotImplementedError
-
-    def _rank_history(
-        self, user: int, items: np.ndarray, request: Request
-    ) -> tuple[Ranked, bool]:
-        """Also whether the list is that of the popular items."""
-        raise NotImplementedError
-
-    def _count_popular(self, users: np.ndarray) -> int:
-        """How many of them get the popular items."""
-        raise NotImplementedError
+    _lists: Lists
 
     def recommend(
         self,
@@ -86,7 +68,8 @@ class Questions(Catalogue):
             where (dict, optional): By column of the item table, the value or values
                 of which a listed item must have one. For numbers, :obj:`"10..20"` is a
                 range, and either end may be left out.
-            keep_seen (bool, optional): Whether the user's own items may be listed.
+            keep_seen (bool, optional): Whether the user's own items may be listed. Those
+                of a :obj:`history` may be only if this is given as :obj:`True`.
                 (default: as the run was trained)
             unknown_users (str, optional): Whether an unknown user is an :obj:`"error"`,
                 or with a warning gets no list (:obj:`"skip"`) or the :obj:`"popular"`
@@ -100,10 +83,9 @@ class Questions(Catalogue):
             return [*self.stream(user, k, unknown_users=unknown_users, **options)]
         name = self._one_user(user)
         items = self._find('item', listed(history), skip_unknown)
-        ranked, is_popular = self._rank_history(
-            self._user_index(name), items, self._request([name], k, **options)
-        )
-        if is_popular:
+        users = np.array([self._user_index(name)])
+        ranked = self._lists.rank(users, self._request([name], k, **options), items)
+        if self._lists.count_popular(users, items):
             warnings.warn(
                 'The history has no item that the model knows, so these are the most '
                 'popular items',
@@ -139,7 +121,7 @@ class Questions(Catalogue):
             warnings.warn(f'{cause}: served the most popular items', stacklevel=2)
         request = self._request(names, k, allow, deny, where, skip_unknown, keep_seen)
         index = np.fromiter(map(self._user_index, names), np.int64, len(names))
-        if count := self._count_popular(index[index < len(self.users)]):
+        if count := self._lists.count_popular(index[index < len(self.users)]):
             warnings.warn(
                 f'{count:,} user(s) have no training pair and no other item that the '
                 'model knows, and get the most popular items',
@@ -152,9 +134,10 @@ class Questions(Catalogue):
     ) -> Iterator[Recommendation]:
         step = max(BLOCK // request.k, 1)
         for start in range(0, len(names), step):
-            block = slice(start, start + step)
-            own = request._replace(denied=request.denied and request.denied[block])
-            yield from self._lines(names[block], *self._rank(index[block], own))
+            rows = np.arange(start, min(start + step, len(names)))
+            own = request._replace(denied=request.denied and request.denied.take(rows))
+            ranked = self._lists.rank(index[rows], own)
+            yield from self._lines(names[start : start + step], *ranked)
 
     def _request(
         self,
@@ -180,10 +163,8 @@ class Questions(Catalogue):
             index = self._index['item']
             every = [item for items in by_user.values() for item in items]
             self._find('item', [*dict.fromkeys(every)], skip_unknown)
-            denied = [
-                np.array([index[x] for x in by_user.get(name, ()) if x in index], int)
-                for name in names
-            ]
+            own = ([index[x] for x in by_user.get(n, ()) if x in index] for n in names)
+            denied = Histories.of([np.array(items, np.int64) for items in own])
         return Request(self._length(k), mask, denied, keep_seen)
 
     def _lines(self, names: list[str], score: Any, index: Any) -> list[Recommendation]:
@@ -215,8 +196,8 @@ class Questions(Catalogue):
 
 
 def _sorted_out(deny: Any) -> tuple[list[str] | None, dict[str, list[str]]]:
-    """The items that are denied to all, and those of each user. A list may mix items
-    and pairs."""
+    """Returns the items that are denied to all, and those of each user. A list may mix
+    items and pairs."""
     if isinstance(deny, Mapping):
         return None, {str(user): listed(items) for user, items in deny.items()}
     if hasattr(deny, 'columns'):

@@ -97,7 +97,8 @@ def _blend(state: State, query: Query) -> np.ndarray:
         return np.zeros(scores.shape[1])
     mean, spread = scores[:, short].mean(1), scores[:, short].std(1)
     weight = np.zeros(len(scores))
-    np.divide(state['shares'], spread, weight, where=spread > 1e-6 * abs(mean))
+    size = np.maximum(scores.max(1), abs(mean))
+    np.divide(state['shares'], spread, weight, where=spread > 1e-6 * size)
     return (weight[:, None] * (scores - mean[:, None])).sum(0)
 
 

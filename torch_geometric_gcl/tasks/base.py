@@ -1,20 +1,39 @@
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 import torch
+import torch.nn.functional as F
+from pydantic import PositiveInt
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.config import Config, Relation
+from torch_geometric_gcl._utils.memory import check_fits
 from torch_geometric_gcl._utils.ranks import ALONE, Ranks
-from torch_geometric_gcl.data import Split, target_edge_type
-from torch_geometric_gcl.data.protocol import protocol_of
-from torch_geometric_gcl.tasks.lists import Lists
-from torch_geometric_gcl.tasks.protocols import Recommender
+from torch_geometric_gcl.data import (
+    CutConfig,
+    EventLog,
+    Fold,
+    Split,
+    SplitConfig,
+    read_interactions,
+    target_edge_type,
+)
+from torch_geometric_gcl.data.fold import GivenFold
+from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
+from torch_geometric_gcl.data.split import PROTOCOLS, SERVED, protocol_of
+from torch_geometric_gcl.metrics import group_recall, ranking_metrics, user_recall
+from torch_geometric_gcl.metrics.ranking import NAMES
+from torch_geometric_gcl.serving.lists import Exclusions, Request
+from torch_geometric_gcl.tasks.lists import SplitLists
+from torch_geometric_gcl.tasks.protocols import RankingModule
 
 Transform = Callable[[HeteroData], HeteroData]
+BYTES_PER_PLACE = 32  # A list that is scored needs its items, and their sorted copies.
 
 
 class Batches(Protocol):
@@ -33,112 +52,186 @@ class Transformed:
         return map(self._transform, self._batches)
 
 
+class TaskConfig(Config):
+    r"""The keywords of every :class:`Task`."""
+
+    edge_type: Relation | None = None
+    """The relation from users to items. By default it is inferred."""
+    batch_size: PositiveInt | None = None
+    """The rows of a step: 2,048, or on a small log a sixteenth of them."""
+    cutoffs: Sequence[int] = (10, 20)
+    """The lengths of the lists that are scored."""
+    monitor: str | None = None
+    """The metric that chooses the epoch. Each task has its own default."""
+
+
 class Task(ABC):
-    r"""What a model is trained for. A task owns its split, batches and metrics,
-    so the trainer never asks which model it has.
+    r"""What a model is trained for: its batches, and the metrics of its lists. The
+    trainer asks the task, and so never asks which model it has.
+
+    Held-out pairs whose user or item has no training pair stay in the metrics.
+
+    Args:
+        split (Split): The graphs, from :meth:`make_split`,
+            :func:`~torch_geometric_gcl.data.split_edges` or
+            :class:`~torch_geometric.transforms.RandomLinkSplit`.
+        **settings (optional): The keywords of the task's :obj:`Config`.
 
     Attributes:
         name (str): Which form of :class:`~torch_geometric_gcl.datasets.Demo` it takes.
-        split (Split): The graphs.
+        graph (HeteroData): The graph to build a model on.
         monitor (str): The validation metric that chooses the epoch.
         maximize (bool): Whether more of it is better.
-        user_type (str): The node type that gets recommendations.
-        item_type (str): The node type that is recommended.
+        target (str): What is held out. Tasks that agree in this can share a split.
+        is_sequential (bool): Whether its models read each history in order.
         is_sampled (bool): Whether its batches are subgraphs.
+        takes_warm_start (bool): Whether its models can start from an earlier run.
         takes_weights (bool): Whether it learns from the edges' :obj:`edge_weight`.
     """
 
     name: ClassVar[str]
-    split: Split
-    monitor: str
-    maximize: bool = True
-    user_type: str
-    item_type: str
-    is_sampled: bool = False
-    takes_weights: ClassVar[bool] = False
-    _ranks = ALONE  # Among which an evaluation is shared out.
+    Config: ClassVar[type[TaskConfig]] = TaskConfig
+    SplitConfig: ClassVar[type[CutConfig]] = SplitConfig
+    read: ClassVar[Any] = staticmethod(read_interactions)
+    target, maximize, takes_warm_start = 'items', True, True
+    is_sequential = is_sampled = takes_weights = False
+    _monitored = 'recall@{k}'
+    _pointwise: tuple[str, ...] = ()  # A subclass may have these further metrics.
+    _ranked: tuple[str, ...] = NAMES
+    _ranks = ALONE  # An evaluation is shared out among these.
 
-    @abstractmethod
-    def __init__(self, split: Split) -> None: ...
+    def __init__(self, split: Split, **settings: Any) -> None:
+        self.split, self.config = Split(*split), self.Config(**settings)
+        self.graph = self.split.train
+        self.edge_type = target_edge_type(self.graph, self.config.edge_type)
+        self.user_type, _, self.item_type = self.edge_type
+        self.cutoffs = check.counts('cutoffs', self.config.cutoffs)
+        names = [f'{name}@{k}' for k in self.cutoffs for name in self._ranked]
+        monitor = self.config.monitor or self._monitored.format(k=self.cutoffs[-1])
+        self.monitor = check.choice('monitor', monitor, [*self._pointwise, *names])
+        self.lists = SplitLists(self.split, self.edge_type, self.is_sequential)
+        self.num_users, self.num_items = self.lists.size
+        self.num_pairs = int(self.lists.user_count.sum())
+        self.lists.described = self._described()
+        self.batch_size = self.config.batch_size or self._usual_batch_size()
 
-    @staticmethod
-    @abstractmethod
-    def read(source: Any) -> HeteroData:
-        r"""Reads a user's files for this task."""
+    @classmethod
+    def events(cls, data: HeteroData, config: CutConfig) -> EventLog:
+        r"""Returns the rows of a graph that this task learns from."""
+        return EventLog.from_graph(data, config.edge_type)
 
-    @staticmethod
-    def clean(data: HeteroData) -> HeteroData:
-        r"""Drops what is not to be learned from, before the split."""
-        return data
+    @classmethod
+    def cut(cls, log: EventLog, config: Any) -> Fold | GivenFold:
+        r"""Assigns the rows to parts, by the kind of target that this task has."""
+        return Fold.cut(log, config)
 
-    @staticmethod
-    @abstractmethod
-    def make_split(data: HeteroData) -> Split:
-        r"""Splits a graph for this task."""
+    @classmethod
+    def make_split(cls, data: HeteroData, **settings: Any) -> Split:
+        r"""Splits a graph as the papers on this task do, with the keywords of the
+        task's :obj:`SplitConfig`."""
+        usual = {'split': 'leave-one-out' if cls.is_sequential else 'random'}
+        config = cls.SplitConfig.of(usual | {'min_rating': None}).replace(**settings)
+        split = cls.cut(cls.events(data, config), config).view()
+        return split.to(data[target_edge_type(split.train)].edge_index.device)
 
-    @abstractmethod
     def batches(
         self,
         device: torch.device,
-        model: Recommender | None = None,
+        model: RankingModule | None = None,
         select: Transform | None = None,
     ) -> Batches:
         r"""Returns the training batches; each pass over them is an epoch. Some
         negatives depend on the :obj:`model`. :obj:`select` is applied to each batch's
         rows, before any subgraph is sampled around them."""
+        batches = self._loader(device, model)
+        return batches if select is None else Transformed(batches, select)
 
     @abstractmethod
-    def evaluate(self, model: Recommender, part: str) -> dict[str, float]:
-        r"""Returns the metrics of :obj:`"valid"` or :obj:`"test"` by name, or
-        none if the split lacks that part."""
+    def _loader(self, device: torch.device, model: RankingModule | None) -> Batches: ...
 
-    def validate(self, model: Recommender) -> dict[str, float]:
-        r"""Returns the metrics that choose an epoch. The default is :meth:`evaluate`
-        on :obj:`"valid"`."""
+    def evaluate(self, model: RankingModule, part: str) -> dict[str, float]:
+        r"""Returns the metrics of :obj:`"valid"` or :obj:`"test"` by name, or none if
+        the split lacks that part."""
+        if check.choice('part', part, ('valid', 'test')) not in self.targets:
+            return {}
+        return self._evaluate(model, part, self.targets[part])
+
+    def validate(self, model: RankingModule) -> dict[str, float]:
+        r"""Returns the metrics that choose an epoch."""
         return self.evaluate(model, 'valid')
 
-    @abstractmethod
-    def recommend(
+    def score_lists(
         self,
-        model: Recommender,
-        users: Tensor,
-        k: int,
+        model: RankingModule,
+        part: str,
+        pairs: Tensor,
         candidates: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor]:
-        r"""Returns the scores and indices of each user's best :obj:`k` new
-        items, among a mask of :obj:`candidates`. A short list ends in index
-        :obj:`-1`."""
+    ) -> dict[str, float]:
+        r"""Scores the lists at a part, or for :obj:`"known"` those that are served, on
+        any pairs. Where some users are cold, each group is also scored apart."""
+        users, ranked, targets = self._ranked_lists(model, part, pairs, candidates)
+        metrics = ranking_metrics(ranked, targets, self.num_items, self.cutoffs)
+        if candidates is not None:
+            for k in self.cutoffs:
+                metrics[f'coverage@{k}'] *= self.num_items / int(candidates.sum())
+        elif (cold := (self._activity(users) == 0)[targets[0]]).any():
+            for group, chosen in (('warm_user', ~cold), ('cold_user', cold)):
+                metrics |= self._main_metrics(group, ranked, targets[:, chosen])
+        return metrics
 
-    @abstractmethod
-    def user_scores(self, model: Recommender, part: str) -> tuple[str, Tensor]:
-        r"""Returns the name of a metric, and its value for each user with a
-        held-out pair, in an order that does not depend on the model."""
+    def breakdown(self, model: RankingModule, part: str) -> dict[str, float]:
+        r"""Returns recall at the last cutoff by the popularity of the items and the
+        activity of the users (see :func:`~torch_geometric_gcl.metrics.group_recall`).
+        """
+        if check.choice('part', part, ('valid', 'test')) not in self.targets:
+            return {}
+        users, ranked, targets = self._ranked_lists(model, part, self.targets[part])
+        counts = self._activity(users), self.lists.item_count
+        return group_recall(ranked, targets, *counts, self.cutoffs[-1])
 
-    @abstractmethod
-    def breakdown(self, model: Recommender, part: str) -> dict[str, float]:
-        r"""Returns further metrics, for groups of users and items."""
+    def user_scores(
+        self, model: RankingModule, part: str
+    ) -> tuple[str, Tensor, Tensor]:
+        r"""Returns the name of a metric, the users with a target, and each one's value."""
+        return self._user_recall(model, part, self.targets[part])
 
-    @abstractmethod
-    def history(self, user: int) -> Tensor:
-        r"""Returns the items that a user is known to have."""
-
-    @abstractmethod
-    def is_cold(self, users: Tensor) -> Tensor:
-        r"""Returns which of the users have no training pair."""
-
-    @abstractmethod
     def describe(self) -> list[str]:
-        r"""Returns lines that say what the data holds."""
-
-    @cached_property
-    def _lists(self) -> Lists:
-        return Lists(self.split, target_edge_type(self.split.train))
+        r"""Returns lines that say what the graphs hold."""
+        users, items = self.lists.size
+        lines = [*getattr(self.split.train, 'notes', ())]
+        lines += [
+            f'{users:,} users, {items:,} items, {self.num_pairs:,} training pairs'
+        ]
+        if full := int((self.lists.user_count == items).sum()):
+            lines.append(f'{full:,} user(s) have every item, and are not trained on')
+        if self.lists.policy.keep_seen:
+            lines.append('Lists keep the items that their user has')
+        if self.targets:
+            lines.append(f"Protocol '{self.protocol}': {PROTOCOLS[self.protocol]}")
+        for part, (user, item) in self.targets.items():
+            count = F.pad(self.lists.item_count, (0, 1))[item.clamp(max=items)]
+            unseen, cold = (
+                self._activity(user) * count == 0,
+                self._activity(user.unique()),
+            )
+            lines.append(
+                f'{len(user):,} {part} pairs, of which {int(unseen.sum()):,} have a '
+                'user or item without a training pair (they count in the metrics); '
+                f'{int((cold == 0).sum()):,} of their {len(cold):,} users are cold'
+            )
+        return lines
 
     @property
     def protocol(self) -> str:
         r""":obj:`"served"` if the metrics are those of the lists as they are served, or
         :obj:`"published"` if the model's own scores rank all items for all users."""
         return protocol_of(self.split.train)
+
+    @cached_property
+    def targets(self) -> dict[str, Tensor]:
+        r"""The held-out pairs of each part."""
+        graphs = {'valid': self.split.valid, 'test': self.split.test}
+        return {k: self._held_out(x).cpu() for k, x in graphs.items() if x is not None}
 
     @contextmanager
     def among(self, ranks: Ranks) -> Iterator[None]:
@@ -154,4 +247,63 @@ class Task(ABC):
         return {}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:  # noqa: B027
-        r"""The inverse of :meth:`state_dict`."""
+        r"""Reverses :meth:`state_dict`."""
+
+    def _usual_batch_size(self) -> int:
+        return min(max(-(-self.num_pairs // 16), 32), 2048)
+
+    def _described(self) -> Tensor | None:
+        """Marks the items that this task's models know without a training pair."""
+        return None
+
+    def _held_out(self, data: HeteroData) -> Tensor:
+        """Returns the distinct targets, without the pairs labelled as negatives."""
+        store = data[self.edge_type]
+        check.tensor('edge_label_index', store.edge_label_index, 'index', (2, None))
+        pairs = store.edge_label_index.long()
+        pairs = pairs[:, store.edge_label > 0] if 'edge_label' in store else pairs
+        return pairs[:, first_occurrence(pair_keys(pairs))]
+
+    def _evaluate(
+        self, model: RankingModule, part: str, pairs: Tensor
+    ) -> dict[str, float]:
+        return self.score_lists(model, part, pairs)
+
+    def _activity(self, users: Tensor) -> Tensor:
+        return F.pad(self.lists.user_count, (0, 1))[users.clamp(max=self.num_users)]
+
+    def _main_metrics(
+        self, group: str, ranked: Tensor, targets: Tensor
+    ) -> dict[str, float]:
+        if not targets.numel():
+            return {}
+        k = self.cutoffs[-1]
+        found = ranking_metrics(ranked, targets, self.num_items, [k])
+        return {f'{group}_{x}@{k}': found[f'{x}@{k}'] for x in ('recall', 'ndcg')}
+
+    def _user_recall(
+        self, model: RankingModule, part: str, pairs: Tensor, mask: Tensor | None = None
+    ) -> tuple[str, Tensor, Tensor]:
+        users, ranked, targets = self._ranked_lists(model, part, pairs, mask)
+        k = self.cutoffs[-1]
+        return f'recall@{k}', users, user_recall(ranked, targets, k)
+
+    def _ranked_lists(
+        self, model: RankingModule, part: str, pairs: Tensor, mask: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Returns the users of `pairs`, the list of each, and the pairs by list."""
+        users, row = pairs[0].unique(return_inverse=True)
+        k, lists = max(self.cutoffs), self.lists.of(model, part)
+        check_fits('cutoffs', self.cutoffs, len(users) * k * BYTES_PER_PLACE)
+        own = users[self._ranks.part(len(users))].numpy()
+        request = Request(k, None if mask is None else mask.cpu().numpy())
+        if part == 'known' or self.protocol == SERVED:
+            index = torch.from_numpy(lists.rank(own, request)[1])
+        else:  # A user without a node gets an empty list.
+            index, own = torch.full((len(own), k), -1), own[own < self.num_users]
+            seen = lists.known.take(own[:0]) if lists.policy.keep_seen else lists.known
+            histories = lists.known.take(own) if self.is_sequential else None
+            found = lists.ranker.top_k(histories, k, Exclusions(own, seen), request[1])
+            index[: len(own)] = torch.from_numpy(found[1])
+        ranked = self._ranks.join(index, len(users), dim=0)
+        return users, ranked, torch.stack([row, pairs[1]])

@@ -10,11 +10,11 @@ class BundleTask(RankingTask):
     of a user and a bundle are held out; the two relations to items stay whole.
     """
 
-    name = 'bundle'
+    name, target, takes_warm_start = 'bundle', 'bundles', False
     read = staticmethod(read_bundles)
 
     def _described(self) -> Tensor:
-        """The bundles that hold any item."""
+        """Marks the bundles that hold any item."""
         mask = torch.zeros(self.num_items, dtype=torch.bool)
         for key, index in self.split.train.collect('edge_index').items():
             if key[0] == self.item_type and key[2] != self.user_type:

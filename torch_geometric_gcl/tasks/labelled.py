@@ -1,30 +1,26 @@
-import copy
-
 import torch
 from torch import Tensor
 
+from torch_geometric_gcl.data.split import on_device
 from torch_geometric_gcl.loader import LabelLoader
 from torch_geometric_gcl.tasks.base import Batches, Task
-from torch_geometric_gcl.tasks.pairs import PairTask
-from torch_geometric_gcl.tasks.protocols import Recommender
-from torch_geometric_gcl.tasks.ranking import RankingTask
+from torch_geometric_gcl.tasks.protocols import RankingModule
 
 
-@RankingTask.register  # It is one to `isinstance`, but has batches of its own.
-class LabelledTask(PairTask):
-    """A task whose rows have labels. It recommends as a ranking task does."""
+class LabelledTask(Task):
+    """The rows of such a task have labels. It recommends as a ranking task does."""
 
-    clean = staticmethod(Task.clean)  # Its split has its own rule for repeats.
+    takes_warm_start = False
 
-    def _loader(self, device: torch.device, model: Recommender | None) -> Batches:
-        data = copy.copy(self.split.train).to(device)
+    def _loader(self, device: torch.device, model: RankingModule | None) -> Batches:
+        data = on_device(self.graph, device)
         return LabelLoader(data, self.batch_size, edge_type=self.edge_type)
 
     @torch.no_grad()
     def _predict(
-        self, model: Recommender, part: str, unknown: float
+        self, model: RankingModule, part: str, unknown: float
     ) -> tuple[Tensor, Tensor]:
-        """The predictions and labels of a part. The model sees only the pairs,
+        """Returns the predictions and labels of a part. The model sees only the pairs,
         and a pair with an id that has no node gets `unknown`."""
         store = getattr(self.split, part)[self.edge_type]
         pairs = store.edge_label_index.cpu()

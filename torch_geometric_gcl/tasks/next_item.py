@@ -1,77 +1,34 @@
-from collections.abc import Sequence
+from typing import Any
 
 import torch
-from torch_geometric.data import HeteroData
-from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl._utils import check
-from torch_geometric_gcl.data import Split, split_edges
-from torch_geometric_gcl.data.relations import pair_graph
-from torch_geometric_gcl.data.sequences import pairs_in_time
+from torch_geometric_gcl.data import EventLog, Fold
+from torch_geometric_gcl.data.fold import default_split
+from torch_geometric_gcl.data.split import on_device
 from torch_geometric_gcl.loader import SequenceLoader
-from torch_geometric_gcl.tasks.base import Batches
-from torch_geometric_gcl.tasks.pairs import PairTask
-from torch_geometric_gcl.tasks.protocols import Recommender
-from torch_geometric_gcl.tasks.ranking import RankingTask
+from torch_geometric_gcl.tasks.base import Batches, Task
+from torch_geometric_gcl.tasks.protocols import RankingModule
 
 
-@RankingTask.register  # It is one to `isinstance`, but has batches of its own.
-class NextItemTask(PairTask):
-    r"""Predicts each user's next item from those before it, ranking all others.
-    The history at the test includes the validation item.
-
-    Args:
-        split (Split): The graphs, from :meth:`make_split`.
-        edge_type (Tuple[str, str, str] or str, optional): The relation from
-            users to items. (default: inferred)
-        batch_size (int, optional): Users per step. (default: :obj:`256`, or on
-            a small log a sixteenth of them)
-        cutoffs (List[int], optional): The list lengths to report.
-            (default: :obj:`(10, 20)`)
-        monitor (str, optional): The metric that chooses the epoch.
-            (default: NDCG at the last cutoff)
+class NextItemTask(Task):
+    r"""Predicts each user's next item from the rows before it. A step takes 256 users,
+    or on a small log a sixteenth of them, and NDCG at the last cutoff chooses the epoch.
     """
 
-    name = 'next-item'
-    _monitored = 'ndcg'
+    name, is_sequential, _monitored = 'next-item', True, 'ndcg@{k}'
 
-    def __init__(
-        self,
-        split: Split,
-        *,
-        edge_type: EdgeType | str | None = None,
-        batch_size: int | None = None,
-        cutoffs: Sequence[int] = (10, 20),
-        monitor: str | None = None,
-    ) -> None:
-        super().__init__(split, edge_type, batch_size, cutoffs, monitor)
-        self._lists.reads_histories = True
-        if batch_size is None:
-            self.batch_size = min(max(self.num_users // 16, 8), 256)
+    @classmethod
+    def cut(cls, log: EventLog, config: Any) -> Fold:
+        r"""Where another model's rows would be held out at random, it leaves one out."""
+        if config.split == 'random':
+            raise ValueError("A sequence needs 'split' to be 'time' or 'leave-one-out'")
+        if config.split is None and default_split(log, False) == 'random':
+            config = config.replace(split='leave-one-out')
+        return Fold.cut(log, config)
 
-    @staticmethod
-    def make_split(
-        data: HeteroData,
-        *,
-        edge_type: EdgeType | str | None = None,
-        split: str = 'leave-one-out',
-        valid_ratio: float | None = None,
-        test_ratio: float | None = None,
-    ) -> Split:
-        r"""As :func:`~torch_geometric_gcl.data.split_edges`, but never at random.
-        Under leave-one-out, a user with two items has one to train on and one to
-        test on, and a user with one has only the first."""
-        check.choice('split', split, ('leave-one-out', 'time'))
-        return split_edges(
-            data,
-            edge_type=edge_type,
-            split=split,
-            valid_ratio=valid_ratio,
-            test_ratio=test_ratio,
-        )
+    def _usual_batch_size(self) -> int:
+        return min(max(self.num_users // 16, 8), 256)
 
-    def _loader(self, device: torch.device, model: Recommender | None) -> Batches:
-        pairs, users, items = pairs_in_time(self.split.train, self.edge_type)
-        data = pair_graph(self.edge_type, pairs, (users, items))
-        data[self.edge_type].time = torch.arange(pairs.size(1))
-        return SequenceLoader(data.to(device), self.batch_size)
+    def _loader(self, device: torch.device, model: RankingModule | None) -> Batches:
+        data = on_device(self.graph, device)
+        return SequenceLoader(data, self.batch_size, edge_type=self.edge_type)

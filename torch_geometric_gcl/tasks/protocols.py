@@ -8,7 +8,7 @@ from torch import Tensor
 from torch_geometric_gcl import ops
 
 
-class Recommender(Protocol):
+class RankingModule(Protocol):
     r"""What a task uses of a :class:`~torch_geometric_gcl.models.RankingModel`."""
 
     training: bool

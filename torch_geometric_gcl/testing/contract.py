@@ -2,6 +2,7 @@ import copy
 import inspect
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,10 +15,10 @@ from torch_geometric.data import HeteroData
 from torch_geometric_gcl.data.relations import pair_graph
 from torch_geometric_gcl.datasets.planted import plant
 from torch_geometric_gcl.models import Model
-from torch_geometric_gcl.pipeline import Run, train
-from torch_geometric_gcl.pipeline.making.source import fingerprint
-from torch_geometric_gcl.pipeline.making.warm_start import takes_warm_start
-from torch_geometric_gcl.pipeline.parts import OwnPart
+from torch_geometric_gcl.runs import Run, train
+from torch_geometric_gcl.runs.answers import Answers
+from torch_geometric_gcl.runs.source import fingerprint
+from torch_geometric_gcl.settings.parts import OwnPart
 from torch_geometric_gcl.testing.warm_start import check_warm_start
 
 Fit = Callable[..., Run]
@@ -47,7 +48,7 @@ def check_model(
         **settings (optional): Settings, as for
             :func:`~torch_geometric_gcl.train`, on top of the preset :obj:`"paper"`.
     """
-    settings = {'preset': 'paper'} | settings
+    settings = {'preset': 'paper', 'refit': False, **settings}
     for parameter in list(inspect.signature(model).parameters.values())[1:]:
         _require(
             parameter.default is not parameter.empty
@@ -67,7 +68,7 @@ def check_model(
 
         _check_learning(fit)
         _check_tiny_graph(fit)
-        if takes_warm_start(model):
+        if model.task.takes_warm_start:
             check_warm_start(fit('old', _communities(), epochs=2, valid_ratio=0))
         if torch.device(device).type == 'cpu':
             _check_resume(fit)
@@ -107,7 +108,7 @@ def _check_learning(fit: Fit) -> None:
         f"Only {right:.0%} of the recommendations are from the user's own community",
     )
     parts = {k: v for k, v in run.settings.items() if isinstance(v, OwnPart)}
-    twin = Run(run.path, copy.deepcopy(run.model), run.task, run.settings, run.history)
+    twin = Answers(replace(run.fit, model=copy.deepcopy(run.model)))
     loaded = Run.load(
         run.path, device=run.model.device, model=type(run.model), parts=parts
     )

@@ -9,9 +9,10 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import RankingModel
-from torch_geometric_gcl.pipeline import Run
-from torch_geometric_gcl.pipeline.answering.run import build
-from torch_geometric_gcl.pipeline.making.warm_start import WarmStart
+from torch_geometric_gcl.recommenders.warm_start import WarmStart
+from torch_geometric_gcl.runs import Run
+from torch_geometric_gcl.runs.opening import find_fit
+from torch_geometric_gcl.storage.folder import RunFolder
 
 GROWTH = 2, 5  # New users, and new items.
 
@@ -44,7 +45,7 @@ def check_warm_start(old: Run) -> None:
 
 
 def _started(old: Run, places: list[Tensor]) -> RankingModel:
-    """The model, warm-started on its own pairs with the nodes in other places."""
+    """Returns the model, warm-started on its own pairs with the nodes in other places."""
     key, train = old.model.edge_type, old.task.split.train
     data = HeteroData({key: copy.copy(train[key].to_dict())})
     data[key].edge_index = torch.stack(
@@ -64,8 +65,8 @@ def _started(old: Run, places: list[Tensor]) -> RankingModel:
             {k: x[source] for k, x in train[name].items() if isinstance(x, Tensor)}
         )
         data[name].num_nodes = len(source)
-    start = WarmStart(old.path, type(old.model))
-    settings = dict(old.settings)
-    model = build(type(old.model), Split(data), settings, old.model.device)[0]
-    start.load_into(model, data, settings)
-    return model
+    new = old.fit.recommender.build(Split(data), old.model.device)
+    WarmStart(str(old.path), lambda: find_fit(RunFolder(old.path))).load_into(
+        new.model, new.task
+    )
+    return new.model

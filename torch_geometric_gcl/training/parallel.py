@@ -13,8 +13,8 @@ from torch_geometric.data import HeteroData
 from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.loader.portion import portion
 from torch_geometric_gcl.models import EmbeddingModel, Model
-from torch_geometric_gcl.tasks import Recommender, Task
-from torch_geometric_gcl.tasks.base import Batches
+from torch_geometric_gcl.tasks.base import Batches, Task
+from torch_geometric_gcl.tasks.protocols import RankingModule
 
 State = dict[str, Tensor]
 
@@ -24,7 +24,7 @@ class Whole:
 
     def __init__(self, model: Model, task: Task, ranks: Ranks) -> None:
         self.model, self.task, self.ranks = model, task, ranks
-        self.recommender = cast(Recommender, model)
+        self.module = cast(RankingModule, model)
 
     @contextmanager
     def sharing(self) -> Iterator[None]:
@@ -37,7 +37,7 @@ class Whole:
             yield
 
     def batches(self) -> Batches:
-        return self.task.batches(self.model.device, self.recommender)
+        return self.task.batches(self.model.device, self.module)
 
     def steps(self, batch: HeteroData) -> Iterator[State]:
         return self.model.steps(batch)
@@ -110,7 +110,7 @@ class ByRows(Whole):
     def batches(self) -> Batches:
         return self.task.batches(
             self.model.device,
-            self.recommender,
+            self.module,
             lambda batch: portion(batch, self.ranks),
         )
 

@@ -5,15 +5,16 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import torch
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.optim.lr_scheduler import LRScheduler
 from torch_geometric.data import HeteroData
 from tqdm import tqdm
 
-from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.config import Config
 from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.models import EmbeddingModel, Model
 from torch_geometric_gcl.tasks import Task
@@ -34,71 +35,38 @@ from torch_geometric_gcl.training.step import (
 CHECK_EVERY = 32  # Steps between two looks at the loss; a GPU waits at each.
 
 
-class Trainer:
-    r"""The training loop of every model: Adam, early stopping on validation,
-    and a checkpoint after each epoch. It never reads the test split.
+class Trainer(Config):
+    r"""The training loop of every model: Adam, early stopping on validation, and a
+    checkpoint after each epoch. It never reads the test split. Its attributes are its
+    keywords."""
 
-    Args:
-        epochs (int, optional): The most epochs to run. (default: :obj:`300`)
-        learning_rate (float, optional): Adam's. (default: :obj:`1e-3`)
-        learning_rate_decay (float, optional): Its factor after each epoch.
-            (default: :obj:`1.0`)
-        weight_decay (float, optional): Adam's. (default: :obj:`0.0`)
-        patience (int, optional): Stops after this many epochs without a better
-            validation score. Contrastive models can dip for 20 epochs before
-            their real rise. (default: :obj:`30`)
-        validate_every (int, optional): Epochs between two validations.
-            (default: :obj:`1`)
-        seed (int, optional): The seed of batches, negatives and views.
-            (default: :obj:`0`)
-        cuda_graph (bool, optional): On a GPU, records a step once per epoch and
-            replays it, which saves the launches. It has no effect on a model
-            without :obj:`fixed_shapes`. A replay runs none of the model's Python.
-            (default: :obj:`False`)
-        decay_epochs (int, optional): If set, the learning rate rises over the first 3%
-            of so many epochs' steps, and then falls in a line. Any later epochs take
-            1% of it. (default: :obj:`None`)
-        spectral_start (float, optional): If above 0, a new training starts from
-            :meth:`~torch_geometric_gcl.models.EmbeddingModel.start_spectrally`, with
-            rows of this length. (default: :obj:`0.0`)
-        precision (str, optional): With :obj:`"bfloat16"`, the losses are computed under
-            :obj:`torch.autocast`, so that propagation moves half as many bytes. The
-            weights, the sums and all answers stay in :obj:`"float32"`.
-            (default: :obj:`"float32"`)
-    """
-
-    def __init__(
-        self,
-        *,
-        epochs: int = 300,
-        learning_rate: float = 1e-3,
-        learning_rate_decay: float = 1.0,
-        weight_decay: float = 0.0,
-        patience: int = 30,
-        validate_every: int = 1,
-        seed: int = 0,
-        cuda_graph: bool = False,
-        decay_epochs: int | None = None,
-        spectral_start: float = 0.0,
-        precision: str = 'float32',
-    ) -> None:
-        self.epochs = check.count('epochs', epochs)
-        self.learning_rate = check.positive('learning_rate', learning_rate)
-        self.learning_rate_decay = check.rate(
-            'learning_rate_decay', learning_rate_decay
-        )
-        self.weight_decay = check.non_negative('weight_decay', weight_decay)
-        self.patience = check.count('patience', patience)
-        self.validate_every = check.count('validate_every', validate_every)
-        self.seed = check.count('seed', seed, 0)
-        self.cuda_graph = check.flag('cuda_graph', cuda_graph)
-        self.decay_epochs = (
-            decay_epochs
-            if decay_epochs is None
-            else check.count('decay_epochs', decay_epochs)
-        )
-        self.spectral_start = check.non_negative('spectral_start', spectral_start)
-        self.precision = check.choice('precision', precision, ('float32', 'bfloat16'))
+    epochs: PositiveInt = 300
+    """The most epochs to run."""
+    learning_rate: PositiveFloat = 1e-3
+    """Adam's learning rate."""
+    learning_rate_decay: Annotated[float, Field(ge=0, le=1)] = 1.0
+    """The learning rate is multiplied by this after each epoch."""
+    weight_decay: NonNegativeFloat = 0.0
+    """Adam's weight decay."""
+    patience: PositiveInt = 30
+    """The training stops after so many epochs without a better validation score.
+    Contrastive models can dip for 20 epochs before their real rise."""
+    validate_every: PositiveInt = 1
+    """The number of epochs between two validations."""
+    seed: NonNegativeInt = 0
+    """The seed of batches, negatives and views."""
+    cuda_graph: bool = False
+    """Whether a GPU records a step once per epoch and replays it, which saves the
+    launches. It needs a model with fixed_shapes, and runs none of its Python."""
+    decay_epochs: PositiveInt | None = None
+    """The learning rate rises over the first 3% of so many epochs' steps, and then
+    falls in a line. Any later epochs take 1% of it."""
+    spectral_start: NonNegativeFloat = 0.0
+    """If above 0, the table starts from the graph's singular vectors, with rows of this
+    length."""
+    precision: Literal['float32', 'bfloat16'] = 'float32'
+    """With bfloat16, propagation moves half as many bytes. The weights, the sums and
+    all answers stay in float32."""
 
     def check(self, model: Model, task: Task) -> None:
         r"""Raises a :obj:`ValueError` if :meth:`fit` could not train this model."""
@@ -172,7 +140,7 @@ class Trainer:
                 self.learning_rate_decay,
                 self.decay_epochs,
             )
-            while not self._is_done(history):
+            while not self.is_done(history):
                 epoch = len(history.epochs) + 1
                 record = self._epoch(way, schedule, batches, epoch, progress)
                 if is_best := history.add(record, task.monitor, task.maximize):
@@ -209,11 +177,11 @@ class Trainer:
             loss = _train_epoch(model, run, schedule, batches, epoch, progress)
             model.eval()
             due = epoch % self.validate_every == 0
-            valid = way.task.validate(way.recommender) if due else {}
+            valid = way.task.validate(way.module) if due else {}
         seconds = time.perf_counter() - start
         return {'epoch': epoch, 'loss': loss, 'valid': valid, 'seconds': seconds}
 
-    def _is_done(self, history: History) -> bool:
+    def is_done(self, history: History) -> bool:
         done = len(history.epochs)
         just_validated = done > 0 and bool(history.epochs[-1]['valid'])
         stalled = just_validated and done - history.best_epoch >= self.patience

@@ -19,7 +19,7 @@ class Column(NamedTuple):
     flag: str = ''  # The option that names it.
     may_be_blank: bool = False
 
-    def named(self, title: str | None) -> Self:
+    def named(self, title: str | int | None) -> Self:
         """A column that the user has named must be there."""
         return (
             self if title is None else self._replace(title=str(title), optional=False)
@@ -83,6 +83,14 @@ RATING = Column(
     ('overall', 'stars'),
     optional=True,
     flag='--rating-col',
+    may_be_blank=True,
+)
+QUANTITY = Column(
+    'quantity',
+    'number',
+    ('qty',),
+    optional=True,
+    flag='--quantity-col',
     may_be_blank=True,
 )
 WEIGHT = Column('weight', 'weight', flag='--weight-col')

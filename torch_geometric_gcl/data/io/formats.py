@@ -5,16 +5,17 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from torch_geometric_gcl.data.config import Format, ReadConfig
 from torch_geometric_gcl.data.io import delimited, files, typed
 from torch_geometric_gcl.data.io.columns import Column
 from torch_geometric_gcl.data.io.files import Text
-from torch_geometric_gcl.data.io.rows import Reading, Rows, check_width, shown
+from torch_geometric_gcl.data.io.rows import Rows, check_width, shown
 from torch_geometric_gcl.data.io.words import Words
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-BY_SUFFIX = {
+BY_SUFFIX: dict[str, Format] = {
     '.parquet': 'parquet',
     '.json': 'json',
     '.jsonl': 'json',
@@ -49,7 +50,11 @@ class Wanted(NamedTuple):
 
 
 def open_rows(
-    db: 'DuckDBPyConnection', log: Any, wanted: Wanted, reading: Reading, scratch: Path
+    db: 'DuckDBPyConnection',
+    log: Any,
+    wanted: Wanted,
+    reading: ReadConfig,
+    scratch: Path,
 ) -> Rows:
     """DuckDB reads copies in `scratch`, so that it never sees the user's paths."""
     form, titles = reading.format, reading.titles

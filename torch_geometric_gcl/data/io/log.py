@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +10,8 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl.data.clock import Clock
+from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.interactions import (
     ATTRIBUTES,
     EDGE_TYPE,
@@ -19,8 +20,9 @@ from torch_geometric_gcl.data.interactions import (
 )
 from torch_geometric_gcl.data.io.columns import Column
 from torch_geometric_gcl.data.io.files import find_files, is_split_folder, suffix_of
-from torch_geometric_gcl.data.io.rows import Reading
 from torch_geometric_gcl.data.io.tables import open_tables
+
+VALUES = 'rating', 'time', 'weight', 'quantity', 'event'
 
 
 class Log(NamedTuple):
@@ -31,7 +33,7 @@ class Log(NamedTuple):
     notes: list[str]
     unread: dict[str, str]
     test_only_ids: dict[str, list[str]]
-    has_dates: bool
+    has_dates: bool | None  # None leaves it to the look of the numbers.
 
     def parts(self, target: str = 'item') -> dict[str, Tensor]:
         return {
@@ -40,22 +42,28 @@ class Log(NamedTuple):
             if part in self.tables
         }
 
-    def graph(self, held_out_rating: str = 'edge_label_rating') -> HeteroData:
+    def graph(self, label: str = '') -> HeteroData:
+        """Returns the graph of the rows. A held-out table's column goes into such an
+        attribute as 'edge_label_time', or if it is the `label`, into 'edge_label'."""
         data = interaction_graph(self.parts(), self.ids['user'], self.ids['item'])
-        store, train = data[EDGE_TYPE], self.tables['train']
-        names = {'train': 'rating', 'valid': f'valid_{held_out_rating}'}
-        for part, name in (names | {'test': held_out_rating}).items():
-            if 'rating' in self.tables.get(part, ()):
-                store[name] = torch.from_numpy(self.tables[part]['rating'])
-        if 'time' in train:
-            store.time = torch.from_numpy(train['time'])
-        if 'review' in train:
-            store.review = train['review'].tolist()
+        store = data[EDGE_TYPE]
+        for part, index in ATTRIBUTES.items():
+            stem, table = index.removesuffix('_index'), self.tables.get(part, {})
+            for column in (column for column in VALUES if column in table):
+                if part == 'train':
+                    name = 'edge_weight' if column == 'weight' else column
+                else:
+                    name = stem if column == label else f'{stem}_{column}'
+                store[name] = torch.from_numpy(table[column])
+        if 'review' in self.tables['train']:
+            store.review = self.tables['train']['review'].tolist()
+        if 'event' in self.ids:
+            data.event_kinds = self.ids['event'] + self.test_only_ids['event']
         return self.noted(data)
 
     def noted(self, data: HeteroData) -> HeteroData:
         data.notes, data.unread = self.notes, self.unread
-        data.has_dates = self.has_dates or None
+        data.has_dates = self.has_dates
         data.test_only_ids = {
             kind: ids
             for kind, ids in self.test_only_ids.items()
@@ -73,7 +81,7 @@ def is_split(source: Any, format: str | None) -> bool:
 def read_log(
     source: Any,
     columns: Sequence[Column],
-    reading: Reading,
+    reading: ReadConfig,
     others: Mapping[str, Sequence[Column]] | None = None,
 ) -> Log:
     """Reads the split files, and the `others` by name."""
@@ -91,25 +99,38 @@ def read_log(
     ]
     with open_tables(reading.time_zone) as tables:
         for name, log in logs.items():
-            own = reading if name in ATTRIBUTES else replace(reading, columns=None)
+            own = reading if name in ATTRIBUTES else reading.replace(columns=None)
             if name not in (texts or ATTRIBUTES):
-                own = replace(own, format=None)
+                own = own.replace(format=None)
             tables.load(name, log, wanted[name], own, name in ATTRIBUTES)
         kinds = {x.kind for group in wanted.values() for x in group if x.is_id}
         ids = {kind: tables.number(kind, 'test') for kind in kinds}
         found = {name: tables.fetch(name) for name in logs}
+    has_dates: bool | None = tables.has_dates or None
+    if reading.row_order or reading.time_format == 'number':
+        has_dates = False
     if reading.row_order:
         found['train']['time'] = np.arange(len(found['train']['user']))
         tables.notes.append('The order of the rows stands in for their times')
+    elif 'time' in found['train']:
+        clock, time = Clock.read(torch.from_numpy(found['train']['time']), has_dates)
+        first, last = (clock.spell(x.item()) for x in time.aminmax())
+        tables.notes[0] += f'; its rows go from {first} to {last}'
     if 'time' in (valid := found.get('valid', {})):  # It joins histories in its order.
         order = valid['time'].argsort(kind='stable')
         found['valid'] = {name: column[order] for name, column in valid.items()}
     listed, test_only = ({kind: ids[kind][n] for kind in ids} for n in (0, 1))
-    return Log(found, listed, tables.notes, tables.unread, test_only, tables.has_dates)
+    return Log(found, listed, tables.notes, tables.unread, test_only, has_dates)
 
 
-def _checked(columns: Sequence[Column], reading: Reading) -> list[Column]:
+def _checked(columns: Sequence[Column], reading: ReadConfig) -> list[Column]:
     """The columns to read, once the options are known to fit them."""
+    names = {f'{column.name}_col' for column in columns} | {'item_col'}
+    for name, title in reading:
+        if name.endswith('_col') and title is not None and name not in names:
+            raise ValueError(f"'{name}' has no effect: this model reads no such column")
+    if reading.format == 'adjacency' and reading.titles:
+        raise ValueError("An adjacency list has no 'columns' (--columns)")
     for title in reading.titles or ():
         if title != '_' and not any(column.fits(title) for column in columns):
             known = ', '.join(x.title or x.name for x in columns if x.kind != 'verdict')

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.io import formats, values
 from torch_geometric_gcl.data.io.cleaning import load_rows
 from torch_geometric_gcl.data.io.columns import Column
 from torch_geometric_gcl.data.io.formats import Wanted
-from torch_geometric_gcl.data.io.rows import Reading, Rows, literal
+from torch_geometric_gcl.data.io.rows import Rows, literal
 from torch_geometric_gcl.data.io.table import Table
 from torch_geometric_gcl.data.io.times import read_times
 
@@ -41,7 +42,7 @@ class Tables:
         name: str,
         log: Any,
         columns: Sequence[Column],
-        reading: Reading,
+        reading: ReadConfig,
         is_split: bool,
     ) -> None:
         """Ids are numbered in the order in which their tables are loaded."""
@@ -52,7 +53,9 @@ class Tables:
             self._load(name, rows, columns, reading)
         self._has_table |= is_split and not rows.is_adjacency
 
-    def cells(self, log: Any, column: Column, reading: Reading) -> dict[str, list[str]]:
+    def cells(
+        self, log: Any, column: Column, reading: ReadConfig
+    ) -> dict[str, list[str]]:
         """All columns of a table that has these ids, by title. A missing cell is ''."""
         with self._opened(log, Wanted([column], takes_all=True), reading) as rows:
             place = column.find(rows.header)
@@ -78,7 +81,7 @@ class Tables:
         )
 
     @contextmanager
-    def _opened(self, log: Any, wanted: Wanted, reading: Reading) -> Iterator[Rows]:
+    def _opened(self, log: Any, wanted: Wanted, reading: ReadConfig) -> Iterator[Rows]:
         """Any fault within this context becomes one error that names the log."""
         import duckdb
 
@@ -115,7 +118,7 @@ class Tables:
                 )
 
     def _load(
-        self, name: str, rows: Rows, columns: Sequence[Column], reading: Reading
+        self, name: str, rows: Rows, columns: Sequence[Column], reading: ReadConfig
     ) -> None:
         places = {}
         for column in columns:
@@ -140,7 +143,7 @@ class Tables:
         self.notes.append('; '.join([read, *remarks]))
 
     def _value(
-        self, table: Table, column: Column, reading: Reading, remarks: list[str]
+        self, table: Table, column: Column, reading: ReadConfig, remarks: list[str]
     ) -> str:
         x = f'{table.sql}."{column.name}"'
         if column.is_id:
@@ -150,7 +153,6 @@ class Tables:
         if column.kind == 'time':
             times = read_times(table, x, reading)
             self.has_dates |= times.are_dates
-            remarks.append(str(times))
             return times.sql
         number = values.number(table, x)
         if table.any(f'{number} IS NULL'):
@@ -162,8 +164,6 @@ class Tables:
             [count] = table.one('count(*)', blank)
             remarks.append(f'{count:,} row(s) have no {column.name}')
             return f"coalesce({number}, 'NaN'::FLOAT)"
-        if column.kind == 'weight':
-            table.refuse(x, f'{number} < 0', 'with a negative weight')
         return number
 
     def number(self, kind: str, unlisted: str = '') -> tuple[list[str], list[str]]:

@@ -4,9 +4,9 @@ since 1970. One without a zone is in the connection's, which is `time_zone` or U
 import re
 from typing import Any, NamedTuple
 
-from torch_geometric_gcl.data.cuts import spelled
+from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.io import values
-from torch_geometric_gcl.data.io.rows import Reading, literal
+from torch_geometric_gcl.data.io.rows import literal
 from torch_geometric_gcl.data.io.table import Table
 
 NAMED = ['%d %b %y', '%d %b %Y', '%d %B %Y', '%b %d %Y', '%B %d %Y', '%a %d %b %Y']
@@ -53,14 +53,8 @@ class Times(NamedTuple):
     first: Any
     last: Any
 
-    def __str__(self) -> str:
-        if not self.are_dates:
-            return f'its times are plain numbers, from {self.first} to {self.last}'
-        first, last = spelled(self.first, True), spelled(self.last, True)
-        return f'its times are dates, from {first} to {last}'
 
-
-def read_times(table: Table, x: str, reading: Reading) -> Times:
+def read_times(table: Table, x: str, reading: ReadConfig) -> Times:
     skip = f'{values.SKIP}, and name the column (--time-col)'
     table.refuse(x, f'{x} IS NULL', 'without a time', skip)
     form = reading.time_format

@@ -42,7 +42,7 @@ class ContentBPR(EmbeddingModel):
     """
 
     parallel = ('batches',)
-    task = ColdStartTask
+    task, takes_attributes = ColdStartTask, False
     is_warm: Tensor
 
     def __init__(

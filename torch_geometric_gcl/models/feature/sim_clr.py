@@ -54,7 +54,7 @@ class SimCLR(RankingModel):
         temperature (float, optional): :math:`\tau`. (default: :obj:`0.07`)
     """
 
-    task = ColdStartTask
+    task, takes_attributes = ColdStartTask, False
     fixed_shapes = False
 
     def __init__(

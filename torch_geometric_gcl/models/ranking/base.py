@@ -22,6 +22,11 @@ from torch_geometric_gcl.tasks import RankingTask, Task
 T = TypeVar('T')
 Lists = tuple[Tensor, Tensor]  # Scores, and indices.
 Sides = tuple[str, ...]  # 'user', 'item' or both.
+#: A class that overrides one of these no longer scores as its parent's export does.
+SCORING = {
+    *('recommend', 'recommend_new', 'score', 'score_users', 'score_all'),
+    *('_top_k', '_top_k_new', '_fold_in'),
+}
 
 
 class RankingModel(Model):
@@ -54,6 +59,7 @@ class RankingModel(Model):
     edge_index: Tensor
     pair_weight: Tensor | None
     _kept: dict[str, Any] | None = None
+    _ranks_densely = False  # If so, a tie always goes by the items' counts first.
 
     def __init__(
         self, data: HeteroData, *, edge_type: EdgeType | str | None = None
@@ -93,6 +99,40 @@ class RankingModel(Model):
     def takes_histories(self) -> bool:
         r"""Whether it can score a user who is known only by some items."""
         return True
+
+    @property
+    def knows_users(self) -> bool:
+        r"""Whether a trained user's score has a part that their items do not give."""
+        return self.has_vectors
+
+    def export(self) -> dict[str, Any]:
+        r"""Returns the arrays from which :mod:`~torch_geometric_gcl.serving` gives the
+        same scores with NumPy alone.
+
+        Raises:
+            NotImplementedError: If the model needs torch to score.
+        """
+        self.solve()
+        for cls in type(self).__mro__:
+            if '_arrays' in vars(cls) and (cls is not RankingModel or self.has_vectors):
+                by_index = self._tie_keys is None and not self._ranks_densely
+                order = -torch.arange(self.num_items) if by_index else self._priority()
+                return self._arrays() | {'priority': order.int()}
+            if SCORING & vars(cls).keys():
+                break
+        name = type(self).__name__
+        raise NotImplementedError(f'{name} needs torch to score a user or a history')
+
+    @torch.no_grad()
+    def _arrays(self) -> dict[str, Any]:
+        user, item = self.vectors()
+        return {
+            'kind': 'vectors',
+            'users': user.float(),
+            'items': item.float(),
+            'history': self._history_vectors().float(),
+            'exponent': self._history_exponent,
+        }
 
     def listable_items(self) -> Tensor:
         r"""Returns a mask of the items that it has learned anything about. A run lists
@@ -154,8 +194,8 @@ class RankingModel(Model):
         squares to give the trained users' vectors.
 
         Args:
-            history (CSR): A row of distinct items for each user, given oldest
-                first. Its values weigh them, as :obj:`pair_weight` does.
+            history (CSR): A row of items for each user, given oldest first. Only a
+                sequence model takes repeats. Its values weigh them, as :obj:`pair_weight` does.
             k (int, optional): The length of each list. (default: :obj:`10`)
             candidates (torch.Tensor, optional): A mask of the items that may be
                 listed. (default: all)
@@ -363,6 +403,11 @@ class RankingModel(Model):
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
         self._kept = None
         super()._load_from_state_dict(*args, **kwargs)
+
+
+def exported_matrix(x: ops.CSR) -> dict[str, Any]:
+    row, column = x.index.int()
+    return {'row': row, 'column': column, 'value': x.weight, 'shape': x.shape}
 
 
 def pooled(history: ops.CSR, x: Tensor, exponent: float = 0.5) -> Tensor:

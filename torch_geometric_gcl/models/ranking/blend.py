@@ -1,5 +1,5 @@
 from collections.abc import Iterator, Sequence
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -98,6 +98,10 @@ class Blend(ScoringModel):
     def takes_histories(self) -> bool:
         return all(member.takes_histories for member in self._each())
 
+    @property
+    def knows_users(self) -> bool:
+        return True
+
     def listable_items(self) -> Tensor:
         return torch.stack([member.listable_items() for member in self._each()]).any(0)
 
@@ -122,6 +126,11 @@ class Blend(ScoringModel):
             items, listed, *_ = self._moments(scores, submatrix(exclude, users))
         return items, (listed - mean) * scale
 
+    def _arrays(self) -> dict[str, Any]:
+        members = [m.export() | {'listable': m.listable_items()} for m in self._each()]
+        options = {'shares': self.shares, 'num_candidates': self.num_candidates}
+        return {'kind': 'blend', 'members': members, **options}
+
     def _scores(self, who: Tensor | ops.CSR) -> list[Tensor]:
         """A member gives 0 to an item that it has learned nothing about."""
         pairs = ((m.score_all(who), m.listable_items()) for m in self._each())
@@ -138,12 +147,11 @@ class Blend(ScoringModel):
         share = (items >= 0) / (items >= 0).sum(1, keepdim=True).clamp(min=1)
         mean = (listed * share).sum(2, keepdim=True)
         spread = ((listed - mean).square() * share).sum(2, keepdim=True).sqrt()
-        return (
-            items,
-            listed,
-            mean,
-            spread.reciprocal().where(spread > 1e-6 * mean.abs(), 0),
+        # A spread that is lost in the rounding of a member's scores says nothing.
+        size = torch.stack([x.amax(1, keepdim=True) for x in scores]).maximum(
+            mean.abs()
         )
+        return items, listed, mean, spread.reciprocal().where(spread > 1e-6 * size, 0)
 
     def _mixed(self, scores: list[Tensor], history: ops.CSR) -> Tensor:
         *_, mean, scale = self._moments(scores, history)

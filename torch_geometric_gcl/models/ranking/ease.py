@@ -1,4 +1,4 @@
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -8,6 +8,7 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.degrees import degree_power
+from torch_geometric_gcl.models.ranking.base import exported_matrix
 from torch_geometric_gcl.models.ranking.scoring import ScoringModel
 from torch_geometric_gcl.ops.csr import columns
 from torch_geometric_gcl.ops.gram import inverse_gram, quadratic_forms
@@ -107,6 +108,16 @@ class EASE(ScoringModel):
     def _item_weight(self, scale: Tensor) -> Tensor:
         degree = self._degree(1)
         return scale * degree.where(degree > 0, 1) ** self.item_exponent
+
+    def _arrays(self) -> dict[str, Any]:
+        x, scale = self._system()
+        return {
+            'kind': 'ease',
+            'inverse': self.inverse,
+            'diagonal': self.diagonal,
+            'matrix': exported_matrix(x) if self._on_users else None,
+            'weight': self._item_weight(scale),
+        }
 
     def score(self, history: ops.CSR) -> Tensor:
         self.solve()

@@ -7,6 +7,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import nn, ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl.models.ranking.base import exported_matrix
 from torch_geometric_gcl.models.ranking.scoring import ScoringModel
 from torch_geometric_gcl.nn.graph_filter import plateau
 from torch_geometric_gcl.ops.csr import columns
@@ -86,6 +87,20 @@ class GraphFilter(ScoringModel):
         if weight is None:
             weight = self.filter.degree.new_ones(1).expand(matrix.num_edges)
         return self._once('pairs', lambda: matrix.with_weight(weight))
+
+    def _arrays(self) -> dict[str, Any]:
+        layer = self.filter
+        return {
+            'kind': 'filter',
+            'degree': layer.degree,
+            'basis': layer.basis,
+            'matrix': exported_matrix(layer.matrix),
+            'p': layer.coefficients,
+            'q': layer.low_rank_coefficients,
+            'alpha': layer.low_rank_weight,
+            'beta': layer.degree_exponent,
+            'gamma': layer.low_rank_exponent,
+        }
 
     def score(self, history: ops.CSR) -> Tensor:
         return self.filter(columns(history).T)

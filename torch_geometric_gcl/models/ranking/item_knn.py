@@ -1,3 +1,5 @@
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
@@ -84,6 +86,10 @@ class ItemKNN(ScoringModel):
 
     def score(self, history: ops.CSR) -> Tensor:
         return ops.spmm(self._once('matrix', self._matrix).t(), columns(history)).T
+
+    def _arrays(self) -> dict[str, Any]:
+        arrays = {'neighbor': self.neighbor, 'similarity': self.similarity}
+        return {'kind': 'neighbors', **arrays}
 
     def _matrix(self) -> ops.CSR:
         self.solve()

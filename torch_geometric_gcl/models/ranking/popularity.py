@@ -1,3 +1,5 @@
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -21,6 +23,9 @@ class Popularity(RankingModel):
     def forward(self) -> tuple[Tensor, Tensor]:
         count = self._degree(1)
         return count.new_ones(self.num_users, 1), count.unsqueeze(1)
+
+    def _arrays(self) -> dict[str, Any]:
+        return {'kind': 'constant', 'scores': self._degree(1)}
 
     def _fold_in(self, history: ops.CSR) -> Tensor:
         return torch.ones(history.shape[0], 1, device=self.device)

@@ -28,7 +28,7 @@ class ScoringModel(RankingModel):
             when it is left out.
     """
 
-    has_vectors, is_additive = False, False
+    has_vectors, is_additive, _ranks_densely = False, False, True
 
     def forward(self) -> tuple[Tensor, Tensor]:
         raise ValueError(f'{type(self).__name__} has no vectors')

@@ -104,7 +104,7 @@ class ICLRec(CL4SRec):
         self.mask_false_negatives = check.flag(
             'mask_false_negatives', mask_false_negatives
         )
-        count = int((self.edge_index[0].bincount() > 1).sum())
+        count = int((self.events[0].bincount() > 1).sum())
         if check.count('num_clusters', num_clusters) > count:
             warnings.warn(
                 f"'num_clusters' is {num_clusters}, more than there are "
@@ -118,7 +118,7 @@ class ICLRec(CL4SRec):
 
     @torch.no_grad()
     def on_epoch_start(self, epoch: int) -> None:
-        item, ptr = pack(self.edge_index, self.num_users)
+        item, ptr = pack(self.events, self.num_users)
         length = ptr.diff() - 1  # The last item is only ever a target.
         at, ptr = windows(ptr[:-1][length > 0], length[length > 0])
         self.encoder.eval()

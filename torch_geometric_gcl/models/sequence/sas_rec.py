@@ -10,9 +10,9 @@ from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.sequences import (
     Sequences,
+    events_in_time,
     latest,
     pack,
-    pairs_in_time,
     to_ptr,
 )
 from torch_geometric_gcl.models.ranking.base import RankingModel
@@ -52,6 +52,7 @@ class SASRec(RankingModel):
     task = NextItemTask
     fixed_shapes = False
     node_tables: ClassVar = {'encoder.token.weight': ('item',)}
+    events: Tensor  # The pair of each row, oldest first.
 
     def __init__(
         self,
@@ -66,7 +67,7 @@ class SASRec(RankingModel):
         next_item_loss: str = 'softmax',
     ) -> None:
         super().__init__(data, edge_type=edge_type)
-        self.edge_index = pairs_in_time(data, self.edge_type)[0]
+        self.register_buffer('events', events_in_time(data, self.edge_type), False)
         self.pair_weight = None
         self.next_item_loss = check.choice(
             'next_item_loss', next_item_loss, ('softmax', 'binary')
@@ -85,7 +86,7 @@ class SASRec(RankingModel):
         self.encoder.reset_parameters()
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        return self._encode(pack(self.edge_index, self.num_users)), self._item_vectors()
+        return self._encode(pack(self.events, self.num_users)), self._item_vectors()
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         inputs, targets = self._read(batch)

@@ -1,0 +1,154 @@
+"""What the rows before a cut say: which pairs are liked, how much, and which not."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from torch_geometric_gcl.data.config import SplitConfig
+from torch_geometric_gcl.data.events import BARRED, EventLog
+from torch_geometric_gcl.data.weights import weights_of_events
+
+SCALES = 1, 5, 7, 10, 20, 100  # These are the usual tops of a rating scale.
+FLOOR = 1e-12  # No weight decays below this, so the powers of a degree stay finite.
+
+
+class Snapshot(NamedTuple):
+    """The tensors hold indices of the log's rows, oldest first.
+
+    Attributes:
+        events: The rows that count as likes.
+        rows: One of the `events` for each pair.
+        weight: The weight of each of those pairs, if anything weighs them.
+        barred: One row for each pair that is never offered to its user.
+        notes: Lines that count the rows that are no likes.
+    """
+
+    events: Tensor
+    rows: Tensor
+    weight: Tensor | None
+    barred: Tensor
+    notes: list[str]
+
+
+def take_snapshot(log: EventLog, rows: Tensor, config: SplitConfig) -> Snapshot:
+    """Reads these rows of the log, which are given oldest first, and no others."""
+    notes: list[str] = []
+    if 'edge_label' in log.columns:
+        rows = rows[log.columns['edge_label'][rows] > 0]
+    weight = _row_weights(log, rows, config)
+    is_barred = log.flag(BARRED)[rows] | _is_disliked(log, rows, config, notes)
+    if weight is not None and (count := int((weight == 0).sum())):
+        notes.append(f'{count:,} row(s) of weight 0 are neither learned nor offered')
+        is_barred |= weight == 0
+    is_like = ~is_barred
+    if (share := _share_kept(log, rows, notes)) is not None:
+        is_like &= share > 0
+        weight = None if weight is None else weight * share
+
+    events, barred = (rows if is_like.all() else rows[is_like]), rows[is_barred]
+    barred = barred[one_of_each(log, barred) & ~among(log, barred, events)]
+    counts = one_of_each(log, events, last=config.repeats == 'last')
+    pairs = events if counts.all() else events[counts]
+    if weight is None and config.half_life is None and config.repeats != 'sum':
+        return Snapshot(events, pairs, None, barred, notes)
+    weight = (torch.ones(len(events)) if weight is None else weight[is_like]).double()
+    if config.half_life is not None and len(events):
+        time = log.needed('time')[events]
+        age = (log.clock.present(time) - time).double()
+        age /= log.clock.span(config.half_life)
+        weight *= age.clamp(0, -math.log2(FLOOR)).neg().exp2()
+    if config.repeats == 'sum':
+        total = weight.new_zeros(len(log)).index_add_(0, log.pair[events], weight)
+        weight = total[log.pair[events]]
+    return Snapshot(events, pairs, weight[counts], barred, notes)
+
+
+def one_of_each(log: EventLog, rows: Tensor, last: bool = False) -> Tensor:
+    """Marks the first of these rows of each pair, or the last."""
+    pair, place = log.pair[rows], torch.arange(len(rows))
+    chosen = place.new_empty(len(log)).scatter_reduce_(
+        0, pair, place, 'amax' if last else 'amin', include_self=False
+    )
+    return chosen[pair] == place
+
+
+def among(log: EventLog, rows: Tensor, others: Tensor) -> Tensor:
+    """Marks the `rows` whose pair one of the `others` has."""
+    has = torch.zeros(len(log), dtype=torch.bool)
+    return has.index_fill_(0, log.pair[others], True)[log.pair[rows]]
+
+
+def _row_weights(log: EventLog, rows: Tensor, config: SplitConfig) -> Tensor | None:
+    weight = log.columns['edge_weight'][rows] if 'edge_weight' in log.columns else None
+    if kinds := getattr(log.context, 'event_kinds', None):
+        factors = torch.tensor([*weights_of_events(kinds, config.event_weights), 1.0])
+        factor = factors[log.columns['event'][rows].long()]
+        return factor if weight is None else factor * weight
+    return weight
+
+
+def _is_disliked(
+    log: EventLog, rows: Tensor, config: SplitConfig, notes: list[str]
+) -> Tensor:
+    """Marks each low rating, and all rows of a pair whose latest rating is low."""
+    lowest, nothing = config.min_rating, torch.zeros(len(rows), dtype=torch.bool)
+    is_absent = 'rating' not in (*log.columns, *getattr(log.context, 'unread', ()))
+    if lowest is None or (lowest == 'middle' and is_absent):
+        return nothing
+    rating = log.needed('rating')[rows].float()
+    is_rated = ~rating.isnan()
+    if lowest == 'middle' and (lowest := _middle(rating[is_rated])) is None:
+        notes.append('The ratings are on no usual scale, so all rows count as likes')
+        return nothing
+    is_low, rated = rating < lowest, rows[is_rated]
+    final = rated[one_of_each(log, rated, last=True) & is_low[is_rated]]
+    notes.append(
+        f'{int(is_low.sum()):,} row(s) rated below {lowest:g} are no likes, and '
+        f'{len(final):,} pair(s) whose latest rating is that low are never offered '
+        '(--min-rating overrides)'
+    )
+    return is_low | among(log, rows, final)
+
+
+def _middle(rating: Tensor) -> float | None:
+    """Returns the middle of the smallest usual scale that holds nearly all ratings.
+    Numbers that crowd at the foot of a wide range are counts, and have none."""
+    if not len(rating):
+        return None
+    if (low := float(rating.min())) < 0:
+        return 0.0
+    high = float(rating.kthvalue(math.ceil(0.99 * len(rating))).values)
+    top = next((top for top in SCALES if high <= top), None)
+    if top is None or (top > 5 and rating.median() <= top / 4):
+        return None
+    return 0.5 if top == 1 else (min(low, 1) + top) / 2
+
+
+def _share_kept(log: EventLog, rows: Tensor, notes: list[str]) -> Tensor | None:
+    """Returns the share of each row that no later negative quantity has taken back.
+    A return undoes the latest purchases of its pair, and never a later one."""
+    if 'quantity' not in log.columns:
+        return None
+    quantity = log.columns['quantity'][rows].double().nan_to_num(0)
+    if not (is_return := quantity < 0).any():
+        return None
+    at = among(log, rows, rows[is_return]).nonzero().view(-1)
+    if log.time is None:  # Without times, the order of a file means nothing.
+        at = at[is_return[at].int().argsort(stable=True)]
+    pair, order = log.pair[rows[at]].sort(stable=True)
+    amount = quantity[at := at[order]]
+
+    # What is left of a purchase is how far the running total stays above its start.
+    total = amount.cumsum(0)
+    levels, rank = total.unique(return_inverse=True)
+    lowest = (pair * len(at) + rank).flip(0).cummin(0).values.flip(0) % len(at)
+    left = ((levels[lowest] - total + amount) / amount).where(amount != 0, 1)
+    share = torch.ones(len(rows))
+    share[at] = left.where((amount >= 0) & (left > 1e-6), 0).float()
+    notes.append(
+        f'{int(is_return.sum()):,} row(s) with a negative quantity take purchases '
+        f'back, and undo {int(((share == 0) & ~is_return).sum()):,} row(s) entirely'
+    )
+    return share

@@ -1,0 +1,219 @@
+"""The graphs for one fit, whose nodes are numbered by what that fit learns."""
+
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from torch_geometric_gcl.data.config import SplitConfig
+from torch_geometric_gcl.data.events import EventLog, as_they_appear
+from torch_geometric_gcl.data.interactions import DROPPED, EVENTS
+from torch_geometric_gcl.data.nodes import index_of
+from torch_geometric_gcl.data.relations import (
+    node_ids,
+    pair_graph,
+    pair_keys,
+    place_of,
+    relations,
+    reverses,
+)
+from torch_geometric_gcl.data.reorder import locality_order
+from torch_geometric_gcl.data.snapshot import Snapshot, among
+from torch_geometric_gcl.data.subset import (
+    edge_subset,
+    node_subset,
+    pair_subset,
+    select_edges,
+)
+
+#: These columns say what a row means, which a graph's pairs and weights have taken in.
+SPENT = {
+    *('held_out_part', 'train_mask', 'barred', 'inexact', 'new_mask'),
+    *('edge_label', 'edge_weight', 'quantity', 'event'),
+}
+
+
+class View:
+    """The nodes that the model gets come first. The log's other users and items follow
+    them, so that they can be served, and be targets, without a row in any table.
+
+    Args:
+        log: All rows.
+        learned: What the model may know of them.
+        later: A mask of the rows after the cut.
+        config: The settings of the split.
+
+    Attributes:
+        train: The training graph.
+        notes: Lines that say what the model does not get.
+    """
+
+    def __init__(
+        self, log: EventLog, learned: Snapshot, later: Tensor, config: SplitConfig
+    ) -> None:
+        self._log, self._key, self._config = log, log.edge_type, config
+        self._pairs: tuple[Tensor, Tensor] | None = None
+        core = _core(log, learned, config.k_core)
+        if len(core.rows) == 0:
+            raise ValueError("No pair is left: lower 'min_rating' or 'k_core'")
+        self.notes = [
+            f'{len(learned.rows) - len(core.rows):,} pairs outside the '
+            f'{config.k_core}-core are not trained on'
+        ] * bool(config.k_core)
+
+        context = self._context_before(later)
+        nodes = [self._nodes(side, context, core, learned) for side in (0, 1)]
+        if config.reorder:
+            self._number(nodes)
+            orders = locality_order(self._renumbered(core.rows), self._size)
+            nodes = [own[order] for own, order in zip(nodes, orders, strict=True)]
+        self._number(nodes)
+        if self._places:
+            context = node_subset(
+                context, dict(zip(self._key[::2], nodes, strict=True))
+            )
+        self.train = self._training_graph(context, core)
+
+    def held_out(self, before: Snapshot, targets: Tensor) -> HeteroData:
+        """Returns the graph of what lists know at a cut, with the pairs after it."""
+        graph = self._graph(before)
+        graph[self._key].edge_label_index = self._renumbered(targets)
+        return graph
+
+    def known(self, whole: Snapshot) -> HeteroData:
+        """Returns the graph of what the served lists know, with every id of the log."""
+        graph, context = self._graph(whole), self._log.context
+        if self._places:
+            graph.raw_ids = {}
+            for name, place in zip(self._key[::2], self._places, strict=True):
+                ids = node_ids(context, name)
+                graph.raw_ids[name] = [
+                    ids[n] for n in place.argsort()[: len(ids)].tolist()
+                ]
+        return graph
+
+    def _context_before(self, later: Tensor) -> HeteroData:
+        """Cuts every other relation with times where the log, or its user, is cut."""
+        log, context, key = self._log, self._log.context, self._key
+        if self._config.split == 'random' or log.time is None:
+            return context
+        later = later | (log.part > log.part[~later].max())  # The data's own test too.
+        time, user = log.time[later].double(), log.pairs[0, later]
+        cut = time.new_full((len(log.ids(0)),), torch.inf)
+        cut.scatter_reduce_(0, user, time, 'amin')
+        for name in relations(context):
+            store = context[name]
+            if name in (key, *log.reverse_types) or 'time' not in store:
+                continue
+            limit = cut.min()
+            if self._config.split != 'time':
+                if key[0] not in name[::2]:
+                    continue
+                limit = cut[store.edge_index[name[::2].index(key[0])]]
+            untimed = [x for x in reverses(context, name) if 'time' not in context[x]]
+            context = edge_subset(context, {name: store.time < limit})
+            context = pair_subset(context, untimed, context[name].edge_index.flip(0))
+        return context
+
+    def _nodes(
+        self, side: int, context: HeteroData, core: Snapshot, learned: Snapshot
+    ) -> Tensor:
+        """Returns the users, or the items, that the model gets."""
+        log, name = self._log, self._key[2 * side]
+        used, described = log.pairs[side, core.rows], torch.arange(0)
+        if side and (table := getattr(context, 'item_table', None)):
+            described = index_of(table['id'], node_ids(context, name))
+        has_more = context[name].node_attrs() or any(
+            name in key[::2] and key != self._key for key in relations(context)
+        )
+        if log.is_read and not has_more:
+            return as_they_appear(torch.cat([used, described]))
+        size = context[name].num_nodes
+        stays = log.pairs[side, learned.rows].bincount(minlength=size)[:size] == 0
+        stays[used[used < size]] = stays[described] = True
+        return stays.nonzero().view(-1)
+
+    def _number(self, nodes: list[Tensor]) -> None:
+        """Works out each node's new number, unless all keep their own."""
+        self._size, places = (len(nodes[0]), len(nodes[1])), []
+        context, self._pairs = self._log.context, None
+        self._num_users = context[self._key[0]].num_nodes
+        for name, own, side in zip(self._key[::2], nodes, self._log.pairs, strict=True):
+            every = torch.arange(max(context[name].num_nodes, int(side.max()) + 1))
+            places.append(as_they_appear(torch.cat([own, every])).argsort())
+        is_same = all(
+            own.equal(torch.arange(context[name].num_nodes))
+            for name, own in zip(self._key[::2], nodes, strict=True)
+        )
+        self._places = [] if is_same else places
+
+    def _renumbered(self, rows: Tensor) -> Tensor:
+        """Returns the pairs of these rows. Equal graphs share them, to save memory."""
+        if self._pairs is not None and self._pairs[0].equal(rows):
+            return self._pairs[1]
+        pairs = self._log.pairs.gather(1, rows.expand(2, -1))
+        for side, place in zip(pairs, self._places, strict=False):
+            side.copy_(place[side])
+        self._pairs = self._pairs or (rows, pairs)
+        return pairs
+
+    def _with_nodes(self, rows: Tensor) -> tuple[Tensor, Tensor | slice]:
+        """Returns the pairs whose item the model has, and which rows those are."""
+        pairs = self._renumbered(rows)
+        mask = (pairs[0] < self._num_users) & (pairs[1] < self._size[1])
+        return (pairs, slice(None)) if mask.all() else (pairs[:, mask], mask)
+
+    def _graph(self, snapshot: Snapshot) -> HeteroData:
+        pairs, kept = self._with_nodes(snapshot.rows)
+        weight = None if snapshot.weight is None else _unit_mean(snapshot.weight[kept])
+        graph = pair_graph(self._key, pairs, (self._num_users, self._size[1]), weight)
+        graph[self._key][EVENTS] = self._events(snapshot)
+        if len(snapshot.barred):
+            graph[self._key][DROPPED] = self._with_nodes(snapshot.barred)[0]
+        return graph
+
+    def _events(self, snapshot: Snapshot) -> Tensor | None:
+        """Returns every like, oldest first, if that says more than the pairs do."""
+        if self._log.time is None or len(snapshot.events) == len(snapshot.rows):
+            return None
+        return self._with_nodes(snapshot.events)[0].int()
+
+    def _training_graph(self, context: HeteroData, core: Snapshot) -> HeteroData:
+        log, key = self._log, self._key
+        rows, order = core.rows.sort()
+        pairs = self._renumbered(rows)
+        weight = None if core.weight is None else _unit_mean(core.weight[order])
+        last = self._config.repeats == 'last'
+        train = pair_subset(context, log.reverse_types, pairs.flip(0), last)
+        columns = {
+            k: x for k, x in log.columns.items() if k not in {*SPENT, 'edge_index'}
+        }
+        train[key].update(select_edges(columns, rows))
+        train[key].edge_index, train[key].edge_weight = pairs, weight
+        train[key][EVENTS], train.target_edge_type = self._events(core), key
+        for relation in log.reverse_types if weight is not None else ():
+            back = pair_keys(train[relation].edge_index.flip(0))
+            train[relation].edge_weight = weight[place_of(back, pair_keys(pairs))]  # type: ignore[index]
+        return train
+
+
+def _core(log: EventLog, snapshot: Snapshot, k: int) -> Snapshot:
+    """Drops the users and items with fewer than `k` pairs, until none is left."""
+    if not k:
+        return snapshot
+    kept = torch.arange(len(snapshot.rows))
+    while len(kept):
+        user, item = log.pairs[:, snapshot.rows[kept]]
+        enough = (user.bincount()[user] >= k) & (item.bincount()[item] >= k)
+        if enough.all():
+            break
+        kept = kept[enough]
+    events, rows, weight = snapshot.events, snapshot.rows[kept], snapshot.weight
+    return snapshot._replace(
+        events=events[among(log, events, rows)],
+        rows=rows,
+        weight=None if weight is None else weight[kept],
+    )
+
+
+def _unit_mean(weight: Tensor) -> Tensor:
+    return (weight / weight.mean()).float()

@@ -1,1 +1,0 @@
-"""Answering from a run: lists, scores, exports and reports."""

@@ -1,1 +1,0 @@
-"""Making a run: from a log and settings to a trained model in a folder."""

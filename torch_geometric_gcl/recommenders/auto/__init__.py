@@ -1,0 +1,1 @@
+"""The recommender that finds the best of the others for a log."""

@@ -1,0 +1,104 @@
+import shutil
+from dataclasses import replace
+from typing import Any
+
+from pydantic import PositiveFloat
+
+from torch_geometric_gcl._utils import disk
+from torch_geometric_gcl._utils.config import Config, Settings
+from torch_geometric_gcl._utils.ranks import refuse_several
+from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.models import ZOO
+from torch_geometric_gcl.recommenders.auto.search import search
+from torch_geometric_gcl.recommenders.auto.trials import Trials, candidate_of
+from torch_geometric_gcl.recommenders.base import Fit, FitContext, Recommender
+from torch_geometric_gcl.recommenders.warm_start import WarmStart
+from torch_geometric_gcl.settings.layers import GIVEN
+from torch_geometric_gcl.settings.sizes import check_sizes
+from torch_geometric_gcl.storage.folder import UNFINISHED, RunFolder, SavedFit
+
+
+class AutoConfig(Config):
+    minutes: PositiveFloat = 20.0
+    """The most time that Auto may take. The default is 20."""
+
+
+class Auto(Recommender):
+    """Fits candidates, and returns the fit of the one that validates best. After a warm
+    start it does not search, but goes on with the model that the old run serves."""
+
+    may_change, searches = ('minutes',), True
+    name, code = 'Auto', None
+
+    def defaults(self) -> Settings:
+        return super().defaults() | AutoConfig.defaults()
+
+    def configured(
+        self,
+        given: Settings,
+        dataset: str | None = None,
+        start: WarmStart | None = None,
+    ) -> Recommender:
+        AutoConfig.of(given)
+        if start is None:
+            return super().configured(given, dataset)
+        if start.fit.code or start.fit.name not in ZOO:
+            raise ValueError(
+                f"Auto can go on only from a run of the zoo, not '{start.path}'"
+            )
+        return candidate_of(start.fit.name).configured(
+            _for_a_model(given), dataset, start
+        )
+
+    def resumed(self, manifest: dict[str, Any]) -> Recommender:
+        if manifest.get('warm_start') and manifest['model'] in ZOO:
+            model = candidate_of(manifest['model']).configured(_for_a_model(self.given))
+            return model.resumed(manifest)
+        auto = super().resumed(
+            manifest
+        )  # The candidates get what was first given, too.
+        given = {key: auto.settings[key] for key in auto.origins.get(GIVEN, ())}
+        return replace(auto, given=given | self.given)
+
+    def fit(self, split: Split, context: FitContext) -> Fit:
+        refuse_several('Auto')
+        if split.valid is None:
+            raise ValueError("Auto chooses on validation: raise 'valid_ratio'")
+        check_sizes(self.settings, split, context.device)
+        assert context.checkpoint is not None
+        folder, task = RunFolder(context.checkpoint.parent), self.task_for(split)
+        context.on_ready(task, None)
+        if not folder.winner.manifest.exists():  # Once it is saved, the choice stands.
+            search(trials := Trials(self, task, folder, context))
+            trials.save_winner()
+        saved = folder.winner.saved_fit(folder)
+        winner = replace(candidate_of(saved.name), settings=saved.settings)
+        trial = saved_fit(folder).checkpoint
+        if folder.winner.data.exists():  # It has been begun on graphs of its own.
+            split = saved.split
+        elif trial.exists() and not saved.checkpoint.exists():
+            disk.copy_tensors(trial, saved.checkpoint)
+        fit = winner.fit(
+            split, context.child(saved.checkpoint, saves_solved=True, progress=False)
+        )
+        shutil.rmtree(folder.trial(1).parent, ignore_errors=True)
+        return fit
+
+
+def saved_fit(folder: RunFolder) -> SavedFit:
+    """Finds the model that was fitted in a folder. Until a search has saved its winner,
+    the best trial so far answers."""
+    if folder.read_manifest()['model'] != Auto.name:
+        return folder.saved_fit()
+    scored = [trial for trial in folder.read_trials() if trial['valid'] is not None]
+    if not scored:
+        raise FileNotFoundError(UNFINISHED.format(folder.path))
+    best = max(scored, key=lambda trial: trial['valid'])
+    file = folder.trial(best['number'])
+    if folder.winner.manifest.exists() and not file.exists():
+        return folder.winner.saved_fit(folder)
+    return SavedFit(best['model'], None, best['all_settings'], folder, file)
+
+
+def _for_a_model(given: Settings) -> Settings:
+    return {k: v for k, v in given.items() if k not in AutoConfig.model_fields}

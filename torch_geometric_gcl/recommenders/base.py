@@ -1,0 +1,204 @@
+"""The interface of a recommender, what it is fitted with, and what a fit leaves."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import torch
+
+from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.models import ZOO, Model, RankingModel
+from torch_geometric_gcl.recommenders.warm_start import WarmStart
+from torch_geometric_gcl.serving.lists import Lists
+from torch_geometric_gcl.settings import parts
+from torch_geometric_gcl.settings.layers import as_saved, defaults, layers, merge
+from torch_geometric_gcl.tasks import Task
+from torch_geometric_gcl.training import History
+from torch_geometric_gcl.training.seeding import seeded
+
+Device = torch.device | str
+
+
+class OutOfTime(Exception):
+    """A callback raises this to end a fit with its current epoch."""
+
+
+@dataclass(frozen=True)
+class FitContext:
+    """The run's part of a fit.
+
+    Attributes:
+        checkpoint: The file that the fit is saved to, and goes on from.
+        saves_solved: Whether a model without a training loop is saved there too.
+        start: The earlier fit whose weights this one starts from.
+        on_ready: It is called once nothing is left to refuse, and before any write.
+        started: The time from which a search counts its minutes.
+        num_refits: How often the result will be fitted again.
+    """
+
+    device: Device = 'cpu'
+    checkpoint: Path | None = None
+    saves_solved: bool = True
+    start: WarmStart | None = None
+    progress: bool = False
+    callbacks: Sequence[Callable[[dict[str, Any]], None]] = ()
+    on_ready: Callable[[Task, RankingModel | None], None] = lambda task, model: None
+    started: float = field(default_factory=time.perf_counter)
+    num_refits: int = 0
+
+    def child(self, checkpoint: Path | None, **changes: Any) -> Self:
+        """Returns the context of a fit within this one."""
+        quiet: Settings = {'on_ready': FitContext().on_ready, 'saves_solved': False}
+        return replace(self, checkpoint=checkpoint, **quiet | changes)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model with its task. `chosen` has the settings that validation has decided."""
+
+    recommender: 'Recommender'
+    model: RankingModel
+    task: Task
+    history: History = field(default_factory=History)
+    chosen: Settings = field(default_factory=dict)
+
+    def for_refit(self) -> 'Recommender':
+        """Returns a recommender that makes the same choices without validation."""
+        return self.recommender.with_settings(self.chosen)
+
+    def evaluate(self, part: str) -> dict[str, float]:
+        return self.task.evaluate(self.model, part)
+
+    def lists(self) -> Lists:
+        return self.task.lists.of(self.model)
+
+    def export(self) -> dict[str, Any]:
+        """Returns what `ExportedRun` needs for the lists, as tensors and arrays."""
+        model, lists = self.model.export(), self.lists()
+        reads_pairs = model['kind'] not in ('constant', 'vectors')
+        priority = -lists.popular_order.argsort()
+        return {
+            'name': type(self.model).__name__,
+            'model': model,
+            'policy': vars(lists.policy),
+            'popular': {'scores': lists.popular_score, 'priority': priority},
+            'listable': lists.listable,
+            'is_trained': lists.is_trained,
+            'trained': vars(self.task.lists.histories('train'))
+            if reads_pairs
+            else None,
+            'known': vars(lists.known),
+            'dropped': vars(lists.barred),
+        }
+
+    @property
+    def has_loop(self) -> bool:
+        """Whether the model, or a member of it, has a training loop."""
+        return any(
+            x.is_trainable() for x in self.model.modules() if isinstance(x, Model)
+        )
+
+
+@dataclass(frozen=True)
+class Recommender(ABC):
+    """A model's class with its settings. It knows no split, so the same recommender can
+    be fitted at any cut. Each method returns a new one.
+
+    Attributes:
+        given: The settings that the user has given.
+        origins: The names of the settings that each preset or caller has decided.
+        dataset: The name that its presets go by.
+        may_change: The settings that may change when a run is resumed.
+        searches: Whether it tries the baselines itself, and spends rows on choosing.
+    """
+
+    may_change: ClassVar[tuple[str, ...]] = 'epochs', 'patience'
+    searches: ClassVar[bool] = False
+
+    cls: type[RankingModel]
+    settings: Settings = field(default_factory=dict)
+    given: Settings = field(default_factory=dict)
+    origins: dict[str, list[str]] = field(default_factory=dict)
+    dataset: str | None = None
+
+    @abstractmethod
+    def fit(self, split: Split, context: FitContext) -> Fit:
+        """Learns the split's training graph, and makes its choices on validation."""
+
+    def build(self, split: Split, device: Device) -> Fit:
+        """Returns the model before it has learned anything."""
+        raise ValueError(
+            f'{self.name} chooses and tunes its models itself: give it to train'
+        )
+
+    def load(self, split: Split, checkpoint: Path, device: Device) -> Fit:
+        """Returns the fit that was saved to a checkpoint."""
+        raise ValueError(f'A run of {self.name} is opened without naming a model')
+
+    @property
+    def name(self) -> str:
+        return self.cls.__name__
+
+    @property
+    def code(self) -> str | None:
+        """Where its class comes from, if that is not the zoo."""
+        return (
+            None if self.cls in ZOO.values() else f'{self.cls.__module__}:{self.name}'
+        )
+
+    def defaults(self) -> Settings:
+        return defaults(self.cls)
+
+    def configured(
+        self,
+        given: Settings,
+        dataset: str | None = None,
+        start: WarmStart | None = None,
+    ) -> 'Recommender':
+        """Lays a preset or a warm start over the defaults, and what is given on top."""
+        given = as_saved({k: v for k, v in given.items() if k != 'preset' or v})
+        found = layers(self.cls, self.name, self.defaults(), dataset, given)
+        found = found if start is None else start.laid_over(found, self.cls)
+        settings, origins = merge(self.cls, found)
+        return type(self)(self.cls, settings, given, origins, dataset)
+
+    def sized(self, split: Split, start: WarmStart | None = None) -> Self:
+        """Works out the settings that wait for the training graph."""
+        return self
+
+    def with_settings(self, changes: Settings) -> Self:
+        """The result has no `given` settings to warn about."""
+        return replace(self, settings=self.settings | changes, given={})
+
+    def resumed(self, manifest: dict[str, Any]) -> 'Recommender':
+        """Takes the saved settings, since presets change. It raises a `ValueError` if
+        what was given disagrees with them."""
+        before = as_saved(self.defaults()) | manifest['settings']
+        changes = [
+            f'{key}={before[key]!r}'
+            for key, value in self.given.items()
+            if key not in self.may_change and not self._agrees(key, before[key], value)
+        ]
+        if manifest['model'] != self.name:
+            changes = [f'the model {manifest["model"]}']
+        if changes:
+            raise ValueError(f'it was trained with {", ".join(changes)}')
+        origins = manifest.get('settings_from', {})
+        return replace(
+            self, settings=manifest['settings'] | self.given, origins=origins
+        )
+
+    def reopen(self, checkpoint: Path, before: Settings, task: Task) -> None:  # noqa: B027
+        """Makes a saved fit ready to go on, after its `may_change` have changed."""
+
+    def task_for(self, split: Split) -> Task:
+        kind = self.cls.task
+        with seeded(self.settings['seed'], epoch=0):
+            return kind(split, **dict(kind.Config.of(self.settings)))
+
+    def _agrees(self, name: str, saved: Any, given: Any) -> bool:
+        return parts.same(saved, given)

@@ -1,0 +1,105 @@
+"""The rows that a warm start learns from: the old run's, and the new ones."""
+
+import warnings
+from typing import Any
+
+from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl.data import EventLog, Fold, Split, target_edge_type
+from torch_geometric_gcl.data.appending import NEW, Appended, append
+from torch_geometric_gcl.data.events import INEXACT, PARTS, PINNED, TEST, TRAIN
+from torch_geometric_gcl.data.fold import GivenFold
+from torch_geometric_gcl.recommenders import Fit, Recommender
+from torch_geometric_gcl.recommenders.warm_start import WarmStart
+from torch_geometric_gcl.runs.later import score_later
+from torch_geometric_gcl.runs.opening import open_fit
+from torch_geometric_gcl.runs.source import Data, Source, cut
+from torch_geometric_gcl.settings.parts import OwnPart
+
+#: These settings give a meaning to columns that the old rows may lack.
+NEED_VALUES = 'weight_col', 'event_col', 'event_weights', 'min_rating'
+
+
+def continued_fold(
+    recommender: Recommender,
+    source: Source,
+    data: Data,
+    start: WarmStart,
+    old: EventLog,
+    drop_missing: bool,
+) -> tuple[Fold | GivenFold, Settings, dict[str, Any] | None]:
+    """Returns the fold, the settings that have made it, and the scores that the old
+    run's lists had on the new rows. No row that the old run has learned is held out."""
+    task, given = recommender.cls.task, recommender.given
+    if isinstance(data, Split):
+        fold, settings = source.fold(task, data, recommender.settings, given)
+        return _warned_of_leaks(fold, start), settings, None
+    settings = recommender.settings | source.usual_settings(data, given)
+    log = new = source.events(task, data, settings)
+    scores = None
+    if task.target == 'items':
+        for part, code in PARTS.items():
+            if f'{part}_ratio' not in given:
+                is_cut = 'split' in given or code in new.given_parts
+                settings[f'{part}_ratio'] = None if is_cut else 0
+        joined = append(old, new)
+        log = append(old, new, drop_missing=True).log if drop_missing else joined.log
+        _check_values(log, given, start)
+        log = log.with_notes(_describe(log, joined, start, drop_missing))
+        if settings['test_ratio'] == 0 and TEST not in new.given_parts:
+            try:
+                fit = _old_fit(recommender, start)
+            except (
+                ValueError
+            ) as error:  # The old model may be code that is not at hand.
+                log = log.with_notes(f'The old lists are not scored: {error}')
+            else:
+                scores = score_later(fit, old, new, joined, settings)
+    is_learned = start.has_learned(log.pairs, log.context) & ~log.flag(NEW)
+    log = log.with_columns(**{PINNED: is_learned & (log.part == TRAIN)})
+    fold, settings = cut(task, log, settings)
+    return fold, settings, scores if scores and 'later' in scores else None
+
+
+def _check_values(log: EventLog, given: Settings, start: WarmStart) -> None:
+    saved = start.fit.settings
+    changed = [
+        key for key in NEED_VALUES if given.get(key, saved.get(key)) != saved.get(key)
+    ]
+    if changed and (log.flag(INEXACT) & ~log.flag(NEW)).any():
+        raise ValueError(
+            f"'{changed[0]}' cannot reach the rows of '{start.path}', which lack the "
+            'values that it needs: give the whole log with --drop-missing, or leave it '
+            'out'
+        )
+
+
+def _describe(log: EventLog, joined: Appended, start: WarmStart, drops: bool) -> str:
+    fate = 'dropped' if drops else 'kept (--drop-missing drops them)'
+    return (
+        f"{int(log.flag(NEW).sum()):,} row(s) are new, and '{start.path}' has the "
+        f'other {joined.num_shared:,} already; {joined.num_missing:,} of its rows are '
+        f'not in this data, and are {fate}'
+    )
+
+
+def _old_fit(recommender: Recommender, start: WarmStart) -> Fit:
+    """Opens the old model, with the class and the parts that this run was given."""
+    saved, given = start.fit, recommender.given
+    parts = {k: x for k, x in given.items() if isinstance(x, OwnPart)}
+    parts = {k: x for k, x in parts.items() if saved.settings.get(k) == x}
+    cls = recommender.cls if saved.name == recommender.name else None
+    return open_fit(saved, 'cpu', cls, parts)
+
+
+def _warned_of_leaks(fold: Fold | GivenFold, start: WarmStart) -> Fold | GivenFold:
+    split = fold.view()
+    key = target_edge_type(split.train)
+    graphs = (x for x in (split.valid, split.test) if x is not None)
+    masks = (start.has_learned(x[key].edge_label_index, split.train) for x in graphs)
+    if count := sum(int(mask.sum()) for mask in masks):
+        warnings.warn(
+            f"'{start.path}' was trained on {count:,} of the held-out pairs, so the "
+            'metrics are too high',
+            stacklevel=4,
+        )
+    return fold

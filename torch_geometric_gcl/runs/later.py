@@ -1,0 +1,113 @@
+"""Scoring the lists that a run serves on the rows that came after its own."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl.data import EventLog, Fold, ReadConfig, SplitConfig
+from torch_geometric_gcl.data.appending import NEW, Appended, append
+from torch_geometric_gcl.data.clock import Clock
+from torch_geometric_gcl.data.events import PART, TEST, TRAIN
+from torch_geometric_gcl.data.nodes import index_of
+from torch_geometric_gcl.data.relations import pair_keys
+from torch_geometric_gcl.recommenders import Fit
+from torch_geometric_gcl.recommenders.baselines import trivial_baseline
+from torch_geometric_gcl.runs.source import Source
+from torch_geometric_gcl.tasks import RankingTask
+
+
+def evaluate_later(
+    fit: Fit, old: EventLog, data: Any, saved: Settings, given: Settings
+) -> dict[str, Any]:
+    """The log is read with the run's `saved` settings, but for the `given` ones."""
+    task, known = fit.task, [*ReadConfig.defaults(), 'min_rating']
+    if task.target in ('ratings', 'clicks'):
+        raise ValueError(
+            f'A later log scores lists, and {fit.recommender.name} predicts labels'
+        )
+    if unknown := [name for name in given if name not in known]:
+        raise ValueError(check.unknown('setting of the reader', unknown[0], known))
+    own: Settings = {'review_col': None} | {'bundles': {'item_col': 'bundle'}}.get(
+        task.target, {}
+    )
+    has_type = isinstance(data, HeteroData) and task.edge_type in data.edge_types
+    settings = saved | own | given | {'edge_type': task.edge_type if has_type else None}
+    source = Source(Path(data) if isinstance(data, str) else data)
+    new = source.events(
+        RankingTask, source.read(RankingTask, settings, given), settings
+    )
+    if new.given_parts:
+        raise ValueError('A later log is one table, without valid or test parts')
+    if set(new.ids(1)).isdisjoint(items := task.split.ids(1)):
+        raise ValueError(
+            f'The run knows no item of this log: it has ids such as {items[0]!r}, '
+            f'and the log {new.ids(1)[0]!r}'
+        )
+    scores = score_later(fit, old, new, append(old, new), settings)
+    if 'later' not in scores:
+        raise ValueError(
+            'This is no later log: the run has {known_rows:,} of its rows already, '
+            '{earlier_rows:,} precede the end of its own, and no other is a like of an '
+            'item that is new to its user'.format(**scores['counts'])
+        )
+    return scores
+
+
+def score_later(
+    fit: Fit, old: EventLog, new: EventLog, joined: Appended, settings: Settings
+) -> dict[str, Any]:
+    """The new rows are the test part of the joined log, so they become targets by the
+    rules of any split. Rows that the old log has, or that precede its end, are left out.
+    Without any target there are only counts."""
+    task, log = fit.task, joined.log
+    own = {
+        'keep_seen': task.lists.policy.keep_seen,
+        'repeats': 'first',
+        'half_life': None,
+    }
+    config = SplitConfig.of({'min_rating': None} | settings | own)
+    is_new, is_early = log.flag(NEW), torch.zeros_like(log.flag(NEW))
+    is_timed = old.time is not None and new.time is not None
+    if is_timed and log.clock is not Clock.ROW_ORDER:
+        time = log.needed('time')
+        is_early = is_new & (time < log.clock.present(time[~is_new]))
+    log = log.with_columns(**{PART: torch.where(is_new, TEST, TRAIN)}).take(~is_early)
+    user, item = pairs = _renumbered(log, Fold(log, config).targets(TEST), fit)
+
+    liked = _renumbered(new, Fold(new, config).up_to(TEST).rows, fit)
+    known = (task.split.known or task.split.train)[task.edge_type].edge_index.cpu()
+    is_seen = torch.isin(pair_keys(liked), pair_keys(known)) & (not config.keep_seen)
+    new_user, new_item = (pairs[n] >= len(task.split.ids(n)) for n in (0, 1))
+    scores: dict[str, Any] = {
+        'counts': {
+            'pairs': len(user),
+            'users': len(user.unique()),
+            'unknown_users': len(user[new_user].unique()),
+            'unknown_items': len(item[new_item].unique()),
+            'pairs_of_unknown_items': int(new_item.sum()),
+            'seen_pairs': int(is_seen.sum()),
+            'known_rows': joined.num_shared,
+            'earlier_rows': int(is_early.sum()),
+        },
+        'notes': [*getattr(new.context, 'notes', ())],
+    }
+    if len(user):
+        baseline = trivial_baseline(fit)
+        theirs = task.score_lists(baseline.model, 'known', pairs)
+        scores['later'] = task.score_lists(fit.model, 'known', pairs)
+        scores['baseline'] = {'model': baseline.recommender.name, 'later': theirs}
+    return scores
+
+
+def _renumbered(log: EventLog, rows: Tensor, fit: Fit) -> Tensor:
+    """Returns the pairs in the fit's numbers. Unknown ids are numbered on from those."""
+    sides = []
+    for n, side in enumerate(log.pairs[:, rows]):
+        place = index_of(log.ids(n), ids := fit.task.split.ids(n))[side]
+        sides.append(place.where(place >= 0, len(ids) + side))
+    return torch.stack(sides)

@@ -1,0 +1,55 @@
+"""Opening the fits in a run's folder. No code that the folder names is ever run."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from torch_geometric_gcl.models import ZOO, Model
+from torch_geometric_gcl.recommenders import Fit, recommender_of, saved_fit
+from torch_geometric_gcl.recommenders.base import Device
+from torch_geometric_gcl.settings.layers import as_saved, data_settings
+from torch_geometric_gcl.settings.parts import is_part, same
+from torch_geometric_gcl.storage.folder import RunFolder, SavedFit
+from torch_geometric_gcl.tasks import RankingTask
+
+
+def find_fit(folder: RunFolder, stage: str | None = None) -> SavedFit:
+    """Finds one of a run's fits, by default the one that it serves. Its settings say
+    how the run has read and split its data."""
+    settings = folder.read_manifest()['settings']
+    own = folder.stage(folder.finished_stages()[-1] if stage is None else stage)
+    folder.verify()
+    own.verify()
+    fit = saved_fit(own)
+    names = data_settings(ZOO[fit.name].task if fit.name in ZOO else RankingTask)
+    return replace(
+        fit, settings=fit.settings | {k: settings[k] for k in names if k in settings}
+    )
+
+
+def open_fit(
+    saved: SavedFit,
+    device: Device,
+    model: str | type[Model] | None,
+    parts: Mapping[str, Any],
+) -> Fit:
+    """The user brings the `model` and the `parts` that were code of their own."""
+    advice = (
+        f"'{saved.folder.path}' holds {saved.code or saved.name}, a model of your own. "
+        'Opening a run runs no code that it names, so give the class: model=..., or '
+        '--model module:Class'
+    )
+    if not model and saved.name not in ZOO:
+        raise ValueError(advice)
+    if not model and saved.code:
+        warnings.warn(f"{advice}. It is opened as the zoo's {saved.name}", stacklevel=4)
+    for name, part in (given := as_saved(dict(parts))).items():
+        if not is_part(part) or not same(saved.settings.get(name), part):
+            raise ValueError(
+                f"The run's '{name}' is {saved.settings.get(name)}, not {part}"
+            )
+    recommender = recommender_of(model or saved.name).with_settings(
+        saved.settings | given
+    )
+    return recommender.load(saved.split, saved.checkpoint, device)

@@ -1,0 +1,1 @@
+"""What people read about a run: tables of scores, plots and the HTML page."""

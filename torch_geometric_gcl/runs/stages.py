@@ -1,0 +1,88 @@
+"""The fits that a run makes one after another, and how each is announced."""
+
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torch_geometric.data import HeteroData
+
+from torch_geometric_gcl._utils import devices
+from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl.data import Fold, Split, target_edge_type
+from torch_geometric_gcl.data.events import TEST, TRAIN, VALID
+from torch_geometric_gcl.data.fold import GivenFold
+from torch_geometric_gcl.models import RankingModel
+from torch_geometric_gcl.recommenders import Recommender
+from torch_geometric_gcl.recommenders.base import Device
+from torch_geometric_gcl.runs.source import Data, Source, is_published
+from torch_geometric_gcl.settings.layers import describe_origins
+from torch_geometric_gcl.storage.folder import FIRST
+from torch_geometric_gcl.tasks import Task
+
+#: Each fit learns the rows up to this part.
+LEARNED = {FIRST: TRAIN, 'test': VALID, 'refit': TEST}
+TITLES = {
+    FIRST: "{model} on {data}, into '{path}'",
+    'test': 'Fitting again, on all rows before the test',
+    'refit': 'Fitting again, on all rows (--no-refit spares this)',
+}
+
+
+def scoring_stages(
+    recommender: Recommender, fold: Fold | GivenFold, data: Data
+) -> dict[str, str]:
+    """Returns the fit that scores each part."""
+    if fold.retests:
+        return {'valid': FIRST, 'test': 'test'}
+    if recommender.searches and isinstance(data, HeteroData):
+        # The rows that a search validates on are given back before the data's own test.
+        own = data[target_edge_type(data, recommender.settings['edge_type'])]
+        has_only_test = (
+            'edge_label_index' in own and 'valid_edge_label_index' not in own
+        )
+        if has_only_test and recommender.settings.get('test_ratio') != 0:
+            return {'test': 'test'}
+    return {'valid': FIRST, 'test': FIRST}
+
+
+def is_refitted(
+    fold: Fold | GivenFold, data: Data, scored_by: Settings, refit: bool | None
+) -> bool:
+    """Returns whether a last fit learns all rows. Unless the user says otherwise, it
+    does so for a log of their own."""
+    has_more = fold.has_rows_after(LEARNED[scored_by['test']])
+    if refit is None:
+        return has_more and isinstance(data, HeteroData) and not is_published(data)
+    if refit and isinstance(data, Split) and not has_more:
+        raise ValueError("'refit' (--refit) needs the log, and cannot undo this split")
+    return refit and has_more
+
+
+@dataclass(frozen=True)
+class Announcer:
+    """Describes each fit on standard error, without repeating a line."""
+
+    source: Source
+    path: Path
+    printed: set[str] = field(default_factory=set)
+
+    def announce(
+        self,
+        stage: str,
+        recommender: Recommender,
+        device: Device,
+        task: Task,
+        model: RankingModel | None,
+    ) -> None:
+        name, data = recommender.name, self.source.label
+        if self.source.dataset == 'demo':
+            data += ' (generated data)'
+        lines = [TITLES[stage].format(model=name, data=data, path=self.path)]
+        if stage == FIRST:
+            lines += [describe_origins(recommender.origins), *devices.idle_gpu(device)]
+        if model is not None and hasattr(train := task.split.train, 'item_table'):
+            is_used = model.takes_attributes and task.graph is not train
+            lines += [] if is_used else [f'{name} does not learn from the item table']
+        lines = [x for x in (*lines, *task.describe()) if x not in self.printed]
+        self.printed.update(lines)
+        print(*lines, sep='\n', file=sys.stderr)

@@ -1,0 +1,115 @@
+"""The folds that the models of a comparison share."""
+
+import copy
+
+import torch
+import torch.nn.functional as F
+
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl.data import Fold, Split, target_edge_type
+from torch_geometric_gcl.data.events import TEST, TRAIN, VALID
+from torch_geometric_gcl.data.fold import GivenFold
+from torch_geometric_gcl.data.relations import (
+    checked_pairs,
+    pair_graph,
+    pair_keys,
+    reverses,
+)
+from torch_geometric_gcl.data.split import protocol_of
+from torch_geometric_gcl.data.weights import pair_weights
+from torch_geometric_gcl.datasets import DATASETS
+from torch_geometric_gcl.recommenders import Recommender
+from torch_geometric_gcl.runs.source import Source, cut
+from torch_geometric_gcl.settings.layers import data_settings
+from torch_geometric_gcl.storage import migrate
+from torch_geometric_gcl.storage.folder import FIRST, stages_of
+from torch_geometric_gcl.transforms import EdgeAddition
+
+
+def shared_folds(
+    source: Source, lead: Recommender, shared: Settings, count: int | None
+) -> tuple[list[GivenFold], Settings]:
+    """Returns the folds, oldest first, and the settings that cut and score them. Each of
+    `count` rolling folds is a split by time of the rows before the next one's test."""
+    task = lead.cls.task
+    if (folder := source.run_folder()) is not None:
+        fixed = data_settings(task) - {'seed', 'protocol'} & shared.keys()
+        if key := min(fixed, default='folds' if count else None):
+            raise ValueError(f"'{key}' has no effect on the split of a saved run")
+        manifest, views = folder.read_manifest(), {}
+        for part, stage in ((TRAIN, FIRST), (VALID, 'test')):
+            if (
+                stage in stages_of(manifest)
+                and (own := folder.stage(stage)).data.exists()
+            ):
+                views[part] = migrate.under_current_rules(own.read_split(), manifest)
+                views[part].train.protocol = shared.get('protocol') or protocol_of(
+                    views[part].train
+                )
+        source.label = manifest['data']
+        source.dataset = source.label if source.label in DATASETS else None
+        return [GivenFold(views, folder.read_log())], manifest['settings'] | shared
+
+    settings = lead.configured(
+        {k: shared[k] for k in shared.keys() & lead.defaults()}, source.dataset
+    ).settings
+    data = source.read(task, settings, shared)
+    if count is None:
+        fold, decided = source.fold(task, data, settings, shared)
+        return [_with_views(fold)], settings | decided
+    settings |= {'split': 'time'} | source.usual_settings(data, shared) | shared
+    ratio = 0.1 if settings['test_ratio'] is None else settings['test_ratio']
+    if not 0 < check.count('folds', count) * ratio < 1:
+        raise ValueError(
+            f'{count} folds cannot each test on {ratio:g} of the log: change '
+            "'test_ratio' (--test-ratio)"
+        )
+    log = None if isinstance(data, Split) else source.events(task, data, settings)
+    if log is None or log.given_parts or settings['split'] != 'time':
+        raise ValueError(
+            "'folds' (--folds) cuts one log by time, without valid or test parts"
+        )
+    folds: list[GivenFold] = []
+    for later in range(count):
+        fold = cut(task, log, settings | {'test_ratio': ratio / (1 - later * ratio)})[0]
+        folds.insert(0, _with_views(fold))
+        assert fold.log is not None
+        log = log.take(fold.log.part != TEST)
+    return folds, settings
+
+
+def with_noise(fold: GivenFold, ratio: float, seed: int) -> GivenFold:
+    """Adds random training pairs. As in a log that really had them, lists leave them out."""
+    views = {part: _noisy(split, ratio, seed) for part, split in fold.views.items()}
+    return GivenFold(views)
+
+
+def _with_views(fold: Fold | GivenFold) -> GivenFold:
+    """Makes the graphs once, for all runs."""
+    return GivenFold(
+        {n: fold.view(n) for n in (TRAIN, VALID)[: 1 + fold.retests]}, fold.log
+    )
+
+
+def _noisy(split: Split, ratio: float, seed: int) -> Split:
+    key, train = target_edge_type(split.train), copy.copy(split.train)
+    pairs, users, items = checked_pairs(train, key)
+    add = EdgeAddition(ratio, generator=torch.Generator().manual_seed(seed))
+    new = add(pair_graph(key, pairs, (users, items)))[key].edge_index[
+        :, pairs.size(1) :
+    ]
+    for part in (part for part in (split.valid, split.test) if part is not None):
+        new = new[:, ~torch.isin(pair_keys(new), pair_keys(part[key].edge_label_index))]
+    for relation in (*reverses(train, key), key):
+        del train[relation]
+    train[key].edge_index, train[key].edge_weight = (
+        pairs,
+        pair_weights(split.train, key),
+    )
+    graphs = [copy.copy(graph) for graph in (train, *split[1:])]
+    for store in (graph[key] for graph in graphs if graph is not None):
+        store.edge_index = torch.cat([store.edge_index, new], dim=1)
+        if (weight := store.get('edge_weight')) is not None:
+            store.edge_weight = F.pad(weight, (0, new.size(1)), value=1)
+    return Split(*graphs)

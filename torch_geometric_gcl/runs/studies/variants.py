@@ -1,0 +1,89 @@
+"""The rows that a comparison is asked for."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+import torch
+
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl.recommenders import Recommender, recommender_of
+from torch_geometric_gcl.runs.run import Run
+from torch_geometric_gcl.settings.layers import data_settings, with_parts
+
+SCORING = 'cutoffs', 'monitor'
+
+
+class Variant(NamedTuple):
+    """It is a model to train with `given` settings, or else `runs` that are trained."""
+
+    label: str
+    model: Any  # This is what `train` takes.
+    recommender: Recommender
+    given: Settings
+    runs: list[Run]
+
+    @property
+    def stem(self) -> str:
+        return quote(self.label.lower(), safe='')
+
+
+def read_variants(
+    models: Sequence | Mapping, shared: Settings, device: torch.device | str
+) -> list[Variant]:
+    if isinstance(models, str | type) or not models:
+        raise ValueError("'models' must list at least one model")
+    entries = (
+        models.items() if isinstance(models, Mapping) else ((None, m) for m in models)
+    )
+    variants = [_variant(label, what, device) for label, what in entries]
+    first, task = variants[0], variants[0].recommender.cls.task
+    for place, variant in enumerate(variants):
+        if variant.stem in (other.stem for other in variants[:place]):
+            raise ValueError(
+                f"'{variant.label}' is listed twice: give each variant a label, as "
+                "{'quiet': {'model': 'XSimGCL', 'noise': 0}} (quiet=XSimGCL)"
+            )
+        if (target := variant.recommender.cls.task.target) != task.target:
+            raise ValueError(
+                f'{variant.label} predicts {target} and {first.label} {task.target}, so '
+                'they cannot share a split'
+            )
+    known = {key for variant in variants for key in variant.recommender.defaults()}
+    if unknown := [key for key in shared if key not in known]:
+        raise ValueError(check.unknown('setting', unknown[0], sorted(known)))
+    common = {*SCORING, *data_settings(task)}
+    if mixed := [key for variant in variants for key in variant.given if key in common]:
+        raise ValueError(f"'{mixed[0]}' must be the same for all models")
+    return [_with_shared(variant, shared) for variant in variants]
+
+
+def _variant(label: Any, what: Any, device: torch.device | str) -> Variant:
+    saved = what if isinstance(what, list | tuple) else [what]
+    if saved and all(isinstance(run, Run | os.PathLike) for run in saved):
+        runs = [
+            r if isinstance(r, Run) else Run.load(Path(r), device=device) for r in saved
+        ]
+        return Variant(
+            str(label or runs[0].path), None, runs[0].fit.recommender, {}, runs
+        )
+    given = dict(what) if isinstance(what, Mapping) else {'model': what}
+    if 'model' not in given:  # The key is the model.
+        label, given['model'] = None, label
+    recommender = recommender_of(model := given.pop('model'))
+    return Variant(str(label or recommender.name), model, recommender, given, [])
+
+
+def _with_shared(variant: Variant, shared: Settings) -> Variant:
+    """A shared setting goes to the models that have a use for it."""
+    if variant.runs:
+        return variant
+    recommender, own = variant.recommender, variant.given
+    given = {k: v for k, v in shared.items() if k in recommender.defaults()} | own
+    settings = with_parts(recommender.configured(given).settings)
+    unused = recommender.cls.unused_settings(settings).keys() - own.keys()
+    given = {k: v for k, v in given.items() if k not in unused}
+    return variant._replace(given=recommender.configured(given).given)

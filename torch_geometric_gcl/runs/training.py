@@ -1,0 +1,229 @@
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from torch_geometric_gcl._utils import check, devices, disk
+from torch_geometric_gcl._utils.memory import naming_sizes
+from torch_geometric_gcl._utils.ranks import Ranks, joined
+from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.models import Model
+from torch_geometric_gcl.recommenders import (
+    Fit,
+    FitContext,
+    Recommender,
+    recommender_of,
+)
+from torch_geometric_gcl.recommenders.baselines import (
+    MODELS,
+    closed_form_baseline,
+    trivial_baseline,
+)
+from torch_geometric_gcl.runs.job import Job
+from torch_geometric_gcl.runs.opening import find_fit, open_fit
+from torch_geometric_gcl.runs.reports.scores import verdict
+from torch_geometric_gcl.runs.run import Run, with_warm_scores
+from torch_geometric_gcl.runs.source import Source
+from torch_geometric_gcl.settings.layers import as_saved, data_settings
+from torch_geometric_gcl.settings.parts import OwnPart
+from torch_geometric_gcl.storage.folder import FIRST, RunFolder, scored_by, stages_of
+from torch_geometric_gcl.storage.lock import locked_run_folder
+
+
+def train(
+    model: str | type[Model],
+    data: Any,
+    *,
+    raw_dir: str | Path | None = None,
+    items: Any = None,
+    out: str | Path | None = None,
+    device: torch.device | str = 'cpu',
+    resume: bool = False,
+    warm_start: str | Path | None = None,
+    freeze: bool = False,
+    drop_missing: bool = False,
+    refit: bool | None = None,
+    progress: bool = True,
+    callbacks: Sequence[Callable[[dict[str, Any]], None]] = (),
+    **settings: Any,
+) -> Run:
+    r"""Splits the data, trains a model, scores it beside a trivial baseline, fits it
+    again on all rows and saves it all in a run folder. Under :obj:`torchrun`, the
+    processes share the work and each returns the run; only rank 0 reads, writes and
+    prints.
+
+    .. code-block:: python
+
+        run = torch_geometric_gcl.train('XSimGCL', 'log.csv', out='runs/mine')
+        print(run.metrics['test'], run.recommend('ann'))
+
+    Args:
+        model (str or type): :obj:`"Auto"`, a name from the zoo, a subclass of
+            :class:`~torch_geometric_gcl.models.Model`, or :obj:`"module:Class"`.
+        data (Any): A dataset's name, a :class:`~torch_geometric.data.HeteroData`, a
+            :class:`~torch_geometric_gcl.data.Split`, or whatever
+            :func:`~torch_geometric_gcl.data.read_interactions` takes.
+        raw_dir (str or Path, optional): A folder with the named dataset's
+            files, to read instead of downloading them.
+        items (Any, optional): A table about the items, to learn from and to show (see
+            :func:`~torch_geometric_gcl.data.add_item_table`).
+        out (str or Path, optional): The run folder. An existing run is never
+            overwritten, and a second writer is refused.
+            (default: a new folder under :obj:`runs/`)
+        device (torch.device or str, optional): Where to train; :obj:`"auto"` is the
+            GPU, if there is one. (default: :obj:`"cpu"`)
+        resume (bool, optional): Goes on with the run in :obj:`out`, if there
+            is one. Only :obj:`epochs` and :obj:`patience` may change.
+            (default: :obj:`False`)
+        warm_start (str or Path, optional): A run to take the settings and the first
+            weights from. The rows of :obj:`data` are appended to its log, and the
+            scores are those that its lists had on the new rows. Auto goes on with the
+            model that it serves. (default: :obj:`None`)
+        freeze (bool, optional): Whether the rows of its users and items must stay
+            as they are. (default: :obj:`False`)
+        drop_missing (bool, optional): Whether to drop its rows that :obj:`data` lacks.
+            (default: :obj:`False`)
+        refit (bool, optional): Whether to fit the chosen settings again on all rows
+            after scoring, and serve that model. (default: yes, unless the data is
+            published or split already)
+        progress (bool, optional): Whether to report on standard error.
+            (default: :obj:`True`)
+        callbacks (List[callable], optional): See
+            :meth:`~torch_geometric_gcl.training.Trainer.fit`. The records of a later fit
+            have its name under :obj:`"fit"`.
+        **settings (optional): Keywords of the model, its task, the reader,
+            the split and the :class:`~torch_geometric_gcl.training.Trainer`. A named
+            dataset brings its own defaults. A part, such as a transform, a loss or an
+            encoder, is copied for the run. :obj:`preset` is :obj:`"fast"` or
+            :obj:`"paper"`, and :obj:`minutes` is the time that Auto may take.
+    """
+    for name, value in (('freeze', freeze), ('drop_missing', drop_missing)):
+        if check.flag(name, value) and not warm_start:
+            raise ValueError(
+                f"'{name}' (--{name.replace('_', '-')}) goes only with a warm start"
+            )
+    refit = refit if refit is None else check.flag('refit', refit)
+    recommender, started, origin = recommender_of(model), time.perf_counter(), None
+    if warm_start:
+        path = str(Path(warm_start).resolve())
+        origin = {'run': path, 'freeze': freeze, 'drop_missing': drop_missing}
+
+    with ExitStack() as stack:
+        ranks, device = stack.enter_context(joined(devices.chosen(device)))
+        job = None
+        if ranks.rank == 0:
+            source = data if isinstance(data, Source) else Source(data, raw_dir, items)
+            name = f'{recommender.name.lower()}-{source.label}'
+            folder = stack.enter_context(locked_run_folder(out, name, resume))
+            job = Job(recommender, source, settings, folder, resume, origin, refit)
+            recommender = job.recommender
+        parts = {k: x for k, x in as_saved(settings).items() if isinstance(x, OwnPart)}
+        plan = job and (
+            job.folder,
+            job.manifest,
+            recommender.name,
+            recommender.settings,
+        )
+        folder, manifest, name, saved = ranks.from_first(plan)
+        if job is None:
+            recommender = recommender_of(model if name == recommender.name else name)
+            recommender = recommender.with_settings(saved | parts)
+        stack.enter_context(naming_sizes(saved))
+        context = FitContext(
+            device,
+            start=job.start if job else None,
+            progress=progress,
+            callbacks=callbacks,
+            started=started,
+            num_refits=len(stages_of(manifest)) - 1,
+        )
+        run = _fit_and_score(recommender, job, folder, manifest, context, parts)
+    loses, sentence = verdict(run)
+    if loses and ranks.rank == 0:
+        warnings.warn(sentence, stacklevel=2)
+    return run
+
+
+def _fit_and_score(
+    recommender: Recommender,
+    job: Job | None,
+    folder: RunFolder,
+    manifest: dict[str, Any],
+    context: FitContext,
+    parts: dict[str, Any],
+) -> Run:
+    """The first fit makes every choice on validation, and the later ones repeat them on
+    more rows. Only rank 0 has the job."""
+    ranks, fits, rival = Ranks.current(), dict[str, Fit](), None
+    first, origins = recommender.settings, recommender.origins
+    metrics: dict[str, Any] = {'valid': {}, 'test': {}}
+    baseline: dict[str, Any] = {'model': None, 'valid': {}, 'test': {}}
+    for stage in stages_of(manifest):
+        split = _shared(job.split(stage) if job else None)
+        calls = [partial(_tell, callback, stage) for callback in context.callbacks]
+        own = replace(
+            context, checkpoint=folder.stage(stage).checkpoint, callbacks=calls
+        )
+        if job is not None:
+            fits.clear()  # The folder has them, and the memory is needed.
+            begin = partial(job.begin, stage, recommender, split, context)
+            own = replace(own, on_ready=begin)
+        start = time.perf_counter()
+        fit = fits[stage] = recommender.fit(split, own)
+        if stage == FIRST:
+            epochs = sum(record['seconds'] for record in fit.history.epochs)
+            seconds = max(time.perf_counter() - start, epochs)
+            if fit.has_loop and ranks.size == 1 and not recommender.searches:
+                rival = closed_form_baseline(fit, seconds)
+            recommender, metrics['best_epoch'] = fit.for_refit(), fit.history.best_epoch
+
+        scored = [part for part, by in scored_by(manifest).items() if by == stage]
+        scores = _scores(fit, scored)
+        trivial = trivial_baseline(fit)
+        metrics |= scores
+        baseline |= {'model': trivial.recommender.name, **_scores(trivial, scored)}
+        if rival is not None and scored:
+            entry = baseline.setdefault('cheap', {'model': rival.name, 'valid': {}})
+            entry['settings'] = MODELS[rival.name]
+            entry |= _scores(rival.fit(split, FitContext(context.device)), scored)
+        if job is not None and stage != FIRST:
+            done = {'valid': {}, 'test': {}, 'best_epoch': fit.history.best_epoch}
+            disk.save_json(done | scores, folder.stage(stage).metrics)
+        model = type(fit.model)
+        del fit, trivial, split, own
+
+    def reopen(stage: str) -> Fit:
+        return fits.get(stage) or open_fit(
+            find_fit(folder, stage), context.device, model, parts
+        )
+
+    manifest = manifest | {'settings_from': origins}
+    run = Run(folder.path, manifest, stages_of(manifest), reopen)
+    run.settings |= {k: x for k, x in first.items() if k in data_settings(model.task)}
+    run.metrics, run.baseline = with_warm_scores(manifest, metrics, baseline)
+    if job is not None:
+        disk.save_json(run.baseline, folder.baseline)
+        disk.save_json(run.metrics, folder.metrics)
+    return run
+
+
+def _shared(split: Split | None) -> Split:
+    """Returns the graphs of rank 0."""
+    if (ranks := Ranks.current()).size == 1 and split is not None:
+        return split
+    return Split.from_dict(ranks.from_first(split and split.to_dict()))
+
+
+def _scores(fit: Fit, parts: list[str]) -> dict[str, dict[str, float]]:
+    with fit.task.among(Ranks.current()):
+        return {part: fit.evaluate(part) for part in parts}
+
+
+def _tell(callback: Callable, stage: str, record: dict[str, Any]) -> None:
+    callback(record | {'fit': stage} if stage else record)
