@@ -162,7 +162,8 @@ def test_a_low_rating_is_no_like_and_is_not_offered_again(cli):
     log.to_csv('log.csv', index=False)
     for out, value in (('a', '1'), ('b', 'none')):
         cli(
-            f'train Popularity --data log.csv --valid-ratio 0 --test-ratio 0 --out {out} --min-rating {value}'
+            'train Popularity --data log.csv --valid-ratio 0 --test-ratio 0 '
+            f'--out {out} --min-rating {value}'
         )
         assert offered(gcl.Run.load(out), 'u1') == ['b', 'c']
 
@@ -210,7 +211,10 @@ def test_a_negative_quantity_takes_a_purchase_back(options):
 
 
 def test_a_return_undoes_only_as_much_as_was_bought_before_it():
-    log = 'u,a,6,1 u,a,-2,2 u,b,-5,1 u,b,1,2 u,c,2,1 u,c,-3,2 u,c,3,3 u,d,0.1,1 u,d,0.2,2 u,d,-0.3,3'
+    log = (
+        'u,a,6,1 u,a,-2,2 u,b,-5,1 u,b,1,2 u,c,2,1 u,c,-3,2 u,c,3,3 '
+        'u,d,0.1,1 u,d,0.2,2 u,d,-0.3,3'
+    )
     run = popularity(rows_of(log, 'n time'), weight_col='n', repeats='sum')
     assert learned(run) == {'u,a': 4, 'u,b': 1, 'u,c': 3}
 
@@ -252,8 +256,8 @@ def test_a_date_in_the_future_does_not_set_the_present():
 def test_common_repeats_are_remarked_on():
     log = pd.concat([G, G[:50].assign(time=G.time + 1)])
     assert (
-        '20% of the likes, repeat a pair. Lists hold only new items: to offer repeats, pass --keep-seen'
-        in notes(popularity(log))
+        '20% of the likes, repeat a pair. Lists hold only new items: '
+        'to offer repeats, pass --keep-seen' in notes(popularity(log))
     )
     assert '--keep-seen' not in notes(popularity(log, keep_seen=True)) + notes(
         popularity(G)

@@ -123,7 +123,7 @@ def no_tangent(op: str, *values: Tensor | None) -> None:
 
 
 def on_host(value: Tensor) -> bool:
-    """Whether reading the tensor is free. Reading a GPU's stalls the host."""
+    """Returns whether reading the tensor is free. Reading a GPU's stalls the host."""
     return value.device.type == 'cpu'
 
 

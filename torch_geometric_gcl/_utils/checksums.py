@@ -18,7 +18,7 @@ Sums = dict[str, list[str]]
 
 
 def records_of(path: Path) -> Iterator[tuple[Path, str]]:
-    """Each record that covers a file, and the file's name in it."""
+    """Returns each record that covers a file, and the file's name in it."""
     for folder in path.parents:
         if (folder / NAME).is_file():
             yield folder / NAME, path.relative_to(folder).as_posix()
@@ -49,7 +49,7 @@ def read(record: Path) -> Sums:
 
 
 def verify(path: Path, file: BinaryIO) -> bool:
-    """Whether a record covers the open file. It raises if the two disagree."""
+    """Returns whether a record covers the open file. It raises if the two disagree."""
     known = [(record, read(record).get(name, ())) for record, name in records_of(path)]
     found = known and digest(file)
     for record, sums in known:

@@ -11,7 +11,8 @@ Ratio = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Config(BaseModel):
-    """A group of settings. The docstring of each is also the help of its flag."""
+    """Defines a group of settings. The docstring of each is also the help of its
+    flag."""
 
     model_config = ConfigDict(
         strict=True,

@@ -19,7 +19,7 @@ def available(device: torch.device | str) -> torch.device:
 
 
 def idle_gpu(device: torch.device | str) -> list[str]:
-    """A line for a run on the CPU, if there is something to say."""
+    """Returns a line for a run on the CPU, if there is something to say."""
     is_idle = torch.device(device).type == 'cpu' and torch.cuda.is_available()
     return ['A GPU stands idle: to train on it, pass --device auto'] * is_idle
 

@@ -16,7 +16,7 @@ SIZES = (
 
 
 def capacity(device: torch.device | str) -> float:
-    """The most bytes that this process could ever hold there."""
+    """Returns the most bytes that this process could ever hold there."""
     device = torch.device(device)
     if device.type == 'cuda' and torch.cuda.is_available():
         return torch.cuda.get_device_properties(device).total_memory

@@ -19,26 +19,26 @@ PATIENCE = timedelta(days=7)
 
 
 class Ranks(NamedTuple):
-    """This process among `size`. Every rank must make the same calls, in the same
-    order. Alone, each call returns what it is given."""
+    """Stands for this process among `size`. Every rank must make the same calls, in the
+    same order. Alone, each call returns what it is given."""
 
     rank: int = 0
     size: int = 1
 
     @classmethod
     def current(cls) -> Self:
-        """By the default process group, if there is one."""
+        """Returns the ranks of the default process group, if there is one."""
         if dist.is_available() and dist.is_initialized():
             return cls(dist.get_rank(), dist.get_world_size())
         return cls()
 
     def part(self, count: int) -> slice:
-        """This rank's range of `count` things."""
+        """Returns this rank's range of `count` things."""
         return slice(*(n * count // self.size for n in (self.rank, self.rank + 1)))
 
     def join(self, x: Tensor, count: int, dim: int) -> Tensor:
-        """The parts of all ranks, end to end. Each is to compute the same loss from
-        them, so the gradient of its own part needs no exchange."""
+        """Returns the parts of all ranks, end to end. Each is to compute the same loss
+        from them, so the gradient of its own part needs no exchange."""
         if self.size == 1:
             return x
         shape = list(x.shape)
@@ -53,14 +53,14 @@ class Ranks(NamedTuple):
         return torch.cat(parts, dim)
 
     def sum(self, x: Tensor) -> Tensor:
-        """Over all ranks, in place."""
+        """Adds up the tensors of all ranks, in place."""
         if self.size > 1:
             dist.all_reduce(x, group=_group_for(x))
         return x
 
     def from_first(self, value: Any) -> Any:
-        """Rank 0's value. A dictionary goes entry by entry, which bounds the size of
-        a message."""
+        """Returns rank 0's value. A dictionary goes entry by entry, which bounds the
+        size of a message."""
         if self.size == 1:
             return value
         is_dict = isinstance(value, dict)

@@ -34,13 +34,14 @@ def describe_install() -> dict[str, str]:
 
 
 def _triton_version() -> str:
-    """By its distribution, which has another name with ROCm."""
+    """Finds Triton's version by its distribution, which has another name with ROCm."""
     names = packages_distributions().get('triton', ())
     return ', '.join(map(version, names)) or 'not installed'
 
 
 def check_devices() -> Iterator[tuple[str, Check]]:
-    """Every op on each device, beside the name of that device and its back end."""
+    """Returns every op on each device, beside the name of that device and its back
+    end."""
     gpus = [torch.device('cuda', n) for n in range(torch.cuda.device_count())]
     for device in (torch.device('cpu'), *gpus):
         name = f'{device}, {ops.get_backend(device)}'

@@ -24,8 +24,10 @@ LATER = (
     'The served lists are scored on {pairs:,} pairs of {users:,} users.\n'
     '{unknown_users:,} unknown user(s) get the most popular items.\n'
     '{unknown_items:,} unknown item(s), in {pairs_of_unknown_items:,} pairs, count as '
-    'missed.\n{seen_pairs:,} further pair(s) were in the run already, and are left out.\n'
-    'So are {known_rows:,} row(s) that the run has, and {earlier_rows:,} from before its end.'
+    'missed.\n'
+    '{seen_pairs:,} further pair(s) were in the run already, and are left out.\n'
+    'So are {known_rows:,} row(s) that the run has, and {earlier_rows:,} from before '
+    'its end.'
 )
 
 
@@ -89,7 +91,8 @@ def print_settings(settings: dict[str, Any]) -> None:
 
 
 def print_checks(checks: Iterable[tuple[str, Check]]) -> bool:
-    """As Markdown, a line at a time. Returns whether all have passed."""
+    """Prints the checks as Markdown, a line at a time. Returns whether all have
+    passed."""
     print('\n| Device | Op | Error | Allowed | Result |\n|---|---|---|---|---|')
     passed = True
     for device, check in checks:

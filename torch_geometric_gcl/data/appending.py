@@ -29,7 +29,7 @@ NEW = 'new_mask'
 
 
 class Appended(NamedTuple):
-    """The joined log, and how many rows both logs had, or only the old one."""
+    """Holds the joined log, and how many rows both logs had, or only the old one."""
 
     log: EventLog
     num_shared: int

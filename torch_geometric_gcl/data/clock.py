@@ -42,7 +42,7 @@ class Clock(StrEnum):
 
     @property
     def ticks(self) -> int | None:
-        """How many of its units make a second, if that is known."""
+        """Returns how many of its units make a second, if that is known."""
         return TICKS.get(self)
 
     def spell(self, time: float) -> str:

@@ -5,14 +5,14 @@ from torch import Tensor
 
 
 def degree(index: Tensor, weight: Tensor | None, size: int) -> Tensor:
-    """The sum of each node's weights."""
+    """Returns the sum of each node's weights."""
     if weight is None:
         return index.bincount(minlength=size).float()
     return weight.new_zeros(size).index_add_(0, index, weight)
 
 
 def inverse_sqrt(degree: Tensor) -> Tensor:
-    """`degree ** -0.5`, with value and gradient 0 at degree 0 or less."""
+    """Returns `degree ** -0.5`, with value and gradient 0 at degree 0 or less."""
     isolated = degree <= 0
     return degree.masked_fill(isolated, 1).rsqrt().masked_fill(isolated, 0)
 
@@ -20,9 +20,9 @@ def inverse_sqrt(degree: Tensor) -> Tensor:
 def normalized_weight(
     index: Tensor, weight: Tensor, size: tuple[int, int], bipartite: bool
 ) -> Tensor:
-    """`weight / sqrt(degree of target * degree of source)` for the entries
-    `index = (target, source)`. Within one node set, both are in-degrees, as in
-    PyG's `gcn_norm`."""
+    """Returns `weight / sqrt(degree of target * degree of source)` for the entries
+    `index = (target, source)`. Within one node set, both are in-degrees, as in PyG's
+    `gcn_norm`."""
     wide = weight.to(torch.promote_types(weight.dtype, torch.float32))
     target = source = inverse_sqrt(wide.new_zeros(size[0]).index_add(0, index[0], wide))
     if bipartite:
@@ -33,11 +33,12 @@ def normalized_weight(
 def normalized_pairs(
     pairs: Tensor, size: tuple[int, int], weight: Tensor | None = None
 ) -> Tensor:
-    """The weights of a relation, or ones, divided by the roots of its degrees."""
+    """Returns the weights of a relation, or ones, divided by the roots of its
+    degrees."""
     weight = torch.ones_like(pairs[0]) if weight is None else weight
     return normalized_weight(pairs, weight, size, bipartite=True)
 
 
 def degree_power(degree: Tensor, exponent: float) -> Tensor:
-    """`degree ** exponent`, and 0 for an isolated node."""
+    """Returns `degree ** exponent`, and 0 for an isolated node."""
     return degree.pow(exponent).where(degree > 0, 0)

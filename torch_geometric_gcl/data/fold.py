@@ -150,7 +150,8 @@ class Fold:
         return is_due and self.has(VALID) and self._is_scored('test')
 
     def has_rows_after(self, part: int) -> bool:
-        r"""Whether a model of the rows up to this part has more left to learn."""
+        r"""Returns whether a model of the rows up to this part has more left to
+        learn."""
         return any(map(self.has, range(part + 1, self.last_part + 1)))
 
     def view(self, learned: int = TRAIN) -> Split:

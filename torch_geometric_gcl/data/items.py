@@ -119,7 +119,7 @@ def merged_tables(old: dict | None, new: dict | None) -> dict | None:
 
 
 def as_number(cell: str) -> float:
-    """NaN for a cell that is no finite number."""
+    """The result is NaN for a cell that is no finite number."""
     with suppress(ValueError):
         if math.isfinite(value := float(cell)):
             return value
@@ -188,7 +188,7 @@ def _kind(cells: list[str]) -> str:
 def _one_row_each(
     ids: list[str], cells: Cells, kinds: dict[str, str]
 ) -> tuple[list[str], Cells, int]:
-    """The distinct ids, their cells, and how many repeated rows differ."""
+    """Returns the distinct ids, their cells, and how many repeated rows differ."""
     rows: dict[str, list[str]] = {}
     differing = 0
     for name, *row in zip(ids, *cells.values(), strict=True):

@@ -43,21 +43,23 @@ def places_in(source: HeteroData, target: HeteroData) -> list[Tensor]:
 
 
 def located(pairs: Tensor, source: HeteroData, target: HeteroData) -> Tensor:
-    """Renumbers pairs of `source` for `target` by their ids, with -1 for a missing one."""
+    """Renumbers pairs of `source` for `target` by their ids, with -1 for a missing
+    one."""
     sides = zip(places_in(source, target), pairs.cpu(), strict=True)
     return torch.stack([place[side] for place, side in sides])
 
 
 def tie_order(count: Tensor, keys: Tensor | None) -> Tensor:
-    """The items by falling `count`, and then by their `tie_keys`, or else by index."""
+    """Returns the items by falling `count`, and then by their `tie_keys`, or else by
+    index."""
     order = torch.arange(len(count)) if keys is None else keys.argsort(stable=True)
     order = order.to(count.device)
     return order[count[order].argsort(descending=True, stable=True)]
 
 
 def all_ids(data: HeteroData, key: EdgeType, side: int) -> list[str | None]:
-    """Those of the users' or the items' nodes, and then those that only the test pairs
-    have. These are `None` where the graph has not recorded them."""
+    """Returns the ids of the users' or the items' nodes, and then those that only the
+    test pairs have. These are `None` where the graph has not recorded them."""
     node_type, held = key[2 * side], data[key].get('edge_label_index')
     ids: list[str | None] = [*node_ids(data, node_type)]
     ids += getattr(data, 'test_only_ids', {}).get(node_type, [])
@@ -68,7 +70,7 @@ def all_ids(data: HeteroData, key: EdgeType, side: int) -> list[str | None]:
 def with_nodes(
     data: HeteroData, key: EdgeType, side: int, names: Iterable[str]
 ) -> HeteroData:
-    """With an isolated user or item for each name that has no node yet. Their
+    """Adds an isolated user or item for each name that has no node yet. Their
     attributes are zeros. Test pairs that have such an id now refer to its node."""
     node_type, before = key[2 * side], all_ids(data, key, side)
     size = count_nodes(data, node_type)

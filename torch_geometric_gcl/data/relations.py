@@ -17,7 +17,7 @@ def relations(data: HeteroData) -> list[EdgeType]:
 
 
 def find_edge_type(data: HeteroData, edge_type: Sequence[str]) -> EdgeType:
-    """The relation with this triple, or this middle name."""
+    """Returns the relation with this triple, or this middle name."""
     found = [
         key
         for key in relations(data)
@@ -32,12 +32,12 @@ def find_edge_type(data: HeteroData, edge_type: Sequence[str]) -> EdgeType:
 
 
 def pair_keys(edge_index: Tensor) -> Tensor:
-    """One integer per (source, target) pair."""
+    """Returns one integer per (source, target) pair."""
     return edge_index[0].long() << 32 | edge_index[1].long()
 
 
 def reverses(data: HeteroData, edge_type: EdgeType) -> list[EdgeType]:
-    """The other relations that are this one backwards: by PyG's `rev_` prefix,
+    """Returns the other relations that are this one backwards: by PyG's `rev_` prefix,
     or by holding the same pairs."""
     source, name, target = edge_type
     return [
@@ -54,7 +54,7 @@ def reverses(data: HeteroData, edge_type: EdgeType) -> list[EdgeType]:
 
 
 def with_reverses(data: HeteroData, edge_type: EdgeType | str) -> list[EdgeType]:
-    """The named relation, and then its reverses."""
+    """Returns the named relation, and then its reverses."""
     key = find_edge_type(data, edge_type)
     back = [other for other in relations(data) if other[::2] == key[::-2]]
     # A sample holds other pairs in each direction, so they cannot be compared.
@@ -64,17 +64,18 @@ def with_reverses(data: HeteroData, edge_type: EdgeType | str) -> list[EdgeType]
 
 
 def is_sampled(data: HeteroData) -> bool:
-    """Whether a loader has cut this graph from a larger one."""
+    """Returns whether a loader has cut this graph from a larger one."""
     return any('n_id' in store for store in data.node_stores)
 
 
 def is_flipped(a: Tensor, b: Tensor) -> bool:
-    """Whether `b` is `a` backwards, edge for edge."""
+    """Returns whether `b` is `a` backwards, edge for edge."""
     return a[0].equal(b[1]) and a[1].equal(b[0])
 
 
 def mirrors(a: Tensor, b: Tensor) -> bool:
-    """Whether `b` holds the pairs of `a` backwards, in any order, however often."""
+    """Returns whether `b` holds the pairs of `a` backwards, in any order, however
+    often."""
     if is_flipped(a, b):
         return True
     a, b = (sorted_keys(pair_keys(x)).unique_consecutive() for x in (a, b.flip(0)))
@@ -116,7 +117,7 @@ def target_edge_type(
 
 
 def count_nodes(data: HeteroData, node_type: str) -> int:
-    """The size of a node type; without one on record, its largest id + 1."""
+    """Returns the size of a node type; without one on record, its largest id + 1."""
     store = dict(data.node_items()).get(node_type)
     if store is not None and (store.can_infer_num_nodes or 'n_id' in store):
         return store.num_nodes
@@ -132,7 +133,7 @@ def count_nodes(data: HeteroData, node_type: str) -> int:
 
 
 def node_ids(data: HeteroData, node_type: str) -> list[str]:
-    """The id of each node; without `raw_ids`, its index."""
+    """Returns the id of each node; without `raw_ids`, its index."""
     ids = getattr(data, 'raw_ids', {}).get(node_type)
     ids = range(count_nodes(data, node_type)) if ids is None else ids
     return [str(name) for name in (ids.tolist() if hasattr(ids, 'tolist') else ids)]
@@ -141,7 +142,7 @@ def node_ids(data: HeteroData, node_type: str) -> list[str]:
 def checked_pairs(
     data: HeteroData, edge_type: EdgeType, distinct: bool = True
 ) -> tuple[Tensor, int, int]:
-    """The distinct pairs of a relation in their stored order, and its size."""
+    """Returns the distinct pairs of a relation in their stored order, and its size."""
     pairs = data[edge_type].edge_index
     check.tensor('edge_index', pairs, 'index', (2, None))
     pairs = (pairs.as_tensor() if isinstance(pairs, EdgeIndex) else pairs).long()
@@ -176,7 +177,7 @@ def pair_graph(
     size: tuple[int, int],
     weight: Tensor | None = None,
 ) -> HeteroData:
-    """A graph of one relation, and nothing else."""
+    """Returns a graph of one relation, and nothing else."""
     data = HeteroData({edge_type: {'edge_index': pairs}})
     data[edge_type].edge_weight = weight
     data[edge_type[0]].num_nodes, data[edge_type[2]].num_nodes = size
@@ -184,7 +185,7 @@ def pair_graph(
 
 
 def first_occurrence(index: Tensor) -> Tensor:
-    """A mask of each value's first appearance. Unlike `unique`, it has a fixed
+    """Returns a mask of each value's first appearance. Unlike `unique`, it has a fixed
     shape, so a GPU need not report back to the host."""
     value, order = index.sort(stable=True)
     first = torch.ones_like(index, dtype=torch.bool)
@@ -197,14 +198,14 @@ def last_occurrence(index: Tensor) -> Tensor:
 
 
 def occurrences(index: Tensor) -> Tensor:
-    """For each entry of `index`, how often its value appears."""
+    """Counts, for each entry of `index`, how often its value appears."""
     ordered, index = index.sort().values, index.contiguous()
     first = torch.searchsorted(ordered, index)
     return torch.searchsorted(ordered, index, right=True) - first
 
 
 def place_of(values: Tensor, distinct: Tensor) -> Tensor:
-    """The place of each value among some distinct ones, or -1."""
+    """Returns the place of each value among some distinct ones, or -1."""
     if len(distinct) == 0:
         return torch.full_like(values, -1)
     ordered, order = distinct.sort()

@@ -11,7 +11,7 @@ NUM_ROUNDS = 5
 
 
 def _commonest(node: Tensor, label: Tensor, size: int) -> Tensor:
-    """The label that each node has most often; of equals, the largest."""
+    """Returns the label that each node has most often; of equals, the largest."""
     keys, count = sorted_keys(node << 32 | label).unique_consecutive(return_counts=True)
     votes = count << 32 | keys & 2**32 - 1
     return (
@@ -20,8 +20,8 @@ def _commonest(node: Tensor, label: Tensor, size: int) -> Tensor:
 
 
 def locality_order(pairs: Tensor, size: Sequence[int]) -> list[Tensor]:
-    """The users and the items by community, and within one by falling degree. The
-    communities come from label propagation (Raghavan et al., 2007)."""
+    """Returns the users and the items by community, and within one by falling degree.
+    The communities come from label propagation (Raghavan et al., 2007)."""
     user, item = pairs
     labels = [user, torch.arange(size[1], device=item.device)]
     for _ in range(NUM_ROUNDS):

@@ -138,7 +138,7 @@ def text_vectors(texts: Sequence[str | None], encoder: str) -> Tensor:
 
 
 def review_vectors(texts: Sequence[str | None], encoder: str, channels: int) -> Tensor:
-    """As `text_vectors`, whitened on these very texts."""
+    """Returns the `text_vectors`, whitened on these very texts."""
     x, out = text_vectors(texts, encoder), torch.zeros(len(texts), channels)
     if (filled := x.any(1)).any():
         out[filled] = Whitening(channels).fit(x[filled])(x[filled])

@@ -18,7 +18,7 @@ Sequences = tuple[Tensor, Tensor]  # item, ptr
 
 
 def time_order(data: HeteroData, edge_type: EdgeType) -> Tensor:
-    """The edges from oldest to newest. Ties keep their stored order."""
+    """Returns the edges from oldest to newest. Ties keep their stored order."""
     store = data[edge_type]
     if not isinstance(store.get('time'), Tensor):
         raise ValueError(
@@ -34,7 +34,8 @@ def time_order(data: HeteroData, edge_type: EdgeType) -> Tensor:
 
 
 def pairs_in_time(data: HeteroData, edge_type: EdgeType) -> tuple[Tensor, int, int]:
-    """As `checked_pairs`, oldest first. A repeated pair keeps its first time."""
+    """Returns the `checked_pairs`, oldest first. A repeated pair keeps its first
+    time."""
     _, num_users, num_items = checked_pairs(data, edge_type, distinct=False)
     pairs = torch.stack([*data[edge_type].edge_index[:, time_order(data, edge_type)]])
     return pairs[:, first_occurrence(pair_keys(pairs))].long(), num_users, num_items
@@ -53,26 +54,26 @@ def to_ptr(length: Tensor) -> Tensor:
 
 
 def pack(pairs: Tensor, num_rows: int) -> Sequences:
-    """The items of each row, in the order of `pairs`."""
+    """Returns the items of each row, in the order of `pairs`."""
     length = pairs[0].bincount(minlength=num_rows)
     return pairs[1, pairs[0].argsort(stable=True)], to_ptr(length)
 
 
 def places(ptr: Tensor) -> tuple[Tensor, Tensor]:
-    """The sequence of each token, and its position there."""
+    """Returns the sequence of each token, and its position there."""
     owner = torch.repeat_interleave(ptr.diff())
     return owner, torch.arange(len(owner), device=ptr.device) - ptr[owner]
 
 
 def windows(start: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
-    """The indices `start[s]:start[s] + length[s]`, packed."""
+    """Returns the indices `start[s]:start[s] + length[s]`, packed."""
     ptr = to_ptr(length)
     owner, position = places(ptr)
     return start[owner] + position, ptr
 
 
 def latest(ptr: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The indices of the last `count` tokens of each sequence, packed."""
+    """Returns the indices of the last `count` tokens of each sequence, packed."""
     length = ptr.diff().clamp(max=count)
     return windows(ptr[1:] - length, length)
 

@@ -20,7 +20,7 @@ from torch_geometric_gcl.data.relations import (
 
 
 def select(value: Any, dim: int, index: Tensor) -> Any:
-    """`index_select` for a tensor, an array or a list."""
+    """Does `index_select` on a tensor, an array or a list."""
     if isinstance(value, list | tuple):
         return type(value)(map(value.__getitem__, index.tolist()))
     if not isinstance(value, Tensor):
@@ -37,7 +37,7 @@ def select_edges(columns: dict[str, Any], rows: Tensor) -> dict[str, Any]:
 
 
 def edge_subset(data: HeteroData, masks: dict[EdgeType, Tensor]) -> HeteroData:
-    """The marked edges of these relations, and all of the others."""
+    """Returns the marked edges of these relations, and all of the others."""
     out = copy.copy(data)
     for relation, mask in masks.items():
         store, kept = data[relation], mask.nonzero().view(-1)
@@ -50,7 +50,8 @@ def edge_subset(data: HeteroData, masks: dict[EdgeType, Tensor]) -> HeteroData:
 def pair_subset(
     data: HeteroData, keys: Iterable[EdgeType], pairs: Tensor, last: bool = False
 ) -> HeteroData:
-    """Keeps in these relations only the first edge in time of some pairs, or the last."""
+    """Keeps in these relations only the first edge in time of some pairs, or the
+    last."""
     masks = {}
     for key in keys:
         own, time = pair_keys(data[key].edge_index), data[key].get('time')

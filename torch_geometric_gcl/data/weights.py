@@ -13,7 +13,7 @@ from torch_geometric_gcl.data.relations import first_occurrence, pair_keys, plac
 
 
 def checked_weights(data: HeteroData, key: EdgeType) -> Tensor | None:
-    """That of each edge, if they have any."""
+    """Returns the weight of each edge, if they have any."""
     store = data[key]
     if (weight := store.get('edge_weight')) is None:
         return None
@@ -29,8 +29,8 @@ def checked_weights(data: HeteroData, key: EdgeType) -> Tensor | None:
 
 
 def pair_weights(data: HeteroData, key: EdgeType) -> Tensor | None:
-    """That of each of the `checked_pairs`, or `None` if all are 1. As in PyG, the
-    weights of a repeated edge add up."""
+    """Returns the weight of each of the `checked_pairs`, or `None` if all are 1. As in
+    PyG, the weights of a repeated edge add up."""
     if (weight := checked_weights(data, key)) is None or (weight == 1).all():
         return None
     keys = pair_keys(data[key].edge_index)

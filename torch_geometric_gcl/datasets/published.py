@@ -70,7 +70,7 @@ class PublishedDataset(InMemoryDataset):
 
     @staticmethod
     def _checksum(file: Path) -> str:
-        """What a download is known by: its git blob id."""
+        """Returns the git blob id, by which a download is known."""
         return git_blob_id(file.read_bytes())
 
     def read(self, folder: Path) -> HeteroData:

@@ -24,7 +24,7 @@ MCCLK = f'{GITHUB}/MCCLK/4b0d2843b73adbe816a7a5bb1788b4f4bcd777f4/data'
 
 
 def read_columns(path: Path, count: int) -> Tensor:
-    """A table of node numbers, with a row of the result for each column."""
+    """Returns a table of node numbers, with a row of the result for each column."""
     try:
         if path.suffix == '.npy':
             table = np.load(path, allow_pickle=False)

@@ -10,7 +10,7 @@ from torch_geometric_gcl import ops
 
 
 class Numbering:
-    """The nodes of one type that have been reached, in that order."""
+    """Holds the nodes of one type that have been reached, in that order."""
 
     def __init__(self, size: int, seeds: Tensor) -> None:
         self.nodes, self.counts = seeds.long(), [len(seeds)]
@@ -38,7 +38,7 @@ class Numbering:
 def draw_entries(
     begin: Tensor, length: Tensor, count: int, generator: torch.Generator | None
 ) -> tuple[Tensor, Tensor]:
-    """Up to `count` distinct positions in each range, and the range of each."""
+    """Returns up to `count` distinct positions in each range, and the range of each."""
     taken = length if count < 0 else length.clamp(max=count)
     owner = torch.repeat_interleave(taken)
     offset = torch.arange(len(owner)) - (taken.cumsum(0) - taken)[owner]
@@ -60,7 +60,7 @@ def expand(
     fan_out: dict[EdgeType, list[int]],
     generator: torch.Generator | None,
 ) -> dict[str, dict[Any, Any]]:
-    """The fields of PyG's `HeteroSamplerOutput`."""
+    """Returns the fields of PyG's `HeteroSamplerOutput`."""
     none = torch.empty(0, dtype=torch.long)
     found = {
         name: Numbering(size, seeds.get(name, none)) for name, size in sizes.items()

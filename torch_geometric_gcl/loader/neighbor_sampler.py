@@ -144,7 +144,7 @@ class NeighborSampler(BaseSampler):
         return self._sample(seeds, (index.input_id, pairs, label, None))
 
     def _around(self, triplets: HeteroData, key: EdgeType) -> HeteroData:
-        """A batch of a `TripletLoader`, as a `LinkLoader` would give it."""
+        """Returns a batch of a `TripletLoader`, as a `LinkLoader` would give it."""
         batch = copy.copy(triplets)
         users, items = (batch[name] for name in key[::2])
         device, seeds = users.src_index.device, {}

@@ -10,9 +10,10 @@ from torch_geometric_gcl.loader.base import ShuffledLoader
 
 
 class SequenceLoader(ShuffledLoader):
-    r"""Batches of users' histories in the order of the edges' :obj:`time`, packed
-    end to end without padding. A repeated item is a token each time. An epoch is one shuffled pass over the users who
-    have at least two items, but not all, on the device of :obj:`data`.
+    r"""Batches of users' histories in the order of the edges' :obj:`time`, packed end
+    to end without padding. A repeated item is a token each time. An epoch is one
+    shuffled pass over the users who have at least two items, but not all, on the device
+    of :obj:`data`.
 
     A batch is a :class:`~torch_geometric.data.HeteroData`. Its users have
     :obj:`src_index` and :obj:`sequence_ptr`. Its items have :obj:`sequence` (each

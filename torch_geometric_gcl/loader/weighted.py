@@ -9,9 +9,9 @@ RESOLUTION = 2**30  # Weights become whole numbers with about this sum.
 
 
 class WeightedDraw:
-    """The inverse of the cumulative weights, stepping over the user's own items.
-    Nothing is rejected, so a user who holds nearly all the weight takes no longer.
-    One who holds all of it gets a uniform draw."""
+    """Draws by the inverse of the cumulative weights, stepping over the user's own
+    items. Nothing is rejected, so a user who holds nearly all the weight takes no
+    longer. One who holds all of it gets a uniform draw."""
 
     def __init__(self, seen: ops.CSR, weight: Tensor) -> None:
         share = weight.double() / weight.double().sum().clamp(min=1e-300)

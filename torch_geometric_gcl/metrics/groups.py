@@ -34,9 +34,9 @@ def group_recall(
     *,
     head_ratio: float = 0.2,
 ) -> dict[str, float]:
-    r"""Mean recall with the targets limited to :obj:`head` or to :obj:`tail`
-    items, and that of :obj:`light`, :obj:`medium` and :obj:`heavy` users, under
-    keys such as :obj:`"tail_recall@20"`.
+    r"""Returns the mean recall with the targets limited to :obj:`head` or to
+    :obj:`tail` items, and that of :obj:`light`, :obj:`medium` and :obj:`heavy` users,
+    under keys such as :obj:`"tail_recall@20"`.
 
     The users are cut at the thirds of their activity. Equal counts always fall in
     the lower group, and a group without targets is left out.
@@ -76,5 +76,5 @@ def group_recall(
 
 
 def quantile(count: Tensor, share: float) -> Tensor:
-    """The least value that at least `share` of the entries do not exceed."""
+    """Returns the least value that at least `share` of the entries do not exceed."""
     return torch.kthvalue(count, max(math.ceil(share * len(count) - 1e-9), 1)).values

@@ -77,7 +77,7 @@ def ranking_metrics(
 def checked_lists(
     ranked: Tensor, targets: Tensor, num_items: int, cutoffs: Sequence[int]
 ) -> tuple[Tensor, Tensor]:
-    """The lists and the distinct targets, on the CPU."""
+    """Returns the lists and the distinct targets, on the CPU."""
     check.tensor('ranked', ranked, 'index', (None, None))
     check.tensor('targets', targets, 'index', (2, None), ranked.device)
     ranked, targets = ranked.long().cpu(), targets.long().cpu()

@@ -115,8 +115,8 @@ class Model(torch.nn.Module):
 
 
 class Epoch(torch.nn.Module):
-    """The current epoch, for a model with a schedule. Unlike a buffer it stays
-    on the host, so reading it makes nobody wait; it is saved all the same."""
+    """Holds the current epoch, for a model with a schedule. Unlike a buffer it stays on
+    the host, so reading it makes nobody wait; it is saved all the same."""
 
     value = 1
 

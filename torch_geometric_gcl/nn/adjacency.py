@@ -16,7 +16,7 @@ SYMMETRIC = 0.5, 0.5
 
 
 def entries(graph: Any, weight: Tensor | None, flow: str) -> tuple[Tensor, Any]:
-    """The (target, source) index and the weights of any graph format."""
+    """Returns the (target, source) index and the weights of any graph format."""
     if isinstance(graph, ops.CSR):
         return graph.index, graph.weight if weight is None else weight
     if isinstance(graph, SparseTensor):
@@ -44,7 +44,7 @@ def _sparse_entries(adj: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def declared_targets(graph: Any, flow: str) -> int | None:
-    """The number of targets, if the graph's format records it."""
+    """Returns the number of targets, if the graph's format records it."""
     if isinstance(graph, EdgeIndex):
         return graph.sparse_size(1 if flow == 'source_to_target' else 0)
     if isinstance(graph, SparseTensor):
@@ -57,7 +57,7 @@ def declared_targets(graph: Any, flow: str) -> int | None:
 def bipartite_adjacency(
     edge_index: Tensor, size: tuple[int, int], *, self_loops: bool = False
 ) -> ops.CSR:
-    r"""The matrix that `LightGCN <https://arxiv.org/abs/2002.02126>`_
+    r"""Returns the matrix that `LightGCN <https://arxiv.org/abs/2002.02126>`_
     propagates with, over the users followed by the items:
 
     .. math::
@@ -86,7 +86,8 @@ def bipartite_adjacency(
 
 
 def both_ways(pairs: Tensor, num_users: int, num_loops: int = 0) -> Tensor:
-    """The pairs and then their reverses, over the users followed by the items."""
+    """Returns the pairs and then their reverses, over the users followed by the
+    items."""
     user, item = pairs[0].int(), pairs[1].int() + num_users
     loops = torch.arange(num_loops, dtype=user.dtype, device=user.device)
     return torch.cat([user, item, loops, item, user, loops]).view(2, -1)
@@ -110,10 +111,10 @@ def normalized_adjacency(
 
 
 def dropout_entries(adj: ops.CSR, p: float) -> ops.CSR:
-    r"""The edge dropout of `LightGCL <https://arxiv.org/abs/2302.08191>`_, cheap
-    enough for every layer of every step: sets each entry to zero with
-    probability :obj:`p`, and divides the rest by :math:`1 - p`. The two
-    directions of an edge are independent, and degrees are not counted again.
+    r"""Applies the edge dropout of `LightGCL <https://arxiv.org/abs/2302.08191>`_,
+    cheap enough for every layer of every step: sets each entry to zero with probability
+    :obj:`p`, and divides the rest by :math:`1 - p`. The two directions of an edge are
+    independent, and degrees are not counted again.
 
     Args:
         adj (CSR): The matrix.

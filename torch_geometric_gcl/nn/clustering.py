@@ -14,9 +14,9 @@ def k_means(
     num_iterations: int = 25,
     generator: torch.Generator | None = None,
 ) -> tuple[Tensor, Tensor]:
-    r"""Euclidean clustering by `Lloyd's algorithm
-    <https://doi.org/10.1109/TIT.1982.1056489>`_, from random rows, without the
-    matrix of all distances. A centre that loses all its rows stays where it is.
+    r"""Finds Euclidean clusters by `Lloyd's algorithm
+    <https://doi.org/10.1109/TIT.1982.1056489>`_, from random rows, without the matrix
+    of all distances. A centre that loses all its rows stays where it is.
 
     Args:
         x (torch.Tensor): The points.

@@ -154,6 +154,6 @@ def _keywords(loss: Callable) -> tuple[str, ...]:
 
 
 def as_contrast(loss: Callable, keys: str, **options: Any) -> Contrast:
-    """For a model's keywords `contrast` and `contrast_keys`."""
+    """Makes the loss from a model's keywords `contrast` and `contrast_keys`."""
     check.choice('contrast_keys', keys, KEYS)
     return loss if isinstance(loss, Contrast) else Contrast(loss, keys, **options)

@@ -28,7 +28,7 @@ HOOKS = [
 
 @dataclass
 class Edges:
-    """A layer's graph, for the fused path."""
+    """Holds a layer's graph, for the fused path."""
 
     owner: Any  # What the caller passed; its sorted matrices live as long as it.
     size: tuple[int, int]  # The number of targets, and of sources.
@@ -47,7 +47,7 @@ class Edges:
         size: tuple[int, int],
         *inputs: Tensor,
     ) -> ops.CSR:
-        """Another matrix, made from these edges and from `inputs`."""
+        """Returns another matrix, made from these edges and from `inputs`."""
         return sorted_matrix(
             [self.owner, *inputs], torch.stack([row, col]), size, purpose
         )
@@ -102,7 +102,7 @@ class FusedConv(MessagePassing):
 
 
 def is_eager() -> bool:
-    """Whether nothing traces, compiles or transforms the call."""
+    """Returns whether nothing traces, compiles or transforms the call."""
     return not (
         torch.compiler.is_compiling()
         or torch.jit.is_tracing()

@@ -150,8 +150,9 @@ def _times(x: Tensor, factor: Tensor | float) -> Tensor:
 
 
 def plateau(flatness: float) -> list[float]:
-    """The coefficients of ChebyCF's filter. As in the authors' code, the target is
-    sampled at the extrema of T_8, to three decimals, but fitted at the roots of T_9."""
+    """Returns the coefficients of ChebyCF's filter. As in the authors' code, the target
+    is sampled at the extrema of T_8, to three decimals, but fitted at the roots of
+    T_9."""
     step = np.arange(9)
     x = -np.cos(step * np.pi / 8).round(3)
     target = (0.5 - 0.5 * np.sign(x) * np.abs(x) ** flatness).round(3)

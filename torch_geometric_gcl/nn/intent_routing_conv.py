@@ -115,7 +115,7 @@ class IntentRoutingConv(FusedConv):
         return chunks.expand(self.num_intents, -1, -1).contiguous()
 
     def _expanded(self, edges: Edges) -> ops.CSR:
-        """One block on the diagonal for each intent."""
+        """Returns a matrix with one block on the diagonal for each intent."""
         intent = torch.arange(self.num_intents, device=edges.index.device).unsqueeze(1)
         row, col = (
             (intent * n + ends).flatten()
@@ -156,6 +156,6 @@ class IntentRoutingConv(FusedConv):
 
 
 def _scale(share: Tensor, ends: Tensor, chunks: Tensor) -> Tensor:
-    """The inverse root of each node's degree in each intent."""
+    """Returns the inverse root of each node's degree in each intent."""
     degree = share.new_zeros(chunks.size(0), chunks.size(1)).index_add(1, ends, share)
     return inverse_sqrt(degree).unsqueeze(2)

@@ -22,7 +22,7 @@ def mean(terms: Sequence[Tensor]) -> Tensor:
 
 
 def in_groups(size: int, *tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    """Their rows, in even groups of at most `size`."""
+    """Returns their rows, in even groups of at most `size`."""
     count = -(-len(tensors[0]) // size)
     return zip(*(x.split(-(-len(x) // count)) for x in tensors), strict=True)
 
@@ -89,8 +89,8 @@ class Nodes:
 
 
 class Pass:
-    """The layers of views that were computed together, each `(views, rows, width)`.
-    A readout is worked out once for them all."""
+    """Holds the layers of views that were computed together, each
+    `(views, rows, width)`. A readout is worked out once for them all."""
 
     def __init__(
         self,

@@ -104,8 +104,8 @@ class LightEncoder(Encoder):
 
 
 class _UnitRows(torch.autograd.Function):
-    """Rows of unit length, in fewer passes than `F.normalize`, and also where each rank
-    has only some columns. A row of zeros stays so, and gets no gradient."""
+    """Scales rows to unit length, in fewer passes than `F.normalize`, and also where
+    each rank has only some columns. A row of zeros stays so, and gets no gradient."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, ranks: Ranks) -> Tensor:

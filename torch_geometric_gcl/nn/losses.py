@@ -11,7 +11,8 @@ from torch_geometric_gcl.data.relations import first_occurrence
 
 
 def row_weights(x: Tensor, node: Tensor | None, weight: Tensor | None) -> Tensor | None:
-    """Each row's share in a mean: as given, or else so that a node counts once."""
+    """Returns each row's share in a mean: as given, or else so that a node counts
+    once."""
     if node is not None:
         check.tensor('node', node, 'index', (len(x),), x.device)
     if weight is not None:

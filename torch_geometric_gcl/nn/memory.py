@@ -9,7 +9,7 @@ from torch_geometric_gcl.nn.losses import row_weights, weighted_mean
 
 
 class KeyMemory(torch.nn.Module):
-    """Unit `keys`, each of a node. A subclass says which are drawn and kept."""
+    """Holds unit `keys`, each of a node. A subclass says which are drawn and kept."""
 
     keys: Tensor
     needs_keys = False
@@ -39,7 +39,7 @@ class KeyMemory(torch.nn.Module):
         return weighted_mean(terms, row_weights(query, None, weight))
 
     def _draw(self, node: Tensor) -> tuple[Tensor, Tensor]:
-        """The slots of the negatives, and the node of each, or -1 if empty."""
+        """Returns the slots of the negatives, and the node of each, or -1 if empty."""
         raise NotImplementedError
 
     def _keep(self, key: Tensor, node: Tensor) -> None:

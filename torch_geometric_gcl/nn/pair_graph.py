@@ -55,7 +55,7 @@ class PairGraph:
         return self._adjs[exponents]
 
     def degree(self) -> Tensor:
-        """That of each user, and then of each item."""
+        """Returns the degree of each user, and then of each item."""
         sides = zip(self.pairs, self.size, strict=True)
         return (
             torch.cat([degree(x, self.weight, n) for x, n in sides]) + self.self_loops

@@ -98,7 +98,7 @@ class RelationAwareConv(FusedConv):
         edge_type: Tensor,
         weight: Tensor,
     ) -> Tensor:
-        """The factor of each edge's message."""
+        """Returns the factor of each edge's message."""
         return weight / _degree(plain(edge_index)[1], weight, target.size(0))
 
     def message(self, x_j: Tensor, edge_type: Tensor, weight: Tensor) -> Tensor:
@@ -168,6 +168,6 @@ class PathAttentionConv(RelationAwareConv):
 
 
 def _degree(target: Tensor, weight: Tensor, size: int) -> Tensor:
-    """The total weight into each edge's target, or 1 where that is 0."""
+    """Returns the total weight into each edge's target, or 1 where that is 0."""
     total = weight.new_zeros(size).index_add(0, target, weight)
     return total.masked_fill(total == 0, 1).index_select(0, target)

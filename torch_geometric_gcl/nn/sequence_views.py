@@ -49,12 +49,12 @@ class SequenceView(torch.nn.Module):
         return torch.rand(like.shape, generator=self.generator, device=like.device)
 
     def _start(self, ptr: Tensor, count: Tensor) -> Tensor:
-        """A uniform start for a window of `count` tokens in each sequence."""
+        """Returns a uniform start for a window of `count` tokens in each sequence."""
         room = ptr.diff() - count + 1
         return ptr[:-1] + (self._rand(room).double() * room).long()
 
     def _shuffled(self, ptr: Tensor) -> Tensor:
-        """A uniform permutation of the tokens within each sequence."""
+        """Returns a uniform permutation of the tokens within each sequence."""
         owner = places(ptr)[0]
         return (owner + self._rand(owner).double()).argsort()
 

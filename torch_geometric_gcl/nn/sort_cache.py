@@ -23,8 +23,8 @@ class Entry(NamedTuple):
 def sorted_matrix(
     inputs: Sequence[Any], index: Tensor, size: tuple[int, int], purpose: str = ''
 ) -> ops.CSR:
-    """The unweighted matrix of `index`, which was made from `inputs`, the caller's
-    graph first. It is sorted again only if it has changed.
+    """Returns the unweighted matrix of `index`, which was made from `inputs`, the
+    caller's graph first. It is sorted again only if it has changed.
 
     Contents are compared, since a version counter misses edits through NumPy. On
     a GPU that would make the host wait, so there the same tensors at the same

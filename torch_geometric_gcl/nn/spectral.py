@@ -17,9 +17,9 @@ def spectral_embedding(
     num_iterations: int = 4,
     edge_weight: Tensor | None = None,
 ) -> Tensor:
-    r"""A start for a table of users and then items, in which communities lie apart
-    already. With :math:`\mathbf{D}_U^{-1/2} \mathbf{R} \mathbf{D}_I^{-1/2} \approx
-    \mathbf{U} \boldsymbol{\Sigma} \mathbf{V}^{\top}`, its rows are those of
+    r"""Returns a start for a table of users and then items, in which communities lie
+    apart already. With :math:`\mathbf{D}_U^{-1/2} \mathbf{R} \mathbf{D}_I^{-1/2}
+    \approx \mathbf{U} \boldsymbol{\Sigma} \mathbf{V}^{\top}`, its rows are those of
     :math:`\mathbf{U} \boldsymbol{\Sigma}` and :math:`\mathbf{V} \boldsymbol{\Sigma}` at
     unit length, without the first column, which only tells the degrees.
 

@@ -85,7 +85,7 @@ def draw(
     device: torch.device,
     exponents: tuple[float, float],
 ) -> list[ops.CSR]:
-    """The matrix of each layer."""
+    """Returns the matrix of each layer."""
     layers = _edges(view, view.graph, graph, depth, device)
     adjs = [
         normalized_adjacency(*edges, sum(graph.size), exponents) for edges in layers
@@ -94,7 +94,7 @@ def draw(
 
 
 def probe(view: View, graph: PairGraph, depth: int) -> Iterator[Edges]:
-    """The edges of some draws, which leave every generator as it was."""
+    """Returns the edges of some draws, which leave every generator as it was."""
     transform, device = copy.deepcopy(view.graph), graph.pairs.device
     for seed in range(NUM_PROBES):
         with torch.random.fork_rng(
@@ -126,7 +126,7 @@ def changes(edges: Edges, graph: PairGraph) -> bool:
 def _edges(
     view: View, transform: Any, graph: PairGraph, depth: int, device: torch.device
 ) -> list[Edges]:
-    """Those of all layers, or of each."""
+    """Returns the transforms of all layers, or of each."""
     data, key = graph.as_data(device), graph.edge_types[0]
     homogeneous = (
         _takes_data(transform) if view.homogeneous is None else view.homogeneous
@@ -170,7 +170,7 @@ def _takes_data(transform: Any) -> bool:
 
 
 def _read(out: Any, graph: PairGraph, homogeneous: bool) -> Any:
-    """The store of the edges that a transform has returned."""
+    """Returns the store of the edges that a transform has returned."""
     if not isinstance(out, Data if homogeneous else HeteroData):
         raise ValueError(f'It returns a {type(out).__name__}, not one graph')
     key = graph.edge_types[0]

@@ -40,8 +40,8 @@ def check_ops(
     dtypes: Sequence[torch.dtype] = tuple(guarded.TOLERANCE),
     width: int = 64,
 ) -> Iterator[tuple[str, Callable[[], Check]]]:
-    """The name of each check, and a function that makes it, of values and gradients.
-    No kernel may hide behind the reference."""
+    """Yields the name of each check, and a function that makes it, of values and
+    gradients. No kernel may hide behind the reference."""
     backend, cpu = ops.get_backend(device), torch.device('cpu')
 
     def errors(name: str, dtype: torch.dtype) -> list[float]:
@@ -77,7 +77,8 @@ def _results(
 
 
 def _cases(device: torch.device, width: int) -> dict[str, tuple]:
-    """Each op, and its inputs on the CPU. The degrees run from none to hundreds."""
+    """Returns each op, and its inputs on the CPU. The degrees run from none to
+    hundreds."""
     draw = partial(torch.rand, generator=torch.Generator().manual_seed(0))
     odds = 0.8 / torch.arange(1, SIZE[0] + 1).square().clamp(max=300)
     pairs = (draw(SIZE) < odds[:, None]).nonzero().T.to(device)

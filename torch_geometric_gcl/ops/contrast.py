@@ -22,9 +22,9 @@ def info_nce(
     exclude_positive: bool = False,
     reduction: str = 'mean',
 ) -> Tensor:
-    r"""The InfoNCE loss from `"Representation Learning with Contrastive
-    Predictive Coding" <https://arxiv.org/abs/1807.03748>`_, in memory linear in
-    the number of rows:
+    r"""Computes the InfoNCE loss from `"Representation Learning with Contrastive
+    Predictive Coding" <https://arxiv.org/abs/1807.03748>`_, in memory linear in the
+    number of rows:
 
     .. math::
         \ell_i = -s_{i p_i} + \ln \sum_j \exp(s_{ij}), \qquad

@@ -15,7 +15,7 @@ CHUNK = 128  # A GPU cuts long rows at multiples of this many entries.
 
 
 class Rows(NamedTuple):
-    """One direction of a matrix, as the back ends read it."""
+    """Holds one direction of a matrix, as the back ends read it."""
 
     ptr: Tensor  # int64. Row r owns the entries ptr[r]:ptr[r + 1].
     col: Tensor  # int32, rising within a row.
@@ -33,7 +33,7 @@ class Rows(NamedTuple):
 
 
 def unpack(tensors: Sequence[Tensor]) -> tuple[Rows, Rows]:
-    """The matrix and its transpose, from the flat list that custom ops take."""
+    """Returns the matrix and its transpose, from the flat list that custom ops take."""
     return Rows(*tensors[: len(Rows._fields)]), Rows(*tensors[len(Rows._fields) :])
 
 
@@ -51,8 +51,8 @@ def _rows(row: Tensor, col: Tensor, edge: Tensor, size: int, weight: Tensor) -> 
 
 
 def _sorted_by(values: Tensor, order: Tensor | None) -> Tensor:
-    """The positions `order` (int32), sorted stably by their `values`. Each value
-    carries its place in its low bits, which spares the memory of an argsort."""
+    """Returns the positions `order` (int32), sorted stably by their `values`. Each
+    value carries its place in its low bits, which spares the memory of an argsort."""
     keys = (values if order is None else values.index_select(0, order)).long() << 32
     keys = keys.add_(torch.arange(len(keys), device=keys.device))
     place = sorted_keys(keys).bitwise_and_(2**32 - 1).int()
@@ -185,7 +185,7 @@ class CSR:
 
     @cached_property
     def _distinct(self) -> Rows:
-        """The rows without repeated entries."""
+        """Returns the rows without repeated entries."""
         row, col = self._rows.row_of_entries(), self._rows.col.long()
         if not ((row.diff() == 0) & (col.diff() == 0)).any():
             return self._rows
@@ -193,7 +193,7 @@ class CSR:
 
     @cached_property
     def _keys(self) -> Tensor:
-        """Each entry's place in the flattened matrix, rising."""
+        """Returns each entry's place in the flattened matrix, rising."""
         return self._rows.row_of_entries() * self.shape[1] + self._rows.col
 
     def __repr__(self) -> str:
@@ -201,7 +201,7 @@ class CSR:
 
 
 def expand_ptr(ptr: Tensor, col: Tensor) -> Tensor:
-    """The row and column of each entry of a compressed matrix."""
+    """Returns the row and column of each entry of a compressed matrix."""
     check.tensor('ptr', ptr, 'index', (None,))
     check.tensor('col', col, 'index', (None,), ptr.device)
     rising = (ptr[1:] >= ptr[:-1]).all()
@@ -221,7 +221,7 @@ def check_csr(name: str, value: CSR) -> None:
 
 
 def values_at(adj: CSR, index: Tensor) -> Tensor:
-    """`adj[index[0], index[1]]`, for a matrix without repeated entries."""
+    """Returns `adj[index[0], index[1]]`, for a matrix without repeated entries."""
     value = adj._rows.value
     if adj.num_edges == 0:
         return value.new_zeros(index.size(1))
@@ -231,7 +231,7 @@ def values_at(adj: CSR, index: Tensor) -> Tensor:
 
 
 def entries_of(adj: CSR, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The row, the column and the value of each entry of `adj[rows]`."""
+    """Returns the row, the column and the value of each entry of `adj[rows]`."""
     start = adj._rows.ptr[rows]
     length = adj._rows.ptr[rows + 1] - start
     row = torch.repeat_interleave(length)
@@ -241,7 +241,7 @@ def entries_of(adj: CSR, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def select_rows(adj: CSR, rows: Tensor) -> Tensor:
-    """The index of `adj[rows]`."""
+    """Returns the index of `adj[rows]`."""
     return torch.stack(entries_of(adj, rows)[:2])
 
 
@@ -251,7 +251,7 @@ def submatrix(adj: CSR, rows: Tensor) -> CSR:
 
 
 def columns(adj: CSR) -> Tensor:
-    """The transpose as a dense matrix: a column for each row."""
+    """Returns the transpose as a dense matrix: a column for each row."""
     (row, col), weight = adj.index, adj.weight.float()
     return (
         new_empty(adj.shape[::-1], weight)

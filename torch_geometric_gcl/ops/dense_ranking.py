@@ -20,9 +20,9 @@ def best_of(
     mask: Tensor | None = None,
     order: Tensor | None = None,
 ) -> Tensor:
-    """The indices that `ops.top_k` gives for a block of scores, or for its columns in
-    some `order`. The kernel ranks dot products, so each query picks one column of the
-    keys."""
+    """Returns the indices that `ops.top_k` gives for a block of scores, or for its
+    columns in some `order`. The kernel ranks dot products, so each query picks one
+    column of the keys."""
     keys = new_empty(scores.T.shape, scores)
     keys.copy_(scores.T) if order is None else torch.index_select(
         scores.T, 0, order, out=keys
@@ -42,8 +42,8 @@ def top_k_of(
     count: Tensor,
     block: int = BLOCK,
 ) -> tuple[Tensor, Tensor]:
-    """As `ops.top_k`, where `score` maps a few users to their scores of all items.
-    A tie goes to the item of larger `count`."""
+    """Ranks as `ops.top_k` does, where `score` maps a few users to their scores of all
+    items. A tie goes to the item of larger `count`."""
     check_length(k, len(users), users.device)
     best = torch.empty(len(users), k, device=users.device)
     index, order = best.long(), count.argsort(descending=True, stable=True)
@@ -67,7 +67,8 @@ def top_k_in_order(
     candidates: Tensor | None,
     order: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    """As `ops.top_k`, but a tie goes to the key that comes first in `order`."""
+    """Ranks as `ops.top_k` does, but a tie goes to the key that comes first in
+    `order`."""
     score = query.new_empty(len(rows), k, dtype=sum_dtype(query))
     index = torch.empty_like(score, dtype=torch.long)
     key, place = key[order], torch.empty_like(order)

@@ -128,5 +128,5 @@ def common_dtype(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def sum_dtype(x: Tensor) -> torch.dtype:
-    """The precision in which sums over `x` are taken."""
+    """Returns the precision in which sums over `x` are taken."""
     return torch.promote_types(x.dtype, torch.float32)

@@ -17,7 +17,7 @@ def _blocks(x: CSR) -> Iterator[tuple[Tensor, CSR]]:
 
 
 def inverse_gram(x: CSR, out: Tensor) -> Tensor:
-    """(X X^T + I)^-1, in the memory of `out`."""
+    """Returns (X X^T + I)^-1, in the memory of `out`."""
     for rows, block in _blocks(x):
         out[rows] = spmm(x, columns(block)).T
     out.diagonal().add_(1)
@@ -26,5 +26,5 @@ def inverse_gram(x: CSR, out: Tensor) -> Tensor:
 
 
 def quadratic_forms(x: CSR, middle: Tensor) -> Tensor:
-    """The diagonal of X M X^T."""
+    """Returns the diagonal of X M X^T."""
     return torch.cat([(spmm(b, middle) * columns(b).T).sum(1) for _, b in _blocks(x)])

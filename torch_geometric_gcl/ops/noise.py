@@ -47,7 +47,7 @@ def perturb(
 
 
 def perturb_columns(x: Tensor, noise: float, others: tuple[int, int]) -> Tensor:
-    """For some columns of a table, which has so many `others` before and after."""
+    """Perturbs some columns of a table, which has so many `others` before and after."""
     check.no_tangent('perturb', x)
     return _perturb(x, None, noise, as_seed(None, x.device), 0, list(others))
 

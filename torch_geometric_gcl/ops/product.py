@@ -11,9 +11,9 @@ from torch_geometric_gcl.ops.dispatch import autocast, backend_for, common_dtype
 
 
 def spmm(adj: CSR, x: Tensor) -> Tensor:
-    r"""The product :math:`\mathbf{A} \mathbf{X}` of a sparse and a dense
-    matrix. Gradients reach :obj:`x` and the weights of :obj:`adj`; no tensor
-    of one message per edge is ever made.
+    r"""Computes the product :math:`\mathbf{A} \mathbf{X}` of a sparse and a dense
+    matrix. Gradients reach :obj:`x` and the weights of :obj:`adj`; no tensor of one
+    message per edge is ever made.
 
     Args:
         adj (CSR): The sparse matrix :math:`\mathbf{A}`.
@@ -30,7 +30,7 @@ def spmm(adj: CSR, x: Tensor) -> Tensor:
 
 
 def edge_dot(adj: CSR, row_x: Tensor, col_x: Tensor) -> Tensor:
-    r"""The dot product :math:`\mathbf{a}_i^{\top} \mathbf{b}_j` for each entry
+    r"""Computes the dot product :math:`\mathbf{a}_i^{\top} \mathbf{b}_j` for each entry
     :math:`(i, j)` of a sparse matrix, whose weights play no part.
 
     Args:

@@ -24,7 +24,7 @@ def propagate(
     seed: int | Tensor | None = None,
     other_columns: tuple[int, int] = (0, 0),
 ) -> list[Tensor]:
-    r"""The layers of `LightGCN <https://arxiv.org/abs/2002.02126>`_, with the
+    r"""Computes the layers of `LightGCN <https://arxiv.org/abs/2002.02126>`_, with the
     noise of `SimGCL <https://arxiv.org/abs/2112.08679>`_ if asked for:
 
     .. math::
@@ -124,7 +124,7 @@ def _matrices(flat: Sequence[Tensor]) -> list[tuple[Rows, Rows]]:
 
 
 def _slots(rows: Tensor, size: int) -> Tensor:
-    """For each node, one of its positions in `rows`, or -1."""
+    """Returns, for each node, one of its positions in `rows`, or -1."""
     position = torch.arange(len(rows), dtype=torch.int32, device=rows.device)
     return position.new_full((size,), -1).scatter_reduce_(0, rows, position, 'amax')
 
@@ -185,7 +185,8 @@ def _(
 def _propagate_grad(
     adjs: list[Tensor], grads: list[Tensor], rows: Tensor | None, size: int
 ) -> Tensor:
-    """Horner's rule: g0 + A1^T (g1 + A2^T (g2 + ...)), with each g sparse."""
+    """It follows Horner's rule: g0 + A1^T (g1 + A2^T (g2 + ...)), with each g
+    sparse."""
     backend, slot = backend_for(grads[0]), None
     grads = [grad[0] if len(grad) == 1 else grad.sum(0) for grad in grads]
     if not adjs:

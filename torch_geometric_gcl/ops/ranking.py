@@ -23,7 +23,7 @@ def top_k(
     rows: Tensor | None = None,
     key_mask: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    r"""The exact :obj:`k` keys of largest dot product with each query, best
+    r"""Returns the exact :obj:`k` keys of largest dot product with each query, best
     first, without the matrix of all scores.
 
     A tie goes to the lower index, and a score of NaN is never returned. Where

@@ -12,7 +12,7 @@ from torch_geometric_gcl.ops.dispatch import backend_for, common_dtype
 
 
 def relational_spmm(adj: CSR, types: CSR, x: Tensor, relation: Tensor) -> Tensor:
-    r"""The product :func:`spmm`, with each message scaled by the vector of its
+    r"""Computes the product :func:`spmm`, with each message scaled by the vector of its
     entry's type :math:`t`, as in `KGIN <https://arxiv.org/abs/2102.07057>`_:
 
     .. math::
@@ -48,7 +48,8 @@ def relational_spmm(adj: CSR, types: CSR, x: Tensor, relation: Tensor) -> Tensor
 
 
 def _sides(matrices: list[Tensor]) -> tuple[Rows, ...]:
-    """By row, by column, by type, and by row with the types as columns."""
+    """Returns the entries sorted by row, by column, by type, and by row with the types
+    as columns."""
     return *unpack(matrices[: len(matrices) // 2]), *unpack(
         matrices[len(matrices) // 2 :]
     )

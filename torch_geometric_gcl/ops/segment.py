@@ -34,9 +34,9 @@ def scatter(adj: CSR, src: Tensor, reduce: str = 'sum') -> Tensor:
 
 
 def softmax(adj: CSR, src: Tensor) -> Tensor:
-    r"""The softmax of per-edge values over each row of a sparse matrix,
-    :math:`\exp(s_{ij}) / \sum_k \exp(s_{ik})`. A row that holds only
-    :math:`-\infty` gives zeros.
+    r"""Computes the softmax of per-edge values over each row of a sparse matrix,
+    :math:`\exp(s_{ij}) / \sum_k \exp(s_{ik})`. A row that holds only :math:`-\infty`
+    gives zeros.
 
     Args:
         adj (CSR): The entries.
@@ -62,7 +62,7 @@ def _as_matrix(op: str, adj: CSR, src: Tensor) -> Tensor:
 
 
 def _to_entries(adj: list[Tensor], x: Tensor) -> Tensor:
-    """The row of `x` for each entry, in the caller's order."""
+    """Returns the row of `x` for each entry, in the caller's order."""
     cols = unpack(adj)[1]  # The columns of the transpose are the entries' rows.
     return x.index_select(0, cols.in_given_order(cols.col))
 

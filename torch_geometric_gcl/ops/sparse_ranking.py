@@ -23,10 +23,10 @@ def top_k_of_product(
     count: Tensor,
     rescale: Callable[[Tensor, Tensor, Tensor], Tensor] | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """As `ops.top_k`, for the scores `left[rows] @ right`, where no entry is
-    negative. Its time follows the entries of the product, not its
-    size. A tie, at 0 too, goes to the column of larger `count`. `rescale` maps rows,
-    columns and values to other values."""
+    """Ranks as `ops.top_k` does, by the scores `left[rows] @ right`, where no entry is
+    negative. Its time follows the entries of the product, not its size. A tie, at 0
+    too, goes to the column of larger `count`. `rescale` maps rows, columns and values
+    to other values."""
     order = count.argsort(descending=True, stable=True)
     place, width = order.argsort(), len(order)  # Columns are numbered by their place.
     allowed = (
@@ -82,6 +82,6 @@ def _sparse(
 
 
 def _ranks(row: Tensor) -> Tensor:
-    """The place of each entry within its row, for rising rows."""
+    """Returns the place of each entry within its row, for rising rows."""
     count = row.bincount()
     return torch.arange(len(row), device=row.device) - (count.cumsum(0) - count)[row]

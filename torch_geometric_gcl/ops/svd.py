@@ -18,8 +18,8 @@ def width_for(matrix: CSR, rank: int) -> int:
 def truncated_svd(
     matrix: CSR, rank: int, num_iterations: int, start: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """U, S and V, by subspace iteration from the columns `start`, or from those of a
-    fixed seed. Columns beyond the rank of the matrix are zero."""
+    """Returns U, S and V, by subspace iteration from the columns `start`, or from those
+    of a fixed seed. Columns beyond the rank of the matrix are zero."""
     if start is None:
         shape = matrix.shape[1], width_for(matrix, rank)
         start = torch.randn(shape, generator=torch.Generator().manual_seed(0))

@@ -29,7 +29,7 @@ class OutOfTime(Exception):
 
 @dataclass(frozen=True)
 class FitContext:
-    """The run's part of a fit.
+    """Holds what a run contributes to a fit.
 
     Attributes:
         checkpoint: The file that the fit is saved to, and goes on from.
@@ -58,7 +58,8 @@ class FitContext:
 
 @dataclass(frozen=True)
 class Fit:
-    """A model with its task. `chosen` has the settings that validation has decided."""
+    """Holds a model with its task. `chosen` has the settings that validation has
+    decided."""
 
     recommender: 'Recommender'
     model: RankingModel
@@ -97,7 +98,7 @@ class Fit:
 
     @property
     def has_loop(self) -> bool:
-        """Whether the model, or a member of it, has a training loop."""
+        """Returns whether the model, or a member of it, has a training loop."""
         return any(
             x.is_trainable() for x in self.model.modules() if isinstance(x, Model)
         )
@@ -105,8 +106,8 @@ class Fit:
 
 @dataclass(frozen=True)
 class Recommender(ABC):
-    """A model's class with its settings. It knows no split, so the same recommender can
-    be fitted at any cut. Each method returns a new one.
+    """Holds a model's class with its settings. It knows no split, so the same
+    recommender can be fitted at any cut. Each method returns a new one.
 
     Attributes:
         given: The settings that the user has given.
@@ -145,7 +146,7 @@ class Recommender(ABC):
 
     @property
     def code(self) -> str | None:
-        """Where its class comes from, if that is not the zoo."""
+        """Returns where its class comes from, if that is not the zoo."""
         return (
             None if self.cls in ZOO.values() else f'{self.cls.__module__}:{self.name}'
         )

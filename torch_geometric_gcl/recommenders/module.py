@@ -84,7 +84,8 @@ class ModuleRecommender(Recommender):
         return _finished(fit, History())
 
     def reopen(self, checkpoint: Path, before: Settings, task: Task) -> None:
-        """A resumed run cannot give the result of one that would have stopped sooner."""
+        """A resumed run cannot give the result of one that would have stopped
+        sooner."""
         now = self.settings
         lower = [f'{k}={before[k]}' for k in self.may_change if now[k] < before[k]]
         if not lower or not checkpoint.exists():
@@ -94,15 +95,15 @@ class ModuleRecommender(Recommender):
         for record in records:
             if trainer.is_done(history):
                 raise ValueError(
-                    f"'{checkpoint.parent}' was trained with {', '.join(lower)} and has "
-                    f'run {len(records)} epochs, where these settings stop after '
+                    f"'{checkpoint.parent}' was trained with {', '.join(lower)} and "
+                    f'has run {len(records)} epochs, where these settings stop after '
                     f'{len(history.epochs)}: choose another folder (--out)'
                 )
             history.add(record, task.monitor, task.maximize)
 
     def _construct(self, graph: HeteroData) -> RankingModel:
-        """A subclass may pass `**kwargs` on, but fix some of its parent's keywords. Only
-        the call tells which, and those then leave the settings."""
+        """A subclass may pass `**kwargs` on, but fix some of its parent's keywords.
+        Only the call tells which, and those then leave the settings."""
         try:
             return call(self.cls, with_parts(self.settings), graph)
         except TypeError as error:

@@ -202,7 +202,8 @@ class Job:
 
 
 def _warm_start(origin: dict[str, Any], recommender: Recommender) -> WarmStart:
-    """A task that is cut anew starts from the fit that has not learned held-out rows."""
+    """A task that is cut anew starts from the fit that has not learned held-out
+    rows."""
     if not (task := recommender.cls.task).takes_warm_start:
         raise ValueError(f'{recommender.name} cannot take a warm start')
     stage = None if task.target == 'items' else FIRST

@@ -62,8 +62,8 @@ def score_later(
     fit: Fit, old: EventLog, new: EventLog, joined: Appended, settings: Settings
 ) -> dict[str, Any]:
     """The new rows are the test part of the joined log, so they become targets by the
-    rules of any split. Rows that the old log has, or that precede its end, are left out.
-    Without any target there are only counts."""
+    rules of any split. Rows that the old log has, or that precede its end, are left
+    out. Without any target there are only counts."""
     task, log = fit.task, joined.log
     own = {
         'keep_seen': task.lists.policy.keep_seen,
@@ -105,7 +105,8 @@ def score_later(
 
 
 def _renumbered(log: EventLog, rows: Tensor, fit: Fit) -> Tensor:
-    """Returns the pairs in the fit's numbers. Unknown ids are numbered on from those."""
+    """Returns the pairs in the fit's numbers. Unknown ids are numbered on from
+    those."""
     sides = []
     for n, side in enumerate(log.pairs[:, rows]):
         place = index_of(log.ids(n), ids := fit.task.split.ids(n))[side]

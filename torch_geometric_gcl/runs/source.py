@@ -84,8 +84,8 @@ class Source:
         given: Settings,
         old: EventLog | None = None,
     ) -> Data:
-        """Refuses any of the `given` settings that this data would ignore. An item table
-        is matched with the items of an `old` log too."""
+        """Refuses any of the `given` settings that this data would ignore. An item
+        table is matched with the items of an `old` log too."""
         data = self._read(task, settings, given)
         if self._items is None:
             return data
@@ -142,7 +142,8 @@ class Source:
 
 
 class FoldSource(Source):
-    """Data that is cut already with some `settings`, for several runs to share."""
+    """Holds data that is cut already with some `settings`, for several runs to
+    share."""
 
     def __init__(self, source: Source, fold: GivenFold, settings: Settings) -> None:
         super().__init__(fold.view())

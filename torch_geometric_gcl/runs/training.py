@@ -95,8 +95,8 @@ def train(
         progress (bool, optional): Whether to report on standard error.
             (default: :obj:`True`)
         callbacks (List[callable], optional): See
-            :meth:`~torch_geometric_gcl.training.Trainer.fit`. The records of a later fit
-            have its name under :obj:`"fit"`.
+            :meth:`~torch_geometric_gcl.training.Trainer.fit`. The records of a later
+            fit have its name under :obj:`"fit"`.
         **settings (optional): Keywords of the model, its task, the reader,
             the split and the :class:`~torch_geometric_gcl.training.Trainer`. A named
             dataset brings its own defaults. A part, such as a transform, a loss or an

@@ -66,7 +66,7 @@ class Catalogue:
     def _candidates(
         self, allow: Ids | None, deny: Ids | None, where: Where | None, skip: bool
     ) -> np.ndarray | None:
-        """A mask of the items that may be listed, unless all may."""
+        """Returns a mask of the items that may be listed, unless all may."""
         if allow is None and deny is None and not where:
             return None
         if isinstance(allow, Mapping) and any(map(is_collection, allow.values())):
@@ -79,8 +79,8 @@ class Catalogue:
         return mask
 
     def _having(self, title: str, value: str) -> np.ndarray:
-        """The items whose cell is this value, has it as a tag, or is a number in a
-        range such as '10..20'."""
+        """Returns the items whose cell is this value, has it as a tag, or is a number
+        in a range such as '10..20'."""
         if title not in self._by_value:
             found: dict[str, list[int]] = {}
             for item, cell in enumerate(self._column(title)):
@@ -107,7 +107,7 @@ class Catalogue:
 
     @cached_property
     def _columns(self) -> dict[str, list[str]]:
-        """The cells of each item index."""
+        """Returns the cells of each item index."""
         if (table := self._item_table) is None:
             raise ValueError("This run has no item table: train with 'items' (--items)")
         row = {name: n for n, name in enumerate(table['id'])}

@@ -38,7 +38,7 @@ class Histories:
 
     @property
     def owner(self) -> np.ndarray:
-        """The row of each entry."""
+        """Returns the row of each entry."""
         return np.repeat(np.arange(len(self)), self.lengths)
 
     @property

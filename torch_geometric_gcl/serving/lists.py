@@ -12,7 +12,7 @@ Ranked = tuple[np.ndarray, np.ndarray]  # Scores and indices. A short list ends 
 
 @dataclass(frozen=True)
 class ListPolicy:
-    """The rules of a run's lists, which it keeps for as long as it is served.
+    """Holds the rules of a run's lists, which it keeps for as long as it is served.
 
     Attributes:
         keep_seen: Whether a list may hold the items that its user has.
@@ -32,7 +32,7 @@ class ListPolicy:
 
 
 class Request(NamedTuple):
-    """What a caller asks of the lists."""
+    """Holds what a caller asks of the lists."""
 
     k: int
     candidates: np.ndarray | None = None  # This marks the only items to list.
@@ -56,7 +56,8 @@ class Exclusions(NamedTuple):
 
 
 class Ranker(Protocol):
-    """A model, which finds the best items outside some exclusions and within a mask."""
+    """Stands for a model, which finds the best items outside some exclusions and within
+    a mask."""
 
     def top_k(
         self,

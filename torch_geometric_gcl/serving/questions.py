@@ -68,8 +68,8 @@ class Questions(Catalogue):
             where (dict, optional): By column of the item table, the value or values
                 of which a listed item must have one. For numbers, :obj:`"10..20"` is a
                 range, and either end may be left out.
-            keep_seen (bool, optional): Whether the user's own items may be listed. Those
-                of a :obj:`history` may be only if this is given as :obj:`True`.
+            keep_seen (bool, optional): Whether the user's own items may be listed.
+                Those of a :obj:`history` may be only if this is given as :obj:`True`.
                 (default: as the run was trained)
             unknown_users (str, optional): Whether an unknown user is an :obj:`"error"`,
                 or with a warning gets no list (:obj:`"skip"`) or the :obj:`"popular"`
@@ -105,8 +105,8 @@ class Questions(Catalogue):
         keep_seen: bool | None = None,
         unknown_users: str | None = None,
     ) -> Iterator[Recommendation]:
-        r"""As :meth:`recommend`, by default for everyone, in memory that does not
-        grow with the number of users."""
+        r"""Yields the lines of :meth:`recommend`, by default for everyone, in memory
+        that does not grow with the number of users."""
         names = self.users if users is None else listed(users)
         policy = unknown_users or ('skip' if skip_unknown else 'error')
         if policy not in UNKNOWN_USERS:

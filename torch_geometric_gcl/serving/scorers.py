@@ -10,7 +10,7 @@ State = dict[str, Any]  # With its 'kind'.
 
 
 class Query(NamedTuple):
-    """A trained user with the training pairs, or else only a history."""
+    """Holds a trained user with the training pairs, or else only a history."""
 
     user: int | None
     items: np.ndarray
@@ -21,13 +21,13 @@ class Query(NamedTuple):
 
 
 def score(state: State, query: Query) -> np.ndarray:
-    """A new array, which the caller may change."""
+    """Returns a new array, which the caller may change."""
     return SCORERS[state['kind']](state, query)
 
 
 def best(scores: np.ndarray, k: int, priority: np.ndarray | None = None) -> np.ndarray:
-    """The indices of the `k` largest scores above -inf, best first. A tie goes to the
-    larger `priority`, or else to the lower index."""
+    """Returns the indices of the `k` largest scores above -inf, best first. A tie goes
+    to the larger `priority`, or else to the lower index."""
     rest = max(len(scores) - k, 0)
     floor = np.partition(scores, rest)[rest]
     found = np.flatnonzero(scores >= floor if floor > -np.inf else scores > floor)
@@ -59,7 +59,7 @@ def _product(matrix: State, x: np.ndarray, transposed: bool = False) -> np.ndarr
 
 
 def _filter(state: State, query: Query) -> np.ndarray:
-    """As `nn.GraphFilter`."""
+    """Scores as `nn.GraphFilter` does."""
     degree, matrix, basis = state['degree'], state['matrix'], state['basis']
     beta, gamma, x = state['beta'], state['gamma'], query.dense(len(degree))
 
@@ -77,7 +77,8 @@ def _filter(state: State, query: Query) -> np.ndarray:
 
 
 def _ease(state: State, query: Query) -> np.ndarray:
-    """As `models.EASE`. The inverse is over the users where there is a `matrix`."""
+    """Scores as `models.EASE` does. The inverse is over the users where there is a
+    `matrix`."""
     weight, inverse = state['weight'], state['inverse']
     r = query.dense(len(weight))
     if (matrix := state['matrix']) is None:
@@ -89,7 +90,7 @@ def _ease(state: State, query: Query) -> np.ndarray:
 
 
 def _blend(state: State, query: Query) -> np.ndarray:
-    """As `models.Blend`."""
+    """Scores as `models.Blend` does."""
     scores = np.stack([score(m, query) * m['listable'] for m in state['members']])
     first = scores[0].copy()
     first[query.items] = -np.inf

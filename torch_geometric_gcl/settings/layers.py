@@ -70,8 +70,8 @@ def data_settings(task: type[Task]) -> set[str]:
 def layers(
     model: type[Model], name: str, own: Settings, dataset: str | None, given: Settings
 ) -> Layers:
-    """Returns the model's `own` defaults, the preset of the nearest class in the zoo, and
-    what was given. A default that a subclass has changed stays."""
+    """Returns the model's `own` defaults, the preset of the nearest class in the zoo,
+    and what was given. A default that a subclass has changed stays."""
     found = {DEFAULTS: own}
     for key in given:
         if key not in own:

@@ -30,7 +30,7 @@ PASSING = {'training', 'inspector', '_drawn', '_fits_samples'}  # No part of a r
 
 
 class OwnPart(str):
-    """The text of a part that cannot be made from text, with the part itself."""
+    """Holds the text of a part that cannot be made from text, with the part itself."""
 
     part: Any
 
@@ -58,14 +58,15 @@ def is_part(value: Any) -> bool:
 
 
 def same(first: Any, second: Any) -> bool:
-    """Whether two settings agree. A script's module is '__main__' only at times."""
+    """Returns whether two settings agree. A script's module is '__main__' only at
+    times."""
     if is_part(first) and is_part(second):
         return MODULE.sub('', first) == MODULE.sub('', second)
     return first == second
 
 
 def as_text(name: str, part: Any) -> str:
-    """One text for all equal parts. Making it again must give the same part."""
+    """Returns one text for all equal parts. Making it again must give the same part."""
     if isinstance(part, str) and MODULE.search(part):
         return part
     if isinstance(part, type):
@@ -77,7 +78,7 @@ def as_text(name: str, part: Any) -> str:
 
 
 def make(name: str, text: str, find: Callable[[str], Any] | None = None) -> Any:
-    """A new part. `find` imports a 'module:Class' that the user has typed."""
+    """Returns a new part. `find` imports a 'module:Class' that the user has typed."""
     if isinstance(text, OwnPart):
         return copy.deepcopy(text.part)
     if find is None and MODULE.search(text):
@@ -150,7 +151,7 @@ def _text(name: str, value: Any) -> str:
 
 
 def _stored(part: Any) -> dict[str, Any]:
-    """The arguments that a part has kept under their own names."""
+    """Returns the arguments that a part has kept under their own names."""
 
     def can_write(value: Any) -> bool:
         if isinstance(value, dict | list | tuple):
@@ -192,7 +193,7 @@ def _remakes(part: Any, arguments: dict[str, Any]) -> bool:
 
 
 def _recipe(value: Any, depth: int = 12) -> Any:
-    """All that tells two parts apart, but for the values of their weights."""
+    """Returns all that tells two parts apart, but for the values of their weights."""
     if isinstance(value, torch.Tensor):
         is_lazy = torch.nn.parameter.is_lazy(value)
         return is_lazy or (value.shape, value.dtype, value.requires_grad)

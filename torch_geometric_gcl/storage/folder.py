@@ -23,7 +23,8 @@ PARTIAL = re.compile(r'.*\.(pt|json)(\.\w{8})?\.partial')  # A kill leaves these
 
 @dataclass(frozen=True)
 class SavedFit:
-    """The files of a fitted model. `code` names its class, if that is not the zoo's."""
+    """Holds the files of a fitted model. `code` names its class, if that is not the
+    zoo's."""
 
     name: str
     code: str | None
@@ -75,7 +76,7 @@ class RunFolder:
 
     @property
     def winner(self) -> 'RunFolder':
-        """The folder of the model that Auto has chosen."""
+        """Returns the folder of the model that Auto has chosen."""
         return RunFolder(self.path / 'winner')
 
     def trial(self, number: int) -> Path:
@@ -175,7 +176,8 @@ class RunFolder:
 
 
 def scored_by(manifest: dict[str, Any]) -> dict[str, str]:
-    """Returns the fit that scores each part. Unless it is recorded, that is the first."""
+    """Returns the fit that scores each part. Unless it is recorded, that is the
+    first."""
     return manifest.get('scored_by', {'valid': FIRST, 'test': FIRST})
 
 

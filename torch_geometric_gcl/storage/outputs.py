@@ -61,7 +61,7 @@ def _arrays(path: Path) -> list[str]:
 
 
 def _parquet_columns(path: Path) -> list[str]:
-    """None, unless DuckDB has written it."""
+    """Returns None, unless DuckDB has written the file."""
     import duckdb
 
     file = literal(re.sub(r'[*?[]', r'[\g<0>]', str(path.absolute())))

@@ -73,7 +73,8 @@ def write_vectors(ids: list[str], vectors: np.ndarray, path: Path) -> None:
 
 @contextmanager
 def _parquet(path: Path) -> Iterator[tuple[Path, Any]]:
-    """A scratch folder beside `path`, and a function that saves a query there."""
+    """Returns a scratch folder beside `path`, and a function that saves a query
+    there."""
     import duckdb
 
     def save(query: str, rows: dict | None = None) -> None:

@@ -192,7 +192,8 @@ class Task(ABC):
     def user_scores(
         self, model: RankingModule, part: str
     ) -> tuple[str, Tensor, Tensor]:
-        r"""Returns the name of a metric, the users with a target, and each one's value."""
+        r"""Returns the name of a metric, the users with a target, and each one's
+        value."""
         return self._user_recall(model, part, self.targets[part])
 
     def describe(self) -> list[str]:

@@ -12,14 +12,16 @@ from torch_geometric_gcl.tasks.protocols import RankingModule
 
 class NextItemTask(Task):
     r"""Predicts each user's next item from the rows before it. A step takes 256 users,
-    or on a small log a sixteenth of them, and NDCG at the last cutoff chooses the epoch.
+    or on a small log a sixteenth of them, and NDCG at the last cutoff chooses the
+    epoch.
     """
 
     name, is_sequential, _monitored = 'next-item', True, 'ndcg@{k}'
 
     @classmethod
     def cut(cls, log: EventLog, config: Any) -> Fold:
-        r"""Where another model's rows would be held out at random, it leaves one out."""
+        r"""Where another model's rows would be held out at random, it leaves one
+        out."""
         if config.split == 'random':
             raise ValueError("A sequence needs 'split' to be 'time' or 'leave-one-out'")
         if config.split is None and default_split(log, False) == 'random':

@@ -45,7 +45,8 @@ def check_warm_start(old: Run) -> None:
 
 
 def _started(old: Run, places: list[Tensor]) -> RankingModel:
-    """Returns the model, warm-started on its own pairs with the nodes in other places."""
+    """Returns the model, warm-started on its own pairs with the nodes in other
+    places."""
     key, train = old.model.edge_type, old.task.split.train
     data = HeteroData({key: copy.copy(train[key].to_dict())})
     data[key].edge_index = torch.stack(

@@ -20,7 +20,7 @@ class Renumbering(NamedTuple):
     pairs: ops.CSR  # The new training pairs.
 
     def counts(self, sides: Sides) -> tuple[int, int]:
-        """Of the old nodes, and of the new."""
+        """Returns the number of the old nodes, and that of the new."""
         new = dict(zip(('user', 'item'), self.pairs.shape, strict=True))
         return sum(len(self.places[s]) for s in sides), sum(new[s] for s in sides)
 
@@ -28,8 +28,8 @@ class Renumbering(NamedTuple):
 def node_dims(
     model: RankingModel, name: str, old: Tensor, new: Tensor, nodes: Renumbering
 ) -> dict[int, Sides]:
-    """The dimensions that run over nodes: as declared, or else, for state that no
-    library's layer owns, those as long as the nodes both before and now."""
+    """Returns the dimensions that run over nodes: as declared, or else, for state that
+    no library's layer owns, those as long as the nodes both before and now."""
     if (sides := model.node_state().get(name)) is not None:
         return sides if isinstance(sides, dict) else {0: sides} if sides else {}
     path = name.split('.')[:-1]
@@ -84,8 +84,8 @@ def carry_over(
 def _renumber(
     old: Tensor, length: int, sides: Sides, nodes: Renumbering
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The rows, which of them are old, and which have a value. A new node starts from
-    the old ones of its type that share a neighbour with it."""
+    """Returns the rows, which of them are old, and which have a value. A new node
+    starts from the old ones of its type that share a neighbour with it."""
     out = old.new_zeros(length, old.size(1))
     is_old, known = torch.zeros(2, length, dtype=torch.bool, device=old.device)
     start = old_start = 0

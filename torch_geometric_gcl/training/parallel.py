@@ -43,16 +43,16 @@ class Whole:
         return self.model.steps(batch)
 
     def overall(self, terms: State) -> State:
-        """The loss of the whole batch, from this rank's."""
+        """Returns the loss of the whole batch, from this rank's."""
         return terms
 
     def whole(self, state: State, weight: Tensor | None = None) -> State:
-        """On rank 0, a state as one process has it: the model's, or the optimiser's for
-        one `weight`."""
+        """Returns, on rank 0, a state as one process has it: the model's, or the
+        optimiser's for one `weight`."""
         return state
 
     def own(self, state: State, weight: Tensor | None = None) -> State:
-        """The inverse of `whole`."""
+        """Undoes `whole`."""
         return state
 
 

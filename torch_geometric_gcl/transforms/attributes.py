@@ -108,7 +108,8 @@ class AttributesAsUsers(BaseTransform):
         return data
 
     def _groups(self, table: dict) -> Iterator[tuple[float, float, Groups]]:
-        """Those of the attributes, and of the text, with their weight and exponent."""
+        """Returns the links of the attributes, and of the text, with their weight and
+        exponent."""
         texts: list[list[str]] = []
         values: list[list[str]] = [[] for _ in table['id']]
         for title, cells in table['cells'].items():
@@ -131,7 +132,7 @@ class AttributesAsUsers(BaseTransform):
 
 
 def table_weights(data: HeteroData) -> list[str]:
-    """The keywords that have an effect on this graph."""
+    """Returns the keywords that have an effect on this graph."""
     kinds = set(getattr(data, 'item_table', {}).get('kinds', {}).values()) - {'label'}
     return ['attribute_weight'] * bool(kinds - {'text'}) + ['text_weight'] * (
         'text' in kinds
@@ -159,7 +160,8 @@ def _bins(cells: list[str]) -> list[str]:
 def _neighbors(
     texts: tuple[str, ...], ids: tuple[str, ...], encoder: str | None
 ) -> Tensor:
-    """Pairs of a row and one of its nearest rows. A row without text has none."""
+    """Returns pairs of a row and one of its nearest rows. A row without text has
+    none."""
     rows, k = torch.arange(len(texts)), NUM_NEIGHBORS - 1
     itself = ops.CSR(rows.expand(2, -1), size=(len(rows), len(rows)))
     if encoder is not None:

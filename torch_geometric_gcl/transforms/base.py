@@ -10,7 +10,7 @@ from torch_geometric_gcl._utils.random import for_this_worker
 
 
 class RandomTransform(BaseTransform):
-    """A transform whose draws come from `generator`, or else from PyTorch's."""
+    """Its draws come from `generator`, or else from PyTorch's."""
 
     def __init__(self, generator: torch.Generator | None) -> None:
         if not isinstance(generator, torch.Generator | None):

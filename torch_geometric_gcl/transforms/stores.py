@@ -49,7 +49,8 @@ def check_graph(data: Graph) -> None:
 def find_relations(
     data: Graph, edge_type: EdgeType | str | None
 ) -> tuple[list[Relation], dict[NodeType, int]]:
-    """The named relation and its reverses, or else all; and their node counts."""
+    """Returns the named relation and its reverses, or else all; and their node
+    counts."""
     check_graph(data)
     if isinstance(data, HeteroData):
         keys = relations(data) if edge_type is None else with_reverses(data, edge_type)
@@ -85,7 +86,7 @@ def check_node_type(node_type: NodeType, known: Sequence[NodeType]) -> None:
 
 
 def feature_stores(data: Graph, attr: str, node_type: NodeType) -> dict[NodeType, Any]:
-    """The stores of the named type, or else of all, that have the attribute."""
+    """Returns the stores of the named type, or else of all, that have the attribute."""
     check_graph(data)
     stores = dict(data.node_items()) if isinstance(data, HeteroData) else {None: data}
     check_node_type(node_type, list(stores))
@@ -104,7 +105,8 @@ def feature_stores(data: Graph, attr: str, node_type: NodeType) -> dict[NodeType
 
 
 def edge_attributes(data: Graph, store: Any) -> dict[str, int]:
-    """The names of the values per edge, with the dimension that runs over them."""
+    """Returns the names of the values per edge, with the dimension that runs over
+    them."""
     return {
         name: data.__cat_dim__(name, store[name], store)
         for name in store.edge_attrs()
@@ -138,7 +140,7 @@ def set_edge_attribute(data: Graph, store: Any, name: str, value: Tensor) -> Non
 
 
 def _own_table(batch: Batch, name: str, store: Any) -> dict[str, Any]:
-    """A store's part of the tables by which a batch comes apart again, no
+    """Returns a store's part of the tables by which a batch comes apart again, no
     longer shared with the input."""
     table = copy.copy(getattr(batch, name))
     setattr(batch, name, table)
@@ -149,7 +151,8 @@ def _own_table(batch: Batch, name: str, store: Any) -> dict[str, Any]:
 
 
 def graph_by_graph(batch: Batch, transform: Callable[[Graph], Graph]) -> Batch:
-    """For transforms that must not reach from one graph into another."""
+    """Refuses a batch, for transforms that must not reach from one graph into
+    another."""
     out = Batch.from_data_list([transform(graph) for graph in batch.to_data_list()])
     stores = {store._key: store for store in out.stores}
     for old in batch.stores:  # What was added to the batch as a whole.

@@ -90,7 +90,8 @@ def _is_missing(column: Column) -> str:
 
 
 def _is_title(rows: Rows, ids: dict[Column, int]) -> str:
-    """Whether all ids of a row are titles of the header, in any usual letter case."""
+    """Returns whether all ids of a row are titles of the header, in any usual letter
+    case."""
     if not rows.has_header:
         return 'false'
     titles = {*(rows.file_header or rows.header), *(x.name for x in ids)}

@@ -39,7 +39,7 @@ class Column(NamedTuple):
         return title == self.title or (plain(title) or None) in self.spellings
 
     def find(self, header: Sequence[str]) -> int | None:
-        """Its place in a header, if it has one."""
+        """Returns its place in a header, if it has one."""
         found = [n for n, title in enumerate(header) if title == self.title] or [
             n for n, title in enumerate(header) if self.fits(title)
         ]
@@ -53,7 +53,8 @@ class Column(NamedTuple):
 
 
 def plain(title: str) -> str:
-    """Without letter case, separators, or the type that RecBole appends."""
+    """Returns the title without letter case, separators, or the type that RecBole
+    appends."""
     return re.sub(r':(token|float)(_seq)?$|[\W_]', '', title.casefold())
 
 

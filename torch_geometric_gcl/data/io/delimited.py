@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 def split_line(
     db: 'DuckDBPyConnection', text: Text, line: str, delimiter: str | None = None
 ) -> tuple[str, list[str]]:
-    """Its delimiter and cells. DuckDB sees this line alone, so that a faulty row below
-    is reported as such."""
+    """Returns its delimiter and cells. DuckDB sees this line alone, so that a faulty
+    row below is reported as such."""
     if len(line.encode()) >= MAX_LINE:
         raise ValueError(f'it starts with a line longer than {MAX_LINE:,} bytes')
     alone = text.path.with_name('line')
@@ -41,8 +41,8 @@ def find_header(
     required: Sequence[Column],
     delimiter: str | None,
 ) -> tuple[str, int, list[str]]:
-    """The delimiter, number and titles of the first line that names the columns; or
-    else of the likeliest, so that an error can say what it lacks."""
+    """Returns the delimiter, number and titles of the first line that names the
+    columns; or else of the likeliest, so that an error can say what it lacks."""
     tried = []
     for number, line in enumerate(text.top, start=1):
         if not line.strip():

@@ -49,7 +49,7 @@ MAX_TITLE_LINES = 20
 
 
 class Text(NamedTuple):
-    """A file in UTF-8, whose lines end in a line feed, and its first lines."""
+    """Holds a file in UTF-8, whose lines end in a line feed, and its first lines."""
 
     path: Path
     top: list[str]
@@ -61,13 +61,13 @@ class Text(NamedTuple):
 
     @property
     def first_row(self) -> str:
-        """The first line, and those that finish a quoted cell of it."""
+        """Returns the first line, and those that finish a quoted cell of it."""
         rows = accumulate(self.top[self.top.index(self.first) :])
         return next((row for row in rows if row.count('"') % 2 == 0), self.first)
 
 
 def suffix_of(file: Path) -> str:
-    """That under any packing."""
+    """Returns the file's suffix, under that of any packing."""
     name = Path(file.name.lower())
     return (Path(name.stem) if name.suffix in PACKINGS else name).suffix
 
@@ -118,7 +118,8 @@ def copy_parquet(file: Path, copy: Path) -> None:
 
 
 def parts_of(folder: Path) -> list[Path]:
-    """The files of a folder that is one table. Spark hides names under _ or a dot."""
+    """Returns the files of a folder that is one table. Spark hides names under _ or a
+    dot."""
     return sorted(
         file
         for file in folder.rglob('*')
@@ -128,7 +129,8 @@ def parts_of(folder: Path) -> list[Path]:
 
 
 def is_split_folder(folder: Path, format: str | None = None) -> bool:
-    """Whether its files are those of a split, and not the parts of one table."""
+    """Returns whether its files are those of a split, and not the parts of one
+    table."""
     names = {'train', *HELD_OUT['valid'], *HELD_OUT['test']}
     if any(_stem(file) in names for file in folder.iterdir()):
         return True

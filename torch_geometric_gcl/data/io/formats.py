@@ -25,7 +25,7 @@ MOVIELENS = ('.dat', '.data', '.base', '.test')
 
 
 class Wanted(NamedTuple):
-    """The columns of a table, and what is known from the tables before it."""
+    """Holds the columns of a table, and what is known from the tables before it."""
 
     columns: Sequence[Column]
     takes_columns: bool = False  # Whether `--columns` names those of this table.
@@ -39,7 +39,7 @@ class Wanted(NamedTuple):
 
     @property
     def without_header(self) -> str:
-        """The way on for a file that has none."""
+        """Returns the advice for a file that has no header."""
         names = [column.name for column in self.required]
         if not self.takes_columns:
             return f"give it a header, as '{' '.join(names)}'"
@@ -148,7 +148,8 @@ def _named(
 def _without_header(
     db: 'DuckDBPyConnection', text: Text, wanted: Wanted
 ) -> Rows | None:
-    """None if the first line turns out to be a header that lacks a column."""
+    """Reads the lines, or returns None if the first one turns out to be a header that
+    lacks a column."""
     columns, words = wanted.required, Words(db, text)
     if len(columns) < 2:
         return None
@@ -173,7 +174,8 @@ def _without_header(
 
 
 def _has_header(text: Text, wanted: Wanted, named: bool = True) -> bool:
-    """Whether a line names all the columns; or if `named`, the user names any."""
+    """Returns whether a line names all the columns; or if `named`, the user names
+    any."""
     required = wanted.required
     return (named and any(column.title for column in required)) or any(
         all(any(map(column.fits, titles)) for column in required)
@@ -182,6 +184,6 @@ def _has_header(text: Text, wanted: Wanted, named: bool = True) -> bool:
 
 
 def _titles(line: str) -> list[str]:
-    """Its words, and its cells by any usual delimiter."""
+    """Returns its words, and its cells by any usual delimiter."""
     line = line[:2000]
     return re.split(r'[\s,;|]', line) + re.split(r'[\t,;|]', line)

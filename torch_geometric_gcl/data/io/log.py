@@ -26,7 +26,7 @@ VALUES = 'rating', 'time', 'weight', 'quantity', 'event'
 
 
 class Log(NamedTuple):
-    """The columns of each table by name, and each set of ids."""
+    """Holds the columns of each table by name, and each set of ids."""
 
     tables: dict[str, dict[str, np.ndarray]]
     ids: dict[str, list[str]]
@@ -73,7 +73,7 @@ class Log(NamedTuple):
 
 
 def is_split(source: Any, format: str | None) -> bool:
-    """Whether it is a folder with a file for each table."""
+    """Returns whether it is a folder with a file for each table."""
     is_folder = isinstance(source, str | os.PathLike) and Path(source).is_dir()
     return is_folder and is_split_folder(Path(source), format)
 
@@ -124,7 +124,7 @@ def read_log(
 
 
 def _checked(columns: Sequence[Column], reading: ReadConfig) -> list[Column]:
-    """The columns to read, once the options are known to fit them."""
+    """Returns the columns to read, once the options are known to fit them."""
     names = {f'{column.name}_col' for column in columns} | {'item_col'}
     for name, title in reading:
         if name.endswith('_col') and title is not None and name not in names:

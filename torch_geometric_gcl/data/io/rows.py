@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Cell(NamedTuple):
-    """The SQL of a column's cell as text, of the id that it stands for if that is
+    """Holds the SQL of a column's cell as text, of the id that it stands for if that is
     spelled otherwise, and of whether it is no id, with the words for such a one."""
 
     text: str
@@ -14,7 +14,7 @@ class Cell(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """What to select from. In an adjacency list, a row may lack its second id."""
+    """Says what to select from. In an adjacency list, a row may lack its second id."""
 
     source: str
     header: list[str]

@@ -56,7 +56,8 @@ class Tables:
     def cells(
         self, log: Any, column: Column, reading: ReadConfig
     ) -> dict[str, list[str]]:
-        """All columns of a table that has these ids, by title. A missing cell is ''."""
+        """Returns all columns of a table that has these ids, by title. A missing cell
+        is ''."""
         with self._opened(log, Wanted([column], takes_all=True), reading) as rows:
             place = column.find(rows.header)
             titles = [x or f'column {n + 1}' for n, x in enumerate(rows.header)]
@@ -72,7 +73,7 @@ class Tables:
         return {title: [row[n] for row in found] for n, title in enumerate(titles)}
 
     def _has(self, words: list[str]) -> bool:
-        """Whether one of them is an id of an earlier table."""
+        """Returns whether one of them is an id of an earlier table."""
         return any(
             self._tables[name].any(f'"{x.name}" IN ({", ".join(map(literal, words))})')
             for name, columns in self._readings.items()
@@ -189,7 +190,7 @@ class Tables:
         return ids[source < listed].tolist(), ids[source >= listed].tolist()
 
     def fetch(self, table: str) -> dict[str, np.ndarray]:
-        """The columns by name, with ids as their numbers."""
+        """Returns the columns by name, with ids as their numbers."""
         readings = self._readings[table]
         cells = ', '.join(f'{sql} AS "{c.name}"' for c, sql in readings.items())
         joins = ' '.join(self._join(table, x) for x in readings if x.is_id)
@@ -217,7 +218,7 @@ class Tables:
 
 
 def _refusals(table: Table, column: Column, title: str) -> list[str]:
-    """What to say of a column such as 'clicked', which no option has named."""
+    """Returns a remark on a column such as 'clicked', which no option has named."""
     [count] = table.one('count(*)', f'TRY_CAST("{column.name}" AS FLOAT) <= 0')
     return [
         f'{count:,} row(s) whose {title!r} is 0 or less count as likes: to drop them, '

@@ -83,7 +83,7 @@ def read_times(table: Table, x: str, reading: ReadConfig) -> Times:
 
 
 def _fit(table: Table, sql: str, are_dates: bool) -> Times | None:
-    """The reading, if every row has it."""
+    """Returns the reading, if every row has it."""
     if table.any(f'rowid < 100 AND {sql} IS NULL'):
         return None
     query = f"""SELECT count(t), min(t), max(t)
@@ -99,7 +99,7 @@ def _all(table: Table, sql: str, are_dates: bool) -> Times:
 
 
 def _unit(number: str) -> str:
-    """The ticks in a second, for a Unix time from 1973 on."""
+    """Returns the ticks in a second, for a Unix time from 1973 on."""
     return f'pow(1000, floor((log10(greatest({number}, 1e8)) - 8) / 3))'
 
 

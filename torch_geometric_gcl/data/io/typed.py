@@ -23,7 +23,7 @@ INEXACT = (
 
 
 def matrix(db: 'DuckDBPyConnection', log: Any) -> Rows:
-    """A SciPy matrix with a row for each user. Neither 0 nor NaN is a pair."""
+    """Reads a SciPy matrix with a row for each user. Neither 0 nor NaN is a pair."""
     coo = log.tocoo()
     is_nan = np.isnan(coo.data)
     cells = {'user': coo.row, 'item': coo.col, 'rating': coo.data.astype(float)}
@@ -102,7 +102,7 @@ def _as_id(cell: Any, title: str, row: int) -> str:
 def parquet(
     db: 'DuckDBPyConnection', path: Path, scratch: Path, titles: list[str] | None
 ) -> Rows:
-    """A file, or a folder of parts."""
+    """Reads a file, or a folder of parts."""
     parts = files.parts_of(path) if path.is_dir() else [path]
     if (path / '_delta_log').exists():
         raise ValueError('it is a Delta table, which keeps deleted rows: export it')

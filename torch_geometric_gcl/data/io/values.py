@@ -15,7 +15,7 @@ def trimmed(cell: str) -> str:
 
 
 def may_be_no_id(x: str) -> str:
-    """A quick test for any row that `check_ids` would refuse."""
+    """Tests quickly for any row that `check_ids` would refuse."""
     return f"strlen({x}) > {MAX_ID} OR contains({x}, '+')"
 
 
@@ -51,8 +51,9 @@ def is_blank(x: str) -> str:
 
 
 def number(table: Table, x: str, kind: str = 'FLOAT') -> str:
-    """NULL for a cell that is no finite number. A comma is decimal if some cell shows
-    that it cannot part thousands, and no cell has a point that could."""
+    """The result is NULL for a cell that is no finite number. A comma is decimal if
+    some cell shows that it cannot part thousands, and no cell has a point that
+    could."""
     value = f'TRY_CAST({x} AS {kind})'
     if table.any(f"contains({x}, ',')") and not table.any(_thousands(x, r'\.')):
         has_comma = rf"regexp_full_match({x}, '[-+]?\d+,\d+')"

@@ -15,7 +15,7 @@ NUMBERS = r"regexp_full_match(line, '[\d\s]*')"
 
 
 class Words:
-    """The lines that are not empty, as a table."""
+    """Holds the lines that are not empty, as a table."""
 
     def __init__(self, db: 'DuckDBPyConnection', text: Text) -> None:
         self._db = db
@@ -63,7 +63,8 @@ class Words:
         is_beside_table: bool,
         is_known: Callable[[list[str]], bool],
     ) -> str | None:
-        """What else the lines could be, than these columns or their adjacency list."""
+        """Says what else the lines could be, than these columns or their adjacency
+        list."""
         is_pairs = len(columns) == 2 and columns[1].kind != 'text'
         unlike = {}
         if is_pairs and columns[1].kind != 'entity':
@@ -99,7 +100,8 @@ class Words:
         return self._find(f'len(words) {">" if may_be_short else "!="} {width}')
 
     def _recurs(self, words: list[str]) -> bool:
-        """Whether one of them is in another line than the first, or a repeat of it."""
+        """Returns whether one of them is in another line than the first, or a repeat of
+        it."""
         given, first = (f'[{", ".join(map(literal, x))}]' for x in (words, self._first))
         return bool(self._find(f'list_has_any(words, {given}) AND words != {first}'))
 

@@ -97,7 +97,7 @@ class MIDGN(EmbeddingModel):
         torch.nn.init.xavier_uniform_(self.item_embedding)
 
     def _encode(self) -> Tensor:
-        """e and v side by side, for users and then bundles."""
+        """Returns e and v side by side, for users and then bundles."""
         user, bundle = (
             mean(self.conv.route((self.item_embedding, x), edges, self.num_layers))
             for x, edges in zip(
@@ -113,7 +113,8 @@ class MIDGN(EmbeddingModel):
         return torch.cat([e, scale * self._with_overlap(scale * e)], dim=1)
 
     def _with_overlap(self, x: Tensor) -> Tensor:
-        """[[I, Y], [Y^T, O]] @ x. The overlap O is nearly dense, and never formed."""
+        """Returns [[I, Y], [Y^T, O]] @ x. The overlap O is nearly dense, and never
+        formed."""
         user, bundle = self.by_type(x)
         picks = sorted_matrix(
             [self.edge_index], self.edge_index, (len(user), len(bundle))

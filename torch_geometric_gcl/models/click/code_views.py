@@ -68,7 +68,7 @@ def collaborative(
 
 
 def neighbors(similarity: SimilarityGraph, *tables: Tensor) -> tuple[Tensor, Tensor]:
-    """The edges and weights of the mean of each table's graph."""
+    """Returns the edges and weights of the mean of each table's graph."""
     graphs = [similarity(Data(x)) for x in tables]
     weight = torch.cat([graph.edge_weight for graph in graphs]) / len(graphs)
     return torch.cat([graph.edge_index for graph in graphs], dim=1), weight

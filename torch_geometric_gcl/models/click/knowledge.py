@@ -11,7 +11,8 @@ from torch_geometric_gcl.data.relations import checked_pairs, count_nodes, relat
 
 
 class KnowledgeGraph(NamedTuple):
-    """Its nodes are the entities, and then one for each item without an entity."""
+    """Its nodes are the entities, and then one for each item without an
+    entity."""
 
     num_nodes: int
     num_relations: int  # With the inverses.

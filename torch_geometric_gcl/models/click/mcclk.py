@@ -168,7 +168,8 @@ class MCCLK(RankingModel):
         return super().unused_settings(settings) | dict.fromkeys(names, 'form')
 
     def _apply(self, *args: Any, **options: Any) -> Any:
-        """A move to some devices replaces the parameters, which would untie these."""
+        """A move to some devices replaces the parameters, which would untie
+        these."""
         super()._apply(*args, **options)
         self.attention_conv.relation = self.relation_conv.relation
         return self
@@ -226,7 +227,7 @@ class MCCLK(RankingModel):
         return sorted_matrix([index], index.flip(0), size)
 
     def _entity_layers(self, conv: RelationAwareConv) -> list[Tensor]:
-        """The items' rows of each layer."""
+        """Returns the items' rows of each layer."""
         layers = [self.embedding[self.num_users :]]
         for _ in range(self.num_knowledge_layers):
             layers.append(conv(layers[-1], self.triple_index, self.triple_type))
@@ -323,6 +324,6 @@ class MCCLK(RankingModel):
 
 
 def _vectors(z: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-    """The two vectors whose dot product is the score."""
+    """Returns the two vectors whose dot product is the score."""
     user = torch.cat([z['user_g'], z['user_c']], dim=1)
     return user, torch.cat([z['item_g'], z['item_c'] + z['item_s']], dim=1)

@@ -11,8 +11,8 @@ from torch_geometric_gcl.data.features import checked_features
 
 
 class FeatureEncoder(torch.nn.Module):
-    """The items' features, and a network from them to unit vectors. The scaling is
-    fitted on the items with a training pair, and is saved with the weights."""
+    """Holds the items' features, and a network from them to unit vectors. The scaling
+    is fitted on the items with a training pair, and is saved with the weights."""
 
     x: Tensor
     mean: Tensor
@@ -50,7 +50,7 @@ class FeatureEncoder(torch.nn.Module):
         self.mlp.reset_parameters()
 
     def features(self, items: Tensor | slice = slice(None)) -> Tensor:
-        """Standardised. A row of zeros means none, and so becomes the mean."""
+        """Returns them standardised. A row of zeros means none, and becomes the mean."""
         x = self.x[items]
         return (x - self.mean) * self.scale * x.any(1, keepdim=True)
 

@@ -140,7 +140,8 @@ class RankingModel(Model):
         return self._item_counts() > 0
 
     def learned_vectors(self) -> tuple[Tensor, Tensor]:
-        r"""As :meth:`vectors`, but an error for a model without :obj:`has_vectors`."""
+        r"""Returns the :meth:`vectors`, and raises an error for a model without
+        :obj:`has_vectors`."""
         if not self.has_vectors:
             raise ValueError(
                 f'{type(self).__name__} has no learned vectors whose dot product '
@@ -185,8 +186,8 @@ class RankingModel(Model):
         candidates: Tensor | None = None,
         exclude: ops.CSR | None = None,
     ) -> Lists:
-        r"""As :meth:`recommend`, for users known only by their items. Nothing is
-        trained.
+        r"""Does what :meth:`recommend` does, for users known only by their items.
+        Nothing is trained.
 
         A user's vector is :math:`\sum_j \mathbf{h}_j / \sqrt{n}` over :math:`n`
         items. Unless the model has an exact form, :math:`\mathbf{h}_j` is a linear
@@ -195,7 +196,8 @@ class RankingModel(Model):
 
         Args:
             history (CSR): A row of items for each user, given oldest first. Only a
-                sequence model takes repeats. Its values weigh them, as :obj:`pair_weight` does.
+                sequence model takes repeats. Its values weigh them, as
+                :obj:`pair_weight` does.
             k (int, optional): The length of each list. (default: :obj:`10`)
             candidates (torch.Tensor, optional): A mask of the items that may be
                 listed. (default: all)
@@ -356,7 +358,7 @@ class RankingModel(Model):
         return self._once('counts', count)
 
     def _degree(self, side: int) -> Tensor:
-        """The sum of the weights of each user, or of each item."""
+        """Returns the sum of the weights of each user, or of each item."""
         size = self.num_items if side else self.num_users
         return self._once(
             f'degree {side}',
@@ -411,6 +413,6 @@ def exported_matrix(x: ops.CSR) -> dict[str, Any]:
 
 
 def pooled(history: ops.CSR, x: Tensor, exponent: float = 0.5) -> Tensor:
-    """The sum of each row's items, over a power of the sum of their weights."""
+    """Returns the sum of each row's items, over a power of the sum of their weights."""
     total = ops.spmm(history, x.new_ones(len(x), 1))
     return ops.spmm(history, x) * degree_power(total, -exponent)

@@ -140,7 +140,8 @@ class Blend(ScoringModel):
         return iter(self.members)  # type: ignore[arg-type]
 
     def _moments(self, scores: list[Tensor], history: ops.CSR) -> tuple[Tensor, ...]:
-        """The short lists, their scores, their mean, and 1 over their deviation."""
+        """Returns the short lists, their scores, their mean, and 1 over their
+        deviation."""
         count = min(self.num_candidates, self.num_items)
         items = best_of(scores[0], count, history)
         listed = torch.stack([x.gather(1, items.clamp(min=0)) for x in scores])

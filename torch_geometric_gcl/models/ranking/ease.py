@@ -84,7 +84,7 @@ class EASE(ScoringModel):
         )
 
     def _system(self) -> tuple[ops.CSR, Tensor]:
-        """X and s, such that C = diag(s) (X^T X + I)^-1 diag(s)."""
+        """Returns X and s, such that C = diag(s) (X^T X + I)^-1 diag(s)."""
         user, item = self.edge_index
         ridge = self.l2_weight + self.dropout / (1 - self.dropout) * self._degree(1)
         by_user = degree_power(self._degree(0), -self.user_exponent / 2)

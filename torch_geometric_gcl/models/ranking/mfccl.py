@@ -115,7 +115,8 @@ class MFCCL(EmbeddingModel):
     def _stream(
         self, rows: Tensor | None, drop_rate: float = 0.0, noise: float = 0.0
     ) -> tuple[Tensor, Tensor]:
-        """The first layer's message for all nodes, and the second's for `rows`."""
+        """Returns the first layer's message for all nodes, and the second's for
+        `rows`."""
 
         def message(x: Tensor, rows: Tensor | None) -> Tensor:
             adj = dropout_entries(self.adj, drop_rate)

@@ -125,7 +125,8 @@ class RecDCL(LightGCN):
         return self.projector(unit) if self.projector else unit * x.size(1) ** 0.5
 
     def _agreement(self, e: Nodes) -> Tensor:
-        """The mean cosine of each node's prediction with its partner's target."""
+        """Returns the mean cosine of each node's prediction with its partner's
+        target."""
         x, node = torch.cat([e.user, e.positive]), torch.cat(e.ids)
         new = x.detach().to(self.history.dtype)
         target = new.lerp(self.history[node], self.momentum).roll(len(e.user), 0)

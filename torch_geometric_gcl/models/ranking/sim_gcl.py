@@ -85,7 +85,8 @@ class SimGCL(EmbeddingModel):
         return self.by_type(self.encoder.readout(self.embedding, 1))
 
     def _history_vectors(self) -> Tensor:
-        """Exact: a user's vector is one more step from the layers below."""
+        """This is exact, since a user's vector is one more step from the layers
+        below."""
         if not isinstance(self.encoder, LightEncoder):
             return super()._history_vectors()
         return self.by_type(self.encoder.messages(self.embedding))[1]

@@ -93,7 +93,7 @@ class SASRec(RankingModel):
         return {'next_item': self._next_item(self.encoder(*inputs), *targets)}
 
     def _read(self, batch: HeteroData) -> tuple[Sequences, tuple[Tensor, Tensor]]:
-        """The latest tokens, and the positive and the negative of each."""
+        """Returns the latest tokens, and the positive and the negative of each."""
         stores = dict(batch.node_items())
         users, items = (stores.get(name, {}) for name in self.edge_type[::2])
         if 'sequence_ptr' not in users:
@@ -139,7 +139,7 @@ class SASRec(RankingModel):
 
 
 def pool(state: Tensor, ptr: Tensor, pooling: str) -> Tensor:
-    """The mean or the last of each sequence's states; zeros if it has none."""
+    """Returns the mean or the last of each sequence's states; zeros if it has none."""
     length = ptr.diff().unsqueeze(1)
     if pooling == 'last':
         return F.pad(state, (0, 0, 1, 0)).index_select(0, ptr[1:]) * (length > 0)

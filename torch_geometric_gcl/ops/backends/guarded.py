@@ -65,7 +65,7 @@ class Guarded:
 
 
 def _kind(value: Any) -> Any:
-    """What decides which variant of a kernel is compiled."""
+    """Returns what decides which variant of a kernel is compiled."""
     if isinstance(value, tuple):
         return tuple(map(_kind, value))
     if isinstance(value, Tensor):
@@ -94,7 +94,8 @@ def tolerance(dtype: torch.dtype) -> float:
 
 
 def error_of(found: Tensor, wanted: Tensor) -> float:
-    """The largest difference, relative to the largest finite value that is wanted."""
+    """Returns the largest difference, relative to the largest finite value that is
+    wanted."""
     found, wanted = (x.detach().cpu().double() for x in (found, wanted))
     if found.shape != wanted.shape or not wanted.numel():
         return 0.0 if found.shape == wanted.shape else torch.inf

@@ -29,7 +29,7 @@ def _path(instruction_set: str) -> str | None:
 
 @cache
 def instruction_sets() -> tuple[str, ...]:
-    """The builds that this CPU can run, fastest first."""
+    """Returns the builds that this CPU can run, fastest first."""
     names = SUPPORTED.get(torch.backends.cpu.get_cpu_capability(), ('portable',))
     return tuple(name for name in names if _path(name))
 
@@ -62,7 +62,7 @@ def _to_c(arg: Tensor | int | float | None) -> object:
 
 
 def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-    """An uninitialised tensor.
+    """Returns an uninitialised tensor.
 
     A large one costs more in page faults than a product costs in arithmetic.
     So it comes from NumPy, which asks Linux for huge pages. Up to a size, its memory
@@ -80,7 +80,7 @@ def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
 
 
 def release_spare() -> None:
-    """Before work of other shapes, which could not use these blocks."""
+    """Frees the spare blocks before work of other shapes, which could not use them."""
     _spare.clear()
 
 
@@ -98,8 +98,8 @@ def _take_block(size: int) -> np.ndarray:
 
 
 def new_empty(shape: Sequence[int], like: Tensor) -> Tensor:
-    """As `like.new_empty`, but from `empty` where that applies. Small tensors would
-    crowd the tables' blocks out of the spare ones."""
+    """Does what `like.new_empty` does, but takes the memory from `empty` where that
+    applies. Small tensors would crowd the tables' blocks out of the spare ones."""
     is_plain = like.is_cpu and like.dtype == torch.float32
     if is_plain and not torch.compiler.is_compiling() and math.prod(shape) >= 2**21:
         return empty(*shape)

@@ -26,14 +26,14 @@ class Noise(NamedTuple):
 
 
 class Factor(NamedTuple):
-    """A vector `table[row[e]]` that scales entry e, column by column."""
+    """Holds a vector `table[row[e]]` that scales entry e, column by column."""
 
     table: Tensor
     row: Tensor  # int32, in stored order.
 
 
 class Contrast(NamedTuple):
-    """The arguments of `ops.info_nce`, with their defaults filled in."""
+    """Holds the arguments of `ops.info_nce`, with their defaults filled in."""
 
     positive: Tensor
     weight: Tensor  # Of each query in the sum; zero if its positive is masked.
@@ -55,7 +55,7 @@ def _blocks(rows: Tensor, cost: int) -> list[slice]:
 
 
 def _from_slots(x: Tensor, slot: Tensor | None) -> Tensor:
-    """`x[slot]`, where slot -1 is a row of zeros."""
+    """Returns `x[slot]`, where slot -1 is a row of zeros."""
     return x if slot is None else F.pad(x, (0, 0, 1, 0)).index_select(0, slot + 1)
 
 
@@ -68,7 +68,7 @@ def product(
     add_slot: Tensor | None = None,
     noise: Noise | None = None,
 ) -> Tensor:
-    """`(perturb(adj @ x[x_slot]) + add[add_slot])[rows]`.
+    """Returns `(perturb(adj @ x[x_slot]) + add[add_slot])[rows]`.
 
     The slots (int32) and `rows` (int64) may hold -1, for a row of zeros.
     """
@@ -93,7 +93,7 @@ def product(
 
 
 def scaled_product(adj: Rows, x: Tensor, factor: Factor) -> Tensor:
-    """`adj @ x`, with each entry's message scaled by its factor."""
+    """Returns `adj @ x`, with each entry's message scaled by its factor."""
     out, row = _wide(x.new_zeros(len(adj.order), x.size(1))), adj.row_of_entries()
     for block in _blocks(row, x.size(1)):
         message = _wide(x[adj.col[block]]) * factor.table[factor.row[block]]
@@ -102,7 +102,7 @@ def scaled_product(adj: Rows, x: Tensor, factor: Factor) -> Tensor:
 
 
 def edge_dot(adj: Rows, a: Tensor, b: Tensor, factor: Factor | None = None) -> Tensor:
-    """`a[row] . (factor * b[col])` for each entry, in the caller's order."""
+    """Returns `a[row] . (factor * b[col])` for each entry, in the caller's order."""
     out, row = a.new_empty(len(adj.col)), adj.row_of_entries()
     for block in _blocks(out, a.size(1)):
         terms = _wide(a[row[block]]) * _wide(b[adj.col[block]])
@@ -113,7 +113,7 @@ def edge_dot(adj: Rows, a: Tensor, b: Tensor, factor: Factor | None = None) -> T
 
 
 def softmax(adj: Rows, x: Tensor) -> Tensor:
-    """The softmax of `x`, a row per entry, over the entries of each row."""
+    """Returns the softmax of `x`, a row per entry, over the entries of each row."""
     row = adj.in_given_order(adj.row_of_entries())
     wide = _wide(x)
     peak = wide.new_full((len(adj.order), x.size(1)), torch.finfo(wide.dtype).min)
@@ -124,7 +124,7 @@ def softmax(adj: Rows, x: Tensor) -> Tensor:
 
 
 def _mix(h: Tensor) -> Tensor:
-    """Wellons' `lowbias32` hash, on uint32 values held in int64."""
+    """Returns Wellons' `lowbias32` hash, on uint32 values held in int64."""
     h = h & 0xFFFFFFFF
     h = (h ^ (h >> 16)) * 0x7FEB352D & 0xFFFFFFFF
     h = (h ^ (h >> 15)) * (0x846CA68B - 2**32) & 0xFFFFFFFF
@@ -147,7 +147,7 @@ def perturb(x: Tensor, noise: Noise, rows: Tensor | None = None) -> Tensor:
 
 
 def unit_rows(x: Tensor) -> tuple[Tensor, Tensor]:
-    """The rows at unit length, and the factors for `unit_rows_grad`."""
+    """Returns the rows at unit length, and the factors for `unit_rows_grad`."""
     norm = _wide(x).norm(dim=1, keepdim=True)
     return x / norm.clamp(min=MIN_NORM), (1 / norm).masked_fill(norm <= MIN_NORM, 0)
 
@@ -159,8 +159,8 @@ def unit_rows_grad(grad: Tensor, unit: Tensor, factor: Tensor) -> Tensor:
 def info_nce(
     query: Tensor, key: Tensor, spec: Contrast, with_grad: bool
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    """The loss of each query, and the gradients of `(weight * loss).sum()`,
-    in float32 or wider. A query with no weight or no key has loss 0."""
+    """Returns the loss of each query, and the gradients of `(weight * loss).sum()`, in
+    float32 or wider. A query with no weight or no key has loss 0."""
     query, key = _wide(query), _wide(key)
     if spec.normalize:
         (query, query_factor), (key, key_factor) = unit_rows(query), unit_rows(key)
@@ -206,8 +206,9 @@ def top_k(
     barred: tuple[Tensor, Tensor, Tensor] | None,
     key_mask: Tensor | None,
 ) -> tuple[Tensor, Tensor]:
-    """The best `k <= len(key)` scores and keys of each query. With `barred =
-    (col, begin, end)`, query i may not get the keys `col[begin[i]:end[i]]`."""
+    """Returns the best `k <= len(key)` scores and keys of each query. With
+    `barred = (col, begin, end)`, query i may not get the keys
+    `col[begin[i]:end[i]]`."""
     query, key = _wide(query), _wide(key)
     score = query.new_empty(len(query), k)
     index = torch.empty_like(score, dtype=torch.int64)
@@ -236,7 +237,7 @@ def _stable_top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 def nth_absent(adj: Rows, rows: Tensor, rank: Tensor) -> Tensor:
-    """The `rank[i]`-th column, from 0, that row `rows[i]` does not hold."""
+    """Returns the `rank[i]`-th column, from 0, that row `rows[i]` does not hold."""
     if len(adj.col) == 0:
         return rank.clone()
     begin = adj.ptr[rows]

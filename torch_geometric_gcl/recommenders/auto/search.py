@@ -103,7 +103,8 @@ def _contrastive(trials: Trials) -> None:
 
 
 def _helps(trials: Trials, name: str) -> bool:
-    """Returns whether earlier trials have clearly gained from this part of the table."""
+    """Returns whether earlier trials have clearly gained from this part of the
+    table."""
     scores = {
         used: max(
             (

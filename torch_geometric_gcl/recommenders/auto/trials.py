@@ -203,8 +203,8 @@ class Trials:
         return self._finish(trial | {'chosen': fit.chosen}, start)
 
     def _has_time(self, seconds: float, cost: Cost) -> bool:
-        """Returns whether there is time for so much more work, and then to finish with a
-        model of this cost, or with the best so far."""
+        """Returns whether there is time for so much more work, and then to finish with
+        a model of this cost, or with the best so far."""
         best, refits = self.best(), self._context.num_refits
         finishing = max(
             refits * 1.15 * fit + per_user * self._final_users

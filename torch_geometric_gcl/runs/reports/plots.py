@@ -74,7 +74,7 @@ def recall_by_group(scores: dict[str, dict[str, float]]) -> Figure:
 
 
 def embeddings(user: Tensor, item: Tensor) -> Figure:
-    """A t-SNE of the unit vectors, and the density of its points' directions.
+    """Draws a t-SNE of the unit vectors, and the density of its points' directions.
     Vectors of zeros, which would be everyone's nearest, are left out."""
     generator = torch.Generator().manual_seed(0)
     user, item = (

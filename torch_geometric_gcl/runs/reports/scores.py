@@ -19,7 +19,7 @@ def remarks(run: Run) -> list[str]:
     if scored_by(manifest)['test'] == 'test':
         lines.insert(
             0,
-            'The test scores are of a model that has learned every row before the test.',
+            'The test scores are of a model that has learned every earlier row.',
         )
     if (origin := manifest.get('warm_start')) and origin.get('scores'):
         lines.append(
@@ -34,7 +34,8 @@ def _baselines(run: Run) -> list[dict[str, Any]]:
 
 
 def verdict(run: Run) -> tuple[bool, str]:
-    """Returns whether the model loses to its best baseline, and a sentence that says so."""
+    """Returns whether the model loses to its best baseline, and a sentence that says
+    so."""
     part, name = 'valid' if run.metrics['valid'] else 'test', run.task.monitor
     if name not in run.metrics[part]:
         return False, 'No pairs were held out, so there are no metrics.'

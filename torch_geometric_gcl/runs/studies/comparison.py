@@ -192,8 +192,8 @@ def _check_comparable(run: Run, fold: GivenFold, settings: Settings) -> None:
             _view(fold, part), part
         ):
             raise ValueError(
-                f"'{run.path}' has held out other pairs, so its scores cannot be compared: "
-                'give a run as the data (--data RUN) to take over its split'
+                f"'{run.path}' has held out other pairs, so its scores cannot be "
+                'compared: give a run as the data (--data RUN) to take over its split'
             )
     for name in SCORING:
         if run.settings.get(name) != settings.get(name, run.settings.get(name)):

@@ -36,7 +36,8 @@ LATEX = {
 
 @dataclass
 class Entry:
-    """One model at one level of noise or in one fold, with the scores of each seed."""
+    """Holds one model at one level of noise or in one fold, with the scores of each
+    seed."""
 
     model: str
     noise: float
@@ -56,7 +57,8 @@ class Entry:
 
 
 def _pooled(folds: list[Entry]) -> Entry:
-    """For each seed, the mean over the folds; for a user, over those that have them."""
+    """Averages each seed's scores over the folds, and a user's over the folds that have
+    them."""
     index = {name: None for fold in folds for name in fold.users}
     place = {name: n for n, name in enumerate(index)}
     row = torch.tensor([place[name] for fold in folds for name in fold.users])

@@ -30,8 +30,9 @@ from torch_geometric_gcl.transforms import EdgeAddition
 def shared_folds(
     source: Source, lead: Recommender, shared: Settings, count: int | None
 ) -> tuple[list[GivenFold], Settings]:
-    """Returns the folds, oldest first, and the settings that cut and score them. Each of
-    `count` rolling folds is a split by time of the rows before the next one's test."""
+    """Returns the folds, oldest first, and the settings that cut and score them. Each
+    of `count` rolling folds is a split by time of the rows before the next one's
+    test."""
     task = lead.cls.task
     if (folder := source.run_folder()) is not None:
         fixed = data_settings(task) - {'seed', 'protocol'} & shared.keys()
@@ -80,7 +81,8 @@ def shared_folds(
 
 
 def with_noise(fold: GivenFold, ratio: float, seed: int) -> GivenFold:
-    """Adds random training pairs. As in a log that really had them, lists leave them out."""
+    """Adds random training pairs. As in a log that really had them, lists leave them
+    out."""
     views = {part: _noisy(split, ratio, seed) for part, split in fold.views.items()}
     return GivenFold(views)
 

@@ -21,7 +21,8 @@ FACTORS = {'temperature': 3, 'noise': 3, 'shrinkage': 10}
 
 
 def worked_out(settings: Settings, model: Model) -> Settings:
-    """With the number that the model chose in place of each 'auto'."""
+    """Returns the settings with the number that the model chose in place of each
+    'auto'."""
     return {
         name: getattr(model, name, value) if value == 'auto' else value
         for name, value in settings.items()
@@ -45,7 +46,7 @@ def search_space(cls: type[Model], settings: Settings, trainable: bool) -> Space
 
 
 def including(space: Space, settings: Settings) -> Space:
-    """Widened, so that the settings themselves can be tried."""
+    """Widens the range, so that the settings themselves can be tried."""
     wide: Space = {}
     for name, options in space.items():
         if name not in settings:

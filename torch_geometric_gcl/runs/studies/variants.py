@@ -49,8 +49,8 @@ def read_variants(
             )
         if (target := variant.recommender.cls.task.target) != task.target:
             raise ValueError(
-                f'{variant.label} predicts {target} and {first.label} {task.target}, so '
-                'they cannot share a split'
+                f'{variant.label} predicts {target} and {first.label} {task.target}, '
+                'so they cannot share a split'
             )
     known = {key for variant in variants for key in variant.recommender.defaults()}
     if unknown := [key for key in shared if key not in known]:

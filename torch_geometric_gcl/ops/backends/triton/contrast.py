@@ -47,8 +47,9 @@ def _logits(
     group: tensor,
     EXCLUDE: constexpr,
 ) -> tuple:
-    """A tile's logits, and the same with -inf for the keys that do not count. The
-    keys `k` lie along one of its axes, and the queries' positives `own` the other."""
+    """Returns a tile's logits, and the same with -inf for the keys that do not count.
+    The keys `k` lie along one of its axes, and the queries' positives `own` the
+    other."""
     offset = tl.where(k_live, 0.0, -float('inf'))
     if bias is not None:
         offset += BITS * tl.load(bias + k, mask=k_live, other=0.0)
@@ -67,7 +68,8 @@ def _logits(
 
 @triton.jit
 def _columns(WIDTH: constexpr, COLS: constexpr) -> tensor:
-    """Known at compile time if one tile spans the width: it is then loaded once."""
+    """The result is known at compile time if one tile spans the width: it is then
+    loaded once."""
     d = tl.arange(0, COLS)
     if WIDTH > COLS:
         d += tl.program_id(2) * COLS
@@ -134,7 +136,7 @@ def _over_keys(
 def _through_norm(
     grad: tensor, x: tensor, row: tensor, live: tensor, d: tensor, WIDTH: constexpr
 ) -> tensor:
-    """The gradient of x[row], from that of its unit rows."""
+    """Returns the gradient of x[row], from that of its unit rows."""
     value = load_rows(x, row, live, d, WIDTH).to(tl.float32)
     norm = tl.sqrt(tl.sum(value * value, 1))[:, None]
     factor = tl.where(norm <= MIN_NORM, 0.0, 1 / tl.maximum(norm, MIN_NORM))

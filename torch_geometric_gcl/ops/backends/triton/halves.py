@@ -22,7 +22,8 @@ MIN_NORM = constexpr(reference.MIN_NORM)
 
 @triton.jit
 def gain(reach: tensor) -> tensor:
-    """For a matrix whose largest magnitude is at `reach`, or for unit rows."""
+    """Returns the gain for a matrix whose largest magnitude is at `reach`, or for unit
+    rows."""
     out = LIFT
     if reach is not None:
         bits = tl.maximum(tl.load(reach).to(tl.float32), 1e-30).to(tl.int32, None, True)
@@ -54,7 +55,7 @@ def _split(
 
 
 def split(x: Tensor, normalize: bool) -> tuple[Tensor, Tensor | None]:
-    """The parts `[rows, parts, width]`, and the `reach` for `gain`. One part is
+    """Returns the parts `[rows, parts, width]`, and the `reach` for `gain`. One part is
     enough for half precision, and where the user allows PyTorch to use TF32."""
     rounded = x.itemsize == 2 or torch.backends.cuda.matmul.fp32_precision == 'tf32'
     (count, width), parts = x.shape, 1 if rounded else 2
@@ -90,7 +91,7 @@ def scores(
     COLS: constexpr,
     PARTS: constexpr,
 ) -> tensor:
-    """a[a_row] @ b[b_row].T, times both gains."""
+    """Returns a[a_row] @ b[b_row].T, times both gains."""
     out = tl.zeros((a_row.shape[0], b_row.shape[0]), tl.float32)
     for start in range(0, WIDTH, COLS):
         d = start + tl.arange(0, COLS)
@@ -114,8 +115,8 @@ def blend(
     WIDTH: constexpr,
     PARTS: constexpr,
 ) -> tensor:
-    """weight @ x[row, d], times the gain of `x`. The caller lifts `weight`, and adds
-    up the tiles: tensor cores round towards zero, which would bias a long sum."""
+    """Returns weight @ x[row, d], times the gain of `x`. The caller lifts `weight`, and
+    adds up the tiles: tensor cores round towards zero, which would bias a long sum."""
     left, right = weight.to(tl.float16), load_part(x, row, live, d, 0, WIDTH, PARTS)
     out = tl.zeros((weight.shape[0], d.shape[0]), tl.float32)
     if PARTS == 2:

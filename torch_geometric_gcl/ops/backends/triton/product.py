@@ -28,7 +28,7 @@ ENTRIES = 8  # Of each row at a time.
 
 @triton.jit
 def _gather(x: tensor, row: tensor, live: tensor, d: tensor, width: int) -> tensor:
-    """x[row, d] in float32, for a matrix of rows."""
+    """Returns x[row, d] in float32, for a matrix of rows."""
     at = x + row.to(tl.int64)[:, :, None] * width + d[None, None, :]
     mask = live[:, :, None] & (d < width)[None, None, :]
     return tl.load(at, mask=mask, other=0.0).to(tl.float32)

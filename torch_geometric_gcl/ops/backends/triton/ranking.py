@@ -18,7 +18,7 @@ NO_KEY = constexpr(2**31 - 1)
 
 @triton.jit
 def _skip_to(barred: tensor, low: tensor, high: tensor, key: int) -> tensor:
-    """The first position in [low, high) whose key is not below `key`."""
+    """Returns the first position in [low, high) whose key is not below `key`."""
     while tl.max(high - low) > 0:
         middle = (low + high) // 2
         below = tl.load(barred + middle, mask=low < high, other=NO_KEY) < key

@@ -20,7 +20,7 @@ VARYING = (
 
 
 def kernel(function: Callable) -> Any:
-    """`triton.jit`, for a function that the host launches."""
+    """Applies `triton.jit`, for a function that the host launches."""
     names = [name for name in signature(function).parameters if name in VARYING]
     return triton.jit(function, do_not_specialize=names)
 
@@ -36,24 +36,24 @@ def launch(kernel: Any, grid: tuple[int, ...], *args: Any, **options: Any) -> No
 
 # Triton's own `cdiv` and `next_power_of_2` take microseconds on the host.
 def blocks(count: int, block: int) -> int:
-    """How many blocks cover `count`."""
+    """Returns how many blocks cover `count`."""
     return -(-count // block)
 
 
 def tile(size: int, low: int, high: int) -> int:
-    """The power of two in [low, high] that covers `size` best."""
+    """Returns the power of two in [low, high] that covers `size` best."""
     return min(max(1 << (size - 1).bit_length(), low), high)
 
 
 def whole_rows(count: int, width: int) -> tuple[tuple[int], int, int]:
-    """The grid, and the rows and columns of a tile that spans the width."""
+    """Returns the grid, and the rows and columns of a tile that spans the width."""
     cols = tile(width, 16, 2**20)
     rows = max(512 // cols, 1)
     return (blocks(count, rows),), rows, cols
 
 
 def share(count: int, block: int, programs: int) -> int:
-    """How many of `count` rows a program should loop over, in whole blocks,
+    """Returns how many of `count` rows a program should loop over, in whole blocks,
     given that the rest of the grid has only `programs` programs."""
     parts = min(max(PROGRAMS // max(programs, 1), 1), 32)
     return max(blocks(count, parts * block), 4) * block

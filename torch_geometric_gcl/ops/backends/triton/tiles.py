@@ -7,7 +7,7 @@ from triton.language import constexpr, tensor
 
 @triton.jit
 def load_rows(x: tensor, row: tensor, live: tensor, d: tensor, width: int) -> tensor:
-    """x[row, d], with zeros outside. Offsets are 64-bit."""
+    """Returns x[row, d], with zeros outside. Offsets are 64-bit."""
     at = x + row.to(tl.int64)[:, None] * width + d[None, :]
     return tl.load(at, mask=live[:, None] & (d < width)[None, :], other=0.0)
 
@@ -34,7 +34,7 @@ def scores(
     COLS: constexpr,
     PRECISION: constexpr,
 ) -> tensor:
-    """a[a_row] @ b[b_row].T, summed in float32."""
+    """Returns a[a_row] @ b[b_row].T, summed in float32."""
     out = tl.zeros((a_row.shape[0], b_row.shape[0]), tl.float32)
     for start in range(0, WIDTH, COLS):
         d = start + tl.arange(0, COLS)
@@ -67,6 +67,6 @@ def cut_rows(ptr: tensor, row: tensor, live: tensor, CHUNK: constexpr) -> tuple:
 def loose_entries(
     first: tensor, chunks: tensor, begin: tensor, j: tensor, CHUNK: constexpr
 ) -> tensor:
-    """The position of each row's j-th loose entry."""
+    """Returns the position of each row's j-th loose entry."""
     entry = begin[:, None] + j[None, :]
     return entry + tl.where(entry >= first[:, None] * CHUNK, chunks[:, None] * CHUNK, 0)
