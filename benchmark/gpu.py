@@ -64,10 +64,9 @@ def _whole_run(model: str, options: argparse.Namespace) -> dict:
     start = time.perf_counter()
     with TemporaryDirectory() as out:
         settings = {'valid_ratio': 0, 'device': options.device, 'progress': False}
-        recall = gcl.train(model, data, out=out, **settings).metrics['test'][
-            'recall@20'
-        ]
-    return {'recall': recall, 'seconds': time.perf_counter() - start}
+        run = gcl.train(model, data, out=out, refit=False, **settings)
+    seconds = time.perf_counter() - start
+    return {'recall': run.metrics['test']['recall@20'], 'seconds': seconds}
 
 
 def jobs(part: str, options: argparse.Namespace) -> Iterator[Job]:

@@ -41,7 +41,8 @@ COLUMNS = {
     'refit': (
         'Model',
         {
-            'Without a refit': '{without:.4f}',
+            'Reported test': '{reported:.4f}',
+            'Later, without a refit': '{without:.4f}',
             'With it': '{refit:.4f}',
             'Popularity, refitted': '{popularity:.4f}',
         },

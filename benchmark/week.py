@@ -72,16 +72,15 @@ def refit(options: argparse.Namespace, folder: Path) -> None:
         scores = []
         for seed in range(3 if model == 'XSimGCL' else 1):
             out = folder / f'{model}-{seed}'
-            settings = {'split': 'time', 'refit': True, 'seed': seed, 'out': out}
-            run = timed(model, part(is_early), **settings)[0]
+            run = timed(model, part(is_early), seed=seed, out=out)[0]
             before, after = (
                 x.evaluate(part(~is_early)) for x in (run.before_refit, run)
             )
-            scores.append(
-                [x['later'][RECALL] for x in (before, after, after['baseline'])]
-            )
+            later = (x['later'][RECALL] for x in (before, after, after['baseline']))
+            scores.append([run.metrics['test'][RECALL], *later])
         means = map(fmean, zip(*scores, strict=True))
-        figures = dict(zip(('without', 'refit', 'popularity'), means, strict=True))
+        names = 'reported', 'without', 'refit', 'popularity'
+        figures = dict(zip(names, means, strict=True))
         record('refit', model, figures, {'seeds': [*range(len(scores))]})
 
 

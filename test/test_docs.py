@@ -1,5 +1,6 @@
 """Runs each page's Python and `torch-gcl` commands, in order and at toy size."""
 
+import json
 import re
 import runpy
 import shlex
@@ -18,6 +19,13 @@ PAGES = {
     for page in (ROOT / 'README.md', *sorted((ROOT / 'docs').glob('*.md')))
     if (blocks := BLOCK.findall(page.read_text('utf-8')))
     and any(kind == 'python' or 'torch-gcl ' in code for kind, code in blocks)
+}
+# The released manual's pages run too, wherever today's have other examples.
+RELEASED = json.loads((ROOT / 'test' / 'released' / 'manual.json').read_text('utf-8'))
+PAGES |= {
+    f'released {name}': blocks
+    for name, blocks in RELEASED.items()
+    if [*map(tuple, blocks)] != PAGES.get(name)
 }
 
 
@@ -98,7 +106,7 @@ def test_a_page_runs(page, reader, cli):
             r'(?:torch-gcl|-m torch_geometric_gcl) (.*)', code.replace('\\\n', '')
         ):
             cli('', *shlex.split(line))
-    CHECKS.get(page, bool)(reader)
+    CHECKS.get(page.split()[-1], bool)(reader)
 
 
 def test_the_picture_has_every_augmentation():

@@ -154,17 +154,25 @@ class EventLog:
     @property
     def size(self) -> tuple[int, int]:
         r"""The number of users and of items that have a node."""
-        return self.context[self.edge_type[0]].num_nodes, self.context[
-            self.edge_type[2]
-        ].num_nodes
+        user, _, item = self.edge_type
+        return self.context[user].num_nodes, self.context[item].num_nodes
 
     @cached_property
     def pair(self) -> Tensor:
-        r"""A number below the log's length for each row, which is equal for the rows of
-        one pair."""
+        r"""For each row, the first row that has its pair."""
+        rows = torch.arange(len(self))
         if sorted_keys(pair_keys(self.pairs)).diff().all():
-            return torch.arange(len(self))
-        return pair_keys(self.pairs).unique(return_inverse=True)[1]
+            return rows
+        keys, order = pair_keys(self.pairs).sort(stable=True)
+        counts = keys.unique_consecutive(return_counts=True)[1]
+        first = order[counts.cumsum(0) - counts].repeat_interleave(counts)
+        return rows.scatter_(0, order, first)
+
+    @cached_property
+    def is_repeated(self) -> Tensor:
+        r"""For each row, whether another one has its pair too."""
+        is_later = self.pair != torch.arange(len(self))
+        return is_later.index_fill(0, self.pair[is_later], True)
 
     def take(self, rows: Tensor) -> Self:
         r"""Returns the log of these rows, by index or by mask."""

@@ -63,9 +63,10 @@ class Fold:
             if ratio != 0 and PARTS[name] not in log.given_parts and not log.is_cut
         ]
         split = config.split or default_split(log, bool(cuts))
-        fold = cls(log, config.replace(split=split))
         part, generator = log.part.to(torch.int8, copy=True), torch.Generator()
         generator.manual_seed(config.seed)
+        log = replace(log.with_columns(**{PART: part}), is_cut=True)
+        fold = cls(log, config.replace(split=split))
         for name, ratio in ratios.items():
             if ratio and PARTS[name] in log.given_parts:
                 message = (
@@ -80,21 +81,23 @@ class Fold:
                 continue
             if split == 'leave-one-out' and ratio:
                 raise ValueError(f"Under leave-one-out, '{name}_ratio' can only be 0")
-            is_left = part == TRAIN
-            held = fold._hold_out(is_left, ratio or cls.default_ratios[name], generator)
-            if not (held := held & is_left & ~log.flag(PINNED)).any():
+            held = fold._hold_out(ratio or cls.default_ratios[name], generator)
+            if not (held := held & (part == TRAIN) & ~log.flag(PINNED)).any():
                 raise ValueError(
                     f'No pair is left for the {name} split: each user keeps one for '
                     f"training. Raise '{name}_ratio', or set it to 0"
                 )
+            before = fold._snapshots.pop(TRAIN)
+            if name == 'valid' or not fold.has(VALID):  # These are the same rows.
+                fold._snapshots[PARTS[name]] = before
             part[held] = PARTS[name]
-        return cls(replace(log.with_columns(**{PART: part}), is_cut=True), fold.config)
+        return fold
 
-    def _hold_out(self, left: Tensor, ratio: float, rng: torch.Generator) -> Tensor:
+    def _hold_out(self, ratio: float, rng: torch.Generator) -> Tensor:
         log, config = self.log, self.config
         if config.split != 'random':
             log.needed('time', ', or let the order of the rows stand in: --row-order')
-        rows = self._snapshot(left).events
+        rows = self.up_to(TRAIN).events
         if not len(rows):
             raise ValueError("No pair is left: lower 'min_rating'")
         rows = rows if self._keeps_seen else rows[one_of_each(log, rows)]

@@ -67,17 +67,22 @@ def take_snapshot(log: EventLog, rows: Tensor, config: SplitConfig) -> Snapshot:
 
 def one_of_each(log: EventLog, rows: Tensor, last: bool = False) -> Tensor:
     """Marks the first of these rows of each pair, or the last."""
-    pair, place = log.pair[rows], torch.arange(len(rows))
+    is_repeated = log.is_repeated.gather(0, rows)
+    place = is_repeated.nonzero().view(-1)
+    pair = log.pair[rows[place]]
     chosen = place.new_empty(len(log)).scatter_reduce_(
         0, pair, place, 'amax' if last else 'amin', include_self=False
     )
-    return chosen[pair] == place
+    return (~is_repeated).index_put_((place,), chosen[pair] == place)
 
 
 def among(log: EventLog, rows: Tensor, others: Tensor) -> Tensor:
     """Marks the `rows` whose pair one of the `others` has."""
+    if not (len(rows) and len(others)):
+        return torch.zeros(len(rows), dtype=torch.bool)
     has = torch.zeros(len(log), dtype=torch.bool)
-    return has.index_fill_(0, log.pair[others], True)[log.pair[rows]]
+    has.index_fill_(0, log.pair.gather(0, others), True)
+    return has.gather(0, log.pair.gather(0, rows))
 
 
 def _row_weights(log: EventLog, rows: Tensor, config: SplitConfig) -> Tensor | None:

@@ -117,7 +117,8 @@ class Run(Answers):
         For a later log, :obj:`"later"` has the metrics and :obj:`"baseline"` those of
         the trivial model. :obj:`"counts"` has its :obj:`unknown_users`, who get popular
         items, and its :obj:`unknown_items`, which count as missed. Its
-        :obj:`known_rows`, its :obj:`earlier_rows` and its :obj:`seen_pairs` are no targets.
+        :obj:`known_rows`, its :obj:`earlier_rows` and its :obj:`seen_pairs`
+        are no targets.
 
         Args:
             data (Any, optional): A graph, or a table as for

@@ -50,7 +50,7 @@ class FeatureEncoder(torch.nn.Module):
         self.mlp.reset_parameters()
 
     def features(self, items: Tensor | slice = slice(None)) -> Tensor:
-        """Returns them standardised. A row of zeros means none, and becomes the mean."""
+        """Returns them standardised. A row of zeros means none, and gets the mean."""
         x = self.x[items]
         return (x - self.mean) * self.scale * x.any(1, keepdim=True)
 
