@@ -19,7 +19,7 @@ import torch_geometric_gcl as gcl
 from benchmark import als
 from benchmark.memory import resident_peak
 from benchmark.results import record
-from benchmark.scale import apart
+from benchmark.scale import apart, import_all
 
 GF_CF = {
     'coefficients': [0, 1],
@@ -27,6 +27,12 @@ GF_CF = {
     'low_rank_weight': 0.3,
     'low_rank_coefficients': [1],
     'low_rank_exponent': 0.5,
+}
+BRIEF = {
+    'num_steps': 4,
+    'learning_rate': 0.1,
+    'group_size': 512,
+    'popularity_weight': 0.6,
 }
 POINTS = {  # By series and label, the arguments of `train`.
     'ItemKNN': ('ItemKNN', {}),
@@ -38,6 +44,9 @@ POINTS = {  # By series and label, the arguments of `train`.
     'XSimGCL/fast': ('XSimGCL', {'preset': 'fast'}),
     'XSimGCL/fast, bfloat16': ('XSimGCL', {'preset': 'fast', 'precision': 'bfloat16'}),
     'XSimGCL/paper': ('XSimGCL', {'preset': 'paper'}),
+    'SoftmaxGCL/brief': ('SoftmaxGCL', BRIEF),
+    'SoftmaxGCL/fast': ('SoftmaxGCL', {'preset': 'fast'}),
+    'SoftmaxGCL': ('SoftmaxGCL', {}),
     'Auto': ('Auto', {}),
 }
 COLOURS = {
@@ -46,6 +55,7 @@ COLOURS = {
     'EASE': '#7c3aed',
     'GraphFilter': '#059669',
     'XSimGCL': '#2563eb',
+    'SoftmaxGCL': '#ea580c',
     'Auto': '#dc2626',
 }
 
@@ -53,8 +63,7 @@ COLOURS = {
 def measure(model, dataset: str, raw_dir: Path | None, settings: dict) -> dict:
     torch.set_num_threads(1)
     warnings.simplefilter('ignore')
-    for module in ('torch_geometric.metrics', 'torch._dynamo', 'implicit'):
-        import_module(module)  # Imports are not timed.
+    import_all()
     data = gcl.datasets.DATASETS[dataset](**{'raw_dir': raw_dir} if raw_dir else {})[0]
     names = data.edge_stores[0].keys()
     # Where the validation pairs would be cut from the training pairs, none are.

@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -71,6 +72,13 @@ class Brief(FewUsers):
 
 class XSimGCL(gcl.models.XSimGCL):
     task = Brief
+
+
+def import_all() -> None:
+    """Imports are not timed."""
+    for module in ('torch_geometric.metrics', 'torch._dynamo', 'implicit'):
+        import_module(module)
+    import_module('torch_geometric_gcl.runs')
 
 
 def write_log(scale: float, file: Path) -> None:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import torch
 
+from torch_geometric_gcl._utils.devices import wait_for
+
 Contestant = Callable[[], object]
 OURS = 'ours'
 
@@ -20,12 +22,11 @@ class Race(NamedTuple):
 
 
 def _clock(run: Contestant, repeats: int, device: torch.device) -> float:
-    wait = torch.get_device_module(device).synchronize
-    wait()
+    wait_for(device)
     start = time.perf_counter()
     for _ in range(repeats):
         run()
-    wait()
+    wait_for(device)
     return (time.perf_counter() - start) / repeats
 
 

@@ -140,6 +140,15 @@ def in_range(name: str, index: Tensor, size: int) -> None:
         raise IndexError(f'{message} (got {int(low if low < 0 else high)})')
 
 
+def holds(condition: Tensor, message: str) -> None:
+    """Raises a `ValueError` unless the condition is true. On an accelerator it is an
+    assertion on the device."""
+    if not on_host(condition):
+        torch._assert_async(condition, message)
+    elif not condition:
+        raise ValueError(message)
+
+
 def flag(name: str, value: bool) -> bool:
     if not isinstance(value, bool):
         raise TypeError(f"'{name}' must be true or false (got {value!r})")

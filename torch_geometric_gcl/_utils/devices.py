@@ -1,6 +1,9 @@
-"""Choosing a device."""
+"""Choosing a device, and allowing for what it lacks."""
 
 import torch
+from torch import Tensor
+
+WITHOUT_FLOAT64 = {'mps'}
 
 
 def chosen(device: torch.device | str) -> torch.device | str:
@@ -26,3 +29,14 @@ def idle_gpu(device: torch.device | str) -> list[str]:
 
 def name_of(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == 'cuda' else str(device)
+
+
+def in_float64(x: Tensor) -> Tensor:
+    """The result is on the host if the tensor's own device lacks that type."""
+    return (x.cpu() if x.device.type in WITHOUT_FLOAT64 else x).double()
+
+
+def wait_for(device: torch.device) -> None:
+    """Returns once this very device has done its work."""
+    if device.type != 'cpu':
+        torch.accelerator.synchronize(device)

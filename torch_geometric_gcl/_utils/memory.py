@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
 import torch
 
 SMALL = 2**28  # Bytes that are not worth a look at the machine.
+MEMBERSHIP, GROUPS = Path('/proc/self/cgroup'), Path('/sys/fs/cgroup')
+LIMITS = {'': 'memory.max', 'memory': 'memory.limit_in_bytes'}  # Versions 2 and 1.
 SIZES = (
     *('embedding_dim', 'hidden_dims', 'num_layers', 'batch_size', 'num_negatives'),
     *('cutoffs', 'rank', 'max_length', 'num_keys', 'num_clusters', 'num_similar'),
@@ -24,7 +27,27 @@ def capacity(device: torch.device | str) -> float:
         return math.inf
     total = psutil.virtual_memory().total + psutil.swap_memory().total
     limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if psutil.LINUX else -1
-    return min(total, limit) if limit > 0 else total
+    return min(x for x in (total, limit, *_container_limits()) if x > 0)
+
+
+def headroom(device: torch.device | str) -> float:
+    """Returns how many more it could hold. A container is killed at its limit, without
+    an error that could be caught."""
+    is_host = torch.device(device).type == 'cpu'
+    return capacity(device) - is_host * psutil.Process().memory_info().rss
+
+
+def _container_limits() -> Iterator[int]:
+    """Yields the limits of this process's control groups, and of those above them."""
+    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else ():
+        _, controllers, path = line.split(':', 2)
+        if controllers not in LIMITS:
+            continue
+        own = Path(path.lstrip('/'))
+        for folder in (own, *own.parents):
+            file = GROUPS / controllers / folder / LIMITS[controllers]
+            with suppress(OSError, ValueError):  # No limit is no file, or 'max'.
+                yield int(file.read_text())
 
 
 def check_fits(
@@ -40,17 +63,19 @@ def check_fits(
         )
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """torch's allocator on the CPU raises a plain `RuntimeError`."""
+    is_named = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return is_named or 'allocate memory' in str(error) or 'bad_alloc' in str(error)
+
+
 @contextmanager
 def naming_sizes(settings: Mapping[str, Any]) -> Iterator[None]:
     """Turns an allocator's failure into advice."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if not (
-            isinstance(error, MemoryError | torch.OutOfMemoryError)
-            or 'allocate memory' in str(error)
-            or 'bad_alloc' in str(error)
-        ):
+        if not is_out_of_memory(error):
             raise
         sizes = (f"'{k}' ({settings[k]})" for k in SIZES if settings.get(k))
         raise OutOfMemory(

@@ -75,6 +75,33 @@ class Ranks(NamedTuple):
 ALONE = Ranks()
 
 
+class Share(NamedTuple):
+    """Stands for one rank's share of `total` rows, which are dealt out in turn."""
+
+    ranks: Ranks = ALONE
+    total: int = 0
+
+    def of(self, x: Tensor) -> Tensor:
+        """Returns its own rows."""
+        return x[self.ranks.rank :: self.ranks.size]
+
+    def renumbered(self, index: Tensor) -> Tensor:
+        """Returns the place of each row in this share, or -1."""
+        rank, size = self.ranks
+        return index if size == 1 else (index // size).where(index % size == rank, -1)
+
+    def gathered(self, own: Tensor) -> Tensor:
+        """Returns the rows of all shares, in their order. They carry no gradient."""
+        if self.ranks.size == 1:
+            return own
+        whole = own.new_zeros(self.total, *own.shape[1:])
+        self.of(whole).copy_(own.detach())
+        return self.ranks.sum(whole)
+
+
+WHOLE = Share()
+
+
 @lru_cache(maxsize=1)
 def _host_group(world: object) -> Any:
     """The user's own group may have NCCL alone, and a short time-out."""

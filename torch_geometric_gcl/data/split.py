@@ -90,6 +90,8 @@ def _plain(name: str, value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, list | tuple):
+        if {*map(type, value)} <= {str}:  # Millions of ids need no call each.
+            return list(value)
         return [_plain(name, entry) for entry in value]
     if isinstance(value, dict):
         return {key: _plain(name, entry) for key, entry in value.items()}

@@ -8,6 +8,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.devices import in_float64
 from torch_geometric_gcl.data.relations import target_edge_type
 
 
@@ -48,9 +49,10 @@ class ShuffledLoader:
         order = torch.randperm(self._count, **options)
         if self._turns is not None:  # Evenly spaced marks on the columns, end to end.
             mixed = torch.randperm(len(self._turns), **options)
-            ends = self._turns[mixed].cumsum(0)
-            marks = (order + torch.rand(1, **options).double()) * ends[-1] / self._count
-            order = mixed[torch.searchsorted(ends, marks).clamp_(max=len(ends) - 1)]
+            ends = self._turns[mixed.to(self._turns.device)].cumsum(0)
+            marks = in_float64(order) + in_float64(torch.rand(1, **options))
+            at = torch.searchsorted(ends, marks * ends[-1] / self._count)
+            order = mixed[at.clamp_(max=len(ends) - 1).to(mixed.device)]
         yield from map(self._batch, order.split(self.batch_size))
 
     def _batch(self, chosen: Tensor) -> HeteroData:

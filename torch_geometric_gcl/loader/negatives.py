@@ -6,6 +6,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.devices import in_float64
 from torch_geometric_gcl._utils.memory import check_fits
 from torch_geometric_gcl.data.relations import checked_pairs, target_edge_type
 from torch_geometric_gcl.loader.weighted import WeightedDraw
@@ -97,7 +98,7 @@ class NegativeSampler(torch.nn.Module):
             self._seen = ops.CSR(self.edge_index, size=self._size)
             self._count = self._seen.t().count()
             if self.strategy == 'popularity':
-                odds = (self.exponent * self._count.double().log1p()).softmax(0)
+                odds = (self.exponent * in_float64(self._count).log1p()).softmax(0)
                 self._by_popularity = WeightedDraw(self._seen, odds)
         return self._seen
 

@@ -6,6 +6,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.devices import in_float64
 from torch_geometric_gcl.data.relations import checked_pairs
 from torch_geometric_gcl.data.weights import pair_weights
 from torch_geometric_gcl.loader.base import ShuffledLoader
@@ -70,7 +71,7 @@ class TripletLoader(ShuffledLoader):
         weight = pair_weights(data, self.edge_type)
         if weight is not None or epoch_size is not None:
             weight = torch.ones_like(pairs[0]) if weight is None else weight
-            weight = weight[~full[pairs[0]]].double()
+            weight = in_float64(weight[~full[pairs[0]]])
             if not weight.any():
                 raise ValueError('No triplet can be drawn: every weight is 0')
             count = len(weight) if epoch_size is None else epoch_size

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils.devices import in_float64
 
 RESOLUTION = 2**30  # Weights become whole numbers with about this sum.
 
@@ -14,8 +15,9 @@ class WeightedDraw:
     longer. One who holds all of it gets a uniform draw."""
 
     def __init__(self, seen: ops.CSR, weight: Tensor) -> None:
-        share = weight.double() / weight.double().sum().clamp(min=1e-300)
-        mass = (share * RESOLUTION).ceil().long()
+        weight = in_float64(weight)
+        share = weight / weight.sum().clamp(min=1e-300)
+        mass = (share * RESOLUTION).ceil().long().to(seen.device)
         self._seen, self._end = seen, mass.cumsum(0)
         self.device, rows = seen.device, seen._distinct
         user, item, self._ptr = rows.row_of_entries(), rows.col.long(), rows.ptr

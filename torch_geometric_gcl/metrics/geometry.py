@@ -6,6 +6,7 @@ from torch import Tensor
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.devices import in_float64
 
 
 @torch.no_grad()
@@ -37,14 +38,14 @@ def embedding_metrics(
     check.tensor('item', item, 'float', (None, user.size(1)), user.device)
     user, item = F.normalize(user.float()), F.normalize(item.float())
     cosine = ops.edge_dot(ops.CSR(pairs, size=(len(user), len(item))), user, item)
-    cosine = cosine[user.any(1)[pairs[0]] & item.any(1)[pairs[1]]].double()
+    cosine = in_float64(cosine[user.any(1)[pairs[0]] & item.any(1)[pairs[1]]])
     user, item = user[user.any(1)], item[item.any(1)]
     others, nodes = len(user) * len(item) - len(cosine), len(user) + len(item)
     if min(len(user), len(item)) < 2 or not len(cosine) or others < 1:
         raise ValueError(
             'The measures need two users, two items, a pair and a non-pair'
         )
-    users, items = user.double().sum(0), item.double().sum(0)
+    users, items = in_float64(user).sum(0), in_float64(item).sum(0)
     count = check.count('max_rows', max_rows, 2)
     return {
         'positive_similarity': float(cosine.mean()),

@@ -8,7 +8,7 @@ from torch_geometric_gcl._utils import check
 
 def _checked(prediction: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     check.tensor('prediction', prediction, 'float', (None,))
-    check.tensor('target', target.double(), 'float', prediction.shape)
+    check.tensor('target', target.float(), 'float', prediction.shape)
     return prediction.detach().cpu().double(), target.cpu().double()
 
 

@@ -21,7 +21,7 @@ def paired_test(x: Tensor, y: Tensor, num_draws: int = 9999, seed: int = 0) -> f
     """
     check.tensor('x', x, 'float', (None,))
     check.tensor('y', y, 'float', x.shape)
-    gap = (x.double() - y.double()).cpu()
+    gap = x.cpu().double() - y.cpu().double()
     if not gap.isfinite().all():
         raise ValueError("'x' and 'y' must be finite")
     gap, generator = gap[gap != 0], torch.Generator().manual_seed(seed)

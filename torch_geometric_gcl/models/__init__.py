@@ -24,6 +24,7 @@ from torch_geometric_gcl.models.ranking.rec_dcl import RecDCL
 from torch_geometric_gcl.models.ranking.scoring import ScoringModel
 from torch_geometric_gcl.models.ranking.sgl import SGL
 from torch_geometric_gcl.models.ranking.sim_gcl import SimGCL
+from torch_geometric_gcl.models.ranking.softmax_gcl import SoftmaxGCL
 from torch_geometric_gcl.models.ranking.towers import RCL, TwoTower
 from torch_geometric_gcl.models.ranking.xsim_gcl import XSimGCL
 from torch_geometric_gcl.models.rating.base import RatingModel
@@ -48,6 +49,7 @@ ZOO: dict[str, type[RankingModel]] = {
         SGL,
         SimGCL,
         XSimGCL,
+        SoftmaxGCL,
         NCL,
         AdaGCL,
         LightGCL,
@@ -102,6 +104,7 @@ __all__ = [
     'ScoringModel',
     'SimCLR',
     'SimGCL',
+    'SoftmaxGCL',
     'TwoTower',
     'UserItemBias',
     'XSimGCL',

@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from typing import Any, ClassVar
 
@@ -22,9 +22,10 @@ class Model(torch.nn.Module):
         fixed_shapes (bool): Whether the shapes in a step depend only on the
             batch size, so that a GPU can replay it.
         parallel (Tuple[str, ...]): How several processes can share its training:
-            by the :obj:`"columns"` of its table, by the rows of its
-            :obj:`"batches"`, or by rows if the batches are :obj:`"samples"` of the
-            graph. A subclass inherits this only while it keeps its parent's loss.
+            by the :obj:`"columns"` of its table, by its :obj:`"users"` with their
+            edges, by the rows of its :obj:`"batches"`, or by rows if the batches are
+            :obj:`"samples"` of the graph. A subclass inherits this only while it keeps
+            its parent's loss.
         search_space (dict): Where :func:`~torch_geometric_gcl.tune` looks, if not
             by its general rules: by setting, a list of choices, or a pair of bounds.
     """
@@ -63,6 +64,14 @@ class Model(torch.nn.Module):
         for part in self._parts_with('solve'):
             part.solve()
 
+    def calibrate(self, validate: Callable[[], float]) -> None:
+        r"""Chooses the state that no gradient trains, before each validation. A call of
+        :obj:`validate` scores the model as it then is, and more is better."""
+
+    def calibrated(self) -> dict[str, Any]:
+        r"""Returns the keywords that repeat what :meth:`calibrate` has chosen."""
+        return {}
+
     def _parts_with(self, hook: str) -> Iterator[Any]:
         return (part for part in self.children() if hasattr(part, hook))
 
@@ -77,8 +86,8 @@ class Model(torch.nn.Module):
 
     def check_mode(self, mode: str) -> None:
         r"""Raises a :obj:`ValueError` that names any part which cannot train on
-        :obj:`"sampled"` batches, or be shared out by :obj:`"columns"` or by
-        :obj:`"rows"`. The trainer calls it first. The default is as for
+        :obj:`"sampled"` batches, or be shared out by :obj:`"columns"`, :obj:`"users"`
+        or :obj:`"rows"`. The trainer calls it first. The default is as for
         :meth:`on_epoch_start`."""
         for part in self._parts_with('check_mode'):
             part.check_mode(mode)

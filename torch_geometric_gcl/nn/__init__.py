@@ -12,6 +12,7 @@ from torch_geometric_gcl.nn.geometry_losses import (
 )
 from torch_geometric_gcl.nn.graph_contrast import GraphContrast
 from torch_geometric_gcl.nn.graph_filter import GraphFilter
+from torch_geometric_gcl.nn.graph_softmax import GraphSoftmaxLoss
 from torch_geometric_gcl.nn.intent_routing_conv import IntentRoutingConv
 from torch_geometric_gcl.nn.layers import Layers, Nodes
 from torch_geometric_gcl.nn.light_encoder import LightEncoder
@@ -55,6 +56,7 @@ __all__ = [
     'Encoder',
     'GraphContrast',
     'GraphFilter',
+    'GraphSoftmaxLoss',
     'InfoNCELoss',
     'IntentRoutingConv',
     'KeyQueue',

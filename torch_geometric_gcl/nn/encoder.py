@@ -132,7 +132,13 @@ class Encoder(torch.nn.Module):
         self._epoch += 1
 
     def check_mode(self, mode: str) -> None:
-        r"""Refuses to be shared out by :obj:`"columns"`, if it mixes them."""
+        r"""Refuses to be shared out by :obj:`"users"`, and by :obj:`"columns"` if it
+        mixes them."""
+        if mode == 'users':
+            raise ValueError(
+                f'{self._get_name()} needs the whole graph, so processes cannot share '
+                'out the users: start it without torchrun'
+            )
         if mode == 'columns' and self.mixes_columns:
             raise ValueError(
                 f'{self._get_name()} mixes columns, so processes cannot share them '

@@ -1,14 +1,13 @@
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
-from torch_geometric_gcl._utils.ranks import Ranks
+from torch_geometric_gcl._utils.ranks import WHOLE
 from torch_geometric_gcl.data.degrees import degree_power
 from torch_geometric_gcl.nn.encoder import Encoder
-from torch_geometric_gcl.ops.backends.library import new_empty
+from torch_geometric_gcl.nn.unit_rows import unit_rows
+from torch_geometric_gcl.ops.layer_mean import layer_mean
 from torch_geometric_gcl.ops.noise import perturb_columns
 
 
@@ -85,42 +84,27 @@ class LightEncoder(Encoder):
         x = self._input(table)
         total = x.clone()
         for _ in range(self.num_layers - 1):
-            total += (x := self._input(ops.spmm(adj, x)))
+            total += (x := self._input(self._layer(adj, x)))
         scale = degree_power(self._bound().degree().to(x), -self.source_exponent)
         return total.mul_(scale.unsqueeze(1) / self.num_layers)
 
+    def check_mode(self, mode: str) -> None:
+        r"""Refuses no way of sharing."""
+
     def _mean(self, adjs: list[ops.CSR], x: Tensor, start: int) -> Tensor:
         """It holds a few tables at a time, for any depth."""
+        if adjs and not self.unit_rows and self._bound().share == WHOLE:
+            return layer_mean(adjs[0], x, start, len(adjs))
         count = len(adjs) + 1 - start
         out = x / count if start == 0 else torch.zeros_like(x)
         for layer, adj in enumerate(adjs, start=1):
-            x = ops.spmm(adj, self._input(x))
+            x = self._layer(adj, self._input(x))
             if layer >= start:
                 out.add_(x, alpha=1 / count)
         return out
 
+    def _layer(self, adj: ops.CSR, x: Tensor) -> Tensor:
+        return self._bound().completed(ops.spmm(adj, x))
+
     def _input(self, x: Tensor) -> Tensor:
-        return _UnitRows.apply(x, self._ranks) if self.unit_rows else x
-
-
-class _UnitRows(torch.autograd.Function):
-    """Scales rows to unit length, in fewer passes than `F.normalize`, and also where
-    each rank has only some columns. A row of zeros stays so, and gets no gradient."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, ranks: Ranks) -> Tensor:
-        square = ranks.sum(torch.linalg.vector_norm(x, dim=1, keepdim=True).square())
-        scale = square.rsqrt().where(square > 1e-24, 0)
-        ctx.ranks = ranks
-        ctx.save_for_backward(
-            unit := torch.mul(x, scale, out=new_empty(x.shape, x)), scale
-        )
-        return unit
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        unit, scale = ctx.saved_tensors
-        out = torch.mul(grad, unit, out=new_empty(unit.shape, unit))
-        along = ctx.ranks.sum(out.sum(1, keepdim=True))
-        return torch.addcmul(grad, unit, along, value=-1, out=out).mul_(scale), None
+        return unit_rows(x, self._ranks) if self.unit_rows else x

@@ -1,7 +1,7 @@
 """A relation from users to items, in the forms that propagation needs."""
 
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +10,8 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
-from torch_geometric_gcl.data.degrees import degree
+from torch_geometric_gcl._utils.ranks import WHOLE, Ranks, Share
+from torch_geometric_gcl.data.degrees import degree, degree_power, inverse_sqrt
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
     pair_graph,
@@ -20,6 +21,7 @@ from torch_geometric_gcl.data.relations import (
 from torch_geometric_gcl.data.weights import pair_weights
 from torch_geometric_gcl.nn.adjacency import SYMMETRIC, both_ways, normalized_adjacency
 from torch_geometric_gcl.nn.triplets import Triplets, read_triplets
+from torch_geometric_gcl.ops.csr import bipartite
 
 
 @dataclass(eq=False)
@@ -31,7 +33,9 @@ class PairGraph:
     edge_types: list[EdgeType]  # The relation, and then its known reverses.
     self_loops: bool = False
     weight: Tensor | None = None  # That of each pair.
+    share: Share = WHOLE  # It may have only these users, with their pairs.
     _adjs: dict[tuple[float, float], ops.CSR] = field(default_factory=dict, init=False)
+    _matrix: ops.CSR | None = field(default=None, init=False)
 
     @classmethod
     def of(cls, data: HeteroData, edge_type: EdgeType | str | None) -> Self:
@@ -40,26 +44,77 @@ class PairGraph:
         keys = [key, *reverses(data, key)]
         return cls(pairs, (num_users, num_items), keys, False, pair_weights(data, key))
 
+    def of_share(self, share: Share) -> Self:
+        """Returns the graph of one rank's users and of all items."""
+        user = share.renumbered(self.pairs[0])
+        own = (user >= 0).nonzero().view(-1)
+        return replace(
+            self,
+            pairs=torch.stack([user[own], self.pairs[1, own]]),
+            size=(len(share.of(torch.arange(self.size[0]))), self.size[1]),
+            weight=None if self.weight is None else self.weight[own],
+            share=share,
+        )
+
+    def completed(self, x: Tensor) -> Tensor:
+        """Adds up the items' rows over the ranks, whose users have each sent a part."""
+        ranks = self.share.ranks
+        return x if ranks.size == 1 else _SummedRows.apply(x, self.size[0], ranks)
+
+    def matrix(self, device: torch.device, keep: bool = False) -> ops.CSR:
+        """Returns the weights, with a row for each user and a column for each item. One
+        who needs them in every step has them kept, which spares the others a sort."""
+        if self._matrix is not None and self._matrix.device == device:
+            return self._matrix
+        with torch.inference_mode(False):  # Training will use it too.
+            matrix = ops.CSR(
+                self.pairs.to(device), self._weights(device), size=self.size
+            )
+        self._matrix = matrix if keep else None
+        return matrix
+
     def adjacency(
         self, device: torch.device, exponents: tuple[float, float] = SYMMETRIC
     ) -> ops.CSR:
         if exponents not in self._adjs or self._adjs[exponents].device != device:
-            with torch.inference_mode(False):  # Training will use it too.
-                loops, weight = sum(self.size) * self.self_loops, self.weight
-                index = both_ways(self.pairs.to(device), self.size[0], loops)
-                if weight is not None:
-                    weight = F.pad(weight.to(device).repeat(2), (0, loops), value=1)
-                self._adjs[exponents] = normalized_adjacency(
-                    index, weight, sum(self.size), exponents
-                )
+            with torch.inference_mode(False):
+                self._adjs[exponents] = self._normalized(device, exponents)
         return self._adjs[exponents]
+
+    def _normalized(
+        self, device: torch.device, exponents: tuple[float, float]
+    ) -> ops.CSR:
+        pairs, weight = self.pairs.to(device), self._weights(device)
+        if self.self_loops:
+            index = both_ways(pairs, self.size[0], loops := sum(self.size))
+            weight = F.pad(weight.repeat(2), (0, loops), value=1)
+            return normalized_adjacency(index, weight, loops, exponents)
+        degrees = self.degree().to(device)
+        target, source = (
+            (inverse_sqrt(degrees) if x == 0.5 else degree_power(degrees, -x)).split(
+                list(self.size)
+            )
+            for x in exponents
+        )
+        to_users, to_items = (
+            target[n]
+            .index_select(0, pairs[n])
+            .mul_(weight)
+            .mul_(source[1 - n].index_select(0, pairs[1 - n]))
+            for n in (0, 1)
+        )
+        return bipartite(self.matrix(device), to_users, to_items)
+
+    def _weights(self, device: torch.device) -> Tensor:
+        if self.weight is None:
+            return torch.ones(1, device=device).expand(self.pairs.size(1))
+        return self.weight.to(device)
 
     def degree(self) -> Tensor:
         """Returns the degree of each user, and then of each item."""
         sides = zip(self.pairs, self.size, strict=True)
-        return (
-            torch.cat([degree(x, self.weight, n) for x, n in sides]) + self.self_loops
-        )
+        user, item = (degree(x, self.weight, n) for x, n in sides)
+        return torch.cat([user, self.share.ranks.sum(item)]) + self.self_loops
 
     def as_data(self, device: torch.device) -> HeteroData:
         return pair_graph(self.edge_types[0], self.pairs, self.size, self.weight).to(
@@ -68,3 +123,21 @@ class PairGraph:
 
     def triplets(self, batch: HeteroData, table: Tensor, whole: bool) -> Triplets:
         return read_triplets(batch, self.edge_types, table, self.size, whole)
+
+
+class _SummedRows(torch.autograd.Function):
+    """Sums the rows from `start` on over the ranks. Each rank's loss has a part in their
+    gradient, so that is summed too."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, start: int, ranks: Ranks) -> Tensor:
+        ctx.start, ctx.ranks = start, ranks
+        ranks.sum(x[start:])
+        ctx.mark_dirty(x)
+        return x
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        grad = grad.clone(memory_format=torch.contiguous_format)
+        ctx.ranks.sum(grad[ctx.start :])
+        return grad, None, None

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.devices import in_float64
 from torch_geometric_gcl.data.sequences import (
     Sequences,
     check_sequences,
@@ -37,7 +38,7 @@ class SequenceView(torch.nn.Module):
         if chosen is None:
             chosen = torch.ones_like(length, dtype=torch.bool)
         check.tensor('chosen', chosen, 'bool', length.shape, item.device)
-        count = (length.double() * self.ratio + 1e-9).long()  # 0.7 * 10 is 7.
+        count = (in_float64(length) * self.ratio + 1e-9).to(length)  # 0.7 * 10 is 7.
         return self._change(item, ptr.long(), count, chosen)
 
     def _change(
@@ -51,12 +52,12 @@ class SequenceView(torch.nn.Module):
     def _start(self, ptr: Tensor, count: Tensor) -> Tensor:
         """Returns a uniform start for a window of `count` tokens in each sequence."""
         room = ptr.diff() - count + 1
-        return ptr[:-1] + (self._rand(room).double() * room).long()
+        return ptr[:-1] + (in_float64(self._rand(room)) * in_float64(room)).to(room)
 
     def _shuffled(self, ptr: Tensor) -> Tensor:
         """Returns a uniform permutation of the tokens within each sequence."""
         owner = places(ptr)[0]
-        return (owner + self._rand(owner).double()).argsort()
+        return (in_float64(owner) + in_float64(self._rand(owner))).argsort().to(owner)
 
     def extra_repr(self) -> str:
         return f'ratio={self.ratio}'

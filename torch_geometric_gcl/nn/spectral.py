@@ -43,14 +43,20 @@ def spectral_embedding(
     check.tensor('edge_index', edge_index, 'index', (2, None))
     for side in (0, 1):
         check.in_range(f'edge_index[{side}]', edge_index[side], size[side])
-    scales = []
-    for side, count in zip(edge_index, size, strict=True):
+    matrix = ops.CSR(edge_index, edge_weight, size=size)
+    return spectral_rows(matrix, edge_index, channels, num_iterations)
+
+
+def spectral_rows(
+    matrix: ops.CSR, edge_index: Tensor, channels: int, num_iterations: int
+) -> Tensor:
+    """Does the same for pairs that have been sorted into a matrix already."""
+    weight, scales = matrix.weight.detach(), []
+    for side, count in zip(edge_index, matrix.shape, strict=True):
         lack = max(MEAN_DEGREE - len(side) / count, 0)
-        scales.append(inverse_sqrt(degree(side, edge_weight, count) + lack)[side])
-    if edge_weight is not None:
-        scales[0] *= edge_weight
-    matrix = ops.CSR(edge_index, scales[0] * scales[1], size=size)
-    del scales
+        scales.append(inverse_sqrt(degree(side, weight, count) + lack)[side])
+    matrix = matrix.with_weight(scales[0] * weight * scales[1])
+    del scales, weight
     left, sigma, right = truncated_svd(
         matrix,
         check.count('channels', channels) + 1,

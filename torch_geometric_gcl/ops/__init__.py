@@ -3,6 +3,7 @@
 from torch_geometric_gcl.ops.contrast import info_nce
 from torch_geometric_gcl.ops.csr import CSR
 from torch_geometric_gcl.ops.dispatch import get_backend, use_backend
+from torch_geometric_gcl.ops.groups import group_logsumexp
 from torch_geometric_gcl.ops.noise import perturb
 from torch_geometric_gcl.ops.product import edge_dot, spmm
 from torch_geometric_gcl.ops.propagation import propagate
@@ -15,6 +16,7 @@ __all__ = [
     'CSR',
     'edge_dot',
     'get_backend',
+    'group_logsumexp',
     'info_nce',
     'perturb',
     'propagate',

@@ -90,6 +90,8 @@ def _cases(device: torch.device, width: int) -> dict[str, tuple]:
     index = torch.cat([one_way, one_way.flip(0)], dim=1)
     adj = ops.CSR(index, torch.full_like(index[0], 1) / 16, size=(len(table),) * 2)
 
+    groups = [torch.arange(n, device=device).view(-1, 2).T - 1 for n in SIZE]
+
     def negatives() -> Tensor:
         generator = torch.Generator(device).manual_seed(0)
         return ops.sample_negatives(seen, rows, generator=generator)
@@ -111,6 +113,10 @@ def _cases(device: torch.device, width: int) -> dict[str, tuple]:
             table.abs(),
         ),
         'info_nce': (partial(ops.info_nce, reduction='sum'), user, item),
+        'group_logsumexp': (
+            lambda q, k: ops.group_logsumexp(q, k, *groups, 2.0),
+            *(user, item),
+        ),
         'top_k': (lambda q, k: ops.top_k(q, k, 20, exclude=seen)[0], user, item),
         'sample_negatives': (negatives,),
     }

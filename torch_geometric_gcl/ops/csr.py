@@ -50,6 +50,12 @@ def _rows(row: Tensor, col: Tensor, edge: Tensor, size: int, weight: Tensor) -> 
     )
 
 
+def _sharing(rows: Rows, cols: Rows) -> Rows:
+    """The two sides of a symmetric matrix share their memory, and the cache."""
+    pairs = zip(rows, cols, strict=True)
+    return Rows(*(a if check.on_host(a) and a.equal(b) else b for a, b in pairs))
+
+
 def _sorted_by(values: Tensor, order: Tensor | None) -> Tensor:
     """Returns the positions `order` (int32), sorted stably by their `values`. Each
     value carries its place in its low bits, which spares the memory of an argsort."""
@@ -99,11 +105,7 @@ class CSR:
         by_col = _sorted_by(col, by_row)
         self._rows = _rows(row, col, by_row, num_rows, weight)
         cols = _rows(col, row, by_col, num_cols, weight)
-        # The two sides of a symmetric matrix share their memory, and the cache.
-        pairs = zip(self._rows, cols, strict=True)
-        self._cols = Rows(
-            *(a if check.on_host(a) and a.equal(b) else b for a, b in pairs)
-        )
+        self._cols = _sharing(self._rows, cols)
         self._learned = weight if weight.requires_grad else None
 
     @classmethod
@@ -198,6 +200,26 @@ class CSR:
 
     def __repr__(self) -> str:
         return f'CSR(size={self.shape}, num_edges={self.num_edges})'
+
+
+def bipartite(matrix: CSR, upper: Tensor, lower: Tensor) -> CSR:
+    """Returns [[0, R], [R^T, 0]] without a new sort. Its entries are those of the
+    `matrix` R with the values `upper`, and then their reverses with `lower`."""
+    rows, cols, count = matrix._rows, matrix._cols, matrix.num_edges
+    if max(sum(matrix.shape), 2 * count) > MAX_SIZE:
+        raise ValueError(f'A graph is limited to {MAX_SIZE // 2:,} pairs')
+    ptr = torch.cat([rows.ptr, cols.ptr[1:] + count])
+    col = torch.cat([rows.col + matrix.shape[0], cols.col])
+    order = ptr.diff().argsort(descending=True, stable=True).int()
+    first = torch.arange(2 * count // CHUNK, device=ptr.device) * CHUNK
+    whole = ptr[torch.searchsorted(ptr, first, right=True)] >= first + CHUNK
+    weight = torch.cat([upper, lower])
+    edges = (rows.edge, cols.edge + count), (rows.edge + count, cols.edge)
+    own, theirs = (
+        Rows(ptr, col, edge, order, whole, weight.index_select(0, edge))
+        for edge in map(torch.cat, edges)
+    )
+    return matrix._derive(own, _sharing(own, theirs), None)
 
 
 def expand_ptr(ptr: Tensor, col: Tensor) -> Tensor:

@@ -3,34 +3,32 @@
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from torch_geometric_gcl.ops.backends.library import new_empty
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl.ops.backends import cpp, reference
 from torch_geometric_gcl.ops.csr import CSR, select_rows
-from torch_geometric_gcl.ops.dispatch import sum_dtype
+from torch_geometric_gcl.ops.dispatch import backend_for, sum_dtype
 from torch_geometric_gcl.ops.ranking import check_length, top_k
 
-BLOCK = 64  # Users; as many as the ranking kernel takes at a time.
+BLOCK = 64  # Users.
 
 
 def best_of(
-    scores: Tensor,
-    k: int,
-    exclude: CSR,
-    mask: Tensor | None = None,
-    order: Tensor | None = None,
-) -> Tensor:
-    """Returns the indices that `ops.top_k` gives for a block of scores, or for its
-    columns in some `order`. The kernel ranks dot products, so each query picks one
-    column of the keys."""
-    keys = new_empty(scores.T.shape, scores)
-    keys.copy_(scores.T) if order is None else torch.index_select(
-        scores.T, 0, order, out=keys
-    )
-    picks = torch.eye(len(scores), device=scores.device)
-    return top_k(
-        picks, keys.nan_to_num_(-1e30, 1e30, -1e30), k, exclude=exclude, key_mask=mask
-    )[1]
+    scores: Tensor, k: int, exclude: CSR, rows: Tensor, order: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Ranks a block of scores as `ops.top_k` does, among the columns that `order` lists.
+    A tie goes to the earlier of those. A GPU takes torch's own `topk`."""
+    if not (found := min(k, len(order))):
+        score = scores.new_full((len(scores), k), -torch.inf, dtype=torch.float)
+        return score, torch.full_like(score, -1, dtype=torch.long)
+    ptr = exclude._rows.ptr
+    barred = exclude._rows.col, ptr[rows], ptr[rows + 1]
+    backend = cpp if backend_for(scores := scores.float()) is cpp else reference
+    score, place = backend.best_of(scores, found, barred, order)
+    index, padding = order[place].where(place >= 0, -1), (0, k - found)
+    return F.pad(score, padding, value=-torch.inf), F.pad(index, padding, value=-1)
 
 
 def top_k_of(
@@ -47,15 +45,12 @@ def top_k_of(
     check_length(k, len(users), users.device)
     best = torch.empty(len(users), k, device=users.device)
     index, order = best.long(), count.argsort(descending=True, stable=True)
-    place, mask = order.argsort(), None if candidates is None else candidates[order]
+    order = order if candidates is None else order[candidates[order]]
+    check.in_range('users', users, exclude.shape[0])
     for start in range(0, len(users), block):
         at = slice(start, start + block)
-        scores = score(users[at]).float()
-        found = best_of(scores, k, _reordered(exclude, users[at], place), mask, order)
-        index[at] = order[found]
-        best[at] = scores.gather(1, index[at]).where(found >= 0, -torch.inf)
-    listed = best > -torch.inf
-    return best.where(listed, -torch.inf), index.where(listed, -1)
+        best[at], index[at] = best_of(score(users[at]), k, exclude, users[at], order)
+    return best, index
 
 
 def top_k_in_order(

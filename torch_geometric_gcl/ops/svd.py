@@ -4,14 +4,25 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from torch_geometric_gcl._utils import devices
 from torch_geometric_gcl.ops.csr import CSR
 from torch_geometric_gcl.ops.product import spmm
 
-OVERSAMPLING = 10
+OVERSAMPLING, MOST_CONDITION = 10, 30
 
 
 def width_for(matrix: CSR, rank: int) -> int:
     return min(rank + max(OVERSAMPLING, rank // 8), *matrix.shape)
+
+
+def _orthonormal(x: Tensor) -> Tensor:
+    """Cholesky's factor takes two products, and Householder's QR several times as long.
+    The former squares the condition, so it serves only where that is small."""
+    square = devices.in_float64(x.T @ x)
+    low, high = torch.linalg.eigvalsh(square)[[0, -1]] if len(square) else (0, 0)
+    if not low > high / MOST_CONDITION**2:
+        return torch.linalg.qr(x).Q.contiguous()
+    return x @ torch.linalg.cholesky(square, upper=True).inverse().to(x)
 
 
 @torch.no_grad()
@@ -27,13 +38,13 @@ def truncated_svd(
         right = start.to(matrix.device)
         del start
         for _ in range(num_iterations + 1):
-            right = spmm(matrix.t(), spmm(matrix, right))
-            right = torch.linalg.qr(right).Q.contiguous()
+            right = _orthonormal(spmm(matrix.t(), spmm(matrix, right)))
         left = spmm(matrix, right)
-        gram = sum(block.T @ block for block in map(Tensor.double, left.split(2**14)))
+        blocks = map(devices.in_float64, left.split(2**14))
+        gram = sum(block.T @ block for block in blocks)
         square, turn = (x.flip(-1)[..., :rank] for x in torch.linalg.eigh(gram))
-        turn = (turn * (square > 1e-10 * square[:1])).float()
-        sigma = square.clamp(min=1e-30).sqrt().float()
+        turn = (turn * (square > 1e-10 * square[:1])).to(left)
+        sigma = square.clamp(min=1e-30).sqrt().to(left)
         left, right = left @ (turn / sigma), right @ turn
     padding = 0, rank - len(sigma)
     return F.pad(left, padding), F.pad(sigma, padding), F.pad(right, padding)

@@ -23,10 +23,6 @@ from torch_geometric_gcl.training.seeding import seeded
 Device = torch.device | str
 
 
-class OutOfTime(Exception):
-    """A callback raises this to end a fit with its current epoch."""
-
-
 @dataclass(frozen=True)
 class FitContext:
     """Holds what a run contributes to a fit.
@@ -80,7 +76,7 @@ class Fit:
     def export(self) -> dict[str, Any]:
         """Returns what `ExportedRun` needs for the lists, as tensors and arrays."""
         model, lists = self.model.export(), self.lists()
-        reads_pairs = model['kind'] not in ('constant', 'vectors')
+        reads_pairs = model['kind'] not in ('constant', 'vectors', 'cosines')
         priority = -lists.popular_order.argsort()
         return {
             'name': type(self.model).__name__,

@@ -35,7 +35,7 @@ def closed_form_baseline(fit: Fit, seconds: float) -> Recommender | None:
     if SHARE * seconds < 5 * START or task.name != 'ranking':
         return None
     release_spare()
-    costs = Costs(task.split, task.edge_type, fit.model.device)
+    costs = Costs(task.split, task.edge_type)
     shared = dict(TaskConfig.of(fit.recommender.settings).replace(batch_size=None))
     shared |= {'attribute_weight': 0, 'text_weight': 0}
     shared['valid_users'] = fit.recommender.settings.get('valid_users')

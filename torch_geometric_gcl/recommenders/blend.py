@@ -149,9 +149,10 @@ class BlendRecommender(Recommender):
         return Fit(self, model, self.task_for(split))
 
     def _finished(self, fit: Fit, chosen: list[Settings]) -> Fit:
-        own = zip(self.settings['members'].items(), chosen, strict=True)
-        members = {label: settings | more for (label, settings), more in own}
-        shares = self.settings['shares'] or cast(Blend, fit.model).shares.tolist()
+        blend = cast(Blend, fit.model)
+        own = zip(self.settings['members'].items(), chosen, blend._each(), strict=True)
+        members = {k: old | new | model.calibrated() for (k, old), new, model in own}
+        shares = self.settings['shares'] or blend.shares.tolist()
         fit.model.serve()
         return replace(fit, chosen={'members': members, 'shares': shares})
 
@@ -179,7 +180,7 @@ def _by_label(listed: Any) -> dict[str, Settings]:
     for label in listed:
         own = dict(listed[label]) if isinstance(listed, Mapping) else {}
         model = check.lookup('model', str(own.get('model', label)), ZOO)
-        if model.task is not RankingTask or model is Blend:
+        if model.task.name != RankingTask.name or model is Blend:
             raise ValueError(
                 f'{model.__name__} cannot be a member: it is no plain ranking model'
             )

@@ -119,6 +119,8 @@ class ModuleRecommender(Recommender):
         unused, cause, loss = set(), '', getattr(model, 'ranking_loss', None)
         if not model.is_trainable():
             unused, cause = LOOP, 'has no training loop'
+        elif self.cls.task.unused:
+            unused, cause = {*self.cls.task.unused}, 'draws no batches'
         elif not getattr(loss, 'needs_negatives', True):
             unused, cause = SAMPLING, f'draws no negatives under {loss}'
         messages = []
@@ -139,4 +141,4 @@ class ModuleRecommender(Recommender):
 def _finished(fit: Fit, history: History) -> Fit:
     fit.model.serve()
     chosen = {'epochs': history.best_epoch} if history.best_epoch else {}
-    return replace(fit, history=history, chosen=chosen)
+    return replace(fit, history=history, chosen=chosen | fit.model.calibrated())

@@ -28,7 +28,7 @@ from torch_geometric_gcl.storage.folder import FIRST, FORMAT, RunFolder
 from torch_geometric_gcl.tasks import Task
 
 #: A later fit is made anew if a resumed run has come to choose these otherwise.
-CHOICES = 'epochs', 'patience', 'members', 'shares'
+CHOICES = 'epochs', 'patience', 'members', 'shares', 'popularity_weight'
 
 
 class Job:

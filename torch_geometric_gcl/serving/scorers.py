@@ -46,6 +46,15 @@ def _vectors(state: State, query: Query) -> np.ndarray:
     return state['items'] @ (weights @ state['history'][query.items])
 
 
+def _cosines(state: State, query: Query) -> np.ndarray:
+    """Scores as `models.SoftmaxGCL` does. The items' last column is their bias."""
+    if query.user is not None:
+        return _vectors(state, query)
+    total = query.weights @ state['history'][query.items]
+    length = max(np.linalg.norm(total), 1e-12) * state['temperature']
+    return state['items'] @ np.append(total / length, 1).astype(np.float32)
+
+
 def _neighbors(state: State, query: Query) -> np.ndarray:
     terms = state['similarity'][query.items] * query.weights[:, None].astype(float)
     near, size = state['neighbor'][query.items], len(state['neighbor'])
@@ -106,6 +115,7 @@ def _blend(state: State, query: Query) -> np.ndarray:
 SCORERS: dict[str, Callable[[State, Query], np.ndarray]] = {
     'constant': _constant,
     'vectors': _vectors,
+    'cosines': _cosines,
     'neighbors': _neighbors,
     'filter': _filter,
     'ease': _ease,

@@ -33,6 +33,11 @@ def by_size(settings: Settings, train: HeteroData) -> Settings:
         elif word == BY_SIZE:
             out[name] = min(value, int(number)) if number else value
 
+    # A softmax over few pairs, or over few for each node, overfits unless it is warm.
+    mean_degree = 2 * pairs / max(nodes, 1)
+    warmth = max(0.55 / mean_degree**0.5, 0.2 - 0.075 * small**2)
+    fill('temperature', round(min(warmth, 0.3), 3))
+    fill('first_layer', int(warmth < 0.16))
     fill('embedding_dim', 256 if nodes <= 2**16 else 128 if nodes <= 2**18 else 64)
     layer = out.get('contrast_layer')  # It must exist.
     fill(

@@ -87,6 +87,7 @@ class Task(ABC):
         is_sampled (bool): Whether its batches are subgraphs.
         takes_warm_start (bool): Whether its models can start from an earlier run.
         takes_weights (bool): Whether it learns from the edges' :obj:`edge_weight`.
+        unused (Tuple[str, ...]): Those of its keywords that have no effect.
     """
 
     name: ClassVar[str]
@@ -95,6 +96,7 @@ class Task(ABC):
     read: ClassVar[Any] = staticmethod(read_interactions)
     target, maximize, takes_warm_start = 'items', True, True
     is_sequential = is_sampled = takes_weights = False
+    unused: ClassVar[tuple[str, ...]] = ()
     _monitored = 'recall@{k}'
     _pointwise: tuple[str, ...] = ()  # A subclass may have these further metrics.
     _ranked: tuple[str, ...] = NAMES

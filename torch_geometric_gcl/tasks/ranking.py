@@ -9,7 +9,6 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.transforms import ToUndirected
 
-from torch_geometric_gcl._utils.keywords import call
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.relations import (
     count_nodes,
@@ -22,16 +21,14 @@ from torch_geometric_gcl.loader import NegativeSampler, NeighborSampler, Triplet
 from torch_geometric_gcl.loader.neighbor_sampler import check_fan_out
 from torch_geometric_gcl.tasks.base import (
     Batches,
-    Task,
-    TaskConfig,
     Transform,
     Transformed,
 )
 from torch_geometric_gcl.tasks.protocols import RankingModule
-from torch_geometric_gcl.transforms import AttributesAsUsers
+from torch_geometric_gcl.tasks.top_k import TopKConfig, TopKTask
 
 
-class RankingConfig(TaskConfig):
+class RankingConfig(TopKConfig):
     r"""The keywords of a :class:`RankingTask`."""
 
     num_neighbors: Sequence[int] | None = None
@@ -42,21 +39,11 @@ class RankingConfig(TaskConfig):
     """The number of negatives for each pair."""
     negative_options: dict[str, Any] | None = None
     """Further keywords of the sampler."""
-    valid_users: PositiveInt | None = None
-    """Choices go by a fixed sample of so many users. All are in the metrics."""
-    attribute_weight: NonNegativeFloat = 1.0
-    """See :class:`~torch_geometric_gcl.transforms.AttributesAsUsers`."""
-    text_weight: NonNegativeFloat = 1.0
-    """The same transform takes this."""
-    attribute_exponent: float = 0.5
-    """The same transform takes this."""
-    text_encoder: str | None = None
-    """The same transform takes this."""
     replay: NonNegativeFloat | None = None
     """An epoch has the pairs in the edges' new_mask, and so many others for each."""
 
 
-class RankingTask(Task):
+class RankingTask(TopKTask):
     r"""Top-k recommendation from implicit feedback, judged by ranking all items for
     every user with a held-out pair (see
     :func:`~torch_geometric_gcl.metrics.ranking_metrics`). Recall at the last cutoff
@@ -66,7 +53,7 @@ class RankingTask(Task):
     further users.
     """
 
-    name, Config, takes_weights = 'ranking', RankingConfig, True
+    Config = RankingConfig
     config: RankingConfig
 
     def __init__(self, split: Split, **settings: Any) -> None:
@@ -74,7 +61,6 @@ class RankingTask(Task):
         config, fan_out = self.config, self.config.num_neighbors
         self.num_neighbors = None if fan_out is None else check_fan_out(fan_out)
         self.is_sampled = fan_out is not None
-        self.graph = call(AttributesAsUsers, dict(config))(self.split.train)
         self.sampler = self.lists.sampler = NegativeSampler(
             self.graph,
             config.negatives,
@@ -82,15 +68,6 @@ class RankingTask(Task):
             edge_type=self.edge_type,
             **config.negative_options or {},
         )
-
-    def validate(self, model: RankingModule) -> dict[str, float]:
-        if self.config.valid_users is None or 'valid' not in self.targets:
-            return self.evaluate(model, 'valid')
-        pairs = self.targets['valid']
-        users, generator = pairs[0].unique(), torch.Generator().manual_seed(0)
-        order = torch.randperm(len(users), generator=generator)
-        sample = users[order[: self.config.valid_users]]
-        return self._evaluate(model, 'valid', pairs[:, torch.isin(pairs[0], sample)])
 
     def state_dict(self) -> dict[str, Tensor]:
         return self.sampler.state_dict()

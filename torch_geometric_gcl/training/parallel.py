@@ -1,6 +1,8 @@
-"""How the ranks share a training: by columns of the table, or by rows of a batch."""
+"""How the ranks share a training: by columns of the table, by users, or by rows of a
+batch."""
 
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import cast
@@ -10,7 +12,7 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl._utils.ranks import Ranks
+from torch_geometric_gcl._utils.ranks import Ranks, Share
 from torch_geometric_gcl.loader.portion import portion
 from torch_geometric_gcl.models import EmbeddingModel, Model
 from torch_geometric_gcl.tasks.base import Batches, Task
@@ -55,11 +57,45 @@ class Whole:
         """Undoes `whole`."""
         return state
 
+    def own_rows(self, weight: Tensor, rows: Tensor) -> Tensor:
+        """Returns where this rank has some rows of a whole weight."""
+        return rows
 
-class ByColumns(Whole):
-    """A rank has some columns of the table, and all of the other state."""
+
+class ByTable(Whole, ABC):
+    """A rank has a part of the table, and all of the other state."""
 
     model: EmbeddingModel
+
+    @abstractmethod
+    def _joined(self, part: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _cut(self, table: Tensor) -> Tensor: ...
+
+    def whole(self, state: State, weight: Tensor | None = None) -> State:
+        whole = {}
+        for name, x in state.items():
+            if self._is_table(name, x, weight):
+                x = self._joined(x.to(self.model.device))
+            if self.ranks.rank == 0:
+                whole[name] = x.cpu()
+        return whole
+
+    def own(self, state: State, weight: Tensor | None = None) -> State:
+        return {
+            name: self._cut(x) if self._is_table(name, x, weight) else x
+            for name, x in state.items()
+        }
+
+    def _is_table(self, name: str, x: Tensor, weight: Tensor | None) -> bool:
+        if weight is None:
+            return name == 'embedding'
+        return weight is self.model.embedding and x.dim() == 2
+
+
+class ByColumns(ByTable):
+    """A rank has some columns of the table."""
 
     def __init__(self, model: EmbeddingModel, task: Task, ranks: Ranks) -> None:
         super().__init__(model, task, ranks)
@@ -71,26 +107,51 @@ class ByColumns(Whole):
         with super().sharing(), self.model.sharing_columns(self.ranks):
             yield
 
-    def whole(self, state: State, weight: Tensor | None = None) -> State:
-        whole = {}
-        for name, x in state.items():
-            if self._is_table(name, x, weight):
-                x = self.model.all_columns(x.to(self.model.device))
-            if self.ranks.rank == 0:
-                whole[name] = x.cpu()
-        return whole
+    def _joined(self, part: Tensor) -> Tensor:
+        return self.model.all_columns(part)
 
-    def own(self, state: State, weight: Tensor | None = None) -> State:
-        own = self.ranks.part(self.model.embedding_dim)
-        return {
-            name: x[:, own].contiguous() if self._is_table(name, x, weight) else x
-            for name, x in state.items()
-        }
+    def _cut(self, table: Tensor) -> Tensor:
+        return table[:, self.ranks.part(self.model.embedding_dim)].contiguous()
 
-    def _is_table(self, name: str, x: Tensor, weight: Tensor | None) -> bool:
-        if weight is None:
-            return name == 'embedding'
-        return weight is self.model.embedding and x.dim() == 2
+
+class ByUsers(ByTable):
+    """A rank has some users with their edges, and all items. The loss is the sum of the
+    ranks' losses, and so is the items' gradient."""
+
+    def __init__(self, model: EmbeddingModel, task: Task, ranks: Ranks) -> None:
+        super().__init__(model, task, ranks)
+        self._share = Share(ranks, model.num_users)
+        if ranks.size > model.num_users:
+            raise ValueError(f'{ranks.size} ranks need at least as many users')
+
+    @contextmanager
+    def sharing(self) -> Iterator[None]:
+        def add_up(table: Tensor) -> None:
+            self.ranks.sum(self.model.by_type(cast(Tensor, table.grad))[1])
+
+        with (
+            super().sharing(),
+            self.model.sharing_users(self._share),
+            self.model.embedding.register_post_accumulate_grad_hook(add_up),
+        ):
+            yield
+
+    def overall(self, terms: State) -> State:
+        return {name: self.ranks.sum(term.clone()) for name, term in terms.items()}
+
+    def own_rows(self, weight: Tensor, rows: Tensor) -> Tensor:
+        if weight is not self.model.embedding:
+            return rows
+        size = self.model.num_users + self.model.num_items
+        return self._cut(rows.bincount(minlength=size)).nonzero().view(-1)
+
+    def _joined(self, part: Tensor) -> Tensor:
+        user, item = self.model.by_type(part)
+        return torch.cat([self._share.gathered(user), item])
+
+    def _cut(self, table: Tensor) -> Tensor:
+        count = self.model.num_users
+        return torch.cat([self._share.of(table[:count]), table[count:]])
 
 
 class ByRows(Whole):
@@ -144,6 +205,9 @@ def choose(model: Model, task: Task, ranks: Ranks) -> Whole:
     if 'columns' in ways and not task.is_sampled and isinstance(model, EmbeddingModel):
         model.check_mode('columns')
         return ByColumns(model, task, ranks)
+    if 'users' in ways and isinstance(model, EmbeddingModel):
+        model.check_mode('users')
+        return ByUsers(model, task, ranks)
     fix = "set 'num_neighbors', or " if 'samples' in ways else ''
     raise ValueError(
         f'{type(model).__name__} cannot train on {ranks.size} processes: {fix}start '

@@ -131,7 +131,8 @@ class Trainer(Config):
             optimizer = make_optimizer(model, self.learning_rate, self.weight_decay)
             history, best = restore(path, way, optimizer)
             for name, rows in (frozen or {}).items():
-                freeze_rows(optimizer, model.get_parameter(name), rows)
+                weight = model.get_parameter(name)
+                freeze_rows(optimizer, weight, way.own_rows(weight, rows))
             batches, done = way.batches(), len(history.epochs)
             schedule = make_schedule(
                 optimizer,
@@ -177,7 +178,7 @@ class Trainer(Config):
             loss = _train_epoch(model, run, schedule, batches, epoch, progress)
             model.eval()
             due = epoch % self.validate_every == 0
-            valid = way.task.validate(way.module) if due else {}
+            valid = _validate(way) if due else {}
         seconds = time.perf_counter() - start
         return {'epoch': epoch, 'loss': loss, 'valid': valid, 'seconds': seconds}
 
@@ -186,6 +187,13 @@ class Trainer(Config):
         just_validated = done > 0 and bool(history.epochs[-1]['valid'])
         stalled = just_validated and done - history.best_epoch >= self.patience
         return done >= self.epochs or stalled
+
+
+def _validate(way: Whole) -> dict[str, float]:
+    task, sign = way.task, 1 if way.task.maximize else -1
+    if 'valid' in task.targets:
+        way.model.calibrate(lambda: sign * task.validate(way.module)[task.monitor])
+    return task.validate(way.module)
 
 
 def _train_epoch(

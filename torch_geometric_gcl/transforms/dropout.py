@@ -7,6 +7,7 @@ from torch import Tensor
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl.ops.edges import products_above
 from torch_geometric_gcl.transforms.base import RandomTransform
 from torch_geometric_gcl.transforms.stores import (
     Graph,
@@ -80,15 +81,13 @@ class EdgeDropout(RandomTransform):
             name: self.draw(torch.randint, low, high, (size,), **options) | 1
             for name, size in sizes.items()
         }
-        for _, source, target, (row, col) in relations:
-            score = odd[source].index_select(0, row)
-            score *= odd[target].index_select(0, col)
+        for _, source, target, index in relations:
             bar = low + round(self.p * (high - low))
             if self.exact:
-                distinct = score.unique()
+                distinct = (odd[source][index[0]] * odd[target][index[1]]).unique()
                 dropped = len(distinct) - _share(1 - self.p, len(distinct))
                 bar = int(distinct[dropped - 1]) if dropped else low
-            yield score > bar
+            yield products_above(index, odd[source], odd[target], bar)
 
 
 class LayerwiseEdgeDropout(EdgeDropout):

@@ -6,6 +6,7 @@ edits no tensor in place. The one node type of a `Data` is `None`.
 
 import copy
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
@@ -17,6 +18,7 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.relations import count_nodes, relations, with_reverses
 from torch_geometric_gcl.data.subset import select
+from torch_geometric_gcl.ops.edges import marked_columns
 
 Graph: TypeAlias = Data | HeteroData
 NodeType = str | None
@@ -116,18 +118,20 @@ def edge_attributes(data: Graph, store: Any) -> dict[str, int]:
 
 def keep_edges(data: Graph, store: Any, mask: Tensor) -> None:
     """Keeps the marked edges, in order, with their attributes."""
-    kept, attributes = mask.nonzero().view(-1), edge_attributes(data, store)
-    for name, dim in attributes.items():
+    kept = cache(lambda: mask.nonzero().view(-1))
+    for name, dim in (attributes := edge_attributes(data, store)).items():
         if isinstance(store[name], EdgeIndex):  # A mask keeps the record of its order.
             store[name] = store[name][:, mask]
+        elif name == 'edge_index':
+            store[name] = marked_columns(store[name], mask)
         else:
-            store[name] = select(store[name], dim, kept)
+            store[name] = select(store[name], dim, kept())
     if 'num_sampled_edges' in store:
         hops = mask.split(list(store.num_sampled_edges))
         store.num_sampled_edges = [int(hop.sum()) for hop in hops]
     if isinstance(data, Batch):
         slices = _own_table(data, '_slice_dict', store)
-        ptr = torch.searchsorted(kept, slices['edge_index'].to(kept.device)).cpu()
+        ptr = torch.searchsorted(kept(), slices['edge_index'].to(mask.device)).cpu()
         slices.update({name: ptr for name in attributes if name in slices})
 
 

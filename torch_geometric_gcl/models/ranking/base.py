@@ -10,7 +10,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
-from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils import check, devices
 from torch_geometric_gcl.data.degrees import degree, degree_power, inverse_sqrt
 from torch_geometric_gcl.data.nodes import tie_keys_of, tie_order
 from torch_geometric_gcl.data.relations import checked_pairs, target_edge_type
@@ -259,9 +259,12 @@ class RankingModel(Model):
     def _similar(
         self, item: int, own: ops.CSR, k: int, candidates: Tensor | None
     ) -> Lists:
-        unit = self._once('unit', lambda: F.normalize(self.learned_vectors()[1]))
+        unit = self._once('unit', lambda: F.normalize(self._item_directions()))
         row = self.edge_index.new_zeros(1)
         return self._best(unit[item, None], unit, k, own, row, candidates)
+
+    def _item_directions(self) -> Tensor:
+        return self.learned_vectors()[1]
 
     def _check_pairs(self, name: str, pairs: Tensor) -> None:
         check.tensor(name, pairs, 'index', (2, None), self.device)
@@ -341,11 +344,9 @@ class RankingModel(Model):
     def _history_vectors(self) -> Tensor:
         user, item = self.vectors()
         item = item * inverse_sqrt(self._degree(1)).unsqueeze(1)
-        x = pooled(self._pairs(), item).double()
-        return item @ (
-            torch.linalg.pinv(x.T @ x, rtol=1e-8, hermitian=True)
-            @ (x.T @ user.double())
-        ).to(item.dtype)
+        x, y = map(devices.in_float64, (pooled(self._pairs(), item), user))
+        inverse = torch.linalg.pinv(x.T @ x, rtol=1e-8, hermitian=True)
+        return item @ (inverse @ (x.T @ y)).to(item)
 
     def _pairs(self) -> ops.CSR:
         size = self.num_users, self.num_items

@@ -65,7 +65,8 @@ class Blend(ScoringModel):
         )
         for member in self._each():
             pairs = member.edge_index[:, member.edge_index[0] < self.num_users].cpu()
-            if member.task is not self.task or not pairs.equal(self.edge_index.cpu()):
+            is_ranking = member.task.name == self.task.name
+            if not is_ranking or not pairs.equal(self.edge_index.cpu()):
                 raise ValueError(
                     f"{type(member).__name__} is no ranking model of this graph's pairs"
                 )
@@ -143,7 +144,8 @@ class Blend(ScoringModel):
         """Returns the short lists, their scores, their mean, and 1 over their
         deviation."""
         count = min(self.num_candidates, self.num_items)
-        items = best_of(scores[0], count, history)
+        rows, order = (torch.arange(n, device=self.device) for n in history.shape)
+        items = best_of(scores[0], count, history, rows, order)[1]
         listed = torch.stack([x.gather(1, items.clamp(min=0)) for x in scores])
         share = (items >= 0) / (items >= 0).sum(1, keepdim=True).clamp(min=1)
         mean = (listed * share).sum(2, keepdim=True)

@@ -1,5 +1,6 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import torch
@@ -12,7 +13,7 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.memory import check_fits
-from torch_geometric_gcl._utils.ranks import ALONE, Ranks
+from torch_geometric_gcl._utils.ranks import ALONE, Ranks, Share
 from torch_geometric_gcl.data.relations import reverses
 from torch_geometric_gcl.models.ranking.base import RankingModel, Sides
 from torch_geometric_gcl.nn import (
@@ -24,10 +25,10 @@ from torch_geometric_gcl.nn import (
     MemoryBank,
     Nodes,
     View,
-    spectral_embedding,
 )
 from torch_geometric_gcl.nn.pair_graph import PairGraph
 from torch_geometric_gcl.nn.ranking_losses import check_ranking_loss
+from torch_geometric_gcl.nn.spectral import spectral_rows
 from torch_geometric_gcl.nn.triplets import Triplets
 
 BPR = BPRLoss()
@@ -84,16 +85,17 @@ class EmbeddingModel(RankingModel):
             part.reset_parameters()
 
     @torch.no_grad()
-    def start_spectrally(self, length: float) -> None:
+    def start_spectrally(self, length: float, num_iterations: int = 4) -> None:
         r"""Starts the table from the graph's leading singular vectors, with rows of
         this :obj:`length` (see :func:`~torch_geometric_gcl.nn.spectral_embedding`)."""
-        size = self.num_users, self.num_items
-        start = spectral_embedding(
-            self.edge_index, size, self.embedding_dim, edge_weight=self.pair_weight
+        matrix = self._graph.matrix(self.device)
+        start = spectral_rows(
+            matrix, self.edge_index, self.embedding_dim, num_iterations
         )
+        del matrix
         # A little of the random start parts equal rows, and fills any empty columns.
-        rest = F.normalize(self.embedding).mul_(0.05)
-        self.embedding.copy_(start.add_(rest).mul_(length))
+        table = F.normalize(self.embedding, out=self.embedding)
+        table.mul_(0.05).add_(start).mul_(length)
 
     def bind(self, encoder: Module | None, num_layers: int) -> Encoder:
         r"""Returns an encoder of the table on the training graph: a copy of the given
@@ -149,6 +151,23 @@ class EmbeddingModel(RankingModel):
         for module in sharers:
             module._ranks = ALONE
 
+    @contextmanager
+    def sharing_users(self, share: Share) -> Iterator[None]:
+        r"""Within this context, :obj:`embedding` and the graph hold only this process's
+        users, and all items."""
+        table, sharers = self.embedding, [self, *self._parts(Encoder)]
+        user, item = self.by_type(table.data)
+        table.data = torch.cat([share.of(user), item])
+        whole, own = replace(self._graph), self._graph.of_share(share)
+        del user, item
+        for module in sharers:
+            module._graph = own
+        yield
+        user, item = self.by_type(table.data)
+        table.data = torch.cat([share.gathered(user), item])
+        for module in sharers:
+            module._graph = whole
+
     def _parts(self, kind: type) -> list:
         return [part for part in self.children() if isinstance(part, kind)]
 
@@ -166,7 +185,7 @@ class EmbeddingModel(RankingModel):
 
     def by_type(self, x: Tensor) -> tuple[Tensor, Tensor]:
         r"""Cuts a matrix with a row per node into users and items."""
-        user, item = x.split([self.num_users, self.num_items])
+        user, item = x.split(list(self._graph.size))
         return user, item
 
     def all_columns(self, x: Tensor) -> Tensor:

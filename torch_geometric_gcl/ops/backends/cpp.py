@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl.ops.backends.library import call, empty
-from torch_geometric_gcl.ops.backends.reference import Contrast, Factor, Noise
+from torch_geometric_gcl.ops.backends.reference import Contrast, Factor, Groups, Noise
 from torch_geometric_gcl.ops.csr import Rows
 
 
@@ -119,6 +119,21 @@ def info_nce(
     return loss, grads[0], grads[1]
 
 
+def group_logsumexp(
+    query: Tensor, key: Tensor, spec: Groups, with_grad: bool
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    value = empty(len(query)).zero_()
+    grads = [empty(*x.shape).zero_() if with_grad else None for x in (query, key)]
+    call(
+        'group_logsumexp',
+        *(query.float(), spec.queries, spec.queries.size(1)),
+        *(key.float(), spec.keys, spec.keys.size(1), len(spec.keys), key.size(1)),
+        *(spec.weight.float(), spec.key_bias, float(spec.temperature), value, *grads),
+        _threads(spec.queries.numel() * spec.keys.size(1)),
+    )
+    return value, grads[0], grads[1]
+
+
 def top_k(
     query: Tensor,
     key: Tensor,
@@ -135,6 +150,32 @@ def top_k(
         *(key_mask, score, index, _threads(len(query) * key.numel() // 16)),
     )
     return score, index
+
+
+def best_of(
+    scores: Tensor, k: int, barred: tuple[Tensor, Tensor, Tensor], order: Tensor
+) -> tuple[Tensor, Tensor]:
+    (count, width), score = scores.shape, empty(len(scores), k)
+    index = torch.empty(score.shape, dtype=torch.int64)
+    by_key = scores.T.is_contiguous()
+    call(
+        'best_of',
+        *((scores.T, count, 1, count) if by_key else (scores, count, width, 1)),
+        *(k, *barred, order, len(order), score, index, _threads(scores.numel())),
+    )
+    return score, index
+
+
+def products_above(index: Tensor, source: Tensor, target: Tensor, bar: int) -> Tensor:
+    mask = empty(count := index.size(1), dtype=torch.int8).view(torch.bool)
+    call('products_above', *index, count, source, target, bar, mask, _threads(count))
+    return mask
+
+
+def marked_columns(index: Tensor, mask: Tensor) -> Tensor:
+    out = empty(2, kept := int(mask.count_nonzero()), dtype=torch.int64)
+    call('marked_columns', index, mask, len(mask), out, kept, _threads(len(mask)))
+    return out
 
 
 def nth_absent(adj: Rows, rows: Tensor, rank: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """The Triton back end behind a safety net.
 
-Before a kernel first serves a device, a type, a width or a set of options, it must
-agree with the reference on a small input of that kind.
+Before a kernel first serves a device, a type, a width, a length of lists, a precision of
+products or a set of options, it must agree with the reference on a small input of that kind.
 """
 
 import importlib
@@ -38,11 +38,9 @@ class Guarded:
         if self._strict or (op, x.device) not in _failed:
             try:
                 kernel = getattr(importlib.import_module(f'{__package__}.triton'), op)
+                lengths = [arg for arg in args if isinstance(arg, int)]  # Such as k.
                 kind = (
-                    op,
-                    x.device,
-                    x.dtype,
-                    x.shape[1:],
+                    *(op, x.device, x.dtype, x.shape[1:], _is_rounded(), *lengths),
                     _kind((*args, *options.items())),
                 )
                 if kind not in _trusted and not _is_recording(x.device):
@@ -53,6 +51,11 @@ class Guarded:
                 raise
             except Exception as error:  # Compilers and drivers raise all sorts.
                 fault = f"The Triton kernel '{op}' fails on {devices.name_of(x.device)}"
+                if _is_poisoned(x.device):
+                    raise RuntimeError(
+                        f'{fault}, and has left the device unusable for this process: '
+                        f'{cause_of(error)}. Start again with TORCH_GCL_BACKEND=reference'
+                    ) from error
                 if self._strict:
                     raise RuntimeError(f'{fault}: {cause_of(error)}') from error
                 _failed.add((op, x.device))
@@ -78,6 +81,19 @@ def _is_recording(device: torch.device) -> bool:
     return device.type == 'cuda' and torch.cuda.is_current_stream_capturing()
 
 
+def _is_poisoned(device: torch.device) -> bool:
+    """After an illegal access, CUDA answers every later call with that error."""
+    try:
+        devices.wait_for(device)
+    except RuntimeError:
+        return True
+    return False
+
+
+def _is_rounded() -> bool:
+    return torch.backends.cuda.matmul.fp32_precision == 'tf32'
+
+
 def verify(op: str, kernel: Callable, small: tuple, like: Tensor) -> None:
     found = kernel(*tree_map_only(Tensor, lambda x: x.to(like.device), small))
     wanted = getattr(reference, op)(*small)
@@ -89,8 +105,7 @@ def verify(op: str, kernel: Callable, small: tuple, like: Tensor) -> None:
 
 
 def tolerance(dtype: torch.dtype) -> float:
-    is_rounded = torch.backends.cuda.matmul.fp32_precision == 'tf32'
-    return max(TOLERANCE.get(dtype, 0), 1e-2 * is_rounded)
+    return max(TOLERANCE.get(dtype, 0), 1e-2 * _is_rounded())
 
 
 def error_of(found: Tensor, wanted: Tensor) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl.ops.backends.reference import Contrast, Factor, Noise
+from torch_geometric_gcl.ops.backends.reference import Contrast, Factor, Groups, Noise
 from torch_geometric_gcl.ops.csr import CHUNK, CSR, Rows
 
 ROWS, COLUMNS = 37, 5 * CHUNK + 11  # Neither fills its last tile.
@@ -106,6 +106,24 @@ class Probe:
             small,
             with_grad,
         )
+
+    def group_logsumexp(
+        self, query: Tensor, key: Tensor, spec: Groups, with_grad: bool
+    ) -> tuple:
+        """Some rows are in no group, and the last group has no key."""
+        count, size = 9 * ROWS, query.size(1) ** -0.5
+        queries, keys = (
+            torch.randperm(n, generator=self._generator)[: n // 4 * 3].view(3, -1) - 1
+            for n in (count + 1, count - 50)
+        )
+        small = Groups(
+            queries,
+            keys.index_fill(0, torch.tensor(2), -1),
+            self._like(spec.weight, count, 0.1),
+            _if_given(spec.key_bias, lambda: self._like(spec.weight, count)),
+            temperature=0.2,
+        )
+        return size * self._like(query, count), self._like(key, count), small, with_grad
 
     def top_k(
         self, query: Tensor, key: Tensor, k: int, barred: Any, key_mask: Tensor | None

@@ -45,6 +45,16 @@ class Contrast(NamedTuple):
     exclude_positive: bool
 
 
+class Groups(NamedTuple):
+    """Holds the arguments of `ops.group_logsumexp`, with their defaults filled in."""
+
+    queries: Tensor  # A row for each group, padded with -1.
+    keys: Tensor
+    weight: Tensor
+    key_bias: Tensor | None
+    temperature: float
+
+
 def _wide(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
@@ -199,6 +209,36 @@ def info_nce(
     return loss, query_grad, key_grad
 
 
+def group_logsumexp(
+    query: Tensor, key: Tensor, spec: Groups, with_grad: bool
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    """Returns each query's value without its weight, and the gradients of the weighted
+    sum, in float32 or wider. Each table gets a last row, which the padding names."""
+    query, key = (F.pad(_wide(x), (0, 0, 0, 1)) for x in (query, key))
+    bias = key.new_zeros(len(key) - 1) if spec.key_bias is None else spec.key_bias
+    weight, bias = F.pad(spec.weight, (0, 1)), F.pad(bias, (0, 1), value=-torch.inf)
+    value, query_grad, key_grad = map(torch.zeros_like, (weight, query, key))
+    size = max(spec.keys.size(1), query.size(1))
+
+    for block in _blocks(spec.queries, spec.queries.size(1) * size):
+        k, queries = spec.keys[block], spec.queries[block]
+        keys, slopes = key[k], key.new_zeros(*k.shape, key.size(1))
+        for part in _blocks(queries.T, len(k) * size):  # A lone group may be large.
+            scaled = query[q := queries[:, part]] / spec.temperature
+            with torch.autocast(query.device.type, enabled=False):
+                logits = torch.baddbmm(bias[k].unsqueeze(1), scaled, keys.mT)
+                total = logits.logsumexp(2)
+                value[q] = total = total.masked_fill(total == -torch.inf, 0)
+                if with_grad:
+                    slope = logits.sub_(total[..., None]).exp_() * weight[q, None]
+                    query_grad[q] = slope @ keys / spec.temperature
+                    slopes.baddbmm_(slope.mT, scaled)
+        key_grad[k] = slopes
+    if not with_grad:
+        return value[:-1], None, None
+    return value[:-1], query_grad[:-1], key_grad[:-1]
+
+
 def top_k(
     query: Tensor,
     key: Tensor,
@@ -219,13 +259,27 @@ def top_k(
         if key_mask is not None:
             scores.masked_fill_(~key_mask, -torch.inf)
         if barred is not None:
-            col, begin, end = barred[0], barred[1][block], barred[2][block]
-            row = torch.repeat_interleave(end - begin)
-            shift = end - (end - begin).cumsum(0)
-            entry = torch.arange(len(row), device=row.device) + shift[row]
-            scores[row, col[entry]] = -torch.inf
+            _bar(scores, barred[0], barred[1][block], barred[2][block])
         score[block], index[block] = _stable_top_k(scores, k)
     return score, index.masked_fill_(score == -torch.inf, -1)
+
+
+def best_of(
+    scores: Tensor, k: int, barred: tuple[Tensor, Tensor, Tensor], order: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Does the same for given scores, among the `k` or more keys of `order`. It returns
+    their places in that order, and a tie goes to the earlier."""
+    scores = scores.nan_to_num(nan=-torch.inf, posinf=torch.inf, neginf=-torch.inf)
+    _bar(scores, *barred)
+    score, place = _stable_top_k(scores[:, order], k)
+    return score, place.masked_fill(score == -torch.inf, -1)
+
+
+def _bar(scores: Tensor, col: Tensor, begin: Tensor, end: Tensor) -> None:
+    row = torch.repeat_interleave(end - begin)
+    shift = end - (end - begin).cumsum(0)
+    entry = torch.arange(len(row), device=row.device) + shift[row]
+    scores[row, col[entry]] = -torch.inf
 
 
 def _stable_top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:

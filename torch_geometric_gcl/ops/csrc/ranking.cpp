@@ -162,3 +162,39 @@ GCL_EXPORT i64 gcl_top_k(const float* query, i64 num_queries, const float* key, 
   return 0;
 }
 GCL_CATCH
+
+// See `best_of` in `backends/reference.py`. Query q scores key j at `scores[q * query_step + j *
+// key_step]`. A tile of both stays in the cache, whichever way the matrix lies.
+GCL_EXPORT i64 gcl_best_of(const float* scores, i64 num_queries, i64 query_step, i64 key_step,
+                           i64 k, const i32* barred, const i64* barred_begin,
+                           const i64* barred_end, const i64* order, i64 num_listable,
+                           float* score, i64* index, i64 threads) try {
+  constexpr i64 kQueries = 16, kKeys = 256;
+  threads = std::clamp<i64>(ceil_div(num_queries, kQueries), 1, threads);
+  PerThread<std::vector<Leaders>> teams(threads, kQueries, Leaders(k));
+#pragma omp parallel num_threads(threads)
+  {
+    std::vector<Leaders> leaders = teams.take();
+#pragma omp for schedule(dynamic)
+    for (i64 first = 0; first < num_queries; first += kQueries) {
+      const i64 last = std::min(first + kQueries, num_queries);
+      for (Leaders& own : leaders) own.start(nullptr, nullptr);
+      for (i64 begin = 0; begin < num_listable; begin += kKeys) {
+        const i64 end = std::min(begin + kKeys, num_listable);
+        for (i64 q = first; q < last; ++q) {
+          Leaders& own = leaders[q - first];
+          for (i64 place = begin; place < end; ++place) {
+            const float value = scores[q * query_step + order[place] * key_step];
+            if (value > own.threshold() &&
+                !std::binary_search(barred + barred_begin[q], barred + barred_end[q], order[place])) {
+              own.offer(value, place);
+            }
+          }
+        }
+      }
+      for (i64 q = first; q < last; ++q) leaders[q - first].finish(score + q * k, index + q * k);
+    }
+  }
+  return 0;
+}
+GCL_CATCH

@@ -20,12 +20,13 @@ from torch_geometric_gcl.storage.folder import UNFINISHED, RunFolder, SavedFit
 
 class AutoConfig(Config):
     minutes: PositiveFloat = 20.0
-    """The most time that Auto may take. The default is 20."""
+    """A cap on the time that Auto takes. The default is 20."""
 
 
 class Auto(Recommender):
-    """Fits candidates, and returns the fit of the one that validates best. After a warm
-    start it does not search, but goes on with the model that the old run serves."""
+    """Fits candidates, and returns the fit of the simplest that validates as well as
+    any. After a warm start it does not search, but goes on with the model that the old
+    run serves."""
 
     may_change, searches = ('minutes',), True
     name, code = 'Auto', None
@@ -69,8 +70,8 @@ class Auto(Recommender):
         folder, task = RunFolder(context.checkpoint.parent), self.task_for(split)
         context.on_ready(task, None)
         if not folder.winner.manifest.exists():  # Once it is saved, the choice stands.
-            search(trials := Trials(self, task, folder, context))
-            trials.save_winner()
+            trials = Trials(self, task, folder, context)
+            trials.save_winner(search(trials))
         saved = folder.winner.saved_fit(folder)
         winner = replace(candidate_of(saved.name), settings=saved.settings)
         trial = saved_fit(folder).checkpoint
@@ -93,7 +94,7 @@ def saved_fit(folder: RunFolder) -> SavedFit:
     scored = [trial for trial in folder.read_trials() if trial['valid'] is not None]
     if not scored:
         raise FileNotFoundError(UNFINISHED.format(folder.path))
-    best = max(scored, key=lambda trial: trial['valid'])
+    best = max(scored, key=lambda trial: (trial.get('wins', False), trial['valid']))
     file = folder.trial(best['number'])
     if folder.winner.manifest.exists() and not file.exists():
         return folder.winner.saved_fit(folder)

@@ -1,7 +1,8 @@
-"""Auto's trials: each is made once, within the time, and kept in the run's folder."""
+"""Auto's trials: each is made once, within the budget, and kept in the run's folder."""
 
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -10,26 +11,29 @@ from torch import Tensor
 
 from torch_geometric_gcl._utils import check, disk
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.memory import headroom, is_out_of_memory
 from torch_geometric_gcl.models import ZOO, GraphFilter
+from torch_geometric_gcl.ops.backends.guarded import cause_of
+from torch_geometric_gcl.ops.backends.library import release_spare
+from torch_geometric_gcl.recommenders.auto.budget import Budget
 from torch_geometric_gcl.recommenders.base import (
     Fit,
     FitContext,
-    OutOfTime,
     Recommender,
 )
 from torch_geometric_gcl.recommenders.blend import BlendRecommender, adapter_of
-from torch_geometric_gcl.recommenders.costs import Cost, Costs
+from torch_geometric_gcl.recommenders.costs import START, Cost, Costs
 from torch_geometric_gcl.settings.layers import TABLE
 from torch_geometric_gcl.storage.folder import RunFolder
 from torch_geometric_gcl.tasks import Task
+from torch_geometric_gcl.tasks.top_k import TopKTask
 from torch_geometric_gcl.training.checkpoint import solve
 from torch_geometric_gcl.transforms.attributes import table_weights
 
 Trial = dict[str, Any]
 
 SAMPLE = 16_000  # About so many validation pairs make every choice.
-MARGIN = 1.25  # Each estimate of a time is stretched by this.
-NO_TIME = 'no time'  # A resumed search may have more.
+NO_TIME, NO_MEMORY = 'no time', 'no memory'  # A resumed search may have more.
 
 
 def candidate_of(name: str) -> Recommender:
@@ -50,40 +54,61 @@ class Trials:
     """The candidates get the settings that Auto was given, and never the test split.
 
     Attributes:
+        fixed: The names of those settings.
         table_weights: The weights of the item table that are left to the search.
     """
 
     def __init__(
         self, auto: Recommender, task: Task, folder: RunFolder, context: FitContext
     ) -> None:
-        self.seconds = 60 * auto.settings['minutes']
         self._folder, self._context = folder, context
         self._split = task.split._replace(test=None, known=None)
-        graphs = task.split._replace(train=task.graph)
-        self.costs = Costs(graphs, task.edge_type, context.device)
-        self.table_weights = [
-            k for k in table_weights(task.split.train) if k not in auto.given
-        ]
-        users, pairs = self.costs.held_out['valid'], task.targets['valid'].size(1)
-        self._final_users = users + (self.costs.held_out['test'] or users)
+        self._costs = Costs(task.split._replace(train=task.graph), task.edge_type)
+        self.fixed = auto.given.keys()
+        weights = table_weights(task.split.train)
+        self.table_weights = [k for k in weights if k not in self.fixed]
+        users, pairs = self._costs.held_out['valid'], task.targets['valid'].size(1)
         self._users = min(
             auto.settings['valid_users'] or -(-users * SAMPLE // pairs), users
         )
+        self._settings: dict[str, Settings] = {}
         self._shared = auto.given | {'valid_users': self._users}
-        self.done = [t for t in folder.read_trials() if t.get('note') != NO_TIME]
+        self._budget = Budget(
+            self._cost('SoftmaxGCL', {}),
+            self._users,
+            task.num_users,
+            users + (self._costs.held_out['test'] or users),
+            self._cost('Popularity', {}),
+            60 * auto.settings['minutes'],
+            context,
+        )
+        saved = folder.read_trials()
+        self.done = [t for t in saved if t.get('note') not in (NO_TIME, NO_MEMORY)]
         self._bases: dict[tuple, Tensor] = {}  # The filters of one graph share an SVD.
+        self._recalls: dict[int, Tensor] = {}  # Those of each user, by trial.
 
-    def best(self, model: str | None = None) -> Trial | None:
-        """A tie goes to the earlier trial, which is the simpler."""
-        scored = [
-            t
-            for t in self.done
-            if t['valid'] is not None and model in (None, t['model'])
-        ]
-        return max(scored, key=lambda trial: trial['valid'], default=None)
+    def best(self, model: str | None = None) -> Trial:
+        """Returns {} if none has a score. A tie goes to the earlier trial."""
+        scored = (t for t in self._of(model) if t['valid'] is not None)
+        return max(scored, key=lambda trial: trial['valid'], default={})
 
-    def spent(self, model: str) -> float:
-        return sum(trial['seconds'] for trial in self.done if trial['model'] == model)
+    def is_as_good(self, trial: Trial) -> bool:
+        """Returns whether the best trial leads it by no more than one standard error
+        of the users' gains."""
+        if (best := self.best()) is trial or best['valid'] <= 0:
+            return True
+        ahead, behind = self._recall(best), self._recall(trial)
+        error = (ahead - behind).std(correction=0) / len(ahead) ** 0.5
+        return 1 - trial['valid'] / best['valid'] <= error / ahead.mean()
+
+    def affords(self, model: str, own: Settings) -> bool:
+        """Returns whether a trial has been made, or fits in its family's budget."""
+        if self.find(model, own):
+            return True
+        earlier = [t['settings'] for t in self._of(model) if t['valid'] is not None]
+        planned = [*earlier, own]
+        work = sum(self._work(model, x, planned[:n]) for n, x in enumerate(planned))
+        return self._budget.admits(work, self._cost(model, own))
 
     def candidate(self, model: str, own: Settings) -> Recommender:
         recommender = candidate_of(model)
@@ -91,21 +116,23 @@ class Trials:
         return recommender.configured(given | own).sized(self._split).with_settings({})
 
     def settings_of(self, model: str, own: Settings) -> Settings:
-        return self.candidate(model, own).settings
+        if (key := repr((model, own))) not in self._settings:
+            self._settings[key] = self.candidate(model, own).settings
+        return self._settings[key]
 
     def find(self, model: str, own: Settings) -> Trial:
         """Returns the trial of these settings, however they are spelled, or {}."""
         wanted = self.settings_of(model, own)
         same = (
             t
-            for t in self.done
-            if t['model'] == model and self.settings_of(model, t['settings']) == wanted
+            for t in self._of(model)
+            if self.settings_of(model, t['settings']) == wanted
         )
         return next(same, {})
 
     def value(self, model: str, own: Settings) -> float:
         """Returns the validation score of these settings, or -1 if they have none."""
-        trial = self.find(model, own) or self._make(model, own)
+        trial = self.find(model, own) or self._attempt(model, own, self._make)
         return -1 if trial['valid'] is None else trial['valid']
 
     def skip(self, model: str, own: Settings, why: str) -> Trial:
@@ -120,101 +147,122 @@ class Trials:
 
     def blend(self, members: list[Trial]) -> None:
         """Tries the blend of earlier trials, without those that get no share."""
-        if self.best('Blend') is not None:
-            return
-        cost = _summed(members)
-        if not self._has_time(2 * cost.per_user * self._users + 1, cost):
-            self.skip('Blend', {}, NO_TIME)
-            return
-        start = time.perf_counter()
-        shares = [round(x, 2) for x in self._blended(members, None).chosen['shares']]
-        members = [trial for trial, share in zip(members, shares, strict=True) if share]
-        if len(members) < 2:
-            self.skip('Blend', {}, f'{members[0]["model"]} alone is best')
-            return
-        fit = self._blended(members, shares := [share for share in shares if share])
-        own, cost = _blending(members, shares), _summed(members)
-        solve(self._start('Blend', own), fit.model)
-        valid = fit.task.validate(fit.model)[fit.task.monitor]
-        self._finish(
-            {'model': 'Blend', 'settings': own, 'valid': valid, 'cost': cost}, start
-        )
+        if not self._of('Blend'):
+            self._attempt('Blend', {}, lambda *_: self._make_blend(members))
 
-    def save_winner(self) -> None:
-        best, outer = self.best(), self._folder.read_manifest()
-        assert best is not None
-        entries = {'model': best['model'], 'settings': best['all_settings']}
+    def save_winner(self, winner: Trial) -> None:
+        for trial in self.done:
+            trial.pop('wins', None)
+        winner['wins'], outer = True, self._folder.read_manifest()
+        disk.save_json(self.done, self._folder.trials)
+        entries = {'model': winner['model'], 'settings': winner['all_settings']}
         self._folder.winner.write_manifest(
             entries | {k: outer[k] for k in ('data', 'data_sha256')}
         )
 
-    def _blended(self, members: list[Trial], shares: list[float] | None) -> Fit:
-        blend = cast(
-            BlendRecommender, self.candidate('Blend', _blending(members, shares))
+    def _of(self, model: str | None) -> list[Trial]:
+        return [trial for trial in self.done if model in (None, trial['model'])]
+
+    def _cost(self, model: str, own: Settings) -> Cost:
+        return self._costs.of(model, self.settings_of(model, own))
+
+    def _work(self, model: str, own: Settings, earlier: list[Settings]) -> float:
+        """A filter needs no SVD if an earlier one has had that of the same graph."""
+        cost, now = self._cost(model, own), self.settings_of(model, own)
+        is_solved = model == 'GraphFilter' and any(
+            _graph_of(old) == _graph_of(now) and old['rank'] >= now['rank']
+            for old in (self.settings_of(model, x) for x in earlier)
         )
-        fits = [
-            self.candidate(t['model'], _chosen(t)).load(
-                self._split, self._folder.trial(t['number']), self._context.device
-            )
-            for t in members
-        ]
-        return blend.of_fits(fits, self._split)
+        return cost._replace(fit=START if is_solved else cost.fit).total(self._users)
+
+    def _has_time(self, work: float, cost: Cost) -> bool:
+        return self._budget.has_time(work, cost, self.best().get('cost', cost))
+
+    def _attempt(self, model: str, own: Settings, make: Callable[..., Trial]) -> Trial:
+        """A trial that fails is noted, unless there would then be no answer at all."""
+        try:
+            return make(model, own)
+        except (ArithmeticError, MemoryError, RuntimeError) as error:
+            if not self.done:
+                raise
+            note = f'failed: {cause_of(error)}'
+            note = 'diverged' if isinstance(error, FloatingPointError) else note
+            note = NO_MEMORY if is_out_of_memory(error) else note
+        release_spare()
+        return self.skip(model, own, note)
+
+    def _obstacle(self, name: str, own: Settings, work: float) -> str | None:
+        settings, device = self.settings_of(name, own), self._context.device
+        if self._costs.items > settings.get('max_items', self._costs.items):
+            return 'too many items'
+        if not self.best(name) and not self.affords(name, own):
+            return 'too slow'
+        if self._costs.least_bytes(name, settings) > headroom(device):
+            return NO_MEMORY
+        return None if self._has_time(work, self._cost(name, own)) else NO_TIME
 
     def _make(self, name: str, own: Settings) -> Trial:
         candidate, start = self.candidate(name, own), time.perf_counter()
-        cost, key = (
-            self.costs.of(name, candidate.settings),
-            tuple(map(candidate.settings.get, TABLE)),
-        )
+        cost, key = self._cost(name, own), _graph_of(candidate.settings)
+        work = self._work(name, own, [t['settings'] for t in self._of(name)])
+        if self.done and (obstacle := self._obstacle(name, own, work)):
+            return self.skip(name, own, obstacle)
         basis = self._bases.get(key) if name == 'GraphFilter' else None
         shares_svd = basis is not None and candidate.settings['rank'] <= basis.size(1)
-        work = cost.total(self._users) - cost.fit * shares_svd
-        if self.done and not self._has_time(work, cost):
-            return self.skip(name, own, NO_TIME)
-
-        def watch(record: dict[str, Any]) -> None:
-            """Stops a training early rather than overrun."""
-            spent = Cost(record['epoch'] * record['seconds'], cost.per_user)
-            if not self._has_time(record['seconds'], spent):
-                raise OutOfTime
 
         def lend_basis(_: Task, model: Any) -> None:
             if basis is not None and shares_svd:
                 model.filter.basis.copy_(basis[:, : model.filter.basis.size(1)])
 
         file = self._start(name, own)
-        context = self._context.child(file, on_ready=lend_basis, callbacks=[watch])
-        try:
-            fit = candidate.fit(self._split, replace(context, progress=False))
-        except OutOfTime:
-            fit = candidate.load(self._split, file, context.device)
-        except FloatingPointError:
-            return self.skip(name, own, 'diverged')
+        context = self._context.child(file, on_ready=lend_basis, callbacks=())
+        fit = candidate.fit(self._split, replace(context, progress=False))
         if isinstance(fit.model, GraphFilter) and not shares_svd:
             latest = dict([*self._bases.items()][-1:])  # A climb steps back only once.
             self._bases = latest | {key: fit.model.filter.basis}
-        fitted, best = time.perf_counter(), self.best(name)
-        valid = fit.task.validate(fit.model)[fit.task.monitor]
-        per_user = min((time.perf_counter() - fitted) / self._users, 4 * cost.per_user)
-        if not fit.has_loop and (best is None or valid > best['valid']):
+        valid, best = self._validate(fit), self.best(name)
+        if not fit.has_loop and (not best or valid > best['valid']):
             solve(file, fit.model)
-        cost = Cost(max(fitted - start, cost.fit * shares_svd), per_user)
+        self._budget.observe(work, time.perf_counter() - start)
         trial = {'model': name, 'settings': own, 'valid': valid, 'cost': cost}
         return self._finish(trial | {'chosen': fit.chosen}, start)
 
-    def _has_time(self, seconds: float, cost: Cost) -> bool:
-        """Returns whether there is time for so much more work, and then to finish with
-        a model of this cost, or with the best so far."""
-        best, refits = self.best(), self._context.num_refits
-        finishing = max(
-            refits * 1.15 * fit + per_user * self._final_users
-            for fit, per_user in (cost, best['cost'] if best else cost)
-        )
-        writing = (1 + refits) * self.costs.of('Popularity', {}).total(
-            self._final_users
-        )
-        spent = time.perf_counter() - self._context.started
-        return spent + MARGIN * (seconds + finishing + writing) < self.seconds
+    def _make_blend(self, members: list[Trial]) -> Trial:
+        cost, start = _summed(members), time.perf_counter()
+        if not self._has_time(2 * cost.per_user * self._users + 1, cost):
+            return self.skip('Blend', {}, NO_TIME)
+        fits = [self._load(trial) for trial in members]
+        shares = self._blended(members, fits, None).chosen['shares']
+        kept = [place for place, share in enumerate(shares) if share]
+        members, fits = ([x[place] for place in kept] for x in (members, fits))
+        if len(kept) < 2:
+            return self.skip('Blend', {}, f'{members[0]["model"]} alone is best')
+        shares = [round(shares[place], 2) for place in kept]
+        fit, own = self._blended(members, fits, shares), _blending(members, shares)
+        solve(self._start('Blend', own), fit.model)
+        trial = {'model': 'Blend', 'settings': own, 'valid': self._validate(fit)}
+        return self._finish(trial | {'cost': _summed(members)}, start)
+
+    def _blended(
+        self, members: list[Trial], fits: list[Fit], shares: list[float] | None
+    ) -> Fit:
+        blend = self.candidate('Blend', _blending(members, shares))
+        return cast(BlendRecommender, blend).of_fits(fits, self._split)
+
+    def _load(self, trial: Trial) -> Fit:
+        candidate = self.candidate(trial['model'], _chosen(trial))
+        file = self._folder.trial(trial['number'])
+        return candidate.load(self._split, file, self._context.device)
+
+    def _validate(self, fit: Fit, number: int | None = None) -> float:
+        metrics, recall = cast(TopKTask, fit.task).validate_by_user(fit.model)
+        self._recalls[number or self._number()] = recall
+        return metrics[fit.task.monitor]
+
+    def _recall(self, trial: Trial) -> Tensor:
+        if trial['number'] not in self._recalls:  # The search has been resumed since.
+            self._validate(self._load(trial), trial['number'])
+        return self._recalls[trial['number']]
 
     def _number(self) -> int:
         return 1 + max((trial.get('number', 0) for trial in self.done), default=0)
@@ -249,6 +297,10 @@ class Trials:
 def _chosen(trial: Trial) -> Settings:
     """Returns a trial's settings, with the epochs that validation has chosen."""
     return trial['settings'] | trial.get('chosen', {})
+
+
+def _graph_of(settings: Settings) -> tuple:
+    return tuple(map(settings.get, TABLE))
 
 
 def _blending(members: list[Trial], shares: list[float] | None) -> Settings:

@@ -14,7 +14,6 @@ from torch_geometric_gcl._utils.ranks import refuse_several
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.recommenders import FitContext, Recommender, recommender_of
-from torch_geometric_gcl.recommenders.base import OutOfTime
 from torch_geometric_gcl.runs.source import Source, fingerprint
 from torch_geometric_gcl.runs.studies.journal import BEST, locked_study, open_study
 from torch_geometric_gcl.runs.studies.search_space import (
@@ -26,6 +25,10 @@ from torch_geometric_gcl.runs.studies.search_space import (
 from torch_geometric_gcl.settings.layers import TABLE, as_saved
 from torch_geometric_gcl.settings.parts import is_part
 from torch_geometric_gcl.transforms.attributes import table_weights
+
+
+class OutOfTime(Exception):
+    """A callback raises this to end a fit with its current epoch."""
 
 
 class Tuning(NamedTuple):

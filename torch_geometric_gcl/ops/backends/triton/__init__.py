@@ -1,6 +1,7 @@
 """The CUDA back end. No function here makes the host wait, or uses an atomic."""
 
 from torch_geometric_gcl.ops.backends.triton.contrast import info_nce
+from torch_geometric_gcl.ops.backends.triton.groups import group_logsumexp
 from torch_geometric_gcl.ops.backends.triton.noise import perturb
 from torch_geometric_gcl.ops.backends.triton.product import (
     edge_dot,
@@ -13,6 +14,7 @@ from torch_geometric_gcl.ops.backends.triton.softmax import softmax
 
 __all__ = [
     'edge_dot',
+    'group_logsumexp',
     'info_nce',
     'nth_absent',
     'perturb',

@@ -1,0 +1,209 @@
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn import Module
+from torch_geometric.data import HeteroData
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.ranks import WHOLE, Share
+from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
+from torch_geometric_gcl.nn import GraphSoftmaxLoss, LightEncoder
+from torch_geometric_gcl.nn.unit_rows import unit_rows
+from torch_geometric_gcl.tasks import WholeGraphTask
+
+STEP, MOST = (
+    0.15,
+    1.6,
+)  # Validation moves the weight of popularity so far, and up to it.
+
+
+class SoftmaxGCL(EmbeddingModel):
+    r"""Contrasts all users with all items in every step, by a
+    :class:`~torch_geometric_gcl.nn.GraphSoftmaxLoss` on the readout of `LightGCN
+    <https://arxiv.org/abs/2002.02126>`_. About a dozen steps train it, at a cost that
+    is linear in the graph. Its one term is :obj:`softmax`.
+
+    The loss leaves an item's popularity out of its vector, so the score puts it back:
+
+    .. math::
+        \mathbf{H} = \sum_{l=l_0}^{L} \mathbf{\hat{A}}^l \mathbf{E},
+        \qquad \hat{y}_{ui} = \frac{\cos(\mathbf{h}_u, \mathbf{h}_i)}{\tau} +
+        \gamma \ln d_i
+
+    Its :meth:`vectors` have one further column for the second term, so that their dot
+    product is the score.
+
+    Args:
+        data (HeteroData): The training graph.
+        edge_type (Tuple[str, str, str] or str, optional): The relation from
+            users to items. (default: inferred)
+        embedding_dim (int, optional): The width. (default: :obj:`128`)
+        num_layers (int, optional): :math:`L`. (default: :obj:`2`)
+        first_layer (int, optional): :math:`l_0`. A large graph does better with 1.
+            (default: :obj:`0`)
+        temperature (float, optional): :math:`\tau`. (default: :obj:`0.2`)
+        repulsion (float, optional): The weight of the loss's normaliser.
+            (default: :obj:`1.0`)
+        user_exponent (float, optional): A user counts in the loss with this power of
+            their degree. (default: :obj:`0.6`)
+        item_exponent (float, optional): An item counts in the normaliser with this
+            power of its degree. (default: :obj:`0.6`)
+        popularity_weight (float, optional): :math:`\gamma`. (default: chosen on
+            validation, from :obj:`item_exponent` on)
+        group_size (int, optional): About so many items meet each user in a step.
+            (default: :obj:`1024`)
+        encoder (torch.nn.Module, optional): An
+            :class:`~torch_geometric_gcl.nn.Encoder`, or a PyG layer to stack.
+            (default: :class:`~torch_geometric_gcl.nn.LightEncoder`)
+    """
+
+    task, parallel = WholeGraphTask, ('users',)
+    search_space: ClassVar = {
+        'temperature': (0.08, 0.4),
+        'repulsion': (0.8, 1.2),
+        'item_exponent': (0.4, 1.0),
+        'num_steps': [8, 12, 24],
+    }
+    popularity_weight: Tensor
+    _held: tuple[Tensor, Tensor] | None = None  # The directions, while it calibrates.
+
+    def __init__(
+        self,
+        data: HeteroData,
+        *,
+        edge_type: EdgeType | str | None = None,
+        embedding_dim: int = 128,
+        num_layers: int = 2,
+        first_layer: int = 0,
+        temperature: float = 0.2,
+        repulsion: float = 1.0,
+        user_exponent: float = 0.6,
+        item_exponent: float = 0.6,
+        popularity_weight: float | None = None,
+        group_size: int = 1024,
+        encoder: Module | None = None,
+    ) -> None:
+        super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
+        self.encoder = self.bind(encoder, check.count('num_layers', num_layers))
+        self.first_layer = check.count('first_layer', first_layer, 0)
+        if first_layer > num_layers:
+            raise ValueError(f"'first_layer' must be at most {num_layers = }")
+        self.softmax = GraphSoftmaxLoss(
+            temperature,
+            repulsion=repulsion,
+            source_exponent=check.finite('user_exponent', user_exponent),
+            target_exponent=check.finite('item_exponent', item_exponent),
+            group_size=group_size,
+        )
+        self._chooses_weight = popularity_weight is None
+        weight = item_exponent if popularity_weight is None else popularity_weight
+        weight = float(check.finite('popularity_weight', weight))
+        self.register_buffer('popularity_weight', self.embedding.new_tensor(weight))
+        self._given_weight = weight
+
+    def loss(self, batch: HeteroData) -> dict[str, Tensor]:
+        pairs = self._graph.matrix(self.device, keep=True)
+        user, item = self.by_type(self._readout())
+        return {'softmax': self.softmax(user, item, pairs)}
+
+    def start_spectrally(self, length: float, num_iterations: int = 2) -> None:
+        self._graph.matrix(self.device, keep=True)
+        super().start_spectrally(length, num_iterations)
+
+    def forward(self) -> tuple[Tensor, Tensor]:
+        user, item = self._held or self._directions()
+        bias = self.popularity_weight * self._log_degree()
+        return self._as_query(user), torch.cat([item, bias.unsqueeze(1)], dim=1)
+
+    def parameter_groups(self) -> list[dict]:
+        r"""A dozen steps leave no time for a long memory, and a mean over all users has
+        tiny gradients."""
+        options = {'betas': (0.6, 0.95), 'eps': 1e-12}
+        return [group | options for group in super().parameter_groups()]
+
+    @torch.no_grad()
+    def calibrate(self, validate: Callable[[], float]) -> None:
+        r"""Moves :math:`\gamma` for as long as validation gains, unless it was given."""
+        if not self._chooses_weight:
+            return
+
+        def value(weight: float) -> float:
+            self.popularity_weight.fill_(weight)
+            return validate()
+
+        weight = self.calibrated()['popularity_weight']
+        try:
+            self._held = self._directions()
+            self.popularity_weight.fill_(_climb(value, weight))
+        finally:
+            self._held = None
+
+    def calibrated(self) -> dict[str, Any]:
+        return {'popularity_weight': round(float(self.popularity_weight), 4)}
+
+    def on_warm_start(self, same_graph: bool) -> None:
+        super().on_warm_start(same_graph)
+        if not self._chooses_weight:
+            self.popularity_weight.fill_(self._given_weight)
+
+    @contextmanager
+    def sharing_users(self, share: Share) -> Iterator[None]:
+        with super().sharing_users(share):
+            self.softmax._share = share
+            yield
+            self.softmax._share = WHOLE
+
+    def _readout(self) -> Tensor:
+        return self.encoder.readout(self.embedding, self.first_layer)
+
+    def _directions(self) -> tuple[Tensor, Tensor]:
+        user, item = self.by_type(unit_rows(self._readout()))
+        return self._graph.share.gathered(user), item
+
+    def _log_degree(self) -> Tensor:
+        return self._degree(1).where(self._degree(1) > 0, 1).log()
+
+    def _as_query(self, direction: Tensor) -> Tensor:
+        return F.pad(direction / self.softmax.temperature, (0, 1), value=1)
+
+    def _history_vectors(self) -> Tensor:
+        """A new user has no row of the table, and so has the layers from 1 on."""
+        if not isinstance(self.encoder, LightEncoder):
+            return super()._history_vectors()[:, :-1]
+        return self.by_type(self.encoder.messages(self.embedding))[1]
+
+    def _fold_in(self, history: ops.CSR) -> Tensor:
+        return self._as_query(unit_rows(super()._fold_in(history)))
+
+    def _contributions(self, history: Tensor, item: int, weight: Tensor) -> Tensor:
+        """The items bear the popularity by their weights, so they sum to the score."""
+        rows = self._once('history', self._history_vectors)[history] * weight[:, None]
+        length = rows.sum(0).norm().clamp(min=1e-12) * self.softmax.temperature
+        key = self._item_vectors()[item]
+        return rows @ key[:-1] / length + key[-1] * weight / weight.sum()
+
+    def _item_directions(self) -> Tensor:
+        return self._item_vectors()[:, :-1]
+
+    @torch.no_grad()
+    def _arrays(self) -> dict[str, Any]:
+        own = {'kind': 'cosines', 'temperature': self.softmax.temperature}
+        return super()._arrays() | own
+
+
+def _climb(value: Callable[[float], float], start: float) -> float:
+    best, at = value(start), start
+    for step in (STEP, -STEP):
+        while (
+            0 <= (near := round(at + step, 4)) <= MOST and (found := value(near)) > best
+        ):
+            best, at = found, near
+        if at != start:
+            break
+    return at

@@ -1,0 +1,163 @@
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.ranks import WHOLE
+from torch_geometric_gcl.data.degrees import degree_power
+from torch_geometric_gcl.nn.sort_cache import sorted_matrix
+from torch_geometric_gcl.nn.unit_rows import gradient_before, unit_and_scale
+from torch_geometric_gcl.ops.backends.reference import Groups
+from torch_geometric_gcl.ops.dispatch import sum_dtype
+from torch_geometric_gcl.ops.groups import logsumexp_and_gradients
+
+
+class GraphSoftmaxLoss(torch.nn.Module):
+    r"""A softmax contrast between the sources and the targets of all edges of a
+    relation at once. It is the sampled softmax of `"On the Effectiveness of Sampled
+    Softmax Loss for Item Recommendation" <https://arxiv.org/abs/2201.02327>`_, in a form
+    whose cost is linear in the graph. With rows :math:`\mathbf{u}_s` and
+    :math:`\mathbf{v}_t` at unit length, edge weights :math:`r_{st}` and weighted degrees
+    :math:`d`:
+
+    .. math::
+        \mathcal{L} = \sum_s w_s \Big( -\sum_t \frac{r_{st}}{d_s}
+        \frac{\mathbf{u}_s^{\top} \mathbf{v}_t}{\tau} + c \ln \sum_{t \in G(s)}
+        d_t^{\,\beta} \exp \frac{\mathbf{u}_s^{\top} \mathbf{v}_t}{\tau} \Big), \qquad
+        w_s = \frac{d_s^{\,\alpha}}{\sum_{s'} d_{s'}^{\,\alpha}}
+
+    The first term is one sparse product. For the second, each call deals the sources
+    and the targets into random groups :math:`G`. A node without an edge takes no part.
+    Every step learns from every edge, so a few dozen steps are a whole training.
+
+    .. code-block:: python
+
+        x = encoder(data.x_dict, data.edge_index_dict)
+        loss = criterion(x['user'], x['item'], data['user', 'item'].edge_index)
+
+    Args:
+        temperature (float, optional): :math:`\tau`. (default: :obj:`0.2`)
+        repulsion (float, optional): :math:`c`. (default: :obj:`1.0`)
+        source_exponent (float, optional): :math:`\alpha`. At 0 all sources count alike,
+            and at 1 all edges do. (default: :obj:`0.6`)
+        target_exponent (float, optional): :math:`\beta`, the part of a target's
+            popularity that its vector need not learn. (default: :obj:`0.6`)
+        group_size (int, optional): The least number of targets in a group, which also
+            has at least a quarter as many sources. A smaller graph is one group, and
+            its loss is exact. (default: :obj:`1024`)
+
+    Shapes:
+        - **input:** source :math:`(S, F)`, target :math:`(T, F)`, edge_index
+          :math:`(2, |\mathcal{E}|)` or a :class:`~torch_geometric_gcl.ops.CSR`
+          :math:`(S, T)`, edge_weight :math:`(|\mathcal{E}|)`
+        - **output:** a scalar
+    """
+
+    _share = WHOLE  # The sources that this process has.
+
+    def __init__(
+        self,
+        temperature: float = 0.2,
+        *,
+        repulsion: float = 1.0,
+        source_exponent: float = 0.6,
+        target_exponent: float = 0.6,
+        group_size: int = 1024,
+    ) -> None:
+        super().__init__()
+        self.temperature = check.positive('temperature', temperature)
+        self.repulsion = check.non_negative('repulsion', repulsion)
+        self.source_exponent = check.finite('source_exponent', source_exponent)
+        self.target_exponent = check.finite('target_exponent', target_exponent)
+        self.group_size = check.count('group_size', group_size)
+
+    def forward(
+        self,
+        source: Tensor,
+        target: Tensor,
+        edge_index: Tensor | ops.CSR,
+        edge_weight: Tensor | None = None,
+    ) -> Tensor:
+        check.tensor('source', source, 'float', (None, None))
+        check.tensor('target', target, 'float', (None, source.size(1)), source.device)
+        dtype = torch.promote_types(sum_dtype(source), target.dtype)
+        adj = _matrix(edge_index, edge_weight, (len(source), len(target)))
+        with torch.autocast(source.device.type, enabled=False):
+            own, theirs = (
+                ops.spmm(x, source.new_ones(x.shape[1], 1, dtype=dtype)).view(-1)
+                for x in (adj, adj.t())
+            )
+        sources, targets = self._share.gathered(own), self._share.ranks.sum(theirs)
+        weight = degree_power(sources, self.source_exponent)
+        weight = self._share.of(F.normalize(weight, p=1, dim=0))
+
+        count = max(min(4 * len(sources), len(targets)) // self.group_size, 1)
+        groups = Groups(
+            self._share.renumbered(_dealt(sources > 0, count)),
+            _dealt(targets > 0, count),
+            self.repulsion * weight,
+            self.target_exponent * targets.where(targets > 0, 1).log(),
+            self.temperature,
+        )
+        pull = weight * degree_power(own, -1) / self.temperature
+        return _Softmax.apply(source.to(dtype), target.to(dtype), adj, pull, groups)
+
+    def extra_repr(self) -> str:
+        return f'temperature={self.temperature}'
+
+
+def _matrix(
+    graph: Tensor | ops.CSR, weight: Tensor | None, size: tuple[int, int]
+) -> ops.CSR:
+    if not isinstance(graph, ops.CSR):
+        check.tensor('edge_index', graph, 'index', (2, None))
+        graph = sorted_matrix([graph], graph, size, 'by source')
+    if graph.shape != size:
+        raise ValueError(f"'edge_index' must have the size {size} (got {graph})")
+    if weight is not None:
+        check.tensor('edge_weight', weight, 'float', (graph.num_edges,), graph.device)
+        check.holds((weight >= 0).all(), "'edge_weight' must be at least 0")
+        graph = graph.with_weight(weight)
+    if graph._learned is not None:
+        raise ValueError("'edge_weight' gets no gradient: detach it")
+    return graph
+
+
+def _dealt(is_dealt: Tensor, count: int) -> Tensor:
+    """Deals the marked nodes into `count` groups at random, and pads them with -1. The
+    others come last, so the groups are even, and their shape follows from the sizes."""
+    order = torch.randperm(len(is_dealt), device=is_dealt.device)
+    order = order[is_dealt[order].logical_not().argsort(stable=True)]
+    order = order.where(is_dealt[order], -1)
+    return F.pad(order, (0, -len(order) % count), value=-1).view(-1, count).T
+
+
+class _Softmax(torch.autograd.Function):
+    """Takes the gradients along with the loss, and keeps nothing else."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        source: Tensor,
+        target: Tensor,
+        adj: ops.CSR,
+        pull: Tensor,
+        groups: Groups,
+    ) -> Tensor:
+        (u, u_scale), (v, v_scale) = unit_and_scale(source), unit_and_scale(target)
+        push, u_grad, v_grad = logsumexp_and_gradients(u, v, groups)
+        pulled = ops.spmm(adj, v).to(u.dtype).mul_(pull.unsqueeze(1))
+        u_grad = gradient_before(u_grad.sub_(pulled), u, u_scale)
+        loss = push - pulled.mul_(u).sum()
+        del pulled
+        v_grad.sub_(ops.spmm(adj.t(), u.mul_(pull.unsqueeze(1))))
+        ctx.save_for_backward(u_grad, gradient_before(v_grad, v, v_scale))
+        return loss
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple:
+        return *(saved * grad for saved in ctx.saved_tensors), None, None, None

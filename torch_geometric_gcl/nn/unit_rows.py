@@ -1,0 +1,45 @@
+"""Scaling rows to unit length, in fewer passes than `F.normalize`. A row of zeros stays
+so, and gets no gradient. The `ranks` may each have only some of the columns."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torch_geometric_gcl._utils.ranks import ALONE, Ranks
+from torch_geometric_gcl.ops.backends.library import new_empty
+
+
+def unit_rows(x: Tensor, ranks: Ranks = ALONE) -> Tensor:
+    return _UnitRows.apply(x, ranks)
+
+
+def unit_and_scale(x: Tensor, ranks: Ranks = ALONE) -> tuple[Tensor, Tensor]:
+    """Returns the unit rows and the factor that has made each, outside of autograd."""
+    square = ranks.sum(torch.linalg.vector_norm(x, dim=1, keepdim=True).square())
+    scale = square.rsqrt().masked_fill(square <= 1e-24, 0)
+    return torch.mul(x, scale, out=new_empty(x.shape, x)), scale
+
+
+def gradient_before(
+    grad: Tensor, unit: Tensor, scale: Tensor, ranks: Ranks = ALONE
+) -> Tensor:
+    """Turns the gradient of the unit rows into that of the rows before."""
+    out = torch.mul(grad, unit, out=new_empty(unit.shape, unit))
+    along = ranks.sum(out.sum(1, keepdim=True))
+    return torch.addcmul(grad, unit, along, value=-1, out=out).mul_(scale)
+
+
+class _UnitRows(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, ranks: Ranks) -> Tensor:
+        unit, scale = unit_and_scale(x, ranks)
+        ctx.ranks = ranks
+        ctx.save_for_backward(unit, scale)
+        return unit
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        unit, scale = ctx.saved_tensors
+        return gradient_before(grad, unit, scale, ctx.ranks), None

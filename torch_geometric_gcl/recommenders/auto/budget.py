@@ -1,0 +1,61 @@
+"""What a search may spend. Its plan goes by work, and the clock is only a cap."""
+
+import time
+from dataclasses import dataclass
+
+from torch_geometric_gcl.recommenders.base import FitContext
+from torch_geometric_gcl.recommenders.costs import Cost
+
+# In trials of the contrastive model: what a family's trials may cost together, and how
+# much dearer its lists for all users may be. On a small log, each has at least the second figure.
+TRIALS, LEAST_TRIALS = 3.5, 8.0
+LISTS, LEAST_LISTS = 16.0, 30.0
+MARGIN = 1.25  # Each estimate of a time is stretched by this.
+
+
+@dataclass
+class Budget:
+    """Counts work in the unit of `Costs`.
+
+    Attributes:
+        unit: The cost of the contrastive model.
+        sample: The number of users that a trial is scored on.
+        users: The number of all users.
+        final_users: The number of lists that the run makes after the search.
+        baseline: The cost of the trivial model, which every fit is scored beside.
+        seconds: The cap.
+    """
+
+    unit: Cost
+    sample: int
+    users: int
+    final_users: int
+    baseline: Cost
+    seconds: float
+    context: FitContext
+    _work: float = 1.0  # These two tell how quick this machine is.
+    _seconds: float = 1.0
+
+    def admits(self, work: float, cost: Cost) -> bool:
+        """Returns whether a family may have done so much work, and serve at this
+        cost."""
+        lists = (cost.per_user - self.unit.per_user) * self.users
+        allowed = (
+            max(TRIALS * (unit := self.unit.total(self.sample)), LEAST_TRIALS),
+            max(LISTS * unit, LEAST_LISTS),
+        )
+        return work <= allowed[0] and lists <= allowed[1]
+
+    def observe(self, work: float, seconds: float) -> None:
+        self._work, self._seconds = self._work + work, self._seconds + seconds
+
+    def has_time(self, work: float, *winners: Cost) -> bool:
+        """Returns whether there is time for so much more work, and then to finish the
+        run with any of these models."""
+        refits = self.context.num_refits
+        work += (1 + refits) * self.baseline.total(self.final_users) + max(
+            refits * 1.15 * fit + per_user * self.final_users
+            for fit, per_user in winners
+        )
+        spent = time.perf_counter() - self.context.started
+        return spent + MARGIN * work * self._seconds / self._work < self.seconds
