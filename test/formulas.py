@@ -96,3 +96,15 @@ def check_terms(model, batch, oracle, tolerance=5e-5):
         wanted = torch.autograd.grad(expected[name], wide, **options)
         for ours, theirs in zip(got, wanted, strict=True):
             assert_near(ours, theirs, tolerance)
+
+
+def graph_softmax(source, target, weights, temperature, repulsion, alpha, beta):
+    """The loss with one group, from the dense matrix of the edges' weights."""
+    has_target, has_source = weights.sum(1) > 0, weights.sum(0) > 0
+    source, target = source[has_target], target[has_source]
+    weights = weights[has_target][:, has_source]
+    source, target = (x / x.norm(dim=1, keepdim=True) for x in (source, target))
+    logits, degree = source @ target.T / temperature, weights.sum(1)
+    pull = (weights * logits).sum(1) / degree
+    push = (weights.sum(0) ** beta * logits.exp()).sum(1).log()
+    return (degree**alpha * (repulsion * push - pull)).sum() / (degree**alpha).sum()

@@ -1,6 +1,6 @@
 """A device that is not the CPU, for a machine that has no other. Its tensors keep their
 values on the host, and follow CUDA's rules: they mix with no tensor or generator of the
-CPU, and NumPy cannot read them.
+CPU, and NumPy cannot read them. As on `mps`, none may be of float64.
 
 Registering it changes the whole process, so `python second_device.py MODEL...` runs
 each model's life on it, and leaves the run's folder and its answers.
@@ -18,6 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_a
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import torch_geometric_gcl as gcl
+from torch_geometric_gcl._utils import devices
 
 KIND, CPU = 'other', torch.device('cpu')
 INDEXING = ('index', 'index_put', 'index_put_', '_index_put_impl_')
@@ -38,6 +39,7 @@ class Remote(torch.Tensor):
     __torch_function__ = torch._C._disabled_torch_function_impl
 
     def __new__(cls, held):
+        assert held.dtype != torch.float64, f'{DEVICE} has no float64'
         layout = {'dispatch_layout': True}
         if held.layout == torch.strided:
             layout = {'strides': held.stride(), 'storage_offset': held.storage_offset()}
@@ -203,6 +205,7 @@ def live(name):
 
 if __name__ == '__main__':
     torch.set_num_threads(1)
+    devices.WITHOUT_FLOAT64 = (KIND,)
     torch._C._set_only_lift_cpu_tensors(True)
     torch.Generator, torch.sparse.mm = Generator, through_the_host(torch.sparse.mm)
     dry_kernels.install(KIND, launch, through_the_host)

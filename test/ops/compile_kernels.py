@@ -69,7 +69,7 @@ dry_kernels.install('cpu', compile_instead)
 baselines.SHARE = 0  # The models that a run is compared with are not compiled.
 
 with TemporaryDirectory() as folder, ops.use_backend('triton'):
-    for name, width in (('XSimGCL', 128), ('MCCLK', 64)):
+    for name, width in (('XSimGCL', 128), ('MCCLK', 64), ('SoftmaxGCL', 256)):
         task = gcl.models.ZOO[name].task.name
         data = gcl.datasets.Demo(task, num_users=40, num_items=150)[0]
         options = {'embedding_dim': width, 'epochs': 1, 'spectral_start': 0.0}
@@ -82,3 +82,4 @@ with TemporaryDirectory() as folder, ops.use_backend('triton'):
     x, bias = x.bfloat16(), torch.zeros(300)
     ops.info_nce(x, x, key_bias=bias, normalize=False, exclude_positive=True)
     ops.perturb(x, 0.1)
+    ops.group_logsumexp(x, x, *[torch.arange(300).view(2, -1)] * 2, reduction='sum')

@@ -19,6 +19,7 @@ KERNELS = {  # And an op that needs each.
     'softmax': 'softmax',
     'perturb': 'perturb',
     'info_nce': 'info_nce',
+    'group_logsumexp': 'group_logsumexp',
     'top_k': 'top_k',
     'nth_absent': 'sample_negatives',
 }
@@ -107,6 +108,33 @@ def test_a_fault_at_one_width_or_size_is_caught(quick, monkeypatch):
             assert (ops.perturb(torch.ones(shape), 0.1) > 1).all()
 
 
+def test_a_fault_at_one_length_or_under_tf32_is_caught(quick, monkeypatch):
+    matmul, x = torch.backends.cuda.matmul, torch.eye(8)
+
+    def top_k(query, key, k, *args):
+        is_faulty = k == 3 or matmul.fp32_precision == 'tf32'
+        return cpp.top_k(-query if is_faulty else query, key, k, *args)
+
+    monkeypatch.setattr(quick, 'top_k', top_k)
+    for k, precision in ((3, 'ieee'), (2, 'tf32')):
+        guarded._failed.clear()
+        with warnings.catch_warnings(action='error'):
+            ops.top_k(x, x, 2)
+        with monkeypatch.context() as patch, pytest.warns(UserWarning, match='off by'):
+            patch.setattr(matmul, 'fp32_precision', precision)
+            assert ops.top_k(x, x, k)[1][:, 0].tolist() == [*range(8)]
+
+
+def test_nothing_falls_back_on_a_poisoned_device(quick, monkeypatch):
+    def illegal(*args, **options):
+        raise RuntimeError('CUDA error: an illegal memory access was encountered')
+
+    monkeypatch.setattr(quick, 'perturb', illegal)
+    monkeypatch.setattr(guarded.devices, 'wait_for', illegal)
+    with pytest.raises(RuntimeError, match='unusable.*illegal.*Start again'):
+        ops.perturb(torch.ones(3, 8), 0.1)
+
+
 @pytest.mark.slow
 def test_the_real_kernels_pass(backend, kernel_device):
     found = checks.check_ops(torch.device(kernel_device), [torch.float32], width=8)
@@ -124,7 +152,7 @@ def test_a_training_without_any_kernel_gives_the_same_result(quick, monkeypatch)
 
 
 def test_the_table_for_a_bug_report(cli, monkeypatch, capsys):
-    assert cli('info --check').count('| ok |') == 31
+    assert cli('info --check').count('| ok |') == len([*checks.check_ops(CPU)]) > 30
     monkeypatch.setattr(cpp, 'softmax', last_row_lost(cpp.softmax))
     monkeypatch.setattr(cpp, 'top_k', no_compiler(None))
     cli('info --check', status=1)

@@ -1,14 +1,16 @@
 import copy
 import os
 import shutil
+import time
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 import pytest
-from helpers import pair_set, small_demo, steady_log, train, write_log
+from helpers import pair_set, steady_log, train, write_log
 
 import torch_geometric_gcl as gcl
+from torch_geometric_gcl._utils import memory
 from torch_geometric_gcl.recommenders.auto import search, trials
 
 
@@ -26,11 +28,23 @@ def tried(run):
     return [(trial['model'], trial['settings'], trial['valid']) for trial in run.trials]
 
 
-def test_it_keeps_the_best_on_validation_and_serves_it():
+def notes(run):
+    return {trial['model']: trial.get('note') for trial in run.trials}
+
+
+def test_it_chooses_on_validation_and_serves_it():
     run = auto(out='run')
     names = [*dict.fromkeys(trial['model'] for trial in run.trials)]
-    assert names == ['Popularity', 'GraphFilter', 'EASE', 'ItemKNN', 'XSimGCL', 'Blend']
-    best = max(run.trials, key=lambda trial: trial['valid'] or 0)
+    assert names == [
+        'Popularity',
+        'SoftmaxGCL',
+        'EASE',
+        'GraphFilter',
+        'ItemKNN',
+        'Blend',
+    ]
+    [best] = [trial for trial in run.trials if trial.get('wins')]
+    assert best['valid'] > 0.95 * max(trial['valid'] or 0 for trial in run.trials)
     assert type(run.model).__name__ == best['model']
     assert run.metrics['valid']['recall@20'] == pytest.approx(best['valid'])
     for again in (gcl.Run.load('run'), auto(out='run', resume=True)):
@@ -63,7 +77,7 @@ def test_without_time_it_still_answers(cli):
     assert 'What Auto tried' in gcl.report(run).read_text()
 
 
-def test_a_model_is_left_out_if_finishing_with_it_would_overrun(monkeypatch):
+def test_a_model_whose_lists_are_too_dear_is_left_out(monkeypatch):
     estimate = trials.Costs.of
 
     def slow_to_serve(costs, model, settings):
@@ -71,11 +85,62 @@ def test_a_model_is_left_out_if_finishing_with_it_would_overrun(monkeypatch):
         return cost._replace(per_user=4.0) if model == 'EASE' else cost
 
     monkeypatch.setattr(trials.Costs, 'of', slow_to_serve)
-    notes = {t['model']: t.get('note') for t in auto(valid_users=50).trials}
-    assert (notes['EASE'], notes['GraphFilter']) == ('no time', None)
+    found = notes(auto(valid_users=50))
+    assert (found['EASE'], found['GraphFilter']) == ('too slow', None)
 
 
-@pytest.mark.parametrize('victim', ['XSimGCL', 'Blend', 'the winner'])
+@pytest.mark.parametrize(
+    ('error', 'note'),
+    [(MemoryError(), 'no memory'), (RuntimeError('odd'), 'failed: RuntimeError: odd')],
+)
+def test_a_trial_that_fails_is_noted_and_skipped(monkeypatch, error, note):
+    def fail(self):
+        raise error
+
+    monkeypatch.setattr(gcl.models.EASE, 'solve', fail)
+    run = auto(out='run')
+    assert notes(run)['EASE'] == note and notes(run)['GraphFilter'] is None
+    assert gcl.Run.load('run').recommend('user-1') == run.recommend('user-1')
+
+
+@pytest.mark.parametrize(
+    ('membership', 'file'),
+    [('0::/pod/own', 'pod/memory.max'), ('4:memory:/', 'memory/memory.limit_in_bytes')],
+)
+def test_nothing_is_tried_beyond_a_containers_limit(monkeypatch, membership, file):
+    Path('cgroup').write_text(f'5:cpu:/\n{membership}\n')
+    Path(file).parent.mkdir()
+    Path(file).write_text('1000000\n')
+    monkeypatch.setattr(memory, 'MEMBERSHIP', Path('cgroup'))
+    monkeypatch.setattr(memory, 'GROUPS', Path())
+    assert notes(auto())['EASE'] == 'no memory'
+
+
+def test_a_slower_machine_makes_the_same_trials(monkeypatch):
+    quick, clock = auto(), time.perf_counter
+    monkeypatch.setattr(time, 'perf_counter', lambda: 100 * clock())
+    assert tried(auto(minutes=1e6)) == tried(quick)
+
+
+def test_a_family_that_is_far_behind_is_tried_once(monkeypatch):
+    monkeypatch.setattr(gcl.models.EASE, 'solve', lambda self: None)
+    found = auto().trials
+    assert [trial['model'] for trial in found].count('EASE') == 1
+    assert 'EASE' not in found[-1]['settings'].get('members', {})
+
+
+def test_a_gain_within_the_noise_does_not_displace_a_simpler_model():
+    order, upsets = search.SIMPLEST_FIRST.index, 0
+    for seed in range(3):
+        found = auto(seed=seed, valid_users=30).trials
+        [winner] = [trial for trial in found if trial.get('wins')]
+        best = max(found, key=lambda trial: trial['valid'] or 0)
+        assert order(winner['model']) <= order(best['model'])
+        upsets += winner['valid'] < best['valid']
+    assert upsets
+
+
+@pytest.mark.parametrize('victim', ['EASE', 'Blend', 'the winner'])
 def test_after_a_kill_it_answers_and_resumes(victim, monkeypatch):
     finish = trials.Trials._finish
 
@@ -114,13 +179,6 @@ def test_mistakes_leave_no_folder(cli, line, cause):
     write_log('log.csv')
     assert cause in cli(f'{line} --data log.csv --out run', status=1)
     assert not Path('run').exists()
-
-
-def test_a_slow_inverse_waits_for_the_contrastive_model(monkeypatch):
-    monkeypatch.setattr(search, 'LINEAR_SHARE', 0)
-    run = train('Auto', small_demo('XSimGCL'), epochs=1)
-    order = [trial['model'] for trial in run.trials]
-    assert order.index('XSimGCL') < order.index('EASE') and order.count('EASE') == 1
 
 
 def test_its_settings_say_how_the_data_was_split():

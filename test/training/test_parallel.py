@@ -92,6 +92,8 @@ def assert_follows(run, alone):
         ),
         ('SimGCL', {'encoder': 'LightEncoder(0.6, -0.1, True)'}),
         ('MFBPR', {}),
+        ('SoftmaxGCL', {'num_steps': 2, 'precision': 'float32'}),
+        ('SoftmaxGCL', {'num_steps': 2, 'precision': 'float32', 'group_size': 16}),
         ('LightGCN', {'num_neighbors': [-1, -1], 'num_layers': 2}),
         ('SASRec', {'dropout': 0.0, 'batch_size': 13}),  # The last batch has one user.
     ],
@@ -140,6 +142,14 @@ def test_another_number_of_ranks_resumes(count):
     run, alone = together(count, 'XSimGCL', data, **SMALL), train(data=data, **SMALL)
     assert_follows(run, alone)
     assert [line[:3] for line in run.stream()] == [line[:3] for line in alone.stream()]
+
+
+def test_three_ranks_share_the_users_and_one_process_resumes():
+    data = small_demo('SoftmaxGCL')
+    options = SMALL | {'num_steps': 2, 'precision': 'float32', 'first_layer': 1}
+    together(3, 'SoftmaxGCL', data, **options | {'epochs': 1})
+    run = together(1, 'SoftmaxGCL', data, **options)
+    assert_follows(run, train('SoftmaxGCL', data, **options))
 
 
 def test_each_user_is_ranked_by_one_rank():

@@ -55,7 +55,7 @@ def closed_form_baseline(fit: Fit, seconds: float) -> Recommender | None:
         if task.split.valid is None:
             return rival
         tried = rival.fit(task.split, FitContext(fit.model.device))
-        found.append((tried.task.validate(tried.model)[task.monitor], rival))
+        found.append((tried.task.validation_score(tried.model), rival))
         del tried
         release_spare()
     return max(found, key=lambda entry: entry[0])[1] if found else None

@@ -204,7 +204,7 @@ def choose_shares(blend: Blend, task: Task) -> None:
 
     def value(tenths: tuple[int, ...]) -> float:
         blend.shares.copy_(torch.tensor(tenths) / steps)
-        return task.validate(cast(RankingModule, lists))[task.monitor]
+        return task.validation_score(cast(RankingModule, lists))
 
     value(max(sorted(grid, key=max), key=value))  # A tie goes to the more even mix.
 

@@ -38,6 +38,7 @@ def by_size(settings: Settings, train: HeteroData) -> Settings:
     warmth = max(0.55 / mean_degree**0.5, 0.2 - 0.075 * small**2)
     fill('temperature', round(min(warmth, 0.3), 3))
     fill('first_layer', int(warmth < 0.16))
+    fill('group_size', 1024 if warmth < 0.16 else 512)
     fill('embedding_dim', 256 if nodes <= 2**16 else 128 if nodes <= 2**18 else 64)
     layer = out.get('contrast_layer')  # It must exist.
     fill(

@@ -162,6 +162,10 @@ class Task(ABC):
         r"""Returns the metrics that choose an epoch."""
         return self.evaluate(model, 'valid')
 
+    def validation_score(self, model: RankingModule) -> float:
+        r"""Returns the :obj:`monitor` of :meth:`validate` alone."""
+        return self.validate(model)[self.monitor]
+
     def score_lists(
         self,
         model: RankingModule,

@@ -1,3 +1,4 @@
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -40,16 +41,24 @@ class TopKTask(Task):
     def validate(self, model: RankingModule) -> dict[str, float]:
         if self.config.valid_users is None or 'valid' not in self.targets:
             return self.evaluate(model, 'valid')
-        return self._evaluate(model, 'valid', self._valid_sample())
+        return self._evaluate(model, 'valid', self._valid_sample)
+
+    def validation_score(self, model: RankingModule) -> float:
+        name, _, k = self.monitor.partition('@')
+        if name != 'recall':
+            return super().validation_score(model)
+        _, ranked, targets = self._ranked_lists(model, 'valid', self._valid_sample)
+        return float(user_recall(ranked, targets, int(k)).mean())
 
     def validate_by_user(
         self, model: RankingModule
     ) -> tuple[dict[str, float], torch.Tensor]:
         """Returns the main metrics of `validate`, and each user's recall."""
-        _, ranked, targets = self._ranked_lists(model, 'valid', self._valid_sample())
+        _, ranked, targets = self._ranked_lists(model, 'valid', self._valid_sample)
         metrics = ranking_metrics(ranked, targets, self.num_items, self.cutoffs)
         return metrics, user_recall(ranked, targets, self.cutoffs[-1])
 
+    @cached_property
     def _valid_sample(self) -> torch.Tensor:
         pairs = self.targets['valid']
         users, generator = pairs[0].unique(), torch.Generator().manual_seed(0)

@@ -192,7 +192,7 @@ class Trainer(Config):
 def _validate(way: Whole) -> dict[str, float]:
     task, sign = way.task, 1 if way.task.maximize else -1
     if 'valid' in task.targets:
-        way.model.calibrate(lambda: sign * task.validate(way.module)[task.monitor])
+        way.model.calibrate(lambda: sign * task.validation_score(way.module))
     return task.validate(way.module)
 
 

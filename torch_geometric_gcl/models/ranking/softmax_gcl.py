@@ -12,15 +12,14 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.ranks import WHOLE, Share
+from torch_geometric_gcl.models.ranking.base import Lists
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.nn import GraphSoftmaxLoss, LightEncoder
 from torch_geometric_gcl.nn.unit_rows import unit_rows
 from torch_geometric_gcl.tasks import WholeGraphTask
 
-STEP, MOST = (
-    0.15,
-    1.6,
-)  # Validation moves the weight of popularity so far, and up to it.
+STEP, MOST = 0.15, 1.6  # Validation moves the weight of popularity by and up to these.
+SHORT = 8  # It does so within lists of so many times the length.
 
 
 class SoftmaxGCL(EmbeddingModel):
@@ -71,7 +70,7 @@ class SoftmaxGCL(EmbeddingModel):
         'num_steps': [8, 12, 24],
     }
     popularity_weight: Tensor
-    _held: tuple[Tensor, Tensor] | None = None  # The directions, while it calibrates.
+    _short_lists: list[Tensor] | None = None  # They are kept while it calibrates.
 
     def __init__(
         self,
@@ -117,7 +116,7 @@ class SoftmaxGCL(EmbeddingModel):
         super().start_spectrally(length, num_iterations)
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        user, item = self._held or self._directions()
+        user, item = self._directions()
         bias = self.popularity_weight * self._log_degree()
         return self._as_query(user), torch.cat([item, bias.unsqueeze(1)], dim=1)
 
@@ -129,7 +128,7 @@ class SoftmaxGCL(EmbeddingModel):
 
     @torch.no_grad()
     def calibrate(self, validate: Callable[[], float]) -> None:
-        r"""Moves :math:`\gamma` for as long as validation gains, unless it was given."""
+        r"""Unless :math:`\gamma` was given, moves it while validation gains."""
         if not self._chooses_weight:
             return
 
@@ -139,10 +138,10 @@ class SoftmaxGCL(EmbeddingModel):
 
         weight = self.calibrated()['popularity_weight']
         try:
-            self._held = self._directions()
+            self._short_lists = []
             self.popularity_weight.fill_(_climb(value, weight))
         finally:
-            self._held = None
+            self._short_lists = None
 
     def calibrated(self) -> dict[str, Any]:
         return {'popularity_weight': round(float(self.popularity_weight), 4)}
@@ -158,6 +157,20 @@ class SoftmaxGCL(EmbeddingModel):
             self.softmax._share = share
             yield
             self.softmax._share = WHOLE
+
+    def _top_k(
+        self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
+    ) -> Lists:
+        """To calibrate, it ranks all items once, and then only each user's best."""
+        if self._short_lists is None:
+            return super()._top_k(users, k, exclude, candidates)
+        if not self._short_lists:
+            score, index = super()._top_k(users, SHORT * k, exclude, candidates)
+            bias = self._log_degree()[index]
+            self._short_lists += score - self.popularity_weight * bias, bias, index
+        cosine, bias, index = self._short_lists
+        score, at = (cosine + self.popularity_weight * bias).topk(k)
+        return score, index.gather(1, at)
 
     def _readout(self) -> Tensor:
         return self.encoder.readout(self.embedding, self.first_layer)

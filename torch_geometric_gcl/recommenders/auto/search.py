@@ -38,7 +38,8 @@ FAMILIES = {
         ],
     ),
     'GraphFilter': Family(
-        [  # These are BSPM's filter, ChebyCF's, and one for a small graph.
+        [  # One that needs no SVD, then BSPM's, ChebyCF's, and one for a small graph.
+            {'coefficients': [0, 1, -0.6], 'degree_exponent': 0.2, 'rank': 0},
             {
                 'coefficients': [0, 1, -0.6],
                 'low_rank_coefficients': [0.5, -0.6],
@@ -75,8 +76,9 @@ WITH_TABLE: dict[str, list[Settings]] = {
     ],
     'text_weight': [{'text_weight': 1.0}],
 }
-# A family below these shares of the best score is not tuned, and is not blended.
-RIVAL, MEMBER = 0.93, 0.8
+# Below these shares of the best score, a family is not tuned, gets no further start,
+# and is not blended.
+RIVAL, HOPE, MEMBER = 0.93, 0.8, 0.7
 
 
 def search(trials: Trials) -> Trial:
@@ -110,7 +112,7 @@ def _start(trials: Trials, model: str) -> Settings:
     if value(own) < 0:
         return own
     for other in others:
-        if trials.affords(model, other):
+        if _is_near(trials, model, HOPE) and trials.affords(model, other):
             own = max(own, other, key=value)
     for name in trials.table_weights:
         for place, change in enumerate(WITH_TABLE[name]):

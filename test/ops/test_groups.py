@@ -1,0 +1,75 @@
+import pytest
+import torch
+from helpers import assert_matches, assert_near
+
+from torch_geometric_gcl import ops
+
+
+def dealt(count, groups):
+    """Groups with holes, which leave some rows out."""
+    rows = torch.randperm(count + 5)[: count // groups * groups]
+    return rows.where(rows < count, -1).view(groups, -1)
+
+
+def by_loops(query, key, queries, keys, temperature, weight, bias):
+    out = query.new_zeros(len(query))
+    for own, theirs in zip(queries, keys, strict=True):
+        own, theirs = own[own >= 0], theirs[theirs >= 0]
+        if len(theirs):
+            logits = query[own] @ key[theirs].T / temperature + bias[theirs]
+            out = out.index_put((own,), logits.exp().sum(1).log())
+    return out * weight
+
+
+@pytest.mark.parametrize(
+    ('sizes', 'width', 'groups', 'reduction'),
+    [
+        ((1, 1), 1, 1, 'none'),
+        ((37, 90), 7, 3, 'none'),
+        ((150, 41), 33, 2, 'sum'),
+        ((70, 300), 130, 1, 'sum'),
+    ],
+)
+def test_values_and_gradients(device, sizes, width, groups, reduction):
+    queries, keys = (dealt(n, groups).clamp(min=0 if n == 1 else -1) for n in sizes)
+    keys[2:] = -1
+    weight, bias = torch.rand(sizes[0]), torch.randn(sizes[1])
+
+    def ours(query, key):
+        given = {'weight': weight.to(device), 'key_bias': bias.to(device)}
+        index = queries.to(device), keys.to(device)
+        return ops.group_logsumexp(
+            query, key, *index, 0.3, **given, reduction=reduction
+        )
+
+    def oracle(query, key):
+        out = by_loops(query, key, queries, keys, 0.3, weight, bias)
+        return out.sum() if reduction == 'sum' else out
+
+    inputs = (torch.randn(n, width) / width**0.5 for n in sizes)
+    assert_matches(ours, oracle, *inputs, device=device)
+
+
+def test_huge_logits_do_not_overflow(device):
+    query, key = torch.tensor([[30.0], [-30]]), torch.tensor([[10.0], [20]])
+    inputs = (x.to(device) for x in (query, key, *[torch.arange(2)[None]] * 2))
+    assert_near(ops.group_logsumexp(*inputs), torch.tensor([600.0, -300]))
+
+
+def test_half_precision_sums_in_float32(device):
+    query, key = (torch.randn(n, 16).half() / 4 for n in (20, 50))
+    groups = dealt(20, 2), dealt(50, 2)
+    found = ops.group_logsumexp(*(x.to(device) for x in (query, key, *groups)))
+    wanted = by_loops(query.double(), key.double(), *groups, 1, 1, torch.zeros(50))
+    assert found.dtype == torch.float32
+    assert_near(found, wanted, 2e-3)
+
+
+@pytest.mark.parametrize(
+    ('keys', 'cause'),
+    [([[0], [0]], 'twice'), ([[0], [3]], 'must lie in'), ([[0, 1]], 'key_groups')],
+)
+def test_bad_groups(keys, cause):
+    x, queries = torch.ones(3, 2), torch.tensor([[0], [1]])
+    with pytest.raises((ValueError, IndexError), match=cause):
+        ops.group_logsumexp(x, x, queries, torch.tensor(keys))
