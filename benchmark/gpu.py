@@ -1,29 +1,38 @@
-"""Checks every op and model on a GPU, and then times them beside their peers. It goes
-on after a failure, and saves each result as it comes."""
+"""Trains the headline model on a GPU, checks every op and model there, and times them
+beside their peers. It goes on after a failure, and saves each result as it comes."""
 
 import argparse
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
+from torch_geometric.data import HeteroData
 
 import torch_geometric_gcl as gcl
 from benchmark import plain
 from benchmark.checks import model_checks
 from benchmark.field import Field
 from benchmark.graphs import power_law
-from benchmark.op_races import info_nce_race, product_contestants, ranking
+from benchmark.op_races import groups, info_nce_race, product_contestants, ranking
 from benchmark.results import machine, record
+from benchmark.step_races import softmax_gcl
 from benchmark.timing import Race, run_race
-from torch_geometric_gcl import models, ops
+from torch_geometric_gcl import models
+from torch_geometric_gcl.data.interactions import interaction_graph
 from torch_geometric_gcl.ops.backends.guarded import cause_of
 from torch_geometric_gcl.ops.checks import Check, check_ops
+from torch_geometric_gcl.settings.layers import preset
 
 #: Each part, and the share of the time by which it must have ended.
-PARTS = {'ops': 0.3, 'models': 0.6, 'races': 0.8, 'runs': 0.9}
+PARTS = {'headline': 0.2, 'ops': 0.4, 'models': 0.65, 'races': 0.8, 'runs': 0.9}
+
+HEADLINE = {'preset': 'paper'} | preset('SoftmaxGCL', 'yelp2018')
+FALLING_BACK = 'The Triton kernel|.*slower reference back end'
 
 Job = tuple[str, Callable[[], dict]]
 
@@ -39,6 +48,8 @@ def _step(field: Field, **options) -> Race:
 
 
 RACES = {
+    'SoftmaxGCL step': lambda field: next(softmax_gcl(field)),
+    'log-sum-exp in groups': lambda field: next(groups(field)),
     'product against cuSPARSE': partial(_product, 'torch CSR'),
     'product against scatter': partial(_product, 'LGConv'),
     'InfoNCE': lambda field: info_nce_race(field, field.size[1]),
@@ -54,24 +65,40 @@ def _checked(check: Check) -> dict:
     return {'result': check.verdict} | (figures if not check.fault else {})
 
 
-def _whole_run(model: str, options: argparse.Namespace) -> dict:
+def _yelp2018(folder: Path) -> HeteroData:
+    """Reads the two files without DuckDB, which a GPU's machine may lack."""
+    parts = {}
+    for part in ('train', 'test'):
+        lines = map(str.split, (folder / f'{part}.txt').read_text().splitlines())
+        pairs = [(int(user), int(item)) for user, *items in lines for item in items]
+        parts[part] = torch.tensor(pairs).T.contiguous()
+    size = torch.cat([*parts.values()], dim=1).amax(1) + 1
+    return interaction_graph(parts, *size.tolist())
+
+
+def _whole_run(model: str, options: argparse.Namespace, **settings) -> dict:
     if options.data_dir:
-        data = gcl.datasets.DATASETS['yelp2018'](
-            raw_dir=f'{options.data_dir}/yelp2018'
-        )[0]
+        data = _yelp2018(Path(options.data_dir, 'yelp2018'))
     else:
-        data = power_law(options.scales[0])
+        data = power_law(options.scales[0], local_ratio=0.8)
+    settings |= {'valid_ratio': 0, 'device': options.device, 'progress': False}
     start = time.perf_counter()
     with TemporaryDirectory() as out:
-        settings = {'valid_ratio': 0, 'device': options.device, 'progress': False}
         run = gcl.train(model, data, out=out, refit=False, **settings)
-    seconds = time.perf_counter() - start
-    return {'recall': run.metrics['test']['recall@20'], 'seconds': seconds}
+    return {
+        'recall': run.metrics['test']['recall@20'],
+        'training': sum(epoch['seconds'] for epoch in run.history.epochs),
+        'seconds': time.perf_counter() - start,
+    }
 
 
 def jobs(part: str, options: argparse.Namespace) -> Iterator[Job]:
     device = options.device
     field = cache(lambda scale, *batch: Field(power_law(scale, device), *batch))
+    source = 'Yelp2018' if options.data_dir else 'a generated graph'
+    for state in ('compiling', 'compiled') if part == 'headline' else ():
+        run = partial(_whole_run, 'SoftmaxGCL', options, **HEADLINE)
+        yield f'SoftmaxGCL on {source}, {state}', run
     if part == 'ops':
         for name, check in check_ops(device):
             yield name, lambda check=check: _checked(check())
@@ -89,8 +116,8 @@ def jobs(part: str, options: argparse.Namespace) -> Iterator[Job]:
             if device.type == 'cuda' or 'CUDA' not in name:
                 yield f'{name}, {scale:g} x Yelp2018', race
     for model in ('XSimGCL', 'GraphFilter') if part == 'runs' else ():
-        source = 'Yelp2018' if options.data_dir else 'a generated graph'
-        yield f'{model} on {source}', partial(_whole_run, model, options)
+        run = partial(_whole_run, model, options)
+        yield f'{model} on {source}', run
 
 
 def main(args: list[str] | None = None) -> None:
@@ -107,7 +134,7 @@ def main(args: list[str] | None = None) -> None:
     parser.add_argument('--rounds', type=int, default=5)
     parser.add_argument('--burst', type=float, default=0.1, help='seconds per turn')
     options = parser.parse_args(args)
-    device, start, failed = options.device, time.monotonic(), []
+    device, start, failed, done = options.device, time.monotonic(), [], 0
     if device.type == 'cuda' and not torch.cuda.is_available():
         parser.error('there is no GPU; try --device cpu --scales 0.01')
 
@@ -118,8 +145,10 @@ def main(args: list[str] | None = None) -> None:
         for name, job in jobs(part, options):
             figures = {'result': 'skipped, since the time is up'}
             if time.monotonic() < start + 60 * options.minutes * share:
+                done += 1
                 try:
-                    with ops.use_backend(ops.get_backend(device)):
+                    with warnings.catch_warnings():  # A kernel may not give way here.
+                        warnings.filterwarnings('error', FALLING_BACK)
                         figures = job()
                 except Exception as error:
                     figures = {'result': cause_of(error)}
@@ -130,6 +159,8 @@ def main(args: list[str] | None = None) -> None:
             record(f'gpu {part}', name, figures, {'seed': 0}, device)
     if failed:
         sys.exit(f'Failed: {"; ".join(failed)}')
+    if not done:
+        sys.exit('Nothing was measured: raise --minutes')
 
 
 if __name__ == '__main__':

@@ -77,6 +77,27 @@ def info_nce(field: Field) -> Iterator[Race]:
     yield info_nce_race(field, field.size[1])
 
 
+def groups(field: Field) -> Iterator[Race]:
+    """All users and items, in groups of about 1,024 items."""
+    inputs, count = [*map(field.random, field.size)], max(field.size[1] // 1024, 1)
+    dealt = [
+        torch.randperm(n, device=field.device)[n % count :].view(count, -1)
+        for n in field.size
+    ]
+
+    def ours(user: Tensor, item: Tensor) -> Tensor:
+        return ops.group_logsumexp(user, item, *dealt, reduction='sum')
+
+    def batched(user: Tensor, item: Tensor) -> Tensor:
+        return (user[dealt[0]] @ item[dealt[1]].mT).logsumexp(2).sum()
+
+    yield Race(
+        f'Log-sum-exp in {count:,} groups, forward + backward',
+        _both_ways(ours, *inputs),
+        {'bmm': _both_ways(batched, *inputs)},
+    )
+
+
 def ranking(field: Field) -> Iterator[Race]:
     users, items = (field.random(count).detach() for count in field.size)
     seen, k = ops.CSR(field.pairs, size=field.size), min(20, len(items))

@@ -87,3 +87,17 @@ def ncl(adj: Tensor, x: Tensor, triplets, num_users: int, centers, cluster) -> T
     penalty = sum(x[index].norm() for index in triplets) / len(triplets[0])
     loss = bpr(*(h[index] for index in triplets)) + 1e-4 * penalty
     return loss + 4e-3 * (on_users + 1.5 * on_items) + 4e-4 * prototype
+
+
+def softmax_gcl(adj: Tensor, x: Tensor, _, num_users: int, size: int = 1024) -> Tensor:
+    """It leaves the weights of the degrees out, which spares it some work."""
+    h = F.normalize(readout(layers(adj, x, 2)))
+    user, item = h[:num_users], h[num_users:]
+    count = max(len(item) // size, 1)
+    groups = (
+        side[torch.randperm(len(side), device=x.device)].tensor_split(count)
+        for side in (user, item)
+    )
+    push = sum((u @ v.T / 0.2).logsumexp(1).sum() for u, v in zip(*groups, strict=True))
+    pull = (user * torch.sparse.mm(adj, h)[:num_users]).sum() / 0.2
+    return (push - pull) / num_users

@@ -1,5 +1,6 @@
 """Counts what each of two processes holds and sends in a step of XSimGCL, with the
-table shared out by columns, and under DistributedDataParallel."""
+table shared out by columns, and under DistributedDataParallel. It then measures the
+peak memory of each rank that trains SoftmaxGCL on its share of the users."""
 
 import argparse
 from pathlib import Path
@@ -12,12 +13,15 @@ from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_
 
 import torch_geometric_gcl as gcl
 from benchmark.graphs import power_law
+from benchmark.linear import FIXED
+from benchmark.memory import resident_peak
 from benchmark.results import record
+from benchmark.scale import FewUsers, apart, write_log
 from torch_geometric_gcl._utils.ranks import ALONE, Ranks
 from torch_geometric_gcl.training.parallel import ByColumns, ByRows, Whole
 from torch_geometric_gcl.training.step import make_optimizer, train_step
 
-SIZE = 2
+SIZE, WAYS = 2, ('columns', 'users')
 
 
 def one_step(way: Whole) -> tuple[int, int]:
@@ -54,12 +58,50 @@ def work(rank: int, store: Path, scales: list[float]) -> None:
     dist.destroy_process_group()
 
 
+def train_on_users(rank: int, size: int, folder: Path, scale: float) -> None:
+    """The steps are measured apart, since every rank first gets the whole graph."""
+    peaks = []
+
+    class SoftmaxGCL(gcl.models.SoftmaxGCL):
+        task = type('Few', (FewUsers, gcl.tasks.WholeGraphTask), {})
+
+        def on_epoch_start(self, epoch: int) -> None:
+            peaks.append(resident_peak())
+            Path('/proc/self/clear_refs').write_text('5')
+
+        def calibrate(self, validate) -> None:
+            peaks.append(resident_peak())
+            super().calibrate(validate)
+
+    torch.set_num_threads(1)
+    store = (folder / f'store-{size}').as_uri()
+    dist.init_process_group('gloo', store, rank=rank, world_size=size)
+    settings = FIXED | {'num_steps': 3}
+    options = {'out': folder / f'run-{size}', 'refit': False, 'progress': False}
+    run = gcl.train(SoftmaxGCL, folder / 'log.csv', **options, **settings)
+    figures = {
+        'recall': run.metrics['test']['recall@20'],
+        'steps': peaks[1] / 1e9,
+        'peak': max(*peaks, resident_peak()) / 1e9,
+    }
+    record('shares', f'{scale:g}, rank {rank} of {size}', figures, settings)
+    dist.destroy_process_group()
+
+
 def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--scales', nargs='+', type=float, default=[1, 10])
+    parser.add_argument('--only', nargs='+', choices=WAYS, default=WAYS)
     options = parser.parse_args(args)
-    with TemporaryDirectory() as folder:
-        torch.multiprocessing.spawn(work, (Path(folder, 'store'), options.scales), SIZE)
+    spawn = torch.multiprocessing.spawn
+    if 'columns' in options.only:
+        with TemporaryDirectory() as folder:
+            spawn(work, (Path(folder, 'store'), options.scales), SIZE)
+    for scale in options.scales if 'users' in options.only else ():
+        with TemporaryDirectory() as folder:
+            apart(write_log, scale, Path(folder, 'log.csv'))
+            for size in (1, SIZE):
+                spawn(train_on_users, (size, Path(folder), scale), size)
 
 
 if __name__ == '__main__':

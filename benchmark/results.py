@@ -3,6 +3,7 @@
 import json
 import platform
 from datetime import date
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ import torch
 import torch_geometric
 from filelock import FileLock
 
+from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import disk
-from torch_geometric_gcl.cli.install import describe_install
+from torch_geometric_gcl.ops.backends.library import instruction_sets
 
 #: What is measured here, and what the manual shows.
 MEASURED, PUBLISHED = Path('runs/results.json'), Path(__file__).with_suffix('.json')
@@ -20,14 +22,16 @@ Tables = dict[str, dict[str, dict[str, Any]]]  # By table, and then by row.
 
 
 def machine(device: torch.device | str = 'cpu') -> str:
-    info = describe_install()
-    if torch.device(device).type == 'cuda':
-        return f'{info["CUDA back end"]}, Triton {info["triton"]}'
+    if (device := torch.device(device)).type == 'cuda':
+        card = f'{ops.get_backend(device)} ({torch.cuda.get_device_name(device)})'
+        return f'{card}, Triton {import_module("triton").__version__}'
     cpuinfo = Path('/proc/cpuinfo')
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     names = [line.split(': ')[1] for line in lines if line.startswith('model name')]
     name = (names or [platform.machine()])[0]
-    return f'{name}, {info["CPU threads"]} thread(s), {info["CPU back end"]}'
+    core = ops.get_backend('cpu')
+    core += f' ({instruction_sets()[0]})' if core == 'cpp' else ''
+    return f'{name}, {torch.get_num_threads()} thread(s), {core}'
 
 
 def load(path: Path) -> Tables:

@@ -17,7 +17,6 @@ import duckdb
 import torch
 
 import torch_geometric_gcl as gcl
-from benchmark import als
 from benchmark.graphs import power_law
 from benchmark.results import record
 from torch_geometric_gcl.data.interactions import EDGE_TYPE
@@ -52,13 +51,15 @@ class Stopwatch:
             self.seconds.append(self.ended - start)
 
 
-class FewUsers(gcl.tasks.RankingTask):
+class FewUsers:
+    """Makes a task score only a sample of its users."""
+
     def _held_out(self, data) -> torch.Tensor:
         pairs = super()._held_out(data)
         return pairs[:, pairs[0] % max(self.num_users // NUM_RANKED, 1) == 0]
 
 
-class Brief(FewUsers):
+class Brief(FewUsers, gcl.tasks.RankingTask):
     def batches(self, *args) -> Stopwatch:
         self.watch = Stopwatch(super().batches(*args))
         return self.watch
@@ -107,32 +108,6 @@ def measure(file: Path, mode: str, out: Path) -> dict:
     }
 
 
-def to_the_end(model: type, file: Path, settings: dict) -> dict:
-    model = type(model.__name__, (model,), {'task': FewUsers})
-    with TemporaryDirectory() as out:
-        start = time.process_time()
-        run = gcl.train(model, file, out=out, refit=False, **settings)
-    ours, theirs = (x['test']['recall@20'] for x in (run.metrics, run.baseline))
-    return {
-        'recall': ours,
-        'popularity': theirs,
-        'seconds': time.process_time() - start,
-    }
-
-
-def beside_als(scale: float) -> None:
-    """ALS is tuned on a graph of a tenth of the size."""
-    [tuned] = apart(als.tuned, power_law(scale / 10, local_ratio=0.8), [64], 5000)
-    del tuned['valid']
-    with TemporaryDirectory() as folder:
-        apart(write_log, scale, file := Path(folder, 'log.csv'))
-        for model, settings in ((als.ALS, tuned), (gcl.models.XSimGCL, MODES['fast'])):
-            figures = apart(to_the_end, model, file, settings)
-            record(
-                'to the end', f'{model.__name__} at scale {scale:g}', figures, settings
-            )
-
-
 def apart(function, *args):
     with ProcessPoolExecutor(1, get_context('spawn')) as pool:
         return pool.submit(function, *args).result()
@@ -142,14 +117,8 @@ def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--scales', nargs='+', type=float, default=[1, 10, 40])
     parser.add_argument('--modes', nargs='+', choices=MODES, default=list(MODES))
-    parser.add_argument(
-        '--beside-als', type=float, help='train to the end at this scale'
-    )
     options = parser.parse_args(args)
 
-    if options.beside_als:
-        beside_als(options.beside_als)
-        return
     for scale in options.scales:
         with TemporaryDirectory() as folder:
             apart(write_log, scale, file := Path(folder, 'log.csv'))

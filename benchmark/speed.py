@@ -17,6 +17,7 @@ from torch_geometric_gcl.datasets import DATASETS
 YELP2018, LASTFM, BEAUTY = ('yelp2018', 2048), ('lastfm', 4096), ('beauty', 256)
 RACES = {
     'xsimgcl': (step_races.xsimgcl, YELP2018),
+    'softmax_gcl': (step_races.softmax_gcl, YELP2018),
     'simgcl': (step_races.simgcl, YELP2018),
     'lightgcn': (step_races.lightgcn, YELP2018),
     'sgl': (step_races.sgl, YELP2018),
@@ -25,6 +26,7 @@ RACES = {
     'iclrec': (sequence_races.iclrec, BEAUTY),
     'product': (op_races.product, YELP2018),
     'info_nce': (op_races.info_nce, YELP2018),
+    'groups': (op_races.groups, YELP2018),
     'ranking': (op_races.ranking, YELP2018),
     'layers': (layer_races.layers, YELP2018),
     'edge_dropout': (op_races.edge_dropout, YELP2018),

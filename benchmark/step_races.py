@@ -21,6 +21,12 @@ def xsimgcl(field: Field) -> Iterator[Race]:
     yield Race('XSimGCL step in bfloat16', narrow, peers)
 
 
+def softmax_gcl(field: Field) -> Iterator[Race]:
+    peers = {'plain': field.plain_step(plain.softmax_gcl, field.size[0])}
+    ours = field.our_step(models.SoftmaxGCL, embedding_dim=WIDTH)
+    yield Race('SoftmaxGCL step', ours, peers)
+
+
 def simgcl(field: Field) -> Iterator[Race]:
     peers = {'plain': field.plain_step(plain.simgcl)}
     yield Race('SimGCL step', field.our_step(models.SimGCL), peers)

@@ -25,7 +25,7 @@ ACCURACY = SCORES | {
 FRONTIER = {
     'Recall@20': '{recall:.4f}',
     'NDCG@20': '{ndcg:.4f}',
-    'CPU seconds': '{seconds:,.0f}',
+    'CPU seconds': '{seconds:,.1f}',
 }
 RACE = {
     'Ours, ms': '{ms:,.1f}',
@@ -89,6 +89,22 @@ COLUMNS = {
             'Recall@20': '{recall:.4f}',
             'Popularity': '{popularity:.4f}',
             'CPU seconds': '{seconds:,.0f}',
+        },
+    ),
+    'linear': (
+        'Scale',
+        {
+            'Training, CPU seconds': '{training:,.1f}',
+            'From the file to the scores': '{seconds:,.0f}',
+            'Peak, GB': '{peak:.2f}',
+        },
+    ),
+    'shares': (
+        'Scale and rank',
+        {
+            'Recall@20': '{recall:.4f}',
+            'Peak of the steps, GB': '{steps:.2f}',
+            'Peak of the run, GB': '{peak:.2f}',
         },
     ),
     'ranks': (

@@ -1,12 +1,14 @@
 """The benchmarks at toy size. Nothing here asserts a speed."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 from formulas import as_dense
-from helpers import assert_near, build, real_data
+from helpers import ROOT, assert_near, build, real_data
 
 import torch_geometric_gcl as gcl
 from benchmark import (
@@ -14,6 +16,7 @@ from benchmark import (
     fold_in,
     frontier,
     gpu,
+    linear,
     plain,
     ranks,
     results,
@@ -65,8 +68,24 @@ def test_gpu_goes_on_after_a_wrong_kernel_and_a_peer_without_memory(monkeypatch)
     assert all('softmax' in figures['doubt'] for figures in races.values())
 
 
+def test_gpus_headline_needs_neither_the_readers_nor_the_commands_libraries():
+    Path('yelp2018').mkdir()
+    for name, steps in (('train', range(8)), ('test', [8])):
+        lines = ([user, *((user + n) % 40 for n in steps)] for user in range(40))
+        text = ''.join(' '.join(map(str, line)) + '\n' for line in lines)
+        Path(f'yelp2018/{name}.txt').write_text(text)
+    lacking = dict.fromkeys(['duckdb', 'typer', 'rich', 'pandas', 'scipy', 'pyarrow'])
+    line = [*TOY_GPU, '--only', 'headline', '--data-dir', '.']
+    code = f"""import sys
+sys.modules.update({lacking}); sys.path.append({str(ROOT)!r})
+from benchmark import gpu; gpu.main({line})"""
+    subprocess.run([sys.executable, '-c', code], check=True)
+    assert [x['recall'] > 0.9 for x in measured('gpu headline').values()] == [True] * 2
+
+
 def test_gpu_skips_what_it_has_no_time_for():
-    gpu.main([*TOY_GPU, '--minutes', '0'])
+    with pytest.raises(SystemExit, match='Nothing was measured'):
+        gpu.main([*TOY_GPU, '--minutes', '0'])
     assert all('skipped' in x['result'] for x in measured('gpu runs').values())
 
 
@@ -117,6 +136,8 @@ def test_ranks():
     table, batch = 6972 * 64 * 4 / 1e6, 3 * 2048 * 64 * 4 / 1e6
     wanted = {'alone': 4 * table, 'held': 2 * table, 'sent': batch, 'ddp': table}
     assert measured('ranks')['0.1'] == pytest.approx(wanted, rel=1e-3)
+    alone, *shared = (x['recall'] for x in measured('shares').values())
+    assert shared == pytest.approx([alone] * 2, abs=0.005)
 
 
 def test_fold_in():
@@ -187,10 +208,13 @@ def test_frontier(monkeypatch, capsys):
     assert capsys.readouterr().out == table
 
 
-def test_scale_beside_als(monkeypatch):
-    monkeypatch.setattr(scale, 'apart', lambda work, *args: work(*args))
-    scale.main(['--beside-als', '0.01'])
+def test_linear(monkeypatch):
+    monkeypatch.setattr(linear, 'apart', lambda work, *args: work(*args))
+    monkeypatch.setattr(linear.os, 'environ', dict(linear.os.environ))
+    linear.main(['--scales', '0.005', '--beside-als', '0.01'])
     assert [x['recall'] > 0 for x in measured('to the end').values()] == [True, True]
+    [figures] = measured('linear').values()
+    assert 0 < figures['training'] < figures['seconds']
 
 
 @pytest.mark.parametrize('part', week.PARTS)

@@ -31,6 +31,10 @@ def name_of(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == 'cuda' else str(device)
 
 
+def widest_float(device: torch.device) -> torch.dtype:
+    return torch.float32 if device.type in WITHOUT_FLOAT64 else torch.float64
+
+
 def in_float64(x: Tensor) -> Tensor:
     """The result is on the host if the tensor's own device lacks that type."""
     return (x.cpu() if x.device.type in WITHOUT_FLOAT64 else x).double()

@@ -120,7 +120,9 @@ class Model(torch.nn.Module):
     @property
     def device(self) -> torch.device:
         r"""The device of the model."""
-        return next(chain(self.parameters(), self.buffers())).device
+        own = chain(self._parameters.values(), self._buffers.values())  # It is quicker.
+        tensors = chain(own, self.parameters(), self.buffers())
+        return next(x for x in tensors if x is not None).device
 
 
 class Epoch(torch.nn.Module):

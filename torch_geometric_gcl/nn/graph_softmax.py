@@ -18,10 +18,10 @@ from torch_geometric_gcl.ops.groups import logsumexp_and_gradients
 class GraphSoftmaxLoss(torch.nn.Module):
     r"""A softmax contrast between the sources and the targets of all edges of a
     relation at once. It is the sampled softmax of `"On the Effectiveness of Sampled
-    Softmax Loss for Item Recommendation" <https://arxiv.org/abs/2201.02327>`_, in a form
-    whose cost is linear in the graph. With rows :math:`\mathbf{u}_s` and
-    :math:`\mathbf{v}_t` at unit length, edge weights :math:`r_{st}` and weighted degrees
-    :math:`d`:
+    Softmax Loss for Item Recommendation" <https://arxiv.org/abs/2201.02327>`_, in a
+    form whose cost is linear in the graph. With rows :math:`\mathbf{u}_s` and
+    :math:`\mathbf{v}_t` at unit length, edge weights :math:`r_{st}` and weighted
+    degrees :math:`d`:
 
     .. math::
         \mathcal{L} = \sum_s w_s \Big( -\sum_t \frac{r_{st}}{d_s}

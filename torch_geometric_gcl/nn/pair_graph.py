@@ -126,8 +126,8 @@ class PairGraph:
 
 
 class _SummedRows(torch.autograd.Function):
-    """Sums the rows from `start` on over the ranks. Each rank's loss has a part in their
-    gradient, so that is summed too."""
+    """Sums the rows from `start` on over the ranks. Each rank's loss has a part in
+    their gradient, so that is summed too."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, start: int, ranks: Ranks) -> Tensor:

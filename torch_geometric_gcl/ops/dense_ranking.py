@@ -18,8 +18,8 @@ BLOCK = 64  # Users.
 def best_of(
     scores: Tensor, k: int, exclude: CSR, rows: Tensor, order: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Ranks a block of scores as `ops.top_k` does, among the columns that `order` lists.
-    A tie goes to the earlier of those. A GPU takes torch's own `topk`."""
+    """Ranks a block of scores as `ops.top_k` does, among the columns that `order`
+    lists. A tie goes to the earlier of those. A GPU takes torch's own `topk`."""
     if not (found := min(k, len(order))):
         score = scores.new_full((len(scores), k), -torch.inf, dtype=torch.float)
         return score, torch.full_like(score, -1, dtype=torch.long)

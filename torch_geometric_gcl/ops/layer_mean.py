@@ -11,8 +11,8 @@ from torch_geometric_gcl.ops.dispatch import autocast, backend_for
 
 
 def layer_mean(adj: CSR, x: Tensor, first: int, last: int) -> Tensor:
-    """Returns the mean of `adj ** n @ x` for n from `first` to `last`, which is at least
-    1. It follows Horner's rule, and its gradient is the same op on the transpose."""
+    """Returns the mean of `adj ** n @ x` for n from `first` to `last`, which is at
+    least 1. It follows Horner's rule. Its gradient is the same op on the transpose."""
     check.no_tangent('layer_mean', x)
     return _layer_mean(adj._tensors(), autocast(x), first, last)
 

@@ -14,6 +14,16 @@ def check_length(k: int, num_lists: int, device: torch.device) -> int:
     return k
 
 
+def check_exclusions(
+    exclude: CSR, shape: tuple[int, int], device: torch.device
+) -> None:
+    if exclude.shape != shape or exclude.device != device:
+        raise ValueError(
+            f"'exclude' must have size {shape} and be on {device} "
+            f'(got {exclude} on {exclude.device})'
+        )
+
+
 def top_k(
     query: Tensor,
     key: Tensor,
@@ -57,11 +67,7 @@ def top_k(
     if exclude is not None:
         check_csr('exclude', exclude)
         shape = (query.size(0) if rows is None else exclude.shape[0], key.size(0))
-        if exclude.shape != shape or exclude.device != query.device:
-            raise ValueError(
-                f"'exclude' must have size {shape} and be on {query.device} "
-                f'(got {exclude} on {exclude.device})'
-            )
+        check_exclusions(exclude, shape, query.device)
         ptr, col = exclude._rows.ptr, exclude._rows.col
     query, key = common_dtype(query.detach(), key.detach())
     return _top_k(query, key, k, ptr, col, rows, key_mask)

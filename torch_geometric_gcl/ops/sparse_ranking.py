@@ -6,6 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from torch_geometric_gcl._utils.devices import widest_float
 from torch_geometric_gcl.ops.csr import CSR, entries_of, select_rows
 from torch_geometric_gcl.ops.product import spmm
 from torch_geometric_gcl.ops.ranking import check_length
@@ -35,7 +36,7 @@ def top_k_of_product(
         else candidates[order]
     )
     first, (middle, column) = allowed.nonzero().view(-1), right.index
-    matrix = _sparse(middle, place[column], right.weight.double(), right.shape)
+    matrix = _sparse(middle, place[column], right.weight, right.shape)
 
     check_length(k, len(rows), rows.device)
     best = torch.full((len(rows), k), -torch.inf, device=rows.device)
@@ -46,10 +47,10 @@ def top_k_of_product(
     sizes = (work.cumsum(0) // WORK).unique_consecutive(return_counts=True)[1]
     for at in torch.arange(len(rows), device=rows.device).split(sizes.tolist()):
         row, middle, value = entries_of(left, rows[at])
-        block = _sparse(row, middle, value.double(), (len(at), right.shape[0]))
+        block = _sparse(row, middle, value, (len(at), right.shape[0]))
         row = torch.repeat_interleave(spare[at])
         zeros = _sparse(
-            row, first[_ranks(row)], torch.zeros_like(row).double(), (len(at), width)
+            row, first[_ranks(row)], torch.zeros_like(row), (len(at), width)
         )
         with warnings.catch_warnings(action='ignore'):  # Of torch's CSR being beta.
             product = (torch.sparse.mm(block, matrix).coalesce() + zeros).coalesce()
@@ -75,7 +76,7 @@ def top_k_of_product(
 def _sparse(
     row: Tensor, column: Tensor, value: Tensor, size: tuple[int, int]
 ) -> Tensor:
-    index = torch.stack([row, column])
+    index, value = torch.stack([row, column]), value.to(widest_float(value.device))
     return torch.sparse_coo_tensor(
         index, value, size, check_invariants=False
     ).coalesce()

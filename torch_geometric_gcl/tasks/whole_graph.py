@@ -15,8 +15,8 @@ class WholeGraphConfig(TopKConfig):
 
 
 class WholeGraphTask(TopKTask):
-    r"""The split and the metrics of a :class:`RankingTask`, for a model whose every step
-    learns from all the pairs that it was built on. So a batch is empty, and
+    r"""The split and the metrics of a :class:`RankingTask`, for a model whose every
+    step learns from all the pairs that it was built on. So a batch is empty, and
     :obj:`batch_size` has no effect. An epoch has several steps, since validating and
     saving take longer than one.
     """

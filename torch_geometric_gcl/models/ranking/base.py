@@ -17,6 +17,7 @@ from torch_geometric_gcl.data.relations import checked_pairs, target_edge_type
 from torch_geometric_gcl.data.weights import pair_weights
 from torch_geometric_gcl.models.base import Model
 from torch_geometric_gcl.ops.dense_ranking import top_k_in_order
+from torch_geometric_gcl.ops.sketch import Sketch
 from torch_geometric_gcl.tasks import RankingTask, Task
 
 T = TypeVar('T')
@@ -284,9 +285,21 @@ class RankingModel(Model):
     def _top_k(
         self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
     ) -> Lists:
+        if users.shape == (1,) and (lone := self._once('sketch', self._sketch)):
+            return lone[1].top_k(lone[0], int(users), k, exclude, candidates)
         user, item = self.vectors()
         user = user.index_select(0, users)
         return self._best(user, item, k, exclude, users, candidates)
+
+    def _sketch(self) -> tuple[Tensor, Sketch] | None:
+        """Returns the users' vectors and a sketch of the items', if that can serve."""
+        user, item = self.vectors()
+        fits = user.shape == (self.num_users, item.size(1)) and user.dtype == item.dtype
+        if not (fits and len(item) == self.num_items and Sketch.serves(item)):
+            return None
+        by_index = self._tie_keys is None
+        order = torch.arange(len(item)) if by_index else self._tie_order()
+        return user.contiguous(), Sketch(item, order)
 
     def _top_k_new(
         self, history: ops.CSR, k: int, exclude: ops.CSR, candidates: Tensor | None
@@ -374,6 +387,7 @@ class RankingModel(Model):
         ]
         for model in fresh:
             model._kept = {}
+            model._once('sketch', lambda: None)  # One answer would not repay it.
         try:
             yield
         finally:

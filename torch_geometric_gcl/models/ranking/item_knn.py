@@ -7,6 +7,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.devices import widest_float
 from torch_geometric_gcl.data.degrees import degree
 from torch_geometric_gcl.models.ranking.base import Lists
 from torch_geometric_gcl.models.ranking.scoring import ScoringModel
@@ -66,7 +67,8 @@ class ItemKNN(ScoringModel):
             return
         count, pairs, weight = self._item_counts(), self._pairs(), self.pair_weight
         square = None if weight is None else weight.square()
-        norm = degree(self.edge_index[1], square, len(count)).double().sqrt()
+        norm = degree(self.edge_index[1], square, len(count))
+        norm = norm.to(widest_float(self.device)).sqrt()
         norm, items = norm.where(norm > 0, 1), count.nonzero().view(-1)
 
         def cosine(first: Tensor, second: Tensor, shared: Tensor) -> Tensor:

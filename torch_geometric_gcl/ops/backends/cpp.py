@@ -152,6 +152,24 @@ def top_k(
     return score, index
 
 
+def sketched_top_k(
+    query: Tensor,
+    row: int,
+    key: Tensor,
+    sketch: tuple[Tensor, ...],
+    k: int,
+    barred: Rows,
+    key_mask: Tensor | None,
+) -> tuple[Tensor, Tensor]:
+    score, index = key.new_empty(1, k), key.new_empty(1, k, dtype=torch.int64)
+    call(
+        'sketched_top_k',
+        *(query, row, key, *key.shape, *sketch, k, barred.ptr, barred.col),
+        *(key_mask, score, index, _threads(key.numel() // 16)),
+    )
+    return score, index
+
+
 def best_of(
     scores: Tensor, k: int, barred: tuple[Tensor, Tensor, Tensor], order: Tensor
 ) -> tuple[Tensor, Tensor]:

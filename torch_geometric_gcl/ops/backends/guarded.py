@@ -1,7 +1,8 @@
 """The Triton back end behind a safety net.
 
-Before a kernel first serves a device, a type, a width, a length of lists, a precision of
-products or a set of options, it must agree with the reference on a small input of that kind.
+Before a kernel first serves a device, a type, a width, a length of lists, a precision
+of products or a set of options, it must agree with the reference on a small input of
+that kind.
 """
 
 import importlib
@@ -54,7 +55,8 @@ class Guarded:
                 if _is_poisoned(x.device):
                     raise RuntimeError(
                         f'{fault}, and has left the device unusable for this process: '
-                        f'{cause_of(error)}. Start again with TORCH_GCL_BACKEND=reference'
+                        f'{cause_of(error)}. Start again with '
+                        'TORCH_GCL_BACKEND=reference'
                     ) from error
                 if self._strict:
                     raise RuntimeError(f'{fault}: {cause_of(error)}') from error

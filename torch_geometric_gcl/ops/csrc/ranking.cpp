@@ -198,3 +198,61 @@ GCL_EXPORT i64 gcl_best_of(const float* scores, i64 num_queries, i64 query_step,
   return 0;
 }
 GCL_CATCH
+
+// See `Sketch` in `sketch.py`. A word holds four columns of one key. Shifted to the top, a byte
+// has the lower ones as a fraction, so it is off by less than 1.5 steps with its rounding.
+GCL_EXPORT i64 gcl_sketched_top_k(const float* queries, i64 row, const float* key, i64 num_keys,
+                                  i64 width, const i32* words, const float* row_scale,
+                                  const float* column_scale, const i64* order, i64 k,
+                                  const i64* ptr, const i32* barred, const bool* mask,
+                                  float* score, i64* index, i64 threads) try {
+  constexpr i64 kKeys = 64;
+  const i64 depth = ceil_div(width, 4), panels = ceil_div(num_keys, kKeys);
+  const float* query = queries + row * width;
+  std::vector<float> factor(4 * depth);
+  float total = 0;
+  for (i64 c = 0; c < width; ++c) total += std::abs(factor[c] = query[c] * column_scale[c]);
+  for (float& x : factor) x = x / total * 0x1p-24f;
+
+  std::vector<Leaders> parts(threads, Leaders(k));
+#pragma omp parallel for num_threads(threads)
+  for (i64 t = 0; t < threads; ++t) {
+    Leaders own = std::move(parts[t]);
+    own.start(nullptr, nullptr);
+    for (i64 panel = panels * t / threads; panel < panels * (t + 1) / threads; ++panel) {
+      Vec sum[kKeys / kLanes] = {};
+      for (i64 w = 0; w < depth; ++w) {
+        GCL_UNROLL for (i64 v = 0; v < kKeys / kLanes; ++v) {
+          BitVec word;
+          std::memcpy(&word, words + (panel * depth + w) * kKeys + v * kLanes, sizeof word);
+          GCL_UNROLL for (int b = 0; b < 4; ++b) {
+            sum[v] += factor[4 * w + b] * __builtin_convertvector(IntVec(word << (24 - 8 * b)), Vec);
+          }
+        }
+      }
+      float bound[kKeys];
+      std::memcpy(bound, sum, sizeof bound);
+      const i64 first = panel * kKeys, count = std::min(kKeys, num_keys - first);
+      i32 dismissed = 0;  // A bound that is no number dismisses nothing.
+      for (i64 j = 0; j < count; ++j) {
+        bound[j] = (bound[j] + 1.6f) * row_scale[first + j] * total;
+        dismissed += bound[j] < own.threshold();
+      }
+      for (i64 j = 0; j < count && dismissed < count; ++j) {
+        const i64 at = order[first + j];
+        if (bound[j] < own.threshold() || (mask && !mask[at])) continue;
+        const float value = dot(query, key + at * width, width);
+        if (value > own.threshold() &&
+            !std::binary_search(barred + ptr[row], barred + ptr[row + 1], at)) {
+          own.offer(value, first + j);
+        }
+      }
+    }
+    parts[t] = std::move(own);
+  }
+  for (i64 t = 1; t < threads; ++t) parts[0].absorb(parts[t]);
+  parts[0].finish(score, index);
+  for (i64 n = 0; n < k; ++n) index[n] = index[n] < 0 ? -1 : order[index[n]];
+  return 0;
+}
+GCL_CATCH

@@ -7,7 +7,7 @@ from torch_geometric_gcl.recommenders.base import FitContext
 from torch_geometric_gcl.recommenders.costs import Cost
 
 # In trials of the contrastive model: what a family's trials may cost together, and how
-# much dearer its lists for all users may be. A small log gets at least the second figure.
+# much dearer its lists for all users may be. A small log gets the second figure.
 TRIALS, LEAST_TRIALS = 3.0, 8.0
 LISTS, LEAST_LISTS = 8.0, 30.0
 MARGIN = 1.25  # Each estimate of a time is stretched by this.
