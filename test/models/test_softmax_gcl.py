@@ -1,8 +1,9 @@
+import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
 from formulas import graph_softmax
-from helpers import KEY, assert_near, dense, random_graph, train
+from helpers import KEY, assert_near, dense, random_graph, timed_log, train
 from torch_geometric.data import HeteroData
 
 import torch_geometric_gcl as gcl
@@ -57,15 +58,32 @@ def test_a_history_gets_the_list_of_the_user_who_has_it():
 
 
 def test_validation_chooses_the_weight_of_popularity_unless_it_is_given():
-    data = gcl.datasets.Demo(num_users=200, num_items=150)[0]
-    options = {'split': 'random', 'epochs': 1, 'item_exponent': 1.5}
+    data = random_graph(200, 150, torch.linspace(0.1, 0.7, 150) ** 3)
+    options = {'split': 'random', 'epochs': 1, 'item_exponent': 0.0}
     free = train('SoftmaxGCL', data, **options, out='run')
-    given = train('SoftmaxGCL', data, **options, popularity_weight=1.5)
-    assert given.model.popularity_weight == 1.5 > free.model.popularity_weight
+    given = train('SoftmaxGCL', data, **options, popularity_weight=0.0)
+    assert given.model.popularity_weight == 0 < free.model.popularity_weight
     assert free.metrics['valid']['recall@20'] > given.metrics['valid']['recall@20']
     assert gcl.Run.load('run').evaluate() == free.metrics
     served = train('SoftmaxGCL', data, **options, refit=True).model
     assert served.popularity_weight == free.model.popularity_weight
+
+
+def test_it_learns_from_an_item_table():
+    items = pd.DataFrame({'item': f'i{n}', 'shelf': 'ab'[n % 2]} for n in range(60))
+    run = train('SoftmaxGCL', timed_log().drop(columns='rating'), items=items)
+    lines = run.recommend(run.users, 1, allow=items.item[50:])
+    assert sum(int(x.user[1:]) % 2 == int(x.item[1:]) % 2 for x in lines) >= 36
+
+
+def test_a_warm_start_learns_new_users_and_can_freeze_the_old():
+    log = timed_log().drop(columns='rating')
+    old = train('SoftmaxGCL', log[:200], out='old', refit=True)
+    new = train('SoftmaxGCL', log[200:], warm_start='old', freeze=True)
+    before, after = (x.model.embedding[x.users.index(log.user[0])] for x in (old, new))
+    assert before.equal(after) and len(new.users) > len(old.users)
+    lines = new.recommend(new.users[len(old.users) :], 1)
+    assert all(int(x.user[1:]) % 2 == int(x.item[1:]) % 2 for x in lines)
 
 
 def test_its_defaults_learn_the_tastes():

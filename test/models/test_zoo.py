@@ -6,6 +6,7 @@ from helpers import KEY, LEARNED, ROOT, assert_near, build, first_batch, random_
 
 from torch_geometric_gcl import models, ops
 from torch_geometric_gcl._utils.keywords import keywords
+from torch_geometric_gcl.tasks import WholeGraphTask
 from torch_geometric_gcl.testing import check_model
 
 
@@ -47,7 +48,7 @@ def test_users_and_items_each_have_their_own_xavier_scale():
         assert table.std() == pytest.approx((2 / sum(table.shape)) ** 0.5, rel=0.1)
 
 
-@pytest.mark.parametrize('cls', LEARNED)
+@pytest.mark.parametrize('cls', [x for x in LEARNED if x.task is not WholeGraphTask])
 def test_a_batch_out_of_range_is_named(cls):
     model, batches = build(cls)
     batch = next(iter(batches))

@@ -2,6 +2,7 @@
 
 import warnings
 from importlib import import_module
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -109,19 +110,20 @@ def test_a_fault_at_one_width_or_size_is_caught(quick, monkeypatch):
 
 
 def test_a_fault_at_one_length_or_under_tf32_is_caught(quick, monkeypatch):
-    matmul, x = torch.backends.cuda.matmul, torch.eye(8)
-
     def top_k(query, key, k, *args):
         is_faulty = k == 3 or matmul.fp32_precision == 'tf32'
         return cpp.top_k(-query if is_faulty else query, key, k, *args)
 
+    matmul, x = SimpleNamespace(), torch.eye(8)
+    monkeypatch.setattr(torch.backends.cuda, 'matmul', matmul)
     monkeypatch.setattr(quick, 'top_k', top_k)
     for k, precision in ((3, 'ieee'), (2, 'tf32')):
         guarded._failed.clear()
+        matmul.fp32_precision = 'ieee'
         with warnings.catch_warnings(action='error'):
             ops.top_k(x, x, 2)
-        with monkeypatch.context() as patch, pytest.warns(UserWarning, match='off by'):
-            patch.setattr(matmul, 'fp32_precision', precision)
+        matmul.fp32_precision = precision
+        with pytest.warns(UserWarning, match='off by'):
             assert ops.top_k(x, x, k)[1][:, 0].tolist() == [*range(8)]
 
 

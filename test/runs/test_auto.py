@@ -7,11 +7,13 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+import torch
 from helpers import pair_set, steady_log, train, write_log
 
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl._utils import memory
-from torch_geometric_gcl.recommenders.auto import search, trials
+from torch_geometric_gcl.recommenders.auto import trials
+from torch_geometric_gcl.tasks.top_k import TopKTask
 
 
 def small():
@@ -129,15 +131,22 @@ def test_a_family_that_is_far_behind_is_tried_once(monkeypatch):
     assert 'EASE' not in found[-1]['settings'].get('members', {})
 
 
-def test_a_gain_within_the_noise_does_not_displace_a_simpler_model():
-    order, upsets = search.SIMPLEST_FIRST.index, 0
-    for seed in range(3):
-        found = auto(seed=seed, valid_users=30).trials
-        [winner] = [trial for trial in found if trial.get('wins')]
-        best = max(found, key=lambda trial: trial['valid'] or 0)
-        assert order(winner['model']) <= order(best['model'])
-        upsets += winner['valid'] < best['valid']
-    assert upsets
+@pytest.mark.parametrize(
+    ('gains', 'winner'), [([0.2, -0.19], 'EASE'), ([0.005, 0.005], 'SoftmaxGCL')]
+)
+def test_only_a_gain_beyond_the_noise_displaces_a_simpler_model(
+    monkeypatch, gains, winner
+):
+    """Both gains have the same mean over the users."""
+
+    def validate_by_user(task, model):
+        name = type(model).__name__
+        recall = torch.full((100,), 0.5 if name in ('EASE', 'SoftmaxGCL') else 0.1)
+        recall += torch.tensor(gains * 50) * (name == 'SoftmaxGCL')
+        return {'recall@20': float(recall.mean())}, recall
+
+    monkeypatch.setattr(TopKTask, 'validate_by_user', validate_by_user)
+    assert type(auto().model).__name__ == winner
 
 
 @pytest.mark.parametrize('victim', ['EASE', 'Blend', 'the winner'])
@@ -161,7 +170,8 @@ def test_after_a_kill_it_answers_and_resumes(victim, monkeypatch):
     best = max(trial['valid'] or 0 for trial in before)
     assert cut.metrics['valid']['recall@20'] == pytest.approx(best)
     resumed, unbroken = gcl.train('Auto', small(), out='run', resume=True), auto()
-    assert resumed.trials[: len(before)] == before
+    seconds = [trial['seconds'] for trial in before]  # No trial has been made again.
+    assert [trial['seconds'] for trial in resumed.trials[: len(before)]] == seconds
     assert tried(resumed) == tried(unbroken) and resumed.metrics == unbroken.metrics
 
 

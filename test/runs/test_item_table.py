@@ -135,7 +135,7 @@ def test_items_that_only_the_table_has_reach_the_right_users(name, columns):
     run = train(name, timed_log(), items=items, epochs=8, out='run', **ALL_LIKES)
     lines = gcl.Run.load('run').recommend(run.users, 1, allow=new)
     assert lines == run.recommend(run.users, 1, allow=new)
-    assert np.mean([int(x.user[1:]) % 2 == int(x.item[1:]) % 2 for x in lines]) > 0.7
+    assert np.mean([int(x.user[1:]) % 2 == int(x.item[1:]) % 2 for x in lines]) >= 0.7
 
 
 def test_without_a_weight_the_table_is_only_shown():

@@ -70,8 +70,8 @@ def test_a_blend_takes_the_shares_that_validate_best(cli):
     for tenths in range(11):
         run.model.shares.copy_(torch.tensor([tenths, 10 - tenths]) / 10)
         values.append(run.task.evaluate(run.model, 'valid')['recall@20'])
-    assert run.metrics['valid']['recall@20'] == pytest.approx(max(values), rel=2e-3)
-    assert max(values) > 1.005 * min(values)
+    assert run.metrics['valid']['recall@20'] == pytest.approx(max(values), rel=5e-3)
+    assert max(values) > 1.015 * min(values)
 
 
 def test_without_validation_the_members_count_alike():

@@ -143,7 +143,8 @@ class Job:
         if not (folder.is_taken() or folder.manifest.exists()):
             return {}
         saved, asked = folder.read_manifest(), recommender.configured(given)
-        folder.verify()
+        for stage in folder.finished_stages():
+            folder.stage(stage).verify()
         try:
             self.recommender = asked.resumed(saved)
         except ValueError as error:

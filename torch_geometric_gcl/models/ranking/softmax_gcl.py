@@ -68,6 +68,7 @@ class SoftmaxGCL(EmbeddingModel):
         'repulsion': (0.8, 1.2),
         'item_exponent': (0.4, 1.0),
         'num_steps': [8, 12, 24],
+        'learning_rate': (0.02, 0.15),
     }
     popularity_weight: Tensor
     _short_lists: list[Tensor] | None = None  # They are kept while it calibrates.

@@ -40,7 +40,7 @@ def search_space(cls: type[Model], settings: Settings, trainable: bool) -> Space
             continue  # A layer has its own width.
         if name in FIXED:
             space[name] = FIXED[name]
-        elif factor and settings[name] > 0:
+        elif factor and settings[name]:
             space[name] = settings[name] / factor, settings[name] * factor
     return space | cls.search_space
 
