@@ -27,7 +27,7 @@ def time_order(data: HeteroData, edge_type: EdgeType) -> Tensor:
             f'one with --time-col), let the order of its rows stand in (--row-order), '
             f"or give the edges of {edge_type} a tensor 'time'"
         )
-    check.tensor('time', store.time.double(), 'float', (store.edge_index.size(1),))
+    check.tensor('time', store.time.float(), 'float', (store.edge_index.size(1),))
     if store.time.isnan().any():
         raise ValueError("'time' must not be NaN")
     return store.time.argsort(stable=True)

@@ -46,7 +46,8 @@ class Costs:
             rank = min(settings['rank'], self.users, self.items)
             degree = len(settings['coefficients'] or range(8)) - 1
             fit = self._svd(rank, column, NUM_ITERATIONS)
-            per_user = degree * column + 2 * self.items * rank * FLOP + 2 * ranking
+            # A block of users fits the cache, and has no backward pass.
+            per_user = degree * column / 3 + 2 * self.items * rank * FLOP + 2 * ranking
         elif model == 'EASE':
             side = inverse_size(self.users, self.items)
             fit = 1.5 * side**3 * FLOP + side * column

@@ -7,8 +7,9 @@ from torch_geometric_gcl.recommenders.base import FitContext
 from torch_geometric_gcl.recommenders.costs import Cost
 
 # In trials of the contrastive model: what a family's trials may cost together, and how
-# much dearer its lists for all users may be. A small log gets the second figure.
-TRIALS, LEAST_TRIALS = 3.0, 8.0
+# much dearer its lists for all users may be. A small log gets the least amounts.
+TRIALS = {'SoftmaxGCL': 3.3, 'EASE': 3.3, 'GraphFilter': 5.0, 'ItemKNN': 1.0}
+LEAST_TRIALS = 8.0
 LISTS, LEAST_LISTS = 8.0, 30.0
 MARGIN = 1.25  # Each estimate of a time is stretched by this.
 
@@ -36,15 +37,13 @@ class Budget:
     _work: float = 1.0  # These two tell how quick this machine is.
     _seconds: float = 1.0
 
-    def admits(self, work: float, cost: Cost) -> bool:
+    def admits(self, model: str, work: float, cost: Cost) -> bool:
         """Returns whether a family may have done so much work, and serve at this
         cost."""
         lists = (cost.per_user - self.unit.per_user) * self.users
-        allowed = (
-            max(TRIALS * (unit := self.unit.total(self.sample)), LEAST_TRIALS),
-            max(LISTS * unit, LEAST_LISTS),
-        )
-        return work <= allowed[0] and lists <= allowed[1]
+        unit = self.unit.total(self.sample)
+        most = max(TRIALS[model] * unit, LEAST_TRIALS)
+        return work <= most and lists <= max(LISTS * unit, LEAST_LISTS)
 
     def observe(self, work: float, seconds: float) -> None:
         self._work, self._seconds = self._work + work, self._seconds + seconds

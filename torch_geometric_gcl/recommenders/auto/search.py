@@ -21,8 +21,8 @@ FAMILIES = {
     'SoftmaxGCL': Family(
         [{}],
         [
-            ('temperature', (0.07, 0.09, 0.12, 0.15, 0.2, 0.26, 0.34)),
             ('num_steps', (6, 12, 20)),
+            ('temperature', (0.07, 0.09, 0.12, 0.15, 0.2, 0.26, 0.34)),
             ('first_layer', (0, 1)),
             ('item_exponent', (0.2, 0.4, 0.6, 0.8, 1.0)),
             ('num_layers', (1, 2, 3, 4)),
@@ -38,8 +38,10 @@ FAMILIES = {
         ],
     ),
     'GraphFilter': Family(
-        [  # One that needs no SVD, then BSPM's, ChebyCF's, and one for a small graph.
+        [  # Three need no SVD. BSPM's, ChebyCF's and one for a small graph follow.
             {'coefficients': [0, 1, -0.6], 'degree_exponent': 0.2, 'rank': 0},
+            {'coefficients': [0, 1, -0.6], 'degree_exponent': 0.4, 'rank': 0},
+            {'rank': 0},
             {
                 'coefficients': [0, 1, -0.6],
                 'low_rank_coefficients': [0.5, -0.6],
@@ -79,6 +81,7 @@ WITH_TABLE: dict[str, list[Settings]] = {
 # Below these shares of the best score, a family is not tuned, gets no further start,
 # and is not blended.
 RIVAL, HOPE, MEMBER = 0.93, 0.8, 0.7
+APART = 1.1  # A value that is closer to the present one is not worth a trial.
 
 
 def search(trials: Trials) -> Trial:
@@ -127,12 +130,13 @@ def _climb(trials: Trials, model: str, own: Settings) -> None:
     table = [(name, TABLE_WEIGHTS) for name in trials.table_weights if own[name]]
     best = trials.value(model, own)
     for name, values in [*table, *FAMILIES[model].ladders] * 2:
-        if name in ZOO[model].unused_settings(own) or name in trials.fixed:
+        is_idle = name == 'low_rank_weight' and own.get('rank') == 0
+        if is_idle or name in ZOO[model].unused_settings(own) or name in trials.fixed:
             continue
         now = trials.settings_of(model, own)[name]
         for rungs in (
-            [x for x in values if x > now],
-            [x for x in values[::-1] if x < now],
+            [x for x in values if x > now * APART],
+            [x for x in values[::-1] if x < now / APART],
         ):
             before = best
             for rung in rungs:

@@ -108,7 +108,7 @@ class Trials:
         earlier = [t['settings'] for t in self._of(model) if t['valid'] is not None]
         planned = [*earlier, own]
         work = sum(self._work(model, x, planned[:n]) for n, x in enumerate(planned))
-        return self._budget.admits(work, self._cost(model, own))
+        return self._budget.admits(model, work, self._cost(model, own))
 
     def candidate(self, model: str, own: Settings) -> Recommender:
         recommender = candidate_of(model)

@@ -126,8 +126,11 @@ def group_logsumexp(
     )
     constants = width, cols, KEPT, STREAMED, runtime.dot_precision()
     slices = runtime.blocks(width, cols) if with_grad else 1
-    passes = (_over_group_keys, queries), (_over_group_queries, keys)
-    for (kernel, kept), grad in zip(passes[: 1 + with_grad], grads, strict=False):
-        grid = count * runtime.blocks(kept, KEPT), slices
-        runtime.launch(kernel, grid, *inputs, grad, *constants, num_stages=2)
+    grid = count * runtime.blocks(queries, KEPT), slices
+    runtime.launch(_over_group_keys, grid, *inputs, grads[0], *constants, num_stages=2)
+    if with_grad:
+        grid = count * runtime.blocks(keys, KEPT), slices
+        runtime.launch(
+            _over_group_queries, grid, *inputs, grads[1], *constants, num_stages=2
+        )
     return value, grads[0], grads[1]
