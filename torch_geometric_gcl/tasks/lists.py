@@ -137,7 +137,8 @@ class ModelRanker:
             found = model.recommend_new(rows, k, candidates=candidates, exclude=barred)
             return _arrays(*found)
         users = torch.from_numpy(exclude.users).to(model.device)
-        if exclude.more is None:
+        is_sample = 64 < len(users) < size[0] // 8  # Their own rows are sorted sooner.
+        if exclude.more is None and not is_sample:
             barred = self.lists.matrix(exclude.by_user, model.device)
         else:
             pairs = np.stack([exclude.users[(own := exclude.rows()).owner], own.item])

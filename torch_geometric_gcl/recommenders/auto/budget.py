@@ -8,9 +8,8 @@ from torch_geometric_gcl.recommenders.costs import Cost
 
 # In trials of the contrastive model: what a family's trials may cost together, and how
 # much dearer its lists for all users may be. A small log gets the least amounts.
-TRIALS = {'SoftmaxGCL': 3.3, 'EASE': 3.3, 'GraphFilter': 5.0, 'ItemKNN': 1.0}
-LEAST_TRIALS = 8.0
-LISTS, LEAST_LISTS = 8.0, 30.0
+TRIALS = {'SoftmaxGCL': 3.3, 'EASE': 3.3, 'GraphFilter': 5.0, 'ItemKNN': 0.5}
+LISTS, LEAST_UNIT, LEAST_LISTS = 3.0, 2.5, 30.0
 MARGIN = 1.25  # Each estimate of a time is stretched by this.
 
 
@@ -42,7 +41,7 @@ class Budget:
         cost."""
         lists = (cost.per_user - self.unit.per_user) * self.users
         unit = self.unit.total(self.sample)
-        most = max(TRIALS[model] * unit, LEAST_TRIALS)
+        most = TRIALS[model] * max(unit, LEAST_UNIT)
         return work <= most and lists <= max(LISTS * unit, LEAST_LISTS)
 
     def observe(self, work: float, seconds: float) -> None:
