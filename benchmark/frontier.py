@@ -37,7 +37,6 @@ BRIEF = {
 POINTS = {  # By series and label, the arguments of `train`.
     'ItemKNN': ('ItemKNN', {}),
     'EASE': ('EASE', {'max_items': 50_000}),
-    'GraphFilter/GF-CF, rank 64': ('GraphFilter', GF_CF | {'rank': 64}),
     'GraphFilter/GF-CF': ('GraphFilter', GF_CF | {'rank': 256}),
     'GraphFilter': ('GraphFilter', {}),
     'XSimGCL/fast, 1 epoch': ('XSimGCL', {'preset': 'fast', 'decay_epochs': 1}),

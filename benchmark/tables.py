@@ -133,7 +133,8 @@ def headlines(tables: Tables) -> Iterator[list[str]]:
     yield ['', 'Measured', 'Against']
     for data, title in (('yelp2018', 'Yelp2018'), ('gowalla', 'Gowalla')):
         peer = f'{timed(data, "ALS/256")} for tuned ALS'
-        yield [f'Auto on {title}, Recall@20', timed(data, 'Auto'), peer]
+        yield [f'SoftmaxGCL on {title}, Recall@20', timed(data, 'SoftmaxGCL'), peer]
+        yield [f'Auto on {title}, search included', timed(data, 'Auto'), 'the same']
     yield [
         'XSimGCL on Yelp2018 with `--preset fast`',
         timed('yelp2018', 'XSimGCL/fast'),

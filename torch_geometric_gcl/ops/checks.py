@@ -114,7 +114,7 @@ def _cases(device: torch.device, width: int) -> dict[str, tuple]:
         ),
         'info_nce': (partial(ops.info_nce, reduction='sum'), user, item),
         'group_logsumexp': (
-            lambda q, k: ops.group_logsumexp(q, k, *groups, 2.0),
+            lambda q, k: ops.group_logsumexp(q, k, groups[0], groups[1], 2.0),
             *(user, item),
         ),
         'top_k': (lambda q, k: ops.top_k(q, k, 20, exclude=seen)[0], user, item),

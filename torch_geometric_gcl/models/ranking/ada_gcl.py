@@ -114,8 +114,8 @@ class AdaGCL(EmbeddingModel):
         self.generator.reset_parameters()
         self.denoiser.reset_parameters()
 
-    def start_spectrally(self, length: float) -> None:
-        super().start_spectrally(length)
+    def start_spectrally(self, length: float, num_iterations: int = 4) -> None:
+        super().start_spectrally(length, num_iterations)
         for table in (self.initial, self.generator_embedding.detach()):
             table.copy_(self.embedding.detach())
 

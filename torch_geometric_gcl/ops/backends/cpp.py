@@ -164,8 +164,9 @@ def sketched_top_k(
     score, index = key.new_empty(1, k), key.new_empty(1, k, dtype=torch.int64)
     call(
         'sketched_top_k',
-        *(query, row, key, *key.shape, *sketch, k, barred.ptr, barred.col),
-        *(key_mask, score, index, _threads(key.numel() // 16)),
+        *(query, row, key, key.size(0), key.size(1)),
+        *sketch,
+        *(k, barred.ptr, barred.col, key_mask, score, index, _threads(key.numel() // 16)),
     )
     return score, index
 

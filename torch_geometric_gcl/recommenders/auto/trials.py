@@ -234,7 +234,7 @@ class Trials:
         fits = [self._load(trial) for trial in members]
         shares = self._blended(members, fits, None).chosen['shares']
         kept = [place for place, share in enumerate(shares) if share]
-        members, fits = ([x[place] for place in kept] for x in (members, fits))
+        members, fits = [members[n] for n in kept], [fits[n] for n in kept]
         if len(kept) < 2:
             return self.skip('Blend', {}, f'{members[0]["model"]} alone is best')
         shares = [round(shares[place], 2) for place in kept]
