@@ -103,7 +103,7 @@ class GraphSoftmaxLoss(torch.nn.Module):
             self.temperature,
         )
         pull = weight * degree_power(own, -1) / self.temperature
-        return _Softmax.apply(source.to(dtype), target.to(dtype), adj, pull, groups)
+        return _Softmax.apply(source, target, adj, pull, groups)
 
     def extra_repr(self) -> str:
         return f'temperature={self.temperature}'
@@ -147,13 +147,15 @@ class _Softmax(torch.autograd.Function):
         pull: Tensor,
         groups: Groups,
     ) -> Tensor:
-        (u, u_scale), (v, v_scale) = unit_and_scale(source), unit_and_scale(target)
+        u, u_scale = unit_and_scale(source.to(pull.dtype))
+        v, v_scale = unit_and_scale(target.to(pull.dtype))
         push, u_grad, v_grad = logsumexp_and_gradients(u, v, groups)
         pulled = ops.spmm(adj, v).to(u.dtype).mul_(pull.unsqueeze(1))
         u_grad = gradient_before(u_grad.sub_(pulled), u, u_scale)
         loss = push - pulled.mul_(u).sum()
         del pulled
         v_grad.sub_(ops.spmm(adj.t(), u.mul_(pull.unsqueeze(1))))
+        del u
         ctx.save_for_backward(u_grad, gradient_before(v_grad, v, v_scale))
         return loss
 

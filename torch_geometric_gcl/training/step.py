@@ -42,6 +42,7 @@ def train_step(
 ) -> dict[str, Tensor]:
     """Trains on one batch, and returns the terms of its loss."""
     terms, is_wide = {}, dtype == torch.float32
+    optimizer.zero_grad()  # The last gradients need not outlive this forward pass.
     for step in model.steps(batch) if is_wide else _lowered(model, batch, dtype):
         optimizer.zero_grad()
         sum(step.values(), torch.zeros(())).backward()

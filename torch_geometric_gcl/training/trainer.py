@@ -176,7 +176,7 @@ class Trainer(Config):
         with seeded(self.seed, epoch, model.device):
             run = Replay(step, model.device) if replay else step
             loss = _train_epoch(model, run, schedule, batches, epoch, progress)
-            model.eval()
+            model.eval().zero_grad()
             due = epoch % self.validate_every == 0
             valid = _validate(way) if due else {}
         seconds = time.perf_counter() - start

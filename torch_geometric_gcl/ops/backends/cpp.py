@@ -166,7 +166,15 @@ def sketched_top_k(
         'sketched_top_k',
         *(query, row, key, key.size(0), key.size(1)),
         *sketch,
-        *(k, barred.ptr, barred.col, key_mask, score, index, _threads(key.numel() // 16)),
+        *(
+            k,
+            barred.ptr,
+            barred.col,
+            key_mask,
+            score,
+            index,
+            _threads(key.numel() // 16),
+        ),
     )
     return score, index
 
