@@ -203,6 +203,18 @@ def test_the_latest_rating_decides(repeats):
     assert offered(run, 'u1', keep_seen=True) == ['b']
 
 
+@pytest.mark.parametrize('spelling', ['\N{MINUS SIGN}2', '(2)', '2-', '(2.0)'])
+def test_a_return_as_accounts_write_it(spelling):
+    run = popularity(rows_of(f'u1,a,2 u1,a,{spelling} u2,b,1', 'quantity'))
+    assert learned(run) == {'u2,b': 1}
+
+
+def test_unreadable_quantities_are_an_error_only_beside_returns():
+    assert len(learned(popularity(rows_of('u1,a,2 u2,b,some', 'quantity')))) == 2
+    with pytest.raises(ValueError, match="without a number for 'quantity'.*some"):
+        popularity(rows_of('u1,a,2 u1,a,-2 u2,b,some', 'quantity'))
+
+
 @pytest.mark.parametrize('options', [{}, {'weight_col': 'quantity', 'repeats': 'sum'}])
 def test_a_negative_quantity_takes_a_purchase_back(options):
     run = popularity(rows_of('u1,a,2 u1,a,-2 u2,b,1', 'quantity'), **options)

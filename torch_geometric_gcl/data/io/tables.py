@@ -131,7 +131,7 @@ class Tables:
         )
         self._tables[name], readings = table, {}
         for column, place in places.items():
-            with self._excusing(column):
+            with self._excusing(_with_returns_needed(table, column)):
                 if column.kind != 'verdict':
                     readings[column] = self._value(table, column, reading, remarks)
                 elif 'rating' not in (x.name for x in readings):
@@ -215,6 +215,15 @@ class Tables:
         return (
             f'JOIN {ids} {name} ON {key}({name}.id) = {key}("{table}"."{column.name}")'
         )
+
+
+def _with_returns_needed(table: Table, column: Column) -> Column:
+    """Without its quantities, a log's returns would count as purchases."""
+    if column.name == 'quantity' and table.any(
+        f'{values.number(table, "quantity")} < 0'
+    ):
+        return column._replace(optional=False)
+    return column
 
 
 def _refusals(table: Table, column: Column, title: str) -> list[str]:

@@ -5,6 +5,7 @@ from torch_geometric_gcl.data.io.table import Table
 MAX_ID = 1000  # Characters.
 BLANKS = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '\\n')"
 SKIP = 'To skip such rows, pass --skip-incomplete'
+NEGATIVE = r'\x{2212}([\d.,]+)|\(([\d.,]+)\)|([\d.,]+)-'  # As typeset, or in accounts.
 
 
 def trimmed(cell: str) -> str:
@@ -54,6 +55,8 @@ def number(table: Table, x: str, kind: str = 'FLOAT') -> str:
     """The result is NULL for a cell that is no finite number. A comma is decimal if
     some cell shows that it cannot part thousands, and no cell has a point that
     could."""
+    if table.any(f"TRY_CAST({x} AS {kind}) IS NULL AND {x} SIMILAR TO '{NEGATIVE}'"):
+        x = rf"regexp_replace({x}, '^(?:{NEGATIVE})$', '-\1\2\3')"
     value = f'TRY_CAST({x} AS {kind})'
     if table.any(f"contains({x}, ',')") and not table.any(_thousands(x, r'\.')):
         has_comma = rf"regexp_full_match({x}, '[-+]?\d+,\d+')"
