@@ -153,6 +153,7 @@ def main(args: list[str] | None = None) -> None:
     options = parser.parse_args(args)
 
     os.environ.update(OMP_NUM_THREADS='1', OPENBLAS_NUM_THREADS='1')  # Of each child.
+    torch.set_num_threads(1)  # The rows record it.
     source = options.data, options.data_dir and options.data_dir / options.data
     (folder := options.out / options.data).mkdir(parents=True, exist_ok=True)
     points = {name: POINTS[name] for name in options.only if name != 'ALS'}

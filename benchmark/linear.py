@@ -8,6 +8,8 @@ from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import torch
+
 import torch_geometric_gcl as gcl
 from benchmark import als
 from benchmark.graphs import power_law
@@ -73,6 +75,7 @@ def main(args: list[str] | None = None) -> None:
     options = parser.parse_args(args)
 
     os.environ.update(OMP_NUM_THREADS='1', OPENBLAS_NUM_THREADS='1')  # Of each child.
+    torch.set_num_threads(1)  # The rows record it.
     for scale in sorted({*options.scales, options.beside_als} - {0}):
         rows = [('linear', f'{scale:g}', SoftmaxGCL, FIXED)] * (scale in options.scales)
         if scale == options.beside_als:

@@ -134,7 +134,7 @@ def headlines(tables: Tables) -> Iterator[list[str]]:
     for data, title in (('yelp2018', 'Yelp2018'), ('gowalla', 'Gowalla')):
         peer = f'{timed(data, "ALS/256")} for tuned ALS'
         yield [f'SoftmaxGCL on {title}, Recall@20', timed(data, 'SoftmaxGCL'), peer]
-        yield [f'Auto on {title}, search included', timed(data, 'Auto'), 'the same']
+        yield [f'Auto on {title}, search included', timed(data, 'Auto'), peer]
     yield [
         'XSimGCL on Yelp2018 with `--preset fast`',
         timed('yelp2018', 'XSimGCL/fast'),
