@@ -19,9 +19,11 @@ napoleon_custom_sections = ['Shapes']
 napoleon_use_ivar = True
 
 
-def _is_repeated(app, what, name, *_):
-    """`serving` exports a class that the package's own page documents."""
-    return (name == 'Recommendation' and app.env.docname.endswith('.serving')) or None
+def _is_repeated(app, what, name, member, *_):
+    """`serving` and `tasks` each show a class that another page documents."""
+    page = app.env.docname.rpartition('.')[2]
+    repeated = ('serving', 'Recommendation'), ('tasks', 'SplitConfig')
+    return (page, getattr(member, '__name__', name)) in repeated or None
 
 
 def setup(app):
