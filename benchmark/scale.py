@@ -84,7 +84,8 @@ def import_all() -> None:
 
 def write_log(scale: float, file: Path) -> None:
     pairs = power_law(scale, local_ratio=0.8)[EDGE_TYPE].edge_index
-    user, item = pairs[:, torch.randperm(pairs.size(1))].numpy()
+    order = torch.randperm(pairs.size(1), generator=torch.Generator().manual_seed(0))
+    user, item = pairs[:, order].numpy()
     with duckdb.connect() as db:
         db.execute('SET enable_progress_bar = false')
         db.register('pairs', {'user': user, 'item': item})
