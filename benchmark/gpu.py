@@ -116,8 +116,7 @@ def jobs(part: str, options: argparse.Namespace) -> Iterator[Job]:
             if device.type == 'cuda' or 'CUDA' not in name:
                 yield f'{name}, {scale:g} x Yelp2018', race
     for model in ('XSimGCL', 'GraphFilter') if part == 'runs' else ():
-        run = partial(_whole_run, model, options)
-        yield f'{model} on {source}', run
+        yield f'{model} on {source}', partial(_whole_run, model, options)
 
 
 def main(args: list[str] | None = None) -> None:

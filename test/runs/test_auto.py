@@ -170,8 +170,8 @@ def test_after_a_kill_it_answers_and_resumes(victim, monkeypatch):
     best = max(trial['valid'] or 0 for trial in before)
     assert cut.metrics['valid']['recall@20'] == pytest.approx(best)
     resumed, unbroken = gcl.train('Auto', small(), out='run', resume=True), auto()
-    seconds = [trial['seconds'] for trial in before]  # No trial has been made again.
-    assert [trial['seconds'] for trial in resumed.trials[: len(before)]] == seconds
+    kept = [{k: x for k, x in t.items() if k != 'wins'} for t in resumed.trials]
+    assert kept[: len(before)] == before
     assert tried(resumed) == tried(unbroken) and resumed.metrics == unbroken.metrics
 
 

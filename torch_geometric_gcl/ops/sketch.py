@@ -17,7 +17,8 @@ class Sketch:
     only the few keys that could enter a list are read in full. A tie goes to the key
     that comes first in `order`."""
 
-    def __init__(self, key: Tensor, order: Tensor) -> None:
+    def __init__(self, query: Tensor, key: Tensor, order: Tensor) -> None:
+        self._query = query.contiguous()
         self._key, self._order = key.contiguous(), order.contiguous()
         self._column_scale = key.abs().amax(0).clamp(min=1e-30)
         rows = key[order].div_(self._column_scale)
@@ -33,10 +34,11 @@ class Sketch:
         return is_plain and key.numel() > 0 and backend_for(key) is cpp
 
     def top_k(
-        self, query: Tensor, row: int, k: int, exclude: CSR, mask: Tensor | None
+        self, row: int, k: int, exclude: CSR, mask: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """Ranks for one row of `query` and of `exclude`, as `ops.top_k` does. The
+        """Ranks for one row of the queries and of `exclude`, as `ops.top_k` does. The
         row and the mask must have been checked."""
+        query = self._query
         check_length(k, 1, query.device)
         check_csr('exclude', exclude)
         rows = max(exclude.shape[0], row + 1)

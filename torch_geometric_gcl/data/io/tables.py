@@ -103,13 +103,14 @@ class Tables:
         raise ValueError(f'Cannot read {self._label}: {cause}')
 
     @contextmanager
-    def _excusing(self, column: Column) -> Iterator[None]:
+    def _excusing(self, column: Column, table: Table | None = None) -> Iterator[None]:
         import duckdb
 
         try:
             yield
         except (ValueError, duckdb.Error) as error:
-            if not column.optional or column.name == 'label':
+            is_needed = not column.optional or column.name == 'label'
+            if is_needed or (table and _has_returns(table, column)):
                 raise
             if column.kind != 'verdict':
                 cause = _cause(error)
@@ -131,7 +132,7 @@ class Tables:
         )
         self._tables[name], readings = table, {}
         for column, place in places.items():
-            with self._excusing(_with_returns_needed(table, column)):
+            with self._excusing(column, table):
                 if column.kind != 'verdict':
                     readings[column] = self._value(table, column, reading, remarks)
                 elif 'rating' not in (x.name for x in readings):
@@ -217,13 +218,10 @@ class Tables:
         )
 
 
-def _with_returns_needed(table: Table, column: Column) -> Column:
-    """Without its quantities, a log's returns would count as purchases."""
-    if column.name == 'quantity' and table.any(
-        f'{values.number(table, "quantity")} < 0'
-    ):
-        return column._replace(optional=False)
-    return column
+def _has_returns(table: Table, column: Column) -> bool:
+    """Without their quantities, they would count as purchases."""
+    is_quantity = column.name == 'quantity'
+    return is_quantity and table.any(values.number(table, 'quantity') + ' < 0')
 
 
 def _refusals(table: Table, column: Column, title: str) -> list[str]:

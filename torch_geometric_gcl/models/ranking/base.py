@@ -285,21 +285,21 @@ class RankingModel(Model):
     def _top_k(
         self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
     ) -> Lists:
-        if users.shape == (1,) and (lone := self._once('sketch', self._sketch)):
-            return lone[1].top_k(lone[0], int(users), k, exclude, candidates)
+        if users.shape == (1,) and (sketch := self._once('sketch', self._sketch)):
+            return sketch.top_k(int(users), k, exclude, candidates)
         user, item = self.vectors()
         user = user.index_select(0, users)
         return self._best(user, item, k, exclude, users, candidates)
 
-    def _sketch(self) -> tuple[Tensor, Sketch] | None:
-        """Returns the users' vectors and a sketch of the items', if that can serve."""
+    def _sketch(self) -> Sketch | None:
+        """Returns a sketch of the vectors, if one can serve."""
         user, item = self.vectors()
         fits = user.shape == (self.num_users, item.size(1)) and user.dtype == item.dtype
         if not (fits and len(item) == self.num_items and Sketch.serves(item)):
             return None
         by_index = self._tie_keys is None
         order = torch.arange(len(item)) if by_index else self._tie_order()
-        return user.contiguous(), Sketch(item, order)
+        return Sketch(user, item, order)
 
     def _top_k_new(
         self, history: ops.CSR, k: int, exclude: ops.CSR, candidates: Tensor | None
