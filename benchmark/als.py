@@ -51,11 +51,12 @@ class ALS(gcl.models.RankingModel):
 
 
 def tuned(
-    data: HeteroData, widths=WIDTHS, valid_users: int | None = None
+    data: HeteroData, widths=WIDTHS, valid_users: int | None = None, **cut
 ) -> list[dict]:
     """The settings of each width, with their validation recall under 'valid'. It moves
-    to a better neighbour on the grid while there is one, from the last width's best."""
-    split = gcl.data.split_edges(data)._replace(test=None)
+    to a better neighbour on the grid while there is one, from the last width's best.
+    `cut` has keywords of the split."""
+    split = gcl.data.split_edges(data, **cut)._replace(test=None)
     task, found, at = gcl.tasks.RankingTask(split, valid_users=valid_users), [], (3, 3)
 
     def settings(width: int, at: tuple[int, int]) -> dict:

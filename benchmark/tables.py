@@ -36,6 +36,20 @@ RACE = {
 COLUMNS = {
     'accuracy': ('Data and model', ACCURACY),
     'frontier': ('Model', FRONTIER),
+    'future': (
+        'Model',
+        {
+            'Recall@20': '{recall:.4f} ± {margin:.4f}',
+            'NDCG@20': '{ndcg:.4f}',
+            'Reported test': '{reported:.4f}',
+            'CPU seconds': '{seconds:,.1f}',
+            'Members': '{members}',
+        },
+    ),
+    'growth': (
+        'Log and copies',
+        {'Rows': '{rows:,}', 'CPU seconds': '{seconds:,.0f}', 'Peak, GB': '{peak:.1f}'},
+    ),
     'speed': ('Work', RACE),
     'attributes': ('Data and attributes', SCORES | {'CPU seconds': '{seconds:,.0f}'}),
     'refit': (

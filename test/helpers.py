@@ -191,3 +191,22 @@ def offered(run, user=None, **options):
 
 def notes(run):
     return '\n'.join(run.task.describe())
+
+
+def shop(seed=0, num_users=150, num_items=80, days=100):
+    """A dated log. Each item is in fashion for some weeks, and each user has a taste
+    and two staples that they buy again. New users keep coming."""
+    rng, rows = np.random.RandomState(seed), []
+    peak, items = rng.uniform(-5, days + 5, num_items), np.arange(num_items)
+    for user in range(num_users):
+        staples = rng.choice(num_items, 2, replace=False)
+        start = rng.uniform(-days, days - 3)
+        for day in rng.uniform(max(start, 0), days, rng.randint(2, 9)):
+            odds = np.exp(-(((day - peak) / 12) ** 2)) + 0.01
+            odds *= np.where(items % 4 == user % 4, 10, 1)
+            basket = {*rng.choice(num_items, 2, p=odds / odds.sum())}
+            basket |= {*staples[rng.rand(2) < 0.5]}
+            rows += [(f'u{user}', f'i{item}', int(24 * day)) for item in sorted(basket)]
+    log = pd.DataFrame(rows, columns=['user', 'item', 'time'])
+    log['time'] = pd.Timestamp('2024-01-01') + pd.to_timedelta(log['time'], 'h')
+    return log.sort_values('time', kind='stable', ignore_index=True)

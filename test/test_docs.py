@@ -118,4 +118,5 @@ def test_the_picture_has_every_augmentation():
         'AttributesAsUsers',
         'MultiView',
         'RandomChoice',
+        'WeighByAge',
     }

@@ -45,7 +45,7 @@ def test_a_member_that_cannot_tell_the_items_apart_adds_nothing():
 @pytest.mark.parametrize(
     ('options', 'cause'),
     [
-        ({'members': ['EASE']}, 'two or more'),
+        ({'members': []}, 'one or more'),
         ({'shares': [1]}, 'one entry per member'),
         ({'shares': [2, -1]}, 'below 0'),
         ({'members': ['EASE', EASE(random_graph(5, 7))]}, "of this graph's pairs"),

@@ -146,7 +146,7 @@ def test_only_a_gain_beyond_the_noise_displaces_a_simpler_model(
         return {'recall@20': float(recall.mean())}, recall
 
     monkeypatch.setattr(TopKTask, 'validate_by_user', validate_by_user)
-    assert type(auto().model).__name__ == winner
+    assert type(auto(without='Blend').model).__name__ == winner
 
 
 @pytest.mark.parametrize('victim', ['EASE', 'Blend', 'the winner'])

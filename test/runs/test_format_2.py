@@ -16,10 +16,11 @@ pytestmark = pytest.mark.filterwarnings('ignore::UserWarning')
 EXPECTED = json.loads((SAVED / 'expected.json').read_text())
 
 
-def assert_answers(run, expected):
+def assert_answers(run, expected, but=None):
     found = answers(run)
     assert found.keys() == expected.keys()
-    for question, scores in expected.items():
+    for question in expected.keys() - {but}:
+        scores = expected[question]
         scale = max(map(abs, scores.values()), default=0)
         assert found[question] == pytest.approx(scores, abs=1e-3 * scale), question
 
@@ -50,8 +51,10 @@ def test_it_resumes_as_it_would_have(name):
 @pytest.mark.parametrize('name', EXPORTS)
 def test_an_export_answers_the_same_and_can_be_made_again(name):
     gcl.Run.load(SAVED / name).export('out')
-    for path in (SAVED / 'exports' / name, 'out'):
-        assert_answers(ExportedRun.load(path), EXPECTED[name]['export'])
+    expected = EXPECTED[name]['answers'] | EXPECTED[name]['export']
+    assert_answers(ExportedRun.load('out'), expected)
+    # An old export of vectors lacks the training pairs, and explains by all known ones.
+    assert_answers(ExportedRun.load(SAVED / 'exports' / name), expected, but='explain')
 
 
 @pytest.mark.parametrize('name', ['weights', 'Auto-refit', 'sequences', 'item-table'])

@@ -32,11 +32,12 @@ def test_a_report_is_whole_and_ids_stay_text():
     assert all(link.startswith('data:image/') for link in page.links)
     figures = run.metrics['test']['ndcg@20'], run.baseline['test']['ndcg@20']
     for figure in (*figures, run.measures()['uniformity'], run.measures()['mad']):
-        assert f'{figure:.4f}' in page.text
+        assert f'{figure:.4f}' in ' '.join(page.text)
 
 
 @pytest.mark.parametrize('name', ['ItemKNN', 'UserItemBias', 'SASRec', 'MCCLK'])
 def test_other_tasks_have_a_report(name):
     data = small_demo(name)
     run = train(name, data, epochs=1)
-    assert f'{run.metrics["test"][run.task.monitor]:.4f}' in Page(gcl.report(run)).text
+    text = ' '.join(Page(gcl.report(run)).text)
+    assert f'{run.metrics["test"][run.task.monitor]:.4f}' in text

@@ -19,6 +19,8 @@ for command in (
     training.train,
     serving.evaluate,
     serving.recommend,
+    serving.score,
+    serving.audience,
     serving.similar,
     serving.explain,
     serving.report,

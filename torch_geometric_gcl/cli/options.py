@@ -24,9 +24,11 @@ ModelName = Annotated[
 ]
 RunPath = Annotated[Path, Argument(help='A run folder.', show_default=False)]
 OwnModel = Annotated[
-    str | None,
+    list[str] | None,
     Option(
-        '--model', metavar='MODULE:CLASS', help="The run's class, if it is your own."
+        '--model',
+        metavar='MODULE:CLASS',
+        help="The run's class, or a blend's member, if it is your own.",
     ),
 ]
 OwnParts = Annotated[
@@ -85,8 +87,22 @@ def settings_of(
     return settings | given_flags(flags)
 
 
+def lines_of(file: Path | None) -> list[str] | None:
+    """Returns the ids of a file that has one on each line."""
+    if file is None:
+        return None
+    try:
+        lines = file.read_text('utf-8').split('\n')
+    except UnicodeError as error:
+        raise ValueError(f"Cannot read '{file}': {error}. Save it as UTF-8") from None
+    return [*filter(None, (line.removeprefix('\ufeff').strip() for line in lines))]
+
+
 def open_run(
-    path: Path, model: str | None, own: list[str] | None, device: str = 'cpu'
+    path: Path,
+    model: list[str] | str | None,
+    own: list[str] | None,
+    device: str = 'cpu',
 ) -> runs.Run:
     given = dict(map(_parse, own or []))
     return runs.Run.load(path, device=device, model=model, parts=given)

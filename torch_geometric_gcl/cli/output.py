@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from itertools import groupby
 from typing import Any
 
 from rich import box
@@ -11,8 +10,10 @@ from rich.table import Table
 
 from torch_geometric_gcl.data.split import PROTOCOLS
 from torch_geometric_gcl.ops.checks import Check
-from torch_geometric_gcl.runs import Recommendation, Run
+from torch_geometric_gcl.runs import Run
 from torch_geometric_gcl.runs.reports.scores import (
+    example_lists,
+    member_table,
     remarks,
     score_table,
     trial_table,
@@ -76,12 +77,17 @@ def print_trials(run: Run) -> None:
         table.add_row(*row, style='bold' if row[0] == type(run.model).__name__ else '')
     if rows:
         _console().print(table)
+    if (members := member_table(run))[1]:
+        table = Table(*members[0], box=box.SIMPLE, title='The members of the blend')
+        for row in members[1]:
+            table.add_row(*row)
+        _console().print(table)
 
 
-def print_examples(lines: Iterable[Recommendation]) -> None:
+def print_examples(run: Run) -> None:
     table = Table('user', 'recommended items', box=box.SIMPLE)
-    for user, group in groupby(lines, key=lambda line: line.user):
-        table.add_row(_visible(user), ', '.join(_visible(line.item) for line in group))
+    for user, items in example_lists(run, 3):
+        table.add_row(_visible(user), ', '.join(map(_visible, items)))
     _console().print(table)
 
 

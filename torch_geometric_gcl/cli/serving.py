@@ -21,7 +21,7 @@ from torch_geometric_gcl.cli.options import (
 )
 from torch_geometric_gcl.data import ReadConfig, SplitConfig, read_interactions
 from torch_geometric_gcl.data.interactions import EDGE_TYPE
-from torch_geometric_gcl.runs import Recommendation, ScoredItem
+from torch_geometric_gcl.runs import Recommendation, ScoredItem, ScoredUser
 from torch_geometric_gcl.storage.tables import write_csv, write_lists
 
 Item = Annotated[str, Option(help="An item's id.")]
@@ -32,6 +32,20 @@ History = Annotated[
     list[str] | None,
     Option(help='An item of one user, who may be new. Repeat it, oldest first.'),
 ]
+Times = Annotated[
+    list[str] | None, Option('--at', help='The time of each --history, in their order.')
+]
+KeepSeen = Annotated[
+    bool | None,
+    Option(help='Offer a user the items that they have.', show_default='as trained'),
+]
+UnknownUsers = Annotated[
+    str | None, Option(help='error, skip or popular.', show_default='error')
+]
+SkipUnknown = Annotated[
+    bool, Option('--skip-unknown', help='Only warn of unknown ids.')
+]
+ListFile = Annotated[Path | None, Option(help='A .csv or .parquet file.')]
 Where = Annotated[
     list[str] | None,
     Option(metavar='COLUMN=VALUE', help='List only such items of the item table.'),
@@ -81,6 +95,7 @@ def recommend(
     users: Annotated[Path | None, Option(help='A file of ids, one per line.')] = None,
     everyone: Annotated[bool, Option('--all', help='Every user.')] = False,
     history: History = None,
+    at: Times = None,
     k: Length = 10,
     allow: Allow = None,
     deny: Deny = None,
@@ -89,17 +104,17 @@ def recommend(
     ] = None,
     where: Where = None,
     show: Show = None,
-    keep_seen: Annotated[
-        bool | None,
-        Option(help="List the user's own items.", show_default='as trained'),
+    at_most: Annotated[
+        list[str] | None,
+        Option(metavar='COLUMN=N', help='At most N items of a list share a value.'),
     ] = None,
-    unknown_users: Annotated[
-        str | None, Option(help='error, skip or popular.', show_default='error')
+    keep_seen: KeepSeen = None,
+    only: Annotated[
+        str | None, Option(help='new or again: only the items that are so to the user.')
     ] = None,
-    skip_unknown: Annotated[
-        bool, Option('--skip-unknown', help='Only warn of unknown ids.')
-    ] = False,
-    out: Annotated[Path | None, Option(help='A .csv or .parquet file.')] = None,
+    unknown_users: UnknownUsers = None,
+    skip_unknown: SkipUnknown = False,
+    out: ListFile = None,
     force: o.Force = False,
     raw: Raw = False,
     device: Device = 'cpu',
@@ -109,22 +124,54 @@ def recommend(
     """Print users' best new items as CSV, or save them."""
     if everyone == bool(user or users or history):
         raise ValueError('Say for whom: --user, --users or --history, or else --all')
-    names = None if everyone else [*(user or []), *(_lines(users) or [])]
-    options: dict[str, Any] = {'allow': _lines(allow), 'deny': _lines(deny)}
+    names = None if everyone else [*(user or []), *(o.lines_of(users) or [])]
+    options: dict[str, Any] = {'allow': o.lines_of(allow), 'deny': o.lines_of(deny)}
     options |= {'where': _where(where), 'keep_seen': keep_seen}
+    options |= {'only': only, 'at_most': _counts(at_most)}
     options |= {'skip_unknown': skip_unknown, 'unknown_users': unknown_users}
     if deny_pairs is not None:
         options['deny'] = [*(options['deny'] or []), *_pairs(deny_pairs)]
-    loaded = open_run(run, model, part, device)
+    basket, loaded = _basket(history, at), open_run(run, model, part, device)
     lines = (
-        loaded.recommend(names, k, history=[*filter(None, history)], **options)
-        if history
-        else loaded.stream(names, k, **options)
+        loaded.stream(names, k, **options)
+        if basket is None
+        else loaded.recommend(names, k, history=basket, **options)
     )
-    if out is None:
-        _print(loaded, Recommendation._fields, lines, show, raw)
-    else:
-        write_lists(loaded._shown(lines, show or []), out, raw, show or [], force)
+    _put_out(loaded, lines, show, raw, out, force)
+
+
+def score(
+    run: RunPath,
+    pairs: Annotated[Path, Option(help='A table of users and their candidates.')],
+    show: Show = None,
+    unknown_users: UnknownUsers = None,
+    skip_unknown: SkipUnknown = False,
+    out: ListFile = None,
+    force: o.Force = False,
+    raw: Raw = False,
+    device: Device = 'cpu',
+    model: OwnModel = None,
+    part: OwnParts = None,
+) -> None:
+    """Score given pairs, and rank each user's own candidates."""
+    given, loaded = _pairs(pairs), open_run(run, model, part, device)
+    lines = loaded.score(given, skip_unknown=skip_unknown, unknown_users=unknown_users)
+    _put_out(loaded, lines, show, raw, out, force)
+
+
+def audience(
+    run: RunPath,
+    item: Item,
+    k: Annotated[int, Option('-k', help='The number of users.')] = 10,
+    keep_seen: KeepSeen = None,
+    raw: Raw = False,
+    device: Device = 'cpu',
+    model: OwnModel = None,
+    part: OwnParts = None,
+) -> None:
+    """Print the best users for an item."""
+    found = open_run(run, model, part, device).audience(item, k, keep_seen=keep_seen)
+    write_csv(sys.stdout, ScoredUser._fields, found, raw)
 
 
 def similar(
@@ -143,7 +190,7 @@ def similar(
     """Print the items most like one, with their similarity."""
     loaded = open_run(run, model, part, device)
     found = loaded.similar(
-        item, k, allow=_lines(allow), deny=_lines(deny), where=_where(where)
+        item, k, allow=o.lines_of(allow), deny=o.lines_of(deny), where=_where(where)
     )
     _print(loaded, ScoredItem._fields, found, show, raw)
 
@@ -153,6 +200,7 @@ def explain(
     item: Item,
     user: Annotated[str | None, Option(help='An id from the log.')] = None,
     history: History = None,
+    at: Times = None,
     k: Length = 5,
     show: Show = None,
     raw: Raw = False,
@@ -162,7 +210,7 @@ def explain(
 ) -> None:
     """Print the items of a user's history that add most to an item's score."""
     loaded = open_run(run, model, part, device)
-    found = loaded.explain(item, user, k, history=history or None)
+    found = loaded.explain(item, user, k, history=_basket(history, at))
     _print(loaded, ScoredItem._fields, found, show, raw)
 
 
@@ -196,17 +244,6 @@ def export(
     print(f"Saved in '{out}'.")
 
 
-def _lines(file: Path | None) -> list[str] | None:
-    """Returns the ids of a file that has one on each line."""
-    if file is None:
-        return None
-    try:
-        lines = file.read_text('utf-8').split('\n')
-    except UnicodeError as error:
-        raise ValueError(f"Cannot read '{file}': {error}. Save it as UTF-8") from None
-    return [*filter(None, (line.removeprefix('\ufeff').strip() for line in lines))]
-
-
 def _pairs(file: Path) -> list[tuple[str, str]]:
     data = read_interactions(file)
     users, items = data.raw_ids['user'], data.raw_ids['item']
@@ -221,6 +258,38 @@ def _where(conditions: list[str] | None) -> dict[str, list[str]]:
             raise ValueError(f'--where takes COLUMN=VALUE (got {condition!r})')
         found.setdefault(title.strip(), []).append(value.strip())
     return found
+
+
+def _counts(caps: list[str] | None) -> dict[str, int]:
+    found = {}
+    for cap in caps or ():
+        title, _, count = (part.strip() for part in cap.rpartition('='))
+        if not (title and count.isdecimal()):
+            raise ValueError(f'--at-most takes COLUMN=N (got {cap!r})')
+        found[title] = int(count)
+    return found
+
+
+def _basket(history: list[str] | None, times: list[str] | None) -> list | None:
+    if not times:
+        return [*filter(None, history)] if history else None
+    if len(times) != len(history or ()):
+        raise ValueError('Give one --at for each --history')
+    return [*zip(history or (), times, strict=True)]
+
+
+def _put_out(
+    run: runs.Run,
+    lines: Iterable[Recommendation],
+    show: list[str] | None,
+    raw: bool,
+    out: Path | None,
+    force: bool,
+) -> None:
+    if out is None:
+        _print(run, Recommendation._fields, lines, show, raw)
+    else:
+        write_lists(run._shown(lines, show or []), out, raw, show or [], force)
 
 
 def _print(

@@ -46,6 +46,12 @@ def train(
         bool,
         Option('--drop-missing', help="Drop that run's rows that the data lacks."),
     ] = False,
+    forget: Annotated[
+        list[str] | None, Option(help='A user for it to forget. May be repeated.')
+    ] = None,
+    forget_users: Annotated[
+        Path | None, Option(help='A file of such ids, one per line.')
+    ] = None,
     refit: Annotated[
         bool | None,
         Option(help='After scoring, fit on all rows.', show_default='on your own log'),
@@ -68,6 +74,7 @@ def train(
         warm_start=warm_start,
         freeze=freeze,
         drop_missing=drop_missing,
+        forget=[*(forget or ()), *(o.lines_of(forget_users) or ())],
         refit=refit,
         callbacks=[TensorBoard(tensorboard)] if tensorboard else [],
         **settings,
@@ -75,7 +82,7 @@ def train(
     if Ranks.current().rank == 0:
         output.print_trials(run)
         output.print_metrics(run, run.metrics)
-        output.print_examples(run.recommend(run.users[:3], k=5))
+        output.print_examples(run)
         print(f"Saved in '{run.path}'.")
 
 

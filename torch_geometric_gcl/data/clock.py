@@ -51,24 +51,45 @@ class Clock(StrEnum):
         moment = np.datetime64(math.floor(time / self.ticks), 's')
         return f'{str(moment).replace("T", " ")} UTC'
 
-    def span(self, half_life: float | str) -> float:
+    def span(self, span: float | str, name: str = 'half_life') -> float:
         """Converts a span such as '30d' to this clock's unit. A number is in it."""
-        text = str(half_life).strip()
-        if span := re.fullmatch(rf'(\d*\.?\d+) ?({"|".join(SECONDS)})', text):
+        text, flag = str(span).strip(), f"'{name}' (--{name.replace('_', '-')})"
+        units = '|'.join(SECONDS)
+        if found := re.fullmatch(rf'(\d*\.?\d+) ?({units})', text.lower()):
             if self.ticks is None:
                 raise ValueError(
                     f'The unit of the times is unclear, so {text!r} cannot be measured '
-                    "in it: give 'half_life' (--half-life) as a bare number in that "
-                    "unit, or pass '--time-format unix' if they are seconds"
+                    f'in it: give {flag} as a bare number in that unit, or pass '
+                    "'--time-format unix' if they are seconds"
                 )
-            seconds = float(span[1]) * SECONDS[span[2]]
-            return check.positive('half_life', seconds * self.ticks)
+            return check.positive(
+                name, float(found[1]) * SECONDS[found[2]] * self.ticks
+            )
         if self is Clock.DATE or not re.fullmatch(r'[-+]?[\d.]+(e[-+]?\d+)?', text):
             raise ValueError(
-                f"'half_life' (--half-life) needs one of the units "
-                f"{', '.join(SECONDS)}, as '30d' (got {half_life!r})"
+                f"{flag} needs one of the units {', '.join(SECONDS)}, as '30d' (got "
+                f'{span!r})'
             )
-        return check.positive('half_life', float(text))
+        return check.positive(name, float(text))
+
+    def spell_span(self, span: float) -> float | str:
+        """Reverses `span`, to two digits."""
+        if self.ticks is None:
+            return float(f'{span:.2g}')
+        seconds = span / self.ticks
+        unit = next((x for x in ('y', 'd', 'h', 'min') if seconds >= SECONDS[x]), 's')
+        number = float(f'{seconds / SECONDS[unit]:.2g}')
+        return np.format_float_positional(number, trim='-') + unit
+
+    def end(self, time: Tensor) -> float:
+        """Returns when a log ends, given its times in rising order. A few stray rows
+        after a long silence do not move that: the last thousandth of the rows counts
+        for no longer than the hundredth before it has taken."""
+        time = time[~self.is_future(time)]
+        last, late, earlier = (
+            float(time[-1 - len(time) * count // 1000]) for count in (0, 1, 11)
+        )
+        return float(time[time.double() <= min(last, 2 * late - earlier)][-1])
 
     def is_future(self, time: Tensor) -> Tensor:
         """Marks the dates after tomorrow, such as 9999-12-31, unless all are."""

@@ -63,6 +63,8 @@ class CutConfig(Config):
     """The share of the training rows to validate on. The default is a tenth."""
     test_ratio: Ratio | None = None
     """The share of the log to test on. The default is a tenth."""
+    horizon: PositiveFloat | str | None = None
+    """How long the lists will be served, as 7d. Each held-out part is that long."""
     seed: NonNegativeInt = 0
     """The seed of the split and of the training."""
     protocol: Literal['served', 'published'] | None = None
@@ -77,6 +79,8 @@ class SplitConfig(CutConfig):
     """The lowest rating that is a like. The default is the middle of the scale."""
     event_weights: dict[str, NonNegativeFloat] | str | None = None
     """The weight of each kind of event, as view=1,cart=3,purchase=5."""
+    target_event: str | None = None
+    """The kinds of event to predict, as purchase. The others are only evidence."""
     repeats: Literal['first', 'last', 'sum', 'error'] = 'first'
     """Which rows of a repeated pair give its weight."""
     half_life: PositiveFloat | str | None = None

@@ -22,10 +22,12 @@ from torch_geometric_gcl.data.events import (
     VALID,
     EventLog,
 )
+from torch_geometric_gcl.data.interactions import EVENT_TIMES, EVENT_WEIGHTS, EVENTS
 from torch_geometric_gcl.data.relations import reverses, target_edge_type
 from torch_geometric_gcl.data.snapshot import (
     Snapshot,
     among,
+    of_target_kind,
     one_of_each,
     take_snapshot,
 )
@@ -62,7 +64,11 @@ class Fold:
             for name, ratio in ratios.items()
             if ratio != 0 and PARTS[name] not in log.given_parts and not log.is_cut
         ]
-        split = config.split or default_split(log, bool(cuts))
+        if config.horizon is not None and config.split not in (None, 'time'):
+            raise ValueError("'horizon' (--horizon) goes only with a split by time")
+        split = config.split or (
+            'time' if config.horizon else default_split(log, bool(cuts))
+        )
         part, generator = log.part.to(torch.int8, copy=True), torch.Generator()
         generator.manual_seed(config.seed)
         log = replace(log.with_columns(**{PART: part}), is_cut=True)
@@ -81,7 +87,7 @@ class Fold:
                 continue
             if split == 'leave-one-out' and ratio:
                 raise ValueError(f"Under leave-one-out, '{name}_ratio' can only be 0")
-            held = fold._hold_out(ratio or cls.default_ratios[name], generator)
+            held = fold._hold_out(ratio, cls.default_ratios[name], generator)
             if not (held := held & (part == TRAIN) & ~log.flag(PINNED)).any():
                 raise ValueError(
                     f'No pair is left for the {name} split: each user keeps one for '
@@ -93,13 +99,18 @@ class Fold:
             part[held] = PARTS[name]
         return fold
 
-    def _hold_out(self, ratio: float, rng: torch.Generator) -> Tensor:
-        log, config = self.log, self.config
+    def _hold_out(
+        self, given: float | None, default: float, rng: torch.Generator
+    ) -> Tensor:
+        """A ratio that is `given` comes before the horizon."""
+        log, config, ratio = self.log, self.config, given or default
         if config.split != 'random':
             log.needed('time', ', or let the order of the rows stand in: --row-order')
-        rows = self.up_to(TRAIN).events
+        rows = of_target_kind(log, self.up_to(TRAIN).events, config)
         if not len(rows):
             raise ValueError("No pair is left: lower 'min_rating'")
+        if config.horizon is not None and given is None:
+            return splitters.by_horizon(log, rows, config.horizon)
         rows = rows if self._keeps_seen else rows[one_of_each(log, rows)]
         if config.split == 'time':
             return splitters.by_time(log, rows, ratio)
@@ -129,9 +140,13 @@ class Fold:
         r"""Returns a row for each pair that this part likes, and that a list could have
         offered before it."""
         log, before, rows = self.log, self.up_to(part - 1), self.up_to(part).events
-        rows = rows[log.part[rows] == part]
+        rows = of_target_kind(log, rows[log.part[rows] == part], self.config)
         rows = rows[one_of_each(log, rows) & ~among(log, rows, before.barred)]
-        return rows if self._keeps_seen else rows[~among(log, rows, before.rows)]
+        return rows if self._keeps_seen else rows[~among(log, rows, self.seen(before))]
+
+    def seen(self, snapshot: Snapshot) -> Tensor:
+        r"""Returns the rows whose items are no longer new to their users."""
+        return of_target_kind(self.log, snapshot.events, self.config)
 
     @property
     def last_part(self) -> int:
@@ -216,7 +231,9 @@ class Fold:
         for name, part in PARTS.items():
             rows = (log.part == part).nonzero().view(-1)
             if part in log.given_parts and not self._keeps_seen:
-                if count := int(among(log, rows, self.up_to(part - 1).rows).sum()):
+                if count := int(
+                    among(log, rows, self.seen(self.up_to(part - 1))).sum()
+                ):
                     warnings.warn(
                         f'{count:,} {name} pair(s) are in an earlier split too, and '
                         'count only there',
@@ -294,8 +311,10 @@ class GivenFold:
         store, train.target_edge_type = train[key], key
         store.edge_index = source[key].edge_index
         store.edge_weight = source[key].get('edge_weight')
-        if has_time:  # A held-out graph lists its pairs oldest first.
-            store.time = torch.arange(store.num_edges)
+        for name in (EVENTS, EVENT_TIMES, EVENT_WEIGHTS, 'time'):
+            store[name] = source[key].get(name)
+        if has_time and 'time' not in store:  # Its pairs are listed oldest first.
+            store.time, train.clock = torch.arange(store.num_edges), str(Clock.NUMBER)
         return Split(train, None, test if learned == VALID else None, known)
 
 

@@ -18,7 +18,9 @@ ATTRIBUTES = {
 }
 NEGATIVES = 'negative_edge_label_index'
 DROPPED = 'dropped_edge_label_index'  # Pairs that are neither learned nor recommended.
+SEEN = 'seen_edge_label_index'  # The pairs that lists leave out, if not all edges.
 EVENTS = 'event_index'  # Every row, oldest first, where some pair is repeated.
+EVENT_TIMES, EVENT_WEIGHTS = 'event_time', 'event_weight'
 
 Ids = Sequence[str] | int  # A number stands for the ids '0', '1', and so on.
 

@@ -1,7 +1,7 @@
 """What the rows before a cut say: which pairs are liked, how much, and which not."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -23,6 +23,7 @@ class Snapshot(NamedTuple):
         weight: The weight of each of those pairs, if anything weighs them.
         barred: One row for each pair that is never offered to its user.
         notes: Lines that count the rows that are no likes.
+        event_weight: The weight of each of the `events`, if anything weighs them.
     """
 
     events: Tensor
@@ -30,6 +31,7 @@ class Snapshot(NamedTuple):
     weight: Tensor | None
     barred: Tensor
     notes: list[str]
+    event_weight: Tensor | None = None
 
 
 def take_snapshot(log: EventLog, rows: Tensor, config: SplitConfig) -> Snapshot:
@@ -59,10 +61,28 @@ def take_snapshot(log: EventLog, rows: Tensor, config: SplitConfig) -> Snapshot:
         age = (log.clock.present(time) - time).double()
         age /= log.clock.span(config.half_life)
         weight *= age.clamp(0, -math.log2(FLOOR)).neg().exp2()
+    merged = weight
     if config.repeats == 'sum':
         total = weight.new_zeros(len(log)).index_add_(0, log.pair[events], weight)
-        weight = total[log.pair[events]]
-    return Snapshot(events, pairs, weight[counts], barred, notes)
+        merged = total[log.pair[events]]
+    return Snapshot(events, pairs, merged[counts], barred, notes, weight.float())
+
+
+def of_target_kind(log: EventLog, rows: Tensor, config: Any) -> Tensor:
+    """Returns those of some rows whose event is a target. Unless the settings name
+    a `target_event`, all are."""
+    if (names := getattr(config, 'target_event', None)) is None:
+        return rows
+    event, kinds = log.needed('event')[rows], log.context.event_kinds
+    plain = [kind.strip().casefold() for kind in kinds]
+    wanted = [name.strip().casefold() for name in names.split(',')]
+    if not set(wanted) & set(plain):
+        raise ValueError(
+            f"'target_event' (--target-event) is {names!r}, and the log's events are "
+            f'{str(kinds)[1:-1][:200]}'
+        )
+    codes = torch.tensor([n for n, kind in enumerate(plain) if kind in wanted])
+    return rows[torch.isin(event, codes)]
 
 
 def one_of_each(log: EventLog, rows: Tensor, last: bool = False) -> Tensor:
@@ -88,8 +108,13 @@ def among(log: EventLog, rows: Tensor, others: Tensor) -> Tensor:
 def _row_weights(log: EventLog, rows: Tensor, config: SplitConfig) -> Tensor | None:
     weight = log.columns['edge_weight'][rows] if 'edge_weight' in log.columns else None
     if kinds := getattr(log.context, 'event_kinds', None):
-        factors = torch.tensor([*weights_of_events(kinds, config.event_weights), 1.0])
-        factor = factors[log.columns['event'][rows].long()]
+        event = log.columns['event'][rows].long()
+        if config.event_weights is None and config.target_event is not None:
+            count = (event % (len(kinds) + 1)).bincount(minlength=len(kinds) + 1)
+            factors = (count.max() / count.clamp(min=1)).sqrt()  # A rare one says more.
+        else:
+            factors = torch.tensor([*weights_of_events(kinds, config.event_weights), 1])
+        factor = factors[event].float()
         return factor if weight is None else factor * weight
     return weight
 

@@ -29,6 +29,20 @@ def by_time(log: EventLog, rows: Tensor, ratio: float) -> Tensor:
     return time >= times[cuts[(cuts - wanted).abs().argmin()]]
 
 
+def by_horizon(log: EventLog, rows: Tensor, horizon: float | str) -> Tensor:
+    """Cuts so long before the end of the rows, and after the last row that must be
+    trained on."""
+    time, pinned = log.needed('time').double(), log.flag(PINNED)
+    end = log.clock.end(time[rows])
+    if (cut := end - log.clock.span(horizon, 'horizon')) < time[rows[0]]:
+        left = log.clock.spell_span(end - float(time[rows[0]]))
+        raise ValueError(
+            f"A 'horizon' (--horizon) of {horizon} leaves nothing to train on: the "
+            f'rows that are left to hold it out of span {left}'
+        )
+    return time > (max(cut, float(time[pinned].max())) if pinned.any() else cut)
+
+
 def leave_one_out(log: EventLog, rows: Tensor, order: Tensor) -> Tensor:
     """Cuts each history before its last target, unless that is its only one. `order`
     lists all rows of the log, oldest first."""

@@ -6,7 +6,13 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl.data.config import SplitConfig
 from torch_geometric_gcl.data.events import EventLog, as_they_appear
-from torch_geometric_gcl.data.interactions import DROPPED, EVENTS
+from torch_geometric_gcl.data.interactions import (
+    DROPPED,
+    EVENT_TIMES,
+    EVENT_WEIGHTS,
+    EVENTS,
+    SEEN,
+)
 from torch_geometric_gcl.data.nodes import index_of
 from torch_geometric_gcl.data.relations import (
     node_ids,
@@ -17,7 +23,12 @@ from torch_geometric_gcl.data.relations import (
     reverses,
 )
 from torch_geometric_gcl.data.reorder import locality_order
-from torch_geometric_gcl.data.snapshot import Snapshot, among
+from torch_geometric_gcl.data.snapshot import (
+    Snapshot,
+    among,
+    of_target_kind,
+    one_of_each,
+)
 from torch_geometric_gcl.data.subset import (
     edge_subset,
     node_subset,
@@ -77,6 +88,8 @@ class View:
         """Returns the graph of what lists know at a cut, with the pairs after it."""
         graph = self._graph(before)
         graph[self._key].edge_label_index = self._renumbered(targets)
+        if self._config.split == 'time' and self._log.time is not None:
+            graph[self._key].edge_label_time = self._log.time[targets]
         return graph
 
     def known(self, whole: Snapshot) -> HeteroData:
@@ -166,16 +179,27 @@ class View:
         pairs, kept = self._with_nodes(snapshot.rows)
         weight = None if snapshot.weight is None else _unit_mean(snapshot.weight[kept])
         graph = pair_graph(self._key, pairs, (self._num_users, self._size[1]), weight)
-        graph[self._key][EVENTS] = self._events(snapshot)
+        store, log = graph[self._key], self._log
+        self._add_times(graph, snapshot)
+        if log.time is not None:
+            store.time = log.time[snapshot.rows[kept]]
         if len(snapshot.barred):
-            graph[self._key][DROPPED] = self._with_nodes(snapshot.barred)[0]
+            store[DROPPED] = self._with_nodes(snapshot.barred)[0]
+        if self._config.target_event is not None:
+            rows = of_target_kind(log, snapshot.events, self._config)
+            store[SEEN] = self._with_nodes(rows[one_of_each(log, rows)])[0]
         return graph
 
-    def _events(self, snapshot: Snapshot) -> Tensor | None:
-        """Returns every like, oldest first, if that says more than the pairs do."""
-        if self._log.time is None or len(snapshot.events) == len(snapshot.rows):
-            return None
-        return self._with_nodes(snapshot.events)[0].int()
+    def _add_times(self, graph: HeteroData, snapshot: Snapshot) -> None:
+        """Adds the clock, and every like if that says more than the pairs do."""
+        store, time, weight = graph[self._key], self._log.time, snapshot.event_weight
+        for name in (EVENTS, EVENT_TIMES, EVENT_WEIGHTS):
+            store[name] = None
+        graph.clock = None if time is None else str(self._log.clock)
+        if time is not None and len(snapshot.events) > len(snapshot.rows):
+            pairs, kept = self._with_nodes(snapshot.events)
+            store[EVENTS], store[EVENT_TIMES] = pairs.int(), time[snapshot.events[kept]]
+            store[EVENT_WEIGHTS] = None if weight is None else _unit_mean(weight[kept])
 
     def _training_graph(self, context: HeteroData, core: Snapshot) -> HeteroData:
         log, key = self._log, self._key
@@ -189,7 +213,8 @@ class View:
         }
         train[key].update(select_edges(columns, rows))
         train[key].edge_index, train[key].edge_weight = pairs, weight
-        train[key][EVENTS], train.target_edge_type = self._events(core), key
+        train.target_edge_type = key
+        self._add_times(train, core)
         for relation in log.reverse_types if weight is not None else ():
             back = pair_keys(train[relation].edge_index.flip(0))
             train[relation].edge_weight = weight[place_of(back, pair_keys(pairs))]  # type: ignore[index]
@@ -208,8 +233,10 @@ def _core(log: EventLog, snapshot: Snapshot, k: int) -> Snapshot:
             break
         kept = kept[enough]
     events, rows, weight = snapshot.events, snapshot.rows[kept], snapshot.weight
+    stays, of_events = among(log, events, rows), snapshot.event_weight
     return snapshot._replace(
-        events=events[among(log, events, rows)],
+        events=events[stays],
+        event_weight=None if of_events is None else of_events[stays],
         rows=rows,
         weight=None if weight is None else weight[kept],
     )

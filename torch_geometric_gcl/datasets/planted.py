@@ -8,7 +8,7 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.interactions import KNOWLEDGE, as_pairs
 
-TASKS = ('ranking', 'rating', 'click', 'bundle', 'next-item', 'cold-start')
+TASKS = ('ranking', 'rating', 'click', 'bundle', 'next-item', 'timed', 'cold-start')
 
 
 def plant(
@@ -25,6 +25,7 @@ def plant(
             'click': _knowledge,
             'bundle': _items,
             'next-item': _order,
+            'timed': _order,
             'cold-start': _features,
         }[task](data, key, taste, rng)
     return data

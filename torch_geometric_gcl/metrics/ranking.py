@@ -16,6 +16,7 @@ PER_USER = {
     'map': 'LinkPredMAP',
 }
 NAMES = (*PER_USER, 'coverage')
+MARGIN = '_margin'  # It follows the name of a metric.
 
 
 def _alone(metric: Any) -> Any:
@@ -72,6 +73,23 @@ def ranking_metrics(
         coverage.update(listed.view(-1, 1), torch.empty_like(targets[:, :0]))
         out[f'coverage@{k}'] = float(coverage.compute())
     return out
+
+
+def margins(ranked: Tensor, targets: Tensor, k: int) -> dict[str, float]:
+    """Returns half the width of the 95% interval of the mean recall and NDCG, from
+    their spread over the users who have a target. One user gives none."""
+    ranked, (row, item) = checked_lists(ranked, targets, 2**31, [k])
+    hit, rank = (ranked[row, :k] == item.unsqueeze(1)).nonzero().T
+    count = row.bincount(minlength=len(ranked))
+    gain = 1 / torch.arange(2, k + 2, dtype=torch.float64).log2()
+    hits = (row[hit].bincount(x, len(ranked)) for x in (gain[rank] ** 0, gain[rank]))
+    ideals = count, gain.cumsum(0)[count.clamp(1, k) - 1]
+    values = ((x / ideal)[count > 0] for x, ideal in zip(hits, ideals, strict=True))
+    return {
+        f'{name}{MARGIN}@{k}': float(1.96 * x.std() / len(x) ** 0.5)
+        for name, x in zip(('recall', 'ndcg'), values, strict=True)
+        if len(x) > 1
+    }
 
 
 def checked_lists(

@@ -1,13 +1,13 @@
 """The zoo. A model is a plain module, built on the training graph."""
 
 from torch_geometric_gcl.models.base import Model
+from torch_geometric_gcl.models.blend.blend import Blend
 from torch_geometric_gcl.models.bundle.midgn import MIDGN
 from torch_geometric_gcl.models.click.mcclk import MCCLK
 from torch_geometric_gcl.models.feature.content_bpr import ContentBPR
 from torch_geometric_gcl.models.feature.sim_clr import SimCLR
 from torch_geometric_gcl.models.ranking.ada_gcl import AdaGCL
 from torch_geometric_gcl.models.ranking.base import RankingModel
-from torch_geometric_gcl.models.ranking.blend import Blend
 from torch_geometric_gcl.models.ranking.direct_au import DirectAU
 from torch_geometric_gcl.models.ranking.ease import EASE
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
@@ -33,6 +33,9 @@ from torch_geometric_gcl.models.rating.rgcl import RGCL
 from torch_geometric_gcl.models.sequence.cl4s_rec import CL4SRec
 from torch_geometric_gcl.models.sequence.icl_rec import ICLRec
 from torch_geometric_gcl.models.sequence.sas_rec import SASRec
+from torch_geometric_gcl.models.timed.buy_again import BuyAgain
+from torch_geometric_gcl.models.timed.sequential_rules import SequentialRules
+from torch_geometric_gcl.models.timed.trending import Trending
 
 #: Every model by name. The command line, the docs and the tests read this.
 ZOO: dict[str, type[RankingModel]] = {
@@ -42,6 +45,9 @@ ZOO: dict[str, type[RankingModel]] = {
         ItemKNN,
         EASE,
         GraphFilter,
+        Trending,
+        BuyAgain,
+        SequentialRules,
         Blend,
         MFBPR,
         DirectAU,
@@ -84,6 +90,7 @@ __all__ = [
     'ZOO',
     'AdaGCL',
     'Blend',
+    'BuyAgain',
     'CL4SRec',
     'ContentBPR',
     'DirectAU',
@@ -102,9 +109,11 @@ __all__ = [
     'RecDCL',
     'SASRec',
     'ScoringModel',
+    'SequentialRules',
     'SimCLR',
     'SimGCL',
     'SoftmaxGCL',
+    'Trending',
     'TwoTower',
     'UserItemBias',
     'XSimGCL',

@@ -31,6 +31,16 @@ def best_of(
     return F.pad(score, padding, value=-torch.inf), F.pad(index, padding, value=-1)
 
 
+def best_of_shared(
+    score: Tensor, k: int, exclude: CSR, rows: Tensor, order: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Does what `best_of` does with one `score` for all rows, by which `order` is
+    sorted. Its time does not follow the number of columns."""
+    ptr = exclude._rows.ptr
+    enough = k + int((ptr[rows + 1] - ptr[rows]).max()) if len(rows) else 0
+    return best_of(score.expand(len(rows), -1), k, exclude, rows, order[:enough])
+
+
 def top_k_of(
     score: Callable[[Tensor], Tensor],
     users: Tensor,

@@ -5,7 +5,7 @@ from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models import ZOO, Model, RankingModel
 from torch_geometric_gcl.recommenders.auto.auto import Auto, saved_fit
 from torch_geometric_gcl.recommenders.base import Fit, FitContext, Recommender
-from torch_geometric_gcl.recommenders.blend import adapter_of
+from torch_geometric_gcl.recommenders.blend.blend import adapter_of
 from torch_geometric_gcl.settings.parts import find_code
 
 __all__ = ['Fit', 'FitContext', 'Recommender', 'recommender_of', 'saved_fit']

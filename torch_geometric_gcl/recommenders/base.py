@@ -7,12 +7,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import ZOO, Model, RankingModel
 from torch_geometric_gcl.recommenders.warm_start import WarmStart
+from torch_geometric_gcl.serving.baskets import Calendar
 from torch_geometric_gcl.serving.lists import Lists
 from torch_geometric_gcl.settings import parts
 from torch_geometric_gcl.settings.layers import as_saved, defaults, layers, merge
@@ -63,12 +65,17 @@ class Fit:
     history: History = field(default_factory=History)
     chosen: Settings = field(default_factory=dict)
 
-    def for_refit(self) -> 'Recommender':
-        """Returns a recommender that makes the same choices without validation."""
-        return self.recommender.with_settings(self.chosen)
+    def for_refit(self, will_learn_test: bool = False) -> 'Recommender':
+        """Returns a recommender that makes the same choices without validation.
+        `will_learn_test` says that its `after_test` is going to be called."""
+        return self.recommender.repeating(self, will_learn_test)
 
     def evaluate(self, part: str) -> dict[str, float]:
-        return self.task.evaluate(self.model, part)
+        return self.task.report(self.model, part)
+
+    def calendar(self) -> Calendar:
+        zone = self.recommender.settings.get('time_zone')
+        return self.task.lists.calendar._replace(zone=zone)
 
     def lists(self) -> Lists:
         return self.task.lists.of(self.model)
@@ -76,21 +83,29 @@ class Fit:
     def export(self) -> dict[str, Any]:
         """Returns what `ExportedRun` needs for the lists, as tensors and arrays."""
         model, lists = self.model.export(), self.lists()
-        reads_pairs = model['kind'] not in ('constant', 'vectors', 'cosines')
-        priority = -lists.popular_order.argsort()
+        every = np.arange(len(lists.known))
+        trained, known = lists.ranker.trained(every), lists.events or lists.known
+        is_same = all(map(np.array_equal, vars(trained).values(), vars(known).values()))
+        rows = {
+            'trained': None if is_same else trained,
+            'known': lists.known,
+            'dropped': lists.barred,
+            'events': lists.events,
+            'seen': lists.seen,
+        }
         return {
             'name': type(self.model).__name__,
             'model': model,
             'policy': vars(lists.policy),
-            'popular': {'scores': lists.popular_score, 'priority': priority},
+            'reading': lists.reading and vars(lists.reading),
+            'calendar': self.calendar(),
+            'popular': {
+                'scores': lists.popular_score,
+                'priority': -lists.popular_order.argsort(),
+            },
             'listable': lists.listable,
             'is_trained': lists.is_trained,
-            'trained': vars(self.task.lists.histories('train'))
-            if reads_pairs
-            else None,
-            'known': vars(lists.known),
-            'dropped': vars(lists.barred),
-        }
+        } | {name: x and vars(x) for name, x in rows.items()}
 
     @property
     def has_loop(self) -> bool:
@@ -147,6 +162,10 @@ class Recommender(ABC):
             None if self.cls in ZOO.values() else f'{self.cls.__module__}:{self.name}'
         )
 
+    def own_classes(self) -> list[type[RankingModel]]:
+        """Returns the classes that are needed to open its fit."""
+        return [self.cls]
+
     def defaults(self) -> Settings:
         return defaults(self.cls)
 
@@ -167,6 +186,18 @@ class Recommender(ABC):
         """Works out the settings that wait for the training graph."""
         return self
 
+    def tuned(self, split: Split, device: Device) -> Self:
+        """Chooses on validation the half-lives that are set to 'auto'."""
+        return self
+
+    def repeating(self, fit: Fit, will_learn_test: bool) -> Self:
+        """Does what `Fit.for_refit` says."""
+        return self.with_settings(fit.chosen)
+
+    def after_test(self, fit: Fit) -> Self:
+        """Once its `fit` has been scored, it may learn from the test part too."""
+        return self
+
     def with_settings(self, changes: Settings) -> Self:
         """The result has no `given` settings to warn about."""
         return replace(self, settings=self.settings | changes, given={})
@@ -175,9 +206,10 @@ class Recommender(ABC):
         """Takes the saved settings, since presets change. It raises a `ValueError` if
         what was given disagrees with them."""
         before = as_saved(self.defaults()) | manifest['settings']
+        given = without_choices(self.given)
         changes = [
             f'{key}={before[key]!r}'
-            for key, value in self.given.items()
+            for key, value in given.items()
             if key not in self.may_change and not self._agrees(key, before[key], value)
         ]
         if manifest['model'] != self.name:
@@ -185,9 +217,7 @@ class Recommender(ABC):
         if changes:
             raise ValueError(f'it was trained with {", ".join(changes)}')
         origins = manifest.get('settings_from', {})
-        return replace(
-            self, settings=manifest['settings'] | self.given, origins=origins
-        )
+        return replace(self, settings=manifest['settings'] | given, origins=origins)
 
     def reopen(self, checkpoint: Path, before: Settings, task: Task) -> None:  # noqa: B027
         """Makes a saved fit ready to go on, after its `may_change` have changed."""
@@ -199,3 +229,8 @@ class Recommender(ABC):
 
     def _agrees(self, name: str, saved: Any, given: Any) -> bool:
         return parts.same(saved, given)
+
+
+def without_choices(given: Settings) -> Settings:
+    """Leaves out the half-lives that a saved run has replaced by its choice."""
+    return {k: x for k, x in given.items() if x != 'auto' or 'half_life' not in k}

@@ -1,13 +1,19 @@
 """The models without a training loop that a run is scored beside."""
 
 import time
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
 
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl.data.timeline import has_times
 from torch_geometric_gcl.models import ZOO, GlobalMean, Popularity
+from torch_geometric_gcl.models.blend.blend import TASKS
 from torch_geometric_gcl.models.ranking.ease import inverse_size
 from torch_geometric_gcl.ops.backends.library import release_spare
 from torch_geometric_gcl.recommenders.base import Fit, FitContext, Recommender
 from torch_geometric_gcl.recommenders.costs import START, Costs
+from torch_geometric_gcl.recommenders.half_lives import AGE
 from torch_geometric_gcl.recommenders.module import ModuleRecommender
 from torch_geometric_gcl.tasks import TaskConfig
 
@@ -18,6 +24,7 @@ MODELS: dict[str, Settings] = {
     'GraphFilter': {'coefficients': [0, 1, -0.6], 'degree_exponent': 0.2, 'rank': 0},
     'ItemKNN': {},
 }
+TIMED = 'BuyAgain', 'Trending'  # The first is of use only if lists may hold seen items.
 MAX_INVERSE, MAX_ITEMS = 4000, 20_000
 
 
@@ -28,30 +35,18 @@ def trivial_baseline(fit: Fit) -> Fit:
     return Fit(ModuleRecommender(cls), model.to(fit.model.device).serve(), fit.task)
 
 
-def closed_form_baseline(fit: Fit, seconds: float) -> Recommender | None:
-    """Returns the model that validates best of those that can be fitted in a share of
-    the run's `seconds`. Without validation, it is the first that can."""
-    task, deadline = fit.task, time.perf_counter() + SHARE * seconds
-    if SHARE * seconds < 5 * START or task.name != 'ranking':
+def simple_baseline(fit: Fit, seconds: float) -> Recommender | None:
+    """Returns the model that validates best, with what is particular to it as `given`.
+    Without validation, it is the first. On a split by time, what is popular now and
+    what a user takes again are always tried."""
+    task, found = fit.task, list[tuple[float, Recommender]]()
+    if not task.targets:
         return None
-    release_spare()
-    costs = Costs(task.split, task.edge_type)
-    shared = dict(TaskConfig.of(fit.recommender.settings).replace(batch_size=None))
-    shared |= {'attribute_weight': 0, 'text_weight': 0}
-    shared['valid_users'] = fit.recommender.settings.get('valid_users')
-    if not any(costs.held_out.values()):
-        return None
-    is_large = costs.items > MAX_ITEMS
-    too_large = {
-        'EASE': is_large or inverse_size(costs.users, costs.items) > MAX_INVERSE,
-        'ItemKNN': is_large,
-    }
-    found: list[tuple[float, Recommender]] = []
-    for name, own in MODELS.items():
-        rival = ModuleRecommender(ZOO[name]).configured(own).with_settings(shared)
-        cost = costs.of(name, rival.settings).total(sum(costs.held_out.values()))
-        if too_large.get(name) or time.perf_counter() + cost > deadline:
-            continue
+    for name, own in chain(_timed(fit), _affordable(fit, SHARE * seconds)):
+        rival = baseline_of(fit, name, own)
+        rival = rival.tuned(task.split, fit.model.device)
+        own = own | {AGE: rival.settings[AGE]} if rival.settings[AGE] else own
+        rival = replace(rival, given=own)
         if task.split.valid is None:
             return rival
         tried = rival.fit(task.split, FitContext(fit.model.device))
@@ -59,3 +54,41 @@ def closed_form_baseline(fit: Fit, seconds: float) -> Recommender | None:
         del tried
         release_spare()
     return max(found, key=lambda entry: entry[0])[1] if found else None
+
+
+def baseline_of(fit: Fit, name: str, own: Settings) -> Recommender:
+    """Returns a model of the zoo that is scored as the fit is."""
+    settings = fit.recommender.settings
+    shared = dict(TaskConfig.of(settings).replace(batch_size=None))
+    shared |= {'attribute_weight': 0, 'text_weight': 0}
+    names = 'valid_users', 'keep_seen', 'target_event', 'half_life'
+    shared |= {name: settings.get(name) for name in names if name in settings}
+    return ModuleRecommender(ZOO[name]).configured(own).with_settings(shared)
+
+
+def _timed(fit: Fit) -> Iterator[tuple[str, Settings]]:
+    task, settings = fit.task, fit.recommender.settings
+    is_due = settings.get('split') == 'time' and task.name in TASKS
+    if is_due and has_times(task.split.train, task.edge_type):
+        offers_seen = settings.get('keep_seen') or settings.get('target_event')
+        names = TIMED if offers_seen else TIMED[1:]
+        yield from ((name, {}) for name in names if name != fit.recommender.name)
+
+
+def _affordable(fit: Fit, seconds: float) -> Iterator[tuple[str, Settings]]:
+    """Yields the models that can still be fitted and scored within some seconds."""
+    task, deadline = fit.task, time.perf_counter() + seconds
+    if seconds < 5 * START or task.name != 'ranking':
+        return
+    release_spare()
+    costs = Costs(task.split, task.edge_type)
+    is_large = costs.items > MAX_ITEMS
+    too_large = {
+        'EASE': is_large or inverse_size(costs.users, costs.items) > MAX_INVERSE,
+        'ItemKNN': is_large,
+    }
+    for name, own in MODELS.items():
+        cost = costs.of(name, baseline_of(fit, name, own).settings)
+        needed = cost.total(sum(costs.held_out.values()))
+        if not too_large.get(name) and time.perf_counter() + needed <= deadline:
+            yield name, own

@@ -42,6 +42,11 @@ class Costs:
         if model == 'ItemKNN':
             fit = 3 * self.shared * KEY
             per_user = 3 * self.pairs / self.users * settings['num_similar'] * KEY
+        elif model == 'SequentialRules':
+            fit = 4 * settings['window'] * self.pairs * KEY
+            per_user = (
+                self.pairs / self.users * settings['num_rules'] * KEY / 10 + ranking
+            )
         elif model == 'GraphFilter':
             rank = min(settings['rank'], self.users, self.items)
             degree = len(settings['coefficients'] or range(8)) - 1

@@ -13,8 +13,13 @@ from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.keywords import call
 from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.data import Split
-from torch_geometric_gcl.models import RankingModel
+from torch_geometric_gcl.models import BuyAgain, RankingModel
 from torch_geometric_gcl.recommenders.base import Device, Fit, FitContext, Recommender
+from torch_geometric_gcl.recommenders.half_lives import (
+    HISTORY,
+    choose_half_lives,
+    read_latest,
+)
 from torch_geometric_gcl.recommenders.warm_start import WarmStart
 from torch_geometric_gcl.settings.layers import (
     LOOP,
@@ -44,6 +49,10 @@ class ModuleRecommender(Recommender):
         origins = {name: keys for name, keys in origins.items() if keys}
         return replace(self, settings=settings | short, origins=origins)
 
+    def tuned(self, split: Split, device: Device) -> Self:
+        chosen = choose_half_lives(self, split, device)
+        return replace(self, settings=self.settings | chosen)
+
     def build(self, split: Split, device: Device) -> Fit:
         check_sizes(self.settings, split, device := devices.available(device))
         task = self.task_for(split)
@@ -51,6 +60,8 @@ class ModuleRecommender(Recommender):
             model = self._construct(
                 task.graph if self.cls.takes_attributes else split.train
             )
+        if (rows := self.settings.get(HISTORY)) not in (None, 'auto'):
+            read_latest(model, rows)
         if fixed := self.given.keys() - self.settings.keys():
             raise ValueError(f"{self.name} sets '{fixed.pop()}' itself")
         return Fit(self, model.to(device), task)
@@ -129,6 +140,14 @@ class ModuleRecommender(Recommender):
         if not hasattr(split.train, 'item_table'):
             idle = self.given.keys() & TABLE
             messages += (f"'{key}' has no effect without 'items'" for key in idle)
+        offers_seen = self.settings.get('keep_seen') or self.settings.get(
+            'target_event'
+        )
+        if isinstance(model, BuyAgain) and not offers_seen:
+            messages.append(
+                'BuyAgain lists only what is popular now, unless lists keep the items '
+                'that their user has (--keep-seen)'
+            )
         is_fast = self.given.get('preset') == 'fast' and model.is_trainable()
         if is_fast and not has_fast_recipe(self.cls):
             messages.append(

@@ -68,7 +68,7 @@ class WarmStart:
     def member(self, label: str, name: str) -> 'WarmStart | None':
         """Returns the start for a blend's member, if the old blend has that member."""
         members = self.fit.settings['members']
-        if members.get(label, {}).get('model') != name:
+        if members.get(label, {}).get('model', '').rpartition(':')[2] != name:
             return None
         settings = {k: v for k, v in members[label].items() if k != 'model'}
         fit = replace(self.fit, name=name, settings=settings)

@@ -1,19 +1,19 @@
 """A run, from a file to answers in the file's own ids. The top level exports these."""
 
-from torch_geometric_gcl.runs.answers import ScoredItem
 from torch_geometric_gcl.runs.reports.html_report import report
 from torch_geometric_gcl.runs.run import Run
 from torch_geometric_gcl.runs.studies.comparison import compare
 from torch_geometric_gcl.runs.studies.comparison_table import Comparison
 from torch_geometric_gcl.runs.studies.tuning import Tuning, tune
 from torch_geometric_gcl.runs.training import train
-from torch_geometric_gcl.serving import Recommendation
+from torch_geometric_gcl.serving import Recommendation, ScoredItem, ScoredUser
 
 __all__ = [
     'Comparison',
     'Recommendation',
     'Run',
     'ScoredItem',
+    'ScoredUser',
     'Tuning',
     'compare',
     'report',

@@ -8,15 +8,17 @@ from torch_geometric_gcl.data import EventLog, Fold, Split, target_edge_type
 from torch_geometric_gcl.data.appending import NEW, Appended, append
 from torch_geometric_gcl.data.events import INEXACT, PARTS, PINNED, TEST, TRAIN
 from torch_geometric_gcl.data.fold import GivenFold
+from torch_geometric_gcl.data.forgetting import without_users
 from torch_geometric_gcl.recommenders import Fit, Recommender
 from torch_geometric_gcl.recommenders.warm_start import WarmStart
 from torch_geometric_gcl.runs.later import score_later
 from torch_geometric_gcl.runs.opening import open_fit
 from torch_geometric_gcl.runs.source import Data, Source, cut
+from torch_geometric_gcl.serving.catalogue import name_unknown
 from torch_geometric_gcl.settings.parts import OwnPart
 
 #: These settings give a meaning to columns that the old rows may lack.
-NEED_VALUES = 'weight_col', 'event_col', 'event_weights', 'min_rating'
+NEED_VALUES = 'weight_col', 'event_col', 'event_weights', 'target_event', 'min_rating'
 
 
 def continued_fold(
@@ -26,11 +28,14 @@ def continued_fold(
     start: WarmStart,
     old: EventLog,
     drop_missing: bool,
+    forget: set[str],
 ) -> tuple[Fold | GivenFold, Settings, dict[str, Any] | None]:
     """Returns the fold, the settings that have made it, and the scores that the old
     run's lists had on the new rows. No row that the old run has learned is held out."""
     task, given = recommender.cls.task, recommender.given
     if isinstance(data, Split):
+        if forget:
+            raise ValueError("'forget' (--forget) needs the log, and not a split")
         fold, settings = source.fold(task, data, recommender.settings, given)
         return _warned_of_leaks(fold, start), settings, None
     settings = recommender.settings | source.usual_settings(data, given)
@@ -54,10 +59,23 @@ def continued_fold(
                 log = log.with_notes(f'The old lists are not scored: {error}')
             else:
                 scores = score_later(fit, old, new, joined, settings)
+    if forget:
+        log = _forgotten(log, old, forget)
     is_learned = start.has_learned(log.pairs, log.context) & ~log.flag(NEW)
     log = log.with_columns(**{PINNED: is_learned & (log.part == TRAIN)})
     fold, settings = cut(task, log, settings)
     return fold, settings, scores if scores and 'later' in scores else None
+
+
+def _forgotten(log: EventLog, old: EventLog, names: set[str]) -> EventLog:
+    if unknown := sorted(names - {*log.ids(0), *old.ids(0)}):
+        cause = name_unknown('user', unknown)
+        warnings.warn(f'{cause}: there is nothing to forget', stacklevel=4)
+    rest = without_users(log, names)
+    return rest.with_notes(
+        f'{len(names) - len(unknown):,} user(s) are forgotten, with '
+        f'{len(log) - len(rest):,} row(s)'
+    )
 
 
 def _check_values(log: EventLog, given: Settings, start: WarmStart) -> None:
@@ -87,8 +105,8 @@ def _old_fit(recommender: Recommender, start: WarmStart) -> Fit:
     saved, given = start.fit, recommender.given
     parts = {k: x for k, x in given.items() if isinstance(x, OwnPart)}
     parts = {k: x for k, x in parts.items() if saved.settings.get(k) == x}
-    cls = recommender.cls if saved.name == recommender.name else None
-    return open_fit(saved, 'cpu', cls, parts)
+    classes = recommender.own_classes() if saved.name == recommender.name else None
+    return open_fit(saved, 'cpu', classes, parts)
 
 
 def _warned_of_leaks(fold: Fold | GivenFold, start: WarmStart) -> Fold | GivenFold:

@@ -49,12 +49,15 @@ class Job:
         resume: bool,
         origin: dict[str, Any] | None,
         refit: bool | None,
+        forget: set[str],
     ) -> None:
-        self.folder, self._source = folder, source
+        self.folder, self._source, self._forget = folder, source, forget
         self._fold: Fold | GivenFold | None = None
         self._announcer = Announcer(source, folder.path)
         self._saved = saved = self._resume(recommender, given) if resume else {}
         self._origin = origin = saved.get('warm_start') if saved else origin
+        if saved:
+            self._check_forgotten((origin or {}).get('forgets', 0))
         self.start = _warm_start(origin, recommender) if origin else None
         if not saved:
             folder.refuse_if_taken()
@@ -153,6 +156,19 @@ class Job:
             raise ValueError(f"Cannot resume '{folder.path}': {error}") from None
         return saved
 
+    def _check_forgotten(self, count: int) -> None:
+        """No file says who a run has forgotten, only how many."""
+        if self.folder.data.exists():
+            ids = self.folder.read_log().ids(0) if self._forget else ()
+            agrees = self._forget.isdisjoint(ids)
+        else:
+            agrees = len(self._forget) == count
+        if not agrees:
+            raise ValueError(
+                f"Cannot resume '{self.folder.path}': it was begun with other users to "
+                "'forget' (--forget)"
+            )
+
     def _read(self) -> tuple[Data, EventLog | None]:
         """Returns the data, and the log that a warm start appends it to."""
         old, recommender = None, self.recommender
@@ -170,7 +186,7 @@ class Job:
                 asked = replace(asked, given=asked.settings)
             drops = self._origin.get('drop_missing', False)
             fold, decided, self._origin['scores'] = continued_fold(
-                asked, self._source, data, self.start, old, drops
+                asked, self._source, data, self.start, old, drops, self._forget
             )
         else:
             task = asked.cls.task

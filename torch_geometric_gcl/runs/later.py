@@ -13,18 +13,30 @@ from torch_geometric_gcl.data import EventLog, Fold, ReadConfig, SplitConfig
 from torch_geometric_gcl.data.appending import NEW, Appended, append
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.events import PART, TEST, TRAIN
+from torch_geometric_gcl.data.interactions import SEEN
 from torch_geometric_gcl.data.nodes import index_of
 from torch_geometric_gcl.data.relations import pair_keys
+from torch_geometric_gcl.models import RankingModel
 from torch_geometric_gcl.recommenders import Fit
-from torch_geometric_gcl.recommenders.baselines import trivial_baseline
+from torch_geometric_gcl.recommenders.baselines import (
+    TIMED,
+    baseline_of,
+    trivial_baseline,
+)
 from torch_geometric_gcl.runs.source import Source
 from torch_geometric_gcl.tasks import RankingTask
 
 
 def evaluate_later(
-    fit: Fit, old: EventLog, data: Any, saved: Settings, given: Settings
+    fit: Fit,
+    old: EventLog,
+    data: Any,
+    saved: Settings,
+    given: Settings,
+    rival: dict[str, Any] | None,
 ) -> dict[str, Any]:
-    """The log is read with the run's `saved` settings, but for the `given` ones."""
+    """The log is read with the run's `saved` settings, but for the `given` ones. The
+    run's `rival` is scored too, if it only counts rows."""
     task, known = fit.task, [*ReadConfig.defaults(), 'min_rating']
     if task.target in ('ratings', 'clicks'):
         raise ValueError(
@@ -48,7 +60,7 @@ def evaluate_later(
             f'The run knows no item of this log: it has ids such as {items[0]!r}, '
             f'and the log {new.ids(1)[0]!r}'
         )
-    scores = score_later(fit, old, new, append(old, new), settings)
+    scores = score_later(fit, old, new, append(old, new), settings, rival)
     if 'later' not in scores:
         raise ValueError(
             'This is no later log: the run has {known_rows:,} of its rows already, '
@@ -59,7 +71,12 @@ def evaluate_later(
 
 
 def score_later(
-    fit: Fit, old: EventLog, new: EventLog, joined: Appended, settings: Settings
+    fit: Fit,
+    old: EventLog,
+    new: EventLog,
+    joined: Appended,
+    settings: Settings,
+    rival: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
     """The new rows are the test part of the joined log, so they become targets by the
     rules of any split. Rows that the old log has, or that precede its end, are left
@@ -79,8 +96,10 @@ def score_later(
     log = log.with_columns(**{PART: torch.where(is_new, TEST, TRAIN)}).take(~is_early)
     user, item = pairs = _renumbered(log, Fold(log, config).targets(TEST), fit)
 
-    liked = _renumbered(new, Fold(new, config).up_to(TEST).rows, fit)
-    known = (task.split.known or task.split.train)[task.edge_type].edge_index.cpu()
+    own_fold = Fold(new, config)
+    liked = _renumbered(new, own_fold.seen(own_fold.up_to(TEST)), fit).unique(dim=1)
+    store = (task.split.known or task.split.train)[task.edge_type]
+    known = store.get(SEEN, store.edge_index).cpu()
     is_seen = torch.isin(pair_keys(liked), pair_keys(known)) & (not config.keep_seen)
     new_user, new_item = (pairs[n] >= len(task.split.ids(n)) for n in (0, 1))
     scores: dict[str, Any] = {
@@ -97,10 +116,19 @@ def score_later(
         'notes': [*getattr(new.context, 'notes', ())],
     }
     if len(user):
-        baseline = trivial_baseline(fit)
-        theirs = task.score_lists(baseline.model, 'known', pairs)
-        scores['later'] = task.score_lists(fit.model, 'known', pairs)
-        scores['baseline'] = {'model': baseline.recommender.name, 'later': theirs}
+
+        def score(model: RankingModel) -> dict[str, float]:
+            by_novelty = task.by_novelty(model, 'known', pairs)
+            return task.score_lists(model, 'known', pairs) | by_novelty
+
+        trivial = trivial_baseline(fit)
+        scores['later'] = score(fit.model)
+        theirs = {'model': trivial.recommender.name, 'later': score(trivial.model)}
+        if rival and rival['model'] in TIMED:
+            other = baseline_of(fit, rival['model'], rival['settings'])
+            model = other.build(task.split, fit.model.device).model.serve()
+            theirs['cheap'] = {'model': other.name, 'later': score(model)}
+        scores['baseline'] = theirs
     return scores
 
 

@@ -1,17 +1,19 @@
 """Opening the fits in a run's folder. No code that the folder names is ever run."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from torch_geometric_gcl.models import ZOO, Model
+from torch_geometric_gcl.models import ZOO, Blend, Model
 from torch_geometric_gcl.recommenders import Fit, recommender_of, saved_fit
 from torch_geometric_gcl.recommenders.base import Device
 from torch_geometric_gcl.settings.layers import as_saved, data_settings
 from torch_geometric_gcl.settings.parts import is_part, same
 from torch_geometric_gcl.storage.folder import RunFolder, SavedFit
 from torch_geometric_gcl.tasks import RankingTask
+
+OwnModels = str | type[Model] | Sequence[str | type[Model]] | None
 
 
 def find_fit(folder: RunFolder, stage: str | None = None) -> SavedFit:
@@ -31,10 +33,19 @@ def find_fit(folder: RunFolder, stage: str | None = None) -> SavedFit:
 def open_fit(
     saved: SavedFit,
     device: Device,
-    model: str | type[Model] | None,
+    model: OwnModels,
     parts: Mapping[str, Any],
 ) -> Fit:
-    """The user brings the `model` and the `parts` that were code of their own."""
+    """The user brings the `model` and the `parts` that were code of their own. For a
+    blend, `model` may name its members."""
+    named: list = [*model] if isinstance(model, list | tuple) else [model] * bool(model)
+    classes = [recommender_of(entry).cls for entry in named]
+    members = {
+        cls.__name__: cls
+        for cls in classes
+        if 'members' in saved.settings and not issubclass(cls, Blend)
+    }
+    model = next((cls for cls in classes if cls.__name__ not in members), None)
     advice = (
         f"'{saved.folder.path}' holds {saved.code or saved.name}, a model of your own. "
         'Opening a run runs no code that it names, so give the class: model=..., or '
@@ -52,4 +63,6 @@ def open_fit(
     recommender = recommender_of(model or saved.name).with_settings(
         saved.settings | given
     )
+    if members:
+        recommender = replace(recommender, classes=members)  # type: ignore[call-arg]
     return recommender.load(saved.split, saved.checkpoint, device)

@@ -9,13 +9,12 @@ import torch
 from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl.data import EventLog
 from torch_geometric_gcl.metrics import embedding_metrics
-from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.recommenders import Fit
 from torch_geometric_gcl.recommenders.baselines import trivial_baseline
 from torch_geometric_gcl.runs.answers import Answers
 from torch_geometric_gcl.runs.export import export
 from torch_geometric_gcl.runs.later import evaluate_later
-from torch_geometric_gcl.runs.opening import find_fit, open_fit
+from torch_geometric_gcl.runs.opening import OwnModels, find_fit, open_fit
 from torch_geometric_gcl.serving.catalogue import Ids, listed
 from torch_geometric_gcl.storage.folder import FIRST, RunFolder, scored_by, stages_of
 from torch_geometric_gcl.storage.tables import write_lists
@@ -54,7 +53,7 @@ class Run(Answers):
         path: str | Path,
         *,
         device: torch.device | str = 'cpu',
-        model: str | type[Model] | None = None,
+        model: OwnModels = None,
         parts: Mapping[str, Any] | None = None,
     ) -> Self:
         r"""Opens a run folder, finished or not. No code in it is run, and the
@@ -65,7 +64,7 @@ class Run(Answers):
             device (torch.device or str, optional): Where to put the model;
                 :obj:`"auto"` is the GPU, if there is one. (default: :obj:`"cpu"`)
             model (type or str, optional): The class, or :obj:`"module:Class"`, if it
-                is not in the zoo.
+                is not in the zoo. For a blend, it is such a member or a list of them.
             parts (dict, optional): By setting, each part that was code of your own.
         """
         folder = RunFolder(path)
@@ -127,7 +126,8 @@ class Run(Answers):
                 they differ from those of the run.
         """
         if data is not None:
-            return evaluate_later(self.fit, self.log, data, self.settings, settings)
+            saved, rival = self.settings, self.baseline.get('cheap')
+            return evaluate_later(self.fit, self.log, data, saved, settings, rival)
         if settings:
             raise ValueError(f"'{next(iter(settings))}' goes only with 'data' (--data)")
         metrics = self._score(lambda fit: fit)
@@ -137,7 +137,8 @@ class Run(Answers):
     @cached_property
     def metrics(self) -> dict[str, Any]:
         r"""The metrics under :obj:`"valid"` and :obj:`"test"`, and the
-        :obj:`"best_epoch"`."""
+        :obj:`"best_epoch"`. A name such as :obj:`"recall_margin@20"` has half the width
+        of that metric's 95% interval over the users."""
         file = RunFolder(self.path).metrics
         return disk.load_json(file) if file.exists() else self.evaluate()
 
@@ -145,8 +146,8 @@ class Run(Answers):
     def baseline(self) -> dict[str, Any]:
         r"""The :obj:`"valid"` and :obj:`"test"` metrics of the task's trivial
         model, and its name under :obj:`"model"`. Under :obj:`"cheap"` is the same for
-        the best model without a training loop, if that took under a tenth of the
-        run's time."""
+        the best simple model: on a split by time :obj:`Trending` or :obj:`BuyAgain`,
+        and any without a training loop that took under a tenth of the run's time."""
         file = RunFolder(self.path).baseline
         if file.exists():
             return disk.load_json(file)

@@ -97,6 +97,8 @@ class Source:
         if self._items is None and given.get('item_kinds') is not None:
             raise ValueError("'item_kinds' goes only with 'items' (--items)")
         if self._is_table:
+            if settings.get('target_event') is not None and config.event_col is None:
+                config = config.replace(event_col='event')
             return task.read(data, **dict(config))
         ignored, kind = ReadConfig.defaults(), 'a dataset or graph'
         if isinstance(data, tuple):

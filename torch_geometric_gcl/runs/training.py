@@ -20,16 +20,13 @@ from torch_geometric_gcl.recommenders import (
     Recommender,
     recommender_of,
 )
-from torch_geometric_gcl.recommenders.baselines import (
-    MODELS,
-    closed_form_baseline,
-    trivial_baseline,
-)
+from torch_geometric_gcl.recommenders.baselines import simple_baseline, trivial_baseline
 from torch_geometric_gcl.runs.job import Job
 from torch_geometric_gcl.runs.opening import find_fit, open_fit
 from torch_geometric_gcl.runs.reports.scores import verdict
 from torch_geometric_gcl.runs.run import Run, with_warm_scores
 from torch_geometric_gcl.runs.source import Source
+from torch_geometric_gcl.serving.catalogue import Ids, listed
 from torch_geometric_gcl.settings.layers import as_saved, data_settings
 from torch_geometric_gcl.settings.parts import OwnPart
 from torch_geometric_gcl.storage.folder import FIRST, RunFolder, scored_by, stages_of
@@ -48,6 +45,7 @@ def train(
     warm_start: str | Path | None = None,
     freeze: bool = False,
     drop_missing: bool = False,
+    forget: Ids | None = None,
     refit: bool | None = None,
     progress: bool = True,
     callbacks: Sequence[Callable[[dict[str, Any]], None]] = (),
@@ -89,6 +87,8 @@ def train(
             as they are. (default: :obj:`False`)
         drop_missing (bool, optional): Whether to drop its rows that :obj:`data` lacks.
             (default: :obj:`False`)
+        forget (str or List[str], optional): Users that a warm start leaves out, so that
+            no file of the new run holds their ids, rows or vectors.
         refit (bool, optional): Whether to fit the chosen settings again on all rows
             after scoring, and serve that model. (default: yes, unless the data is
             published or split already)
@@ -103,7 +103,9 @@ def train(
             encoder, is copied for the run. :obj:`preset` is :obj:`"fast"` or
             :obj:`"paper"`, and :obj:`minutes` is the time that Auto may take.
     """
-    for name, value in (('freeze', freeze), ('drop_missing', drop_missing)):
+    forgotten = set(listed(forget))
+    flags = {'freeze': freeze, 'drop_missing': drop_missing, 'forget': bool(forgotten)}
+    for name, value in flags.items():
         if check.flag(name, value) and not warm_start:
             raise ValueError(
                 f"'{name}' (--{name.replace('_', '-')}) goes only with a warm start"
@@ -113,6 +115,7 @@ def train(
     if warm_start:
         path = str(Path(warm_start).resolve())
         origin = {'run': path, 'freeze': freeze, 'drop_missing': drop_missing}
+        origin |= {'forgets': len(forgotten)} if forgotten else {}
 
     with ExitStack() as stack:
         ranks, device = stack.enter_context(joined(devices.chosen(device)))
@@ -121,9 +124,12 @@ def train(
             source = data if isinstance(data, Source) else Source(data, raw_dir, items)
             name = f'{recommender.name.lower()}-{source.label}'
             folder = stack.enter_context(locked_run_folder(out, name, resume))
-            job = Job(recommender, source, settings, folder, resume, origin, refit)
+            job = Job(
+                recommender, source, settings, folder, resume, origin, refit, forgotten
+            )
             recommender = job.recommender
-        parts = {k: x for k, x in as_saved(settings).items() if isinstance(x, OwnPart)}
+        own = as_saved({k: x for k, x in settings.items() if k != 'members'})
+        parts = {k: x for k, x in own.items() if isinstance(x, OwnPart)}
         plan = job and (
             job.folder,
             job.manifest,
@@ -164,8 +170,10 @@ def _fit_and_score(
     first, origins = recommender.settings, recommender.origins
     metrics: dict[str, Any] = {'valid': {}, 'test': {}}
     baseline: dict[str, Any] = {'model': None, 'valid': {}, 'test': {}}
-    for stage in stages_of(manifest):
+    for stage in (stages := stages_of(manifest)):
         split = _shared(job.split(stage) if job else None)
+        if stage == FIRST:
+            recommender = recommender.tuned(split, context.device)
         calls = [partial(_tell, callback, stage) for callback in context.callbacks]
         own = replace(
             context, checkpoint=folder.stage(stage).checkpoint, callbacks=calls
@@ -179,9 +187,11 @@ def _fit_and_score(
         if stage == FIRST:
             epochs = sum(record['seconds'] for record in fit.history.epochs)
             seconds = max(time.perf_counter() - start, epochs)
-            if fit.has_loop and ranks.size == 1 and not recommender.searches:
-                rival = closed_form_baseline(fit, seconds)
-            recommender, metrics['best_epoch'] = fit.for_refit(), fit.history.best_epoch
+            if ranks.size == 1:
+                has_time = fit.has_loop and not recommender.searches
+                rival = simple_baseline(fit, seconds if has_time else 0)
+            recommender = fit.for_refit({'test', 'refit'} <= {*stages})
+            metrics['best_epoch'] = fit.history.best_epoch
 
         scored = [part for part, by in scored_by(manifest).items() if by == stage]
         scores = _scores(fit, scored)
@@ -190,22 +200,25 @@ def _fit_and_score(
         baseline |= {'model': trivial.recommender.name, **_scores(trivial, scored)}
         if rival is not None and scored:
             entry = baseline.setdefault('cheap', {'model': rival.name, 'valid': {}})
-            entry['settings'] = MODELS[rival.name]
+            entry['settings'] = rival.given
             entry |= _scores(rival.fit(split, FitContext(context.device)), scored)
         if job is not None and stage != FIRST:
             done = {'valid': {}, 'test': {}, 'best_epoch': fit.history.best_epoch}
             disk.save_json(done | scores, folder.stage(stage).metrics)
-        model = type(fit.model)
+        if stage == 'test' and 'refit' in stages:
+            recommender = recommender.after_test(fit)
+        classes = fit.recommender.own_classes()
         del fit, trivial, split, own
 
     def reopen(stage: str) -> Fit:
         return fits.get(stage) or open_fit(
-            find_fit(folder, stage), context.device, model, parts
+            find_fit(folder, stage), context.device, classes, parts
         )
 
     manifest = manifest | {'settings_from': origins}
     run = Run(folder.path, manifest, stages_of(manifest), reopen)
-    run.settings |= {k: x for k, x in first.items() if k in data_settings(model.task)}
+    names = data_settings(classes[0].task)
+    run.settings |= {k: x for k, x in first.items() if k in names}
     run.metrics, run.baseline = with_warm_scores(manifest, metrics, baseline)
     if job is not None:
         disk.save_json(run.baseline, folder.baseline)

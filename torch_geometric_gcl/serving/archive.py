@@ -8,7 +8,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-NAME, FORMAT = 'bundle.npz', 2
+NAME, FORMAT = 'bundle.npz', 3
 
 
 def write(content: dict[str, Any], file: BinaryIO) -> None:
@@ -42,4 +42,8 @@ def read(path: Path) -> dict[str, Any]:
     if found == 1:  # It had only two of the rules, and listed a basket's own items.
         rules = {name: content[name] for name in ('keep_seen', 'folds_in')}
         content['policy'] = rules | {'keeps_basket': True}
+    if found < 3:  # It knew no times, and a blend read each member's own score.
+        content |= {'calendar': (), 'events': None, 'reading': None, 'seen': None}
+        members = content['model'].get('members', ())
+        content['model']['signals'] = [(n, None) for n in range(len(members))]
     return content

@@ -9,11 +9,13 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class Histories:
-    """Row `n` has the items `item[ptr[n]:ptr[n + 1]]`. Without weights, each has 1."""
+    """Row `n` has the items `item[ptr[n]:ptr[n + 1]]`. Without weights, each has 1.
+    Entries with an `age`, in the unit of the log's times, are oldest first."""
 
     ptr: np.ndarray
     item: np.ndarray
     weight: np.ndarray | None = None
+    age: np.ndarray | None = None
 
     @classmethod
     def of(cls, rows: Sequence[np.ndarray]) -> Self:
@@ -21,13 +23,10 @@ class Histories:
         return cls(_to_ptr(lengths), np.concatenate([np.empty(0, np.int64), *rows]))
 
     @classmethod
-    def grouped(
-        cls, row: np.ndarray, item: np.ndarray, weight: np.ndarray | None, size: int
-    ) -> Self:
+    def grouped(cls, row: np.ndarray, item: np.ndarray, size: int) -> Self:
         """Sorts entries into `size` rows, within which they keep their order."""
-        order = np.argsort(row, kind='stable')
         ptr = _to_ptr(np.bincount(row, minlength=size))
-        return cls(ptr, item[order], None if weight is None else weight[order])
+        return cls(ptr, item[np.argsort(row, kind='stable')])
 
     def __len__(self) -> int:
         return len(self.ptr) - 1
@@ -65,17 +64,33 @@ class Histories:
         first = np.unique(self.owner << 32 | self.item, return_index=True)[1]
         return self.where(np.bincount(first, minlength=len(self.item)) > 0)
 
+    def has(self, other: 'Histories') -> np.ndarray:
+        """Marks the entries of `other` whose item the same row has here."""
+        return np.isin(other.owner << 32 | other.item, self.owner << 32 | self.item)
+
     def then(self, other: 'Histories | None') -> Self:
-        """Extends each row by the same row of `other`."""
+        """Extends each row by the same row of `other`. If both have ages, those decide
+        the order."""
         if other is None or not len(other.item):
             return self
         both = [(x.owner, x.item, x.weights) for x in (self, other)]
         row, item, weight = map(np.concatenate, zip(*both, strict=True))
-        return self.grouped(row, item, weight, len(self))
+        age, order = None, np.argsort(row, kind='stable')
+        if self.age is not None and other.age is not None:
+            age = np.concatenate([self.age, other.age])
+            order = np.lexsort((-age, row))
+        ptr = _to_ptr(np.bincount(row, minlength=len(self)))
+        return type(self)(ptr, item, weight, age)._at(ptr, order)
+
+    def padded(self) -> np.ndarray:
+        """Returns the items as a matrix, whose shorter rows end in -1."""
+        out = np.full((len(self), self.lengths.max(initial=0)), -1)
+        out[np.arange(out.shape[1]) < self.lengths[:, None]] = self.item
+        return out
 
     def _at(self, ptr: np.ndarray, at: np.ndarray) -> Self:
-        weight = None if self.weight is None else self.weight[at]
-        return type(self)(ptr, self.item[at], weight)
+        more = (None if x is None else x[at] for x in (self.weight, self.age))
+        return type(self)(ptr, self.item[at], *more)
 
 
 def _to_ptr(lengths: Sequence[int] | np.ndarray) -> np.ndarray:

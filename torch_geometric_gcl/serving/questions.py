@@ -2,24 +2,17 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from torch_geometric_gcl.serving.catalogue import (
-    Catalogue,
-    Ids,
-    Where,
-    is_collection,
-    listed,
-    name_unknown,
-)
+from torch_geometric_gcl.serving.catalogue import Ids, Where, listed
 from torch_geometric_gcl.serving.histories import Histories
-from torch_geometric_gcl.serving.lists import Lists, Request
+from torch_geometric_gcl.serving.lists import Ranked, Request
+from torch_geometric_gcl.serving.requests import Requests, sorted_out, whole_number
+from torch_geometric_gcl.serving.variety import Cap, with_caps
 
 BLOCK = 2**17  # Lines made at a time, when streaming.
-UNKNOWN_USERS = ('error', 'skip', 'popular')
 
 
 class Recommendation(NamedTuple):
@@ -31,23 +24,28 @@ class Recommendation(NamedTuple):
     score: float
 
 
-class Questions(Catalogue):
-    """A subclass gives the `_lists`, which go by index."""
+class ScoredUser(NamedTuple):
+    r"""A user with their score for one item."""
 
-    _lists: Lists
+    user: str
+    score: float
 
+
+class Questions(Requests):
     def recommend(
         self,
         user: Ids | None = None,
         k: int = 10,
         *,
-        history: Ids | None = None,
+        history: Any = None,
         allow: Ids | None = None,
         deny: Any = None,
         skip_unknown: bool = False,
         where: Where | None = None,
         keep_seen: bool | None = None,
         unknown_users: str | None = None,
+        only: str | None = None,
+        at_most: Mapping[str, int] | None = None,
     ) -> list[Recommendation]:
         r"""Returns the best items that a user has not yet met; fewer than :obj:`k` if
         no more are left. A user without a training pair is served from the items that
@@ -56,9 +54,10 @@ class Questions(Catalogue):
         Args:
             user (str or List[str], optional): One id or several, as in the log.
             k (int, optional): The length of each list. (default: :obj:`10`)
-            history (List[str], optional): The items of one user, oldest first, to
-                recommend from without retraining. The :obj:`user` may then be new,
-                or left out. For a known one, they follow those in the log.
+            history (list, optional): The items of one user, oldest first, or pairs of
+                an item and its time, to recommend from without retraining. The
+                :obj:`user` may then be new, or left out. For a known one, they join
+                those in the log.
             allow (List[str], optional): The only items to list. (default: all)
             deny (list or dict or DataFrame, optional): Items not to list. For each user
                 apart, give a dictionary from users to items, a list of (user, item)
@@ -74,18 +73,23 @@ class Questions(Catalogue):
             unknown_users (str, optional): Whether an unknown user is an :obj:`"error"`,
                 or with a warning gets no list (:obj:`"skip"`) or the :obj:`"popular"`
                 items. (default: as :obj:`skip_unknown` says)
+            only (str, optional): Whether to list only the items that are :obj:`"new"`
+                to the user, or only those that they would take :obj:`"again"`.
+            at_most (Dict[str, int], optional): By column of the item table, how many
+                items of a list may share a value or a tag.
         """
         options: dict[str, Any] = {'allow': allow, 'deny': deny, 'where': where}
-        options |= {'skip_unknown': skip_unknown, 'keep_seen': keep_seen}
+        options |= {'skip_unknown': skip_unknown, 'keep_seen': keep_seen, 'only': only}
         if history is None:
             if user is None:
                 raise ValueError("Give a 'user' (--user) or a 'history' (--history)")
-            return [*self.stream(user, k, unknown_users=unknown_users, **options)]
-        name = self._one_user(user)
-        items = self._find('item', listed(history), skip_unknown)
+            options |= {'unknown_users': unknown_users, 'at_most': at_most}
+            return [*self.stream(user, k, **options)]
+        name, basket = self._one_user(user), self._basket(history, skip_unknown)
         users = np.array([self._user_index(name)])
-        ranked = self._lists.rank(users, self._request([name], k, **options), items)
-        if self._lists.count_popular(users, items):
+        request = self._request([name], k, **options)
+        ranked = self._rank(users, request, self._caps(at_most), basket)
+        if self._lists.count_popular(users, basket):
             warnings.warn(
                 'The history has no item that the model knows, so these are the most '
                 'popular items',
@@ -104,68 +108,105 @@ class Questions(Catalogue):
         where: Where | None = None,
         keep_seen: bool | None = None,
         unknown_users: str | None = None,
+        only: str | None = None,
+        at_most: Mapping[str, int] | None = None,
     ) -> Iterator[Recommendation]:
         r"""Yields the lines of :meth:`recommend`, by default for everyone, in memory
         that does not grow with the number of users."""
         names = self.users if users is None else listed(users)
-        policy = unknown_users or ('skip' if skip_unknown else 'error')
-        if policy not in UNKNOWN_USERS:
-            raise ValueError(
-                f"'unknown_users' must be one of {list(UNKNOWN_USERS)} (got {policy!r})"
-            )
-        if policy != 'popular':
-            self._find('user', names, policy == 'skip')
-            names = [name for name in names if name in self._index['user']]
-        elif unknown := [name for name in names if name not in self._index['user']]:
-            cause = name_unknown('user', unknown)
-            warnings.warn(f'{cause}: served the most popular items', stacklevel=2)
-        request = self._request(names, k, allow, deny, where, skip_unknown, keep_seen)
-        index = np.fromiter(map(self._user_index, names), np.int64, len(names))
-        if count := self._lists.count_popular(index[index < len(self.users)]):
-            warnings.warn(
-                f'{count:,} user(s) have no training pair and no other item that the '
-                'model knows, and get the most popular items',
-                stacklevel=2,
-            )
-        return self._stream(names, index, request)
+        names, index = self._served(names, unknown_users, skip_unknown)
+        options = allow, deny, where, skip_unknown, keep_seen, only
+        request, caps = self._request(names, k, *options), self._caps(at_most)
 
-    def _stream(
-        self, names: list[str], index: np.ndarray, request: Request
-    ) -> Iterator[Recommendation]:
-        step = max(BLOCK // request.k, 1)
-        for start in range(0, len(names), step):
-            rows = np.arange(start, min(start + step, len(names)))
-            own = request._replace(denied=request.denied and request.denied.take(rows))
-            ranked = self._lists.rank(index[rows], own)
-            yield from self._lines(names[start : start + step], *ranked)
+        def lines() -> Iterator[Recommendation]:
+            step = max(BLOCK // request.k, 1)
+            for start in range(0, len(names), step):
+                rows = np.arange(start, min(start + step, len(names)))
+                ranked = self._rank(index[rows], _for_some(request, rows), caps)
+                yield from self._lines(names[start : start + step], *ranked)
 
-    def _request(
+        return lines()
+
+    def score(
         self,
-        names: list[str],
-        k: int,
-        allow: Ids | None,
-        deny: Any,
-        where: Where | None,
-        skip_unknown: bool,
-        keep_seen: bool | None,
-    ) -> Request:
-        if keep_seen not in (None, True, False):
-            raise TypeError(f"'keep_seen' must be true or false (got {keep_seen!r})")
-        deny, by_user = _sorted_out(deny)
-        mask, denied = self._candidates(allow, deny, where, skip_unknown), None
-        if by_user:
-            strangers = by_user.keys() - self._index['user'].keys() - set(names)
-            if strangers and not skip_unknown:
-                raise ValueError(
-                    f"{name_unknown('user', sorted(strangers))} in 'deny', which gives "
-                    "each user's items. 'skip_unknown' (--skip-unknown) allows that"
-                )
-            index = self._index['item']
-            every = [item for items in by_user.values() for item in items]
-            self._find('item', [*dict.fromkeys(every)], skip_unknown)
-            own = ([index[x] for x in by_user.get(n, ()) if x in index] for n in names)
-            denied = Histories.of([np.array(items, np.int64) for items in own])
-        return Request(self._length(k), mask, denied, keep_seen)
+        pairs: Any,
+        *,
+        skip_unknown: bool = False,
+        unknown_users: str | None = None,
+    ) -> list[Recommendation]:
+        r"""Scores given pairs as :meth:`recommend` would, and ranks each user's own
+        candidates. No pair is left out for being seen. An item that the model knows
+        nothing of comes last, with the score :math:`-\infty`.
+
+        Args:
+            pairs (list or dict or DataFrame): A list of (user, item) pairs, a
+                dictionary from users to items, or a data frame of these two columns.
+            skip_unknown (bool, optional): As for :meth:`recommend`.
+            unknown_users (str, optional): As for :meth:`recommend`.
+        """
+        alone, by_user = sorted_out('pairs', pairs)
+        if alone:
+            raise ValueError(f"'pairs' takes (user, item) pairs (got {alone[0]!r})")
+        names, index = self._served([*by_user], unknown_users, skip_unknown)
+        items, lines = self._rows(names, by_user, skip_unknown).distinct(), []
+        step = max(BLOCK // items.lengths.max(initial=1), 1)
+        for start in range(0, len(names), step):
+            own = items.take(rows := np.arange(start, min(start + step, len(names))))
+            scores = self._lists.scores(index[rows], own)
+            ranked = self._lists.ordered(own, scores, own.lengths.max())
+            lines += self._lines(names[start : start + step], *ranked)
+        return lines
+
+    def audience(
+        self, item: str, k: int = 10, *, keep_seen: bool | None = None
+    ) -> list[ScoredUser]:
+        r"""Returns the :obj:`k` users who have the highest :meth:`score` for an item,
+        among those whose list may hold it and who have any item that the model knows.
+
+        Args:
+            item (str): The item's id.
+            k (int, optional): The number of users. (default: :obj:`10`)
+            keep_seen (bool, optional): Whether the users who have the item count.
+                (default: as the run was trained)
+        """
+        at, lists, k = self._learned_item(item), self._lists, whole_number('k', k)
+        request, best = self._request([], 1, keep_seen=keep_seen), list[ScoredUser]()
+        for start in range(0, len(self.users), BLOCK):
+            users = np.arange(start, min(start + BLOCK, len(self.users)))
+            barred = lists.exclusions(users, request).rows()
+            is_open = lists.has_trained(users) | (lists.histories(users).lengths > 0)
+            is_open[barred.owner[barred.item == at]] = False
+            users = users[is_open]
+            items = Histories(np.arange(len(users) + 1), np.full(len(users), at))
+            names = (self.users[n] for n in users.tolist())
+            best += map(ScoredUser, names, lists.scores(users, items).tolist())
+            best = sorted(best, key=lambda line: (-line.score, line.user))[:k]
+        return best
+
+    def _caps(self, at_most: Mapping[str, int] | None) -> list[Cap]:
+        if not isinstance(at_most, Mapping | None):
+            raise TypeError(
+                f"'at_most' maps columns to counts, as {{'brand': 2}} (got {at_most!r})"
+            )
+        return [
+            (self._column(title), whole_number('at_most', count))
+            for title, count in (at_most or {}).items()
+        ]
+
+    def _rank(
+        self,
+        users: np.ndarray,
+        request: Request,
+        caps: list[Cap],
+        basket: Histories | None = None,
+    ) -> Ranked:
+        def rank(rows: np.ndarray, k: int) -> Ranked:
+            own = _for_some(request, rows)._replace(k=k)
+            return self._lists.rank(users[rows], own, basket)
+
+        if caps:
+            return with_caps(rank, len(users), request.k, caps)
+        return self._lists.rank(users, request, basket)
 
     def _lines(self, names: list[str], score: Any, index: Any) -> list[Recommendation]:
         ids = self.items
@@ -178,50 +219,6 @@ class Questions(Catalogue):
             if item >= 0
         ]
 
-    def _length(self, k: int) -> int:
-        if isinstance(k, bool) or not isinstance(k, Integral):
-            raise TypeError(f"'k' must be a whole number (got {k!r})")
-        if k < 1:
-            raise ValueError(f"'k' must be at least 1 (got {k})")
-        return min(int(k), len(self.items))
 
-    def _user_index(self, name: str) -> int:
-        return self._index['user'].get(name, len(self.users))
-
-    def _one_user(self, user: Ids | None) -> str:
-        name, *more = listed(user) or ['']
-        if more:
-            raise ValueError("A 'history' is that of one user")
-        return name
-
-
-def _sorted_out(deny: Any) -> tuple[list[str] | None, dict[str, list[str]]]:
-    """Returns the items that are denied to all, and those of each user. A list may mix
-    items and pairs."""
-    if isinstance(deny, Mapping):
-        return None, {str(user): listed(items) for user, items in deny.items()}
-    if hasattr(deny, 'columns'):
-        titles = [*deny.columns]
-        if not {'user', 'item'} <= {*titles} and len(titles) != 2:
-            raise ValueError(
-                f"A table for 'deny' needs the columns 'user' and 'item' (got {titles})"
-            )
-        titles = ['user', 'item'] if {'user', 'item'} <= {*titles} else titles
-        deny = zip(*(listed(deny[title]) for title in titles), strict=True)
-    deny = deny.tolist() if hasattr(deny, 'tolist') else deny
-    if not is_collection(deny):
-        return None if deny is None else listed(deny), {}
-    shared: list[str] = []
-    by_user: dict[str, list[str]] = {}
-    for entry in deny:
-        if not is_collection(
-            entry := entry.tolist() if hasattr(entry, 'tolist') else entry
-        ):
-            shared.append(str(entry))
-        elif len(pair := listed(entry)) == 2:
-            by_user.setdefault(pair[0], []).append(pair[1])
-        else:
-            raise ValueError(
-                f"'deny' takes items, or (user, item) pairs (got {entry!r})"
-            )
-    return shared, by_user
+def _for_some(request: Request, lists: np.ndarray) -> Request:
+    return request._replace(denied=request.denied and request.denied.take(lists))

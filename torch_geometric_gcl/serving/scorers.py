@@ -30,7 +30,11 @@ def best(scores: np.ndarray, k: int, priority: np.ndarray | None = None) -> np.n
     to the larger `priority`, or else to the lower index."""
     rest = max(len(scores) - k, 0)
     floor = np.partition(scores, rest)[rest]
-    found = np.flatnonzero(scores >= floor if floor > -np.inf else scores > floor)
+    found, tied = np.flatnonzero(scores > floor), np.flatnonzero(scores == floor)
+    if floor > -np.inf:
+        if priority is not None and len(tied) > k:
+            tied = tied[np.argpartition(-priority[tied], k)[:k]]
+        found = np.concatenate([found, tied])
     ties = found if priority is None else -priority[found]
     return found[np.lexsort((ties, -scores[found]))[:k]]
 
@@ -98,18 +102,8 @@ def _ease(state: State, query: Query) -> np.ndarray:
     return r - y / (weight * state['diagonal'])
 
 
-def _blend(state: State, query: Query) -> np.ndarray:
-    """Scores as `models.Blend` does."""
-    scores = np.stack([score(m, query) * m['listable'] for m in state['members']])
-    first = scores[0].copy()
-    first[query.items] = -np.inf
-    if not len(short := best(first, state['num_candidates'])):
-        return np.zeros(scores.shape[1])
-    mean, spread = scores[:, short].mean(1), scores[:, short].std(1)
-    weight = np.zeros(len(scores))
-    size = np.maximum(scores.max(1), abs(mean))
-    np.divide(state['shares'], spread, weight, where=spread > 1e-6 * size)
-    return (weight[:, None] * (scores - mean[:, None])).sum(0)
+def _counts(state: State, query: Query) -> np.ndarray:
+    return query.dense(len(state['priority'])).astype(np.float32)
 
 
 SCORERS: dict[str, Callable[[State, Query], np.ndarray]] = {
@@ -119,5 +113,32 @@ SCORERS: dict[str, Callable[[State, Query], np.ndarray]] = {
     'neighbors': _neighbors,
     'filter': _filter,
     'ease': _ease,
-    'blend': _blend,
+    'counts': _counts,
 }
+
+
+def contributions(state: State, query: Query, item: int) -> np.ndarray:
+    """Returns what each item of a history adds to an item's score, as the model's
+    method of this name does."""
+    kind, weights = state['kind'], query.weights
+    if kind == 'constant':
+        return np.zeros(len(weights))
+    if kind not in ('vectors', 'cosines'):  # A history scores the sum of its items.
+        alone = zip(query.items[:, None], weights[:, None], strict=True)
+        return np.array([score(state, Query(None, *x))[item] for x in alone])
+    rows, key = state['history'][query.items] * weights[:, None], state['items'][item]
+    if kind == 'vectors':
+        return rows @ key / weights.sum() ** state['exponent']
+    length = max(np.linalg.norm(rows.sum(0)), 1e-12) * state['temperature']
+    return rows @ key[:-1] / length + key[-1] * weights / weights.sum()
+
+
+def similarities(state: State, item: int) -> np.ndarray:
+    """Returns how like one item each is, as the model's `similar_items` does."""
+    if state['kind'] in ('constant', 'counts'):
+        raise ValueError('This model has no similar items')
+    if state['kind'] not in ('vectors', 'cosines'):
+        return score(state, Query(None, np.array([item]), np.ones(1, np.float32)))
+    x = state['items'] if state['kind'] == 'vectors' else state['items'][:, :-1]
+    length = np.sqrt(np.einsum('ij,ij->i', x, x)).clip(min=1e-12)
+    return x @ x[item] / (length * length[item])

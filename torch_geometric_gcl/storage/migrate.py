@@ -20,7 +20,7 @@ from torch_geometric_gcl.datasets import DATASETS
 Manifest = dict[str, Any]
 
 #: The rules of the lists, where a format's differ from today's.
-POLICIES = {2: {'keeps_basket': True, 'reads_repeats': False}}
+POLICIES = {2: {'keeps_basket': True, 'reads_repeats': False, 'has_details': False}}
 POLICIES[1] = POLICIES[2] | {
     'folds_in': False,
     'lists_unlearned': True,
@@ -36,6 +36,11 @@ ROWS = {
 
 def has_checksums(manifest: Manifest) -> bool:
     return manifest['format'] > 1
+
+
+def learns_weights(manifest: Manifest) -> bool:
+    """A blend used to choose fixed shares, and does so again when it is resumed."""
+    return manifest['format'] > 2
 
 
 def upgrade_manifest(manifest: Manifest, path: Path) -> Manifest:

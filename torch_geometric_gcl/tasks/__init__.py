@@ -7,6 +7,7 @@ from torch_geometric_gcl.tasks.cold_start import ColdStartTask
 from torch_geometric_gcl.tasks.next_item import NextItemTask
 from torch_geometric_gcl.tasks.ranking import RankingConfig, RankingTask
 from torch_geometric_gcl.tasks.rating import RatingTask
+from torch_geometric_gcl.tasks.timed import TimedTask
 from torch_geometric_gcl.tasks.whole_graph import WholeGraphConfig, WholeGraphTask
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     'RatingTask',
     'Task',
     'TaskConfig',
+    'TimedTask',
     'WholeGraphConfig',
     'WholeGraphTask',
 ]

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import PositiveInt
@@ -27,7 +28,7 @@ from torch_geometric_gcl.data.fold import GivenFold
 from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
 from torch_geometric_gcl.data.split import PROTOCOLS, SERVED, protocol_of
 from torch_geometric_gcl.metrics import group_recall, ranking_metrics, user_recall
-from torch_geometric_gcl.metrics.ranking import NAMES
+from torch_geometric_gcl.metrics.ranking import NAMES, margins
 from torch_geometric_gcl.serving.lists import Exclusions, Request
 from torch_geometric_gcl.tasks.lists import SplitLists
 from torch_geometric_gcl.tasks.protocols import RankingModule
@@ -158,6 +159,36 @@ class Task(ABC):
             return {}
         return self._evaluate(model, part, self.targets[part])
 
+    def report(self, model: RankingModule, part: str) -> dict[str, float]:
+        r"""Returns what :meth:`evaluate` does. Where lists keep seen items, it adds the
+        main metrics of the lists that hold only :obj:`new` items, and of those that
+        hold only items to take :obj:`again`, each on the targets of its kind."""
+        metrics = self.evaluate(model, part)
+        if metrics and self.target == 'items':
+            metrics |= self.by_novelty(model, part, self.targets[part])
+        return metrics
+
+    def by_novelty(
+        self, model: RankingModule, part: str, pairs: Tensor
+    ) -> dict[str, float]:
+        r"""Returns what :meth:`report` adds, for any pairs."""
+        policy = self.lists.policy
+        if not (policy.keep_seen and policy.has_details) or self.protocol != SERVED:
+            return {}
+        lists, k = self.lists.of(model, part), max(self.cutoffs)
+        metrics: dict[str, float] = {}
+        had = lists.had.owner << 32 | lists.had.item
+        is_again = torch.from_numpy(np.isin(pair_keys(pairs).numpy(), had))
+        for name, own, request in (
+            ('new', pairs[:, ~is_again], Request(k, keep_seen=False)),
+            ('again', pairs[:, is_again], Request(k, only_again=True)),
+        ):
+            users, row = own[0].unique(return_inverse=True)
+            if len(users):
+                ranked = torch.from_numpy(lists.rank(users.numpy(), request)[1])
+                metrics |= self._main_metrics(name, ranked, torch.stack([row, own[1]]))
+        return metrics
+
     def validate(self, model: RankingModule) -> dict[str, float]:
         r"""Returns the metrics that choose an epoch."""
         return self.evaluate(model, 'valid')
@@ -175,8 +206,10 @@ class Task(ABC):
     ) -> dict[str, float]:
         r"""Scores the lists at a part, or for :obj:`"known"` those that are served, on
         any pairs. Where some users are cold, each group is also scored apart."""
-        users, ranked, targets = self._ranked_lists(model, part, pairs, candidates)
+        users, ranked, targets = self.ranked_lists(model, part, pairs, candidates)
         metrics = ranking_metrics(ranked, targets, self.num_items, self.cutoffs)
+        if self.lists.policy.has_details:
+            metrics |= margins(ranked, targets, self.cutoffs[-1])
         if candidates is not None:
             for k in self.cutoffs:
                 metrics[f'coverage@{k}'] *= self.num_items / int(candidates.sum())
@@ -191,7 +224,7 @@ class Task(ABC):
         """
         if check.choice('part', part, ('valid', 'test')) not in self.targets:
             return {}
-        users, ranked, targets = self._ranked_lists(model, part, self.targets[part])
+        users, ranked, targets = self.ranked_lists(model, part, self.targets[part])
         counts = self._activity(users), self.lists.item_count
         return group_recall(ranked, targets, *counts, self.cutoffs[-1])
 
@@ -291,11 +324,11 @@ class Task(ABC):
     def _user_recall(
         self, model: RankingModule, part: str, pairs: Tensor, mask: Tensor | None = None
     ) -> tuple[str, Tensor, Tensor]:
-        users, ranked, targets = self._ranked_lists(model, part, pairs, mask)
+        users, ranked, targets = self.ranked_lists(model, part, pairs, mask)
         k = self.cutoffs[-1]
         return f'recall@{k}', users, user_recall(ranked, targets, k)
 
-    def _ranked_lists(
+    def ranked_lists(
         self, model: RankingModule, part: str, pairs: Tensor, mask: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Returns the users of `pairs`, the list of each, and the pairs by list."""
@@ -308,8 +341,9 @@ class Task(ABC):
             index = torch.from_numpy(lists.rank(own, request)[1])
         else:  # A user without a node gets an empty list.
             index, own = torch.full((len(own), k), -1), own[own < self.num_users]
-            seen = lists.known.take(own[:0]) if lists.policy.keep_seen else lists.known
+            seen = lists.known.take(own[:0]) if lists.policy.keep_seen else lists.had
             histories = lists.known.take(own) if self.is_sequential else None
+            histories = lists.histories(own) if lists.reading else histories
             found = lists.ranker.top_k(histories, k, Exclusions(own, seen), request[1])
             index[: len(own)] = torch.from_numpy(found[1])
         ranked = self._ranks.join(index, len(users), dim=0)

@@ -60,7 +60,7 @@ class ColdStartTask(RankingTask):
             return super()._evaluate(model, part, pairs)
         is_cold = self._cold[part][pairs[1]]
         on_cold = self.score_lists(model, part, pairs[:, is_cold], self._cold[part])
-        _, ranked, targets = self._ranked_lists(model, part, pairs)
+        _, ranked, targets = self.ranked_lists(model, part, pairs)
         return {
             **{f'cold_{name}': value for name, value in on_cold.items()},
             **self.score_lists(model, part, pairs[:, ~is_cold], self._warm),

@@ -1,6 +1,6 @@
 """A split and a torch model, in the form that the list policy takes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,15 +11,18 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import ops
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.degrees import degree
-from torch_geometric_gcl.data.interactions import DROPPED, EVENTS
+from torch_geometric_gcl.data.interactions import DROPPED, EVENTS, SEEN
 from torch_geometric_gcl.data.nodes import tie_keys_of, tie_order
 from torch_geometric_gcl.data.relations import checked_pairs, count_nodes
 from torch_geometric_gcl.data.sequences import events_in_time
+from torch_geometric_gcl.data.timeline import Timeline, has_times
 from torch_geometric_gcl.data.weights import pair_weights
 from torch_geometric_gcl.loader import NegativeSampler
+from torch_geometric_gcl.serving.baskets import Calendar, without_times
 from torch_geometric_gcl.serving.histories import Histories
-from torch_geometric_gcl.serving.lists import Exclusions, ListPolicy, Lists, Ranked
+from torch_geometric_gcl.serving.lists import ListPolicy, Lists
 from torch_geometric_gcl.tasks.protocols import RankingModule
+from torch_geometric_gcl.tasks.rankers import ModelRanker, as_matrix
 
 
 class SplitLists:
@@ -47,6 +50,7 @@ class SplitLists:
         keep_seen, rules = getattr(train, 'keep_seen', False), train._global_store
         self.policy = ListPolicy(keep_seen, **rules.get('list_policy', {}))
         self._last: tuple[str, Lists] | None = None  # Only one part's are kept.
+        self._events: tuple[str, Histories] | None = None
         self._matrix: tuple[Histories, ops.CSR] | None = None
 
     def of(self, model: RankingModule, part: str = 'known') -> Lists:
@@ -60,6 +64,7 @@ class SplitLists:
         if self._last is None or self._last[0] != part:
             graph = getattr(self._split, part)
             barred = graph[self._key].get(DROPPED, torch.empty(2, 0, dtype=torch.long))
+            seen = graph[self._key].get(SEEN)
             lists = Lists(
                 ranker,
                 self.policy,
@@ -70,14 +75,47 @@ class SplitLists:
                 self.popular_order.numpy(),
                 self.popular_score.numpy(),
                 is_sequential=self._is_sequential,
+                seen=None if seen is None else self._by_user(part, seen, None),
             )
             self._last, self._matrix = (part, lists), None
             pairs, sampler = graph[self._key].edge_index, self.sampler
             if sampler and pairs.to(sampler.edge_index).equal(sampler.edge_index):
                 self._matrix = lists.known, sampler.to(model.device).seen
-        takes = getattr(model, 'takes_histories', True)
-        lists = self._last[1]
-        return replace(lists, ranker=ranker, listable=listable, takes_histories=takes)
+        lists = replace(
+            self._last[1],
+            ranker=ranker,
+            listable=listable,
+            takes_histories=getattr(model, 'takes_histories', True),
+            events=self.events(part) if ranker.reads_events else None,
+            reading=getattr(model, 'reading', None),
+        )
+        if (found := getattr(model, 'for_strangers', lambda: None)()) is None:
+            return lists
+        score, order = (x.cpu().numpy() for x in found)
+        return replace(lists, popular_score=score, popular_order=order)
+
+    def events(self, part: str) -> Histories:
+        """Returns each user's rows, with their ages when the training rows end."""
+        if self._events is None or self._events[0] != part:
+            graph, key = getattr(self._split, part), self._key
+            if not has_times(graph, key):  # Its pairs are listed oldest first.
+                rows = without_times(self.histories(part))
+            else:
+                size = max(count_nodes(graph, key[0]), self.size[0])
+                rows = Timeline.of(graph, key).by_user(size, self.calendar.present)
+            self._events = part, rows
+        return self._events[1]
+
+    @cached_property
+    def calendar(self) -> Calendar:
+        if not has_times(self._split.train, self._key):
+            return Calendar()
+        timeline = Timeline.of(self._split.train, self._key)
+        return Calendar(timeline.present, timeline.clock.ticks)
+
+    @cached_property
+    def trained(self) -> Histories:
+        return self.histories('train')
 
     def histories(self, part: str) -> Histories:
         """Returns each user's items. A graph without times lists them oldest first."""
@@ -95,7 +133,7 @@ class SplitLists:
             self._matrix = None  # This frees it first.
             self._matrix = (
                 rows,
-                _matrix(rows.take(np.arange(self.size[0])), self.size[1]),
+                as_matrix(rows.take(np.arange(self.size[0])), self.size[1]),
             )
         if self._matrix[1].device != device:
             self._matrix = rows, self._matrix[1].to(device)
@@ -114,44 +152,3 @@ class SplitLists:
         ptr = torch.searchsorted(user, torch.arange(max(size, self.size[0]) + 1))
         weights = None if weight is None else weight.cpu()[order].numpy()
         return Histories(ptr.numpy(), item[order].int().numpy(), weights)
-
-
-@dataclass(frozen=True)
-class ModelRanker:
-    """Lets the list policy ask a torch model."""
-
-    model: RankingModule
-    lists: SplitLists
-
-    def top_k(
-        self,
-        histories: Histories | None,
-        k: int,
-        exclude: Exclusions,
-        mask: np.ndarray | None,
-    ) -> Ranked:
-        model, size = self.model, self.lists.size
-        candidates = None if mask is None else torch.from_numpy(mask).to(model.device)
-        if histories is not None:
-            rows, barred = (_matrix(x, size[1]) for x in (histories, exclude.rows()))
-            found = model.recommend_new(rows, k, candidates=candidates, exclude=barred)
-            return _arrays(*found)
-        users = torch.from_numpy(exclude.users).to(model.device)
-        is_sample = 64 < len(users) < size[0] // 8  # Their own rows are sorted sooner.
-        if exclude.more is None and not is_sample:
-            barred = self.lists.matrix(exclude.by_user, model.device)
-        else:
-            pairs = np.stack([exclude.users[(own := exclude.rows()).owner], own.item])
-            barred = ops.CSR(torch.from_numpy(pairs).to(model.device), size=size)
-        return _arrays(
-            *model.recommend(users, k, exclude=barred, candidates=candidates)
-        )
-
-
-def _matrix(rows: Histories, num_items: int) -> ops.CSR:
-    ptr, item, weight = map(torch.from_numpy, (rows.ptr, rows.item, rows.weights))
-    return ops.CSR.from_ptr(ptr, item, weight, num_cols=num_items)
-
-
-def _arrays(score: Tensor, index: Tensor) -> Ranked:
-    return score.float().cpu().numpy(), index.cpu().numpy()

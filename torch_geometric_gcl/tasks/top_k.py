@@ -1,15 +1,17 @@
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._utils.keywords import call
 from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.data.sequences import time_order
 from torch_geometric_gcl.metrics import ranking_metrics, user_recall
 from torch_geometric_gcl.tasks.base import Task, TaskConfig
 from torch_geometric_gcl.tasks.protocols import RankingModule
-from torch_geometric_gcl.transforms import AttributesAsUsers
+from torch_geometric_gcl.transforms import AttributesAsUsers, WeighByAge
 
 
 class TopKConfig(TaskConfig):
@@ -25,6 +27,10 @@ class TopKConfig(TaskConfig):
     """The same transform takes this."""
     text_encoder: str | None = None
     """The same transform takes this."""
+    age_half_life: PositiveFloat | str | None = None
+    """The age that halves an edge's weight for this model, as 30d; or auto."""
+    history_half_life: PositiveFloat | Literal['auto'] | None = None
+    """If set, lists come from a user's items, whose weight so many later rows halve."""
 
 
 class TopKTask(Task):
@@ -36,7 +42,21 @@ class TopKTask(Task):
 
     def __init__(self, split: Split, **settings: Any) -> None:
         super().__init__(split, **settings)
-        self.graph = call(AttributesAsUsers, dict(self.config))(self.split.train)
+        if self.config.history_half_life or self.config.age_half_life:
+            time_order(self.graph, self.edge_type)  # It says why there are no times.
+        self.graph = self._for_models(self.graph)
+
+    def sample(self, part: str, count: int | None) -> torch.Tensor:
+        """Returns the held-out pairs of a fixed sample of users."""
+        pairs = self.targets[part]
+        users, generator = pairs[0].unique(), torch.Generator().manual_seed(0)
+        order = torch.randperm(len(users), generator=generator)
+        return pairs[:, torch.isin(pairs[0], users[order[:count]])]
+
+    def _for_models(self, graph: HeteroData) -> HeteroData:
+        if (half_life := self.config.age_half_life) not in (None, 'auto'):
+            graph = WeighByAge(half_life, edge_type=self.edge_type)(graph)
+        return call(AttributesAsUsers, dict(self.config))(graph)
 
     def validate(self, model: RankingModule) -> dict[str, float]:
         if self.config.valid_users is None or 'valid' not in self.targets:
@@ -47,20 +67,17 @@ class TopKTask(Task):
         name, _, k = self.monitor.partition('@')
         if name != 'recall':
             return super().validation_score(model)
-        _, ranked, targets = self._ranked_lists(model, 'valid', self._valid_sample)
+        _, ranked, targets = self.ranked_lists(model, 'valid', self._valid_sample)
         return float(user_recall(ranked, targets, int(k)).mean())
 
     def validate_by_user(
         self, model: RankingModule
     ) -> tuple[dict[str, float], torch.Tensor]:
         """Returns the main metrics of `validate`, and each user's recall."""
-        _, ranked, targets = self._ranked_lists(model, 'valid', self._valid_sample)
+        _, ranked, targets = self.ranked_lists(model, 'valid', self._valid_sample)
         metrics = ranking_metrics(ranked, targets, self.num_items, self.cutoffs)
         return metrics, user_recall(ranked, targets, self.cutoffs[-1])
 
     @cached_property
     def _valid_sample(self) -> torch.Tensor:
-        pairs = self.targets['valid']
-        users, generator = pairs[0].unique(), torch.Generator().manual_seed(0)
-        order = torch.randperm(len(users), generator=generator)
-        return pairs[:, torch.isin(pairs[0], users[order[: self.config.valid_users]])]
+        return self.sample('valid', self.config.valid_users)

@@ -2,6 +2,7 @@
 intact: a `Data`, a `HeteroData`, a `Batch` or a sampled mini-batch."""
 
 from torch_geometric_gcl.transforms.addition import EdgeAddition
+from torch_geometric_gcl.transforms.age import WeighByAge
 from torch_geometric_gcl.transforms.attributes import AttributesAsUsers
 from torch_geometric_gcl.transforms.combine import MultiView, RandomChoice
 from torch_geometric_gcl.transforms.dropout import (
@@ -28,4 +29,5 @@ __all__ = [
     'RandomWalkSubgraph',
     'SVDView',
     'SimilarityGraph',
+    'WeighByAge',
 ]

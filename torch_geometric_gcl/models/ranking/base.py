@@ -1,7 +1,5 @@
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -15,12 +13,12 @@ from torch_geometric_gcl.data.degrees import degree, degree_power, inverse_sqrt
 from torch_geometric_gcl.data.nodes import tie_keys_of, tie_order
 from torch_geometric_gcl.data.relations import checked_pairs, target_edge_type
 from torch_geometric_gcl.data.weights import pair_weights
-from torch_geometric_gcl.models.base import Model
+from torch_geometric_gcl.models.served import ServedModel
 from torch_geometric_gcl.ops.dense_ranking import top_k_in_order
 from torch_geometric_gcl.ops.sketch import Sketch
+from torch_geometric_gcl.serving.readings import Reading
 from torch_geometric_gcl.tasks import RankingTask, Task
 
-T = TypeVar('T')
 Lists = tuple[Tensor, Tensor]  # Scores, and indices.
 Sides = tuple[str, ...]  # 'user', 'item' or both.
 #: A class that overrides one of these no longer scores as its parent's export does.
@@ -30,7 +28,24 @@ SCORING = {
 }
 
 
-class RankingModel(Model):
+class SignalPlan(NamedTuple):
+    """Says what a blend with learned weights reads of one member.
+
+    Attributes:
+        readings: It scores each user's rows under each of these, and the first two
+            name candidates. `None` stands for the model's own score.
+        table: Its signals that are the same for all users, with a row for each item.
+        nominating: The columns of the table that name candidates.
+        tells_alike: Whether one item's scores say which others are like it.
+    """
+
+    readings: tuple[Reading | None, ...] = ()
+    table: Tensor | None = None
+    nominating: tuple[int, ...] = ()
+    tells_alike: bool = False
+
+
+class RankingModel(ServedModel):
     r"""A model that ranks items for users. A subclass gives :meth:`forward`,
     which returns a vector per user and a vector per item; their dot product is
     the score.
@@ -59,7 +74,7 @@ class RankingModel(Model):
     takes_attributes: ClassVar[bool] = True
     edge_index: Tensor
     pair_weight: Tensor | None
-    _kept: dict[str, Any] | None = None
+    reading: Reading | None = None  # If set, a run weighs each user's rows by it.
     _ranks_densely = False  # If so, a tie always goes by the items' counts first.
 
     def __init__(
@@ -81,14 +96,6 @@ class RankingModel(Model):
         r"""Returns the :obj:`node_tables` of this class and of its parents."""
         tables = (vars(cls).get('node_tables', {}) for cls in type(self).__mro__[::-1])
         return {k: v for table in (*tables, self.node_tables) for k, v in table.items()}
-
-    def serve(self) -> Self:
-        r"""Sets evaluation mode, and from now on computes the vectors anew only when a
-        parameter or a buffer has changed. As for autograd, an edit through :obj:`.data`
-        is not noticed. :meth:`train`, :meth:`eval`, :meth:`to` and
-        :meth:`load_state_dict` end this."""
-        self.eval()._kept = {}
-        return self
 
     @torch.no_grad()
     def vectors(self) -> tuple[Tensor, Tensor]:
@@ -139,6 +146,19 @@ class RankingModel(Model):
         r"""Returns a mask of the items that it has learned anything about. A run lists
         no others. The default is those with an edge in the training graph."""
         return self._item_counts() > 0
+
+    def signal_plan(self, period: float | None) -> SignalPlan:
+        """A log with times has a `period`. Then a blend also asks the model about a
+        user's last few items, and about those of their latest period."""
+        readings: tuple[Reading | None, ...] = (self.reading,)
+        if period and self.takes_histories and not self.task.is_sequential:
+            readings = None, Reading(rows=1), Reading(age=period, from_latest=True)
+        return SignalPlan(readings, tells_alike=self.takes_histories)
+
+    def for_strangers(self) -> tuple[Tensor, Tensor] | None:
+        """Returns each item's score for a user without any, and the items from the best
+        on. Without this, a run gives such a user the items with the most pairs."""
+        return None
 
     def learned_vectors(self) -> tuple[Tensor, Tensor]:
         r"""Returns the :meth:`vectors`, and raises an error for a model without
@@ -205,8 +225,7 @@ class RankingModel(Model):
             exclude (CSR, optional): A row of items to leave out for each user.
                 (default: the history)
         """
-        if not isinstance(history, ops.CSR) or history.shape[1] != self.num_items:
-            raise ValueError(f"'history' must be a CSR with {self.num_items} columns")
+        self._check_history(history)
         self._check_candidates(candidates)
         with self._keeping():
             history = history.to(self.device)
@@ -233,6 +252,14 @@ class RankingModel(Model):
         self._check_pairs('pairs', pairs)
         with self._keeping():
             return self._predict(pairs)
+
+    @torch.no_grad()
+    def predict_new(self, history: ops.CSR, pairs: Tensor) -> Tensor:
+        r"""Does what :meth:`predict` does, for pairs of an item and one of the few rows
+        of a :obj:`history` (see :meth:`recommend_new`)."""
+        self._check_history(history)
+        with self._keeping():
+            return self.score_all(history.to(self.device))[pairs[0], pairs[1]]
 
     @torch.no_grad()
     def score_all(self, who: Tensor | ops.CSR) -> Tensor:
@@ -271,6 +298,10 @@ class RankingModel(Model):
         check.tensor(name, pairs, 'index', (2, None), self.device)
         check.in_range(f'{name}[0]', pairs[0], self.num_users)
         check.in_range(f'{name}[1]', pairs[1], self.num_items)
+
+    def _check_history(self, history: ops.CSR) -> None:
+        if not isinstance(history, ops.CSR) or history.shape[1] != self.num_items:
+            raise ValueError(f"'history' must be a CSR with {self.num_items} columns")
 
     def _check_candidates(self, candidates: Tensor | None) -> None:
         if candidates is not None:
@@ -334,6 +365,11 @@ class RankingModel(Model):
             'order', lambda: tie_order(self._item_counts(), self._tie_keys)
         )
 
+    def _ranked_by(self, score: Tensor) -> Tensor:
+        """Returns the items from the highest `score` on, with ties as in a list."""
+        order = self._tie_order()
+        return order[score[order].argsort(descending=True, stable=True)]
+
     def _priority(self) -> Tensor:
         """Of two items that tie, the one with more of this comes first."""
         return self._once('priority', lambda: -self._tie_order().argsort())
@@ -378,48 +414,6 @@ class RankingModel(Model):
             f'degree {side}',
             lambda: degree(self.edge_index[side], self.pair_weight, size),
         )
-
-    @contextmanager
-    def _keeping(self) -> Iterator[None]:
-        """Within one answer, the weights do not change, served or not."""
-        fresh = [
-            m for m in self.modules() if isinstance(m, RankingModel) and m._kept is None
-        ]
-        for model in fresh:
-            model._kept = {}
-            model._once('sketch', lambda: None)  # One answer would not repay it.
-        try:
-            yield
-        finally:
-            for model in fresh:
-                model._kept = None
-
-    def _once(self, name: str, compute: Callable[[], T]) -> T:
-        if self._kept is None:
-            return compute()
-        state = [
-            (id(x), x.is_inference() or x._version)
-            for part in self.modules()
-            for x in (*part._parameters.values(), *part._buffers.values())
-            if x is not None
-        ]
-        if self._kept.get('state') != state:
-            self._kept = {'state': state}
-        if name not in self._kept:
-            self._kept[name] = compute()
-        return self._kept[name]
-
-    def train(self, mode: bool = True) -> Self:
-        self._kept = None
-        return super().train(mode)
-
-    def _apply(self, *args: Any, **kwargs: Any) -> Self:
-        self._kept = None
-        return super()._apply(*args, **kwargs)
-
-    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
-        self._kept = None
-        super()._load_from_state_dict(*args, **kwargs)
 
 
 def exported_matrix(x: ops.CSR) -> dict[str, Any]:

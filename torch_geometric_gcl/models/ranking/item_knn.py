@@ -11,7 +11,7 @@ from torch_geometric_gcl._utils.devices import widest_float
 from torch_geometric_gcl.data.degrees import degree
 from torch_geometric_gcl.models.ranking.base import Lists
 from torch_geometric_gcl.models.ranking.scoring import ScoringModel
-from torch_geometric_gcl.ops.csr import columns
+from torch_geometric_gcl.ops.neighbors import spread
 from torch_geometric_gcl.ops.sparse_ranking import top_k_of_product
 
 
@@ -87,7 +87,8 @@ class ItemKNN(ScoringModel):
         )
 
     def score(self, history: ops.CSR) -> Tensor:
-        return ops.spmm(self._once('matrix', self._matrix).t(), columns(history)).T
+        self.solve()
+        return spread(history, self.neighbor, self.similarity)
 
     def _arrays(self) -> dict[str, Any]:
         arrays = {'neighbor': self.neighbor, 'similarity': self.similarity}

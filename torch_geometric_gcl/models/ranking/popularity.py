@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl import ops
-from torch_geometric_gcl.models.ranking.base import RankingModel
+from torch_geometric_gcl.models.ranking.base import RankingModel, SignalPlan
 
 
 class Popularity(RankingModel):
@@ -23,6 +23,10 @@ class Popularity(RankingModel):
     def forward(self) -> tuple[Tensor, Tensor]:
         count = self._degree(1)
         return count.new_ones(self.num_users, 1), count.unsqueeze(1)
+
+    def signal_plan(self, period: float | None) -> SignalPlan:
+        degree = self._degree(1)
+        return SignalPlan(table=(degree / degree.mean()).unsqueeze(1), nominating=(0,))
 
     def _arrays(self) -> dict[str, Any]:
         return {'kind': 'constant', 'scores': self._degree(1)}

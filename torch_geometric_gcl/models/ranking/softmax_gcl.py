@@ -11,6 +11,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.climb import climb
 from torch_geometric_gcl._utils.ranks import WHOLE, Share
 from torch_geometric_gcl.models.ranking.base import Lists
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
@@ -137,10 +138,12 @@ class SoftmaxGCL(EmbeddingModel):
             self.popularity_weight.fill_(weight)
             return validate()
 
-        weight = self.calibrated()['popularity_weight']
+        now = self.calibrated()['popularity_weight']
+        near = (round(now + STEP * n, 4) for n in range(-20, 20))
+        rungs = sorted({now, *(x for x in near if 0 <= x <= MOST)})
         try:
             self._short_lists = []
-            self.popularity_weight.fill_(_climb(value, weight))
+            self.popularity_weight.fill_(climb(value, rungs, rungs.index(now)))
         finally:
             self._short_lists = None
 
@@ -209,15 +212,3 @@ class SoftmaxGCL(EmbeddingModel):
     def _arrays(self) -> dict[str, Any]:
         own = {'kind': 'cosines', 'temperature': self.softmax.temperature}
         return super()._arrays() | own
-
-
-def _climb(value: Callable[[float], float], start: float) -> float:
-    best, at = value(start), start
-    for step in (STEP, -STEP):
-        while (
-            0 <= (near := round(at + step, 4)) <= MOST and (found := value(near)) > best
-        ):
-            best, at = found, near
-        if at != start:
-            break
-    return at

@@ -184,10 +184,14 @@ def best_of(
 ) -> tuple[Tensor, Tensor]:
     (count, width), score = scores.shape, empty(len(scores), k)
     index = torch.empty(score.shape, dtype=torch.int64)
-    by_key = scores.T.is_contiguous()
+    layout = scores, count, width, 1
+    if count and scores.stride(0) == 0:  # One row stands for all.
+        layout = scores[0], count, 0, 1
+    elif scores.T.is_contiguous():
+        layout = scores.T, count, 1, count
     call(
         'best_of',
-        *((scores.T, count, 1, count) if by_key else (scores, count, width, 1)),
+        *layout,
         *(k, *barred, order, len(order), score, index, _threads(scores.numel())),
     )
     return score, index

@@ -1,15 +1,16 @@
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from pydantic import PositiveFloat
 
-from torch_geometric_gcl._utils import disk
+from torch_geometric_gcl._utils import check, disk
 from torch_geometric_gcl._utils.config import Config, Settings
 from torch_geometric_gcl._utils.ranks import refuse_several
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import ZOO
-from torch_geometric_gcl.recommenders.auto.search import search
+from torch_geometric_gcl.recommenders.auto.search import SIMPLEST_FIRST, search
 from torch_geometric_gcl.recommenders.auto.trials import Trials, candidate_of
 from torch_geometric_gcl.recommenders.base import Fit, FitContext, Recommender
 from torch_geometric_gcl.recommenders.warm_start import WarmStart
@@ -21,6 +22,16 @@ from torch_geometric_gcl.storage.folder import UNFINISHED, RunFolder, SavedFit
 class AutoConfig(Config):
     minutes: PositiveFloat = 20.0
     """A cap on the time that Auto takes. The default is 20."""
+    without: Sequence[str] | str = ()
+    """Models that Auto does not try, as EASE,SoftmaxGCL."""
+
+    @property
+    def left_out(self) -> set[str]:
+        names = (
+            self.without.split(',') if isinstance(self.without, str) else self.without
+        )
+        tried = {name: name for name in SIMPLEST_FIRST[1:]}
+        return {check.lookup('model to leave out', x.strip(), tried) for x in names}
 
 
 class Auto(Recommender):
@@ -40,7 +51,7 @@ class Auto(Recommender):
         dataset: str | None = None,
         start: WarmStart | None = None,
     ) -> Recommender:
-        AutoConfig.of(given)
+        _ = AutoConfig.of(given).left_out
         if start is None:
             return super().configured(given, dataset)
         if start.fit.code or start.fit.name not in ZOO:
@@ -70,7 +81,9 @@ class Auto(Recommender):
         folder, task = RunFolder(context.checkpoint.parent), self.task_for(split)
         context.on_ready(task, None)
         if not folder.winner.manifest.exists():  # Once it is saved, the choice stands.
-            trials = Trials(self, task, folder, context)
+            trials = Trials(
+                self, task, folder, context, AutoConfig.of(self.settings).left_out
+            )
             trials.save_winner(search(trials))
         saved = folder.winner.saved_fit(folder)
         winner = replace(candidate_of(saved.name), settings=saved.settings)

@@ -9,6 +9,11 @@ from torch_geometric_gcl.recommenders.costs import Cost
 # In trials of the contrastive model: what a family's trials may cost together, and how
 # much dearer its lists for all users may be. A small log gets the least amounts.
 TRIALS = {'SoftmaxGCL': 3.3, 'EASE': 3.3, 'GraphFilter': 5.0, 'ItemKNN': 0.5}
+COUNTING = (
+    'Trending',
+    'BuyAgain',
+    'SequentialRules',
+)  # Their work is linear in the rows.
 LISTS, LEAST_UNIT, LEAST_LISTS = 3.0, 2.5, 30.0
 MARGIN = 1.25  # Each estimate of a time is stretched by this.
 
@@ -39,6 +44,8 @@ class Budget:
     def admits(self, model: str, work: float, cost: Cost) -> bool:
         """Returns whether a family may have done so much work, and serve at this
         cost."""
+        if model in COUNTING:
+            return True
         lists = (cost.per_user - self.unit.per_user) * self.users
         unit = self.unit.total(self.sample)
         most = TRIALS[model] * max(unit, LEAST_UNIT)

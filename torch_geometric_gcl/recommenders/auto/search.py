@@ -1,5 +1,4 @@
-"""What Auto tries: each family once, the close ones again and again, and their blend.
-No choice here looks at the clock."""
+"""What Auto tries, and blends. No choice here looks at the clock."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -68,7 +67,11 @@ FAMILIES = {
         [('num_similar', (20, 50, 100, 200, 500)), ('shrinkage', (0.0, 10.0, 50.0))],
     ),
 }
-SIMPLEST_FIRST = 'Popularity', 'ItemKNN', 'EASE', 'GraphFilter', 'SoftmaxGCL', 'Blend'
+SIMPLEST_FIRST = (
+    *('Popularity', 'Trending', 'BuyAgain', 'ItemKNN', 'SequentialRules'),
+    *('EASE', 'GraphFilter', 'SoftmaxGCL', 'Blend'),
+)
+WIDEST = 128  # In a blend for the next period, wider vectors add little for their time.
 TABLE_WEIGHTS = (0.0, 0.25, 0.5, 1.0, 2.0, 3.0, 5.0, 10.0)
 # How to begin with the item table. A filter often wants its common attributes too.
 WITH_TABLE: dict[str, list[Settings]] = {
@@ -87,16 +90,46 @@ APART = 1.1  # A value that is closer to the present one is not worth a trial.
 def search(trials: Trials) -> Trial:
     """Returns the winner."""
     trials.value('Popularity', {})
-    starts = {name: _start(trials, name) for name in FAMILIES}
+    members = (_for_the_next_period if trials.is_by_time else _for_holes)(trials)
+    if len(members) > 1:
+        trials.blend(members)
+    # One period's luck flatters a single signal, so there a blend goes first.
+    names = ('Blend',) * trials.is_by_time + SIMPLEST_FIRST
+    found = (trial for name in names if (trial := trials.best(name)))
+    return next((x for x in found if trials.is_as_good(x)), trials.best())
+
+
+def _for_the_next_period(trials: Trials) -> list[Trial]:
+    """Returns the members of a blend. What one scores alone says little of what it adds
+    to the others, so each is tried, and none is tuned beyond its half-life."""
+    width = min(trials.settings_of('SoftmaxGCL', {})['embedding_dim'], WIDEST)
+    starts: dict[str, Settings] = {
+        'Trending': {},
+        **({'BuyAgain': {}} if trials.offers_seen else {}),
+        'SequentialRules': {},
+        'EASE': {},
+        'SoftmaxGCL': {'embedding_dim': width, 'popularity_weight': 0.0},
+    }
+    for name, own in starts.items():
+        if name in FAMILIES:
+            _start(trials, name, [own])
+        else:
+            trials.value(name, own)
+    return [trial for name in starts if (trial := trials.best(name))]
+
+
+def _for_holes(trials: Trials) -> list[Trial]:
+    """Tries each family once, and the close ones again and again. Returns the members
+    of a blend."""
+    starts = {name: _start(trials, name, x.starts) for name, x in FAMILIES.items()}
+    if trials.has_order:
+        trials.value('SequentialRules', {})
     for name in reversed(FAMILIES):
         if _is_near(trials, name, RIVAL):
             _climb(trials, name, starts[name])
-    near = (trials.best(name) for name in FAMILIES if _is_near(trials, name, MEMBER))
-    members = sorted(near, key=lambda trial: -trial['valid'])[:3]
-    if len(members) > 1:
-        trials.blend(members)
-    found = (trial for name in SIMPLEST_FIRST if (trial := trials.best(name)))
-    return next((x for x in found if trials.is_as_good(x)), trials.best())
+    names = (x for x in (*FAMILIES, 'SequentialRules') if _is_near(trials, x, MEMBER))
+    best = sorted(map(trials.best, names), key=lambda trial: -trial['valid'])
+    return [trials.best('Popularity'), *best[:3]]
 
 
 def _is_near(trials: Trials, model: str, share: float) -> bool:
@@ -104,14 +137,14 @@ def _is_near(trials: Trials, model: str, share: float) -> bool:
     return bool(own) and own['valid'] >= share * trials.best()['valid']
 
 
-def _start(trials: Trials, model: str) -> Settings:
+def _start(trials: Trials, model: str, starts: list[Settings]) -> Settings:
     """Returns the best of a family's starts. A weight of the item table is 0, unless
     more gains. Each is tried at least once, whatever the budget."""
     unset, value = (
         dict.fromkeys(trials.table_weights, 0.0),
         partial(trials.value, model),
     )
-    own, *others = (unset | x for x in FAMILIES[model].starts)
+    own, *others = (unset | x for x in starts)
     if value(own) < 0:
         return own
     for other in others:

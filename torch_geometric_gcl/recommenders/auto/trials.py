@@ -8,20 +8,26 @@ from pathlib import Path
 from typing import Any, cast
 
 from torch import Tensor
+from tqdm import tqdm
 
 from torch_geometric_gcl._utils import check, disk
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.memory import headroom, is_out_of_memory
+from torch_geometric_gcl.data.timeline import has_times
 from torch_geometric_gcl.models import ZOO, GraphFilter
 from torch_geometric_gcl.ops.backends.guarded import cause_of
 from torch_geometric_gcl.ops.backends.library import release_spare
 from torch_geometric_gcl.recommenders.auto.budget import Budget
+from torch_geometric_gcl.recommenders.auto.cells import member_cells, trial_cells
 from torch_geometric_gcl.recommenders.base import (
     Fit,
     FitContext,
     Recommender,
 )
-from torch_geometric_gcl.recommenders.blend import BlendRecommender, adapter_of
+from torch_geometric_gcl.recommenders.blend.blend import BlendRecommender, adapter_of
+from torch_geometric_gcl.recommenders.blend.examples import USERS
+from torch_geometric_gcl.recommenders.blend.learning import learn
+from torch_geometric_gcl.recommenders.blend.selection import select_members
 from torch_geometric_gcl.recommenders.costs import START, Cost, Costs
 from torch_geometric_gcl.settings.layers import TABLE
 from torch_geometric_gcl.storage.folder import RunFolder
@@ -40,39 +46,41 @@ def candidate_of(name: str) -> Recommender:
     return adapter_of(check.lookup('model', name, ZOO))
 
 
-def trial_cells(trial: Trial) -> list[str]:
-    """Returns a trial's model, score, seconds and settings as text."""
-    settings = trial['settings']
-    if 'members' in settings:
-        settings = dict(zip(settings['members'], settings['shares'], strict=True))
-    score = trial['note'] if trial['valid'] is None else f'{trial["valid"]:.4f}'
-    shown = ' '.join(f'{k}={value}'.replace(' ', '') for k, value in settings.items())
-    return [trial['model'], score, f'{trial["seconds"]:.1f}s', shown]
-
-
 class Trials:
     """The candidates get the settings that Auto was given, and never the test split.
 
     Attributes:
         fixed: The names of those settings.
         table_weights: The weights of the item table that are left to the search.
+        has_order: Whether the held-out rows follow their users' other rows.
+        is_by_time: Whether they follow all other rows.
+        offers_seen: Whether a list may hold items that its user has rows of.
     """
 
     def __init__(
-        self, auto: Recommender, task: Task, folder: RunFolder, context: FitContext
+        self,
+        auto: Recommender,
+        task: Task,
+        folder: RunFolder,
+        context: FitContext,
+        left_out: set[str],
     ) -> None:
-        self._folder, self._context = folder, context
+        self._folder, self._context, self._left_out = folder, context, left_out
+        kind, settings = auto.settings['split'], auto.settings
+        is_timed = has_times(task.split.train, task.edge_type)
+        self.has_order = is_timed and kind in ('time', 'leave-one-out')
+        self.is_by_time = is_timed and kind == 'time'
+        self.offers_seen = bool(settings['keep_seen'] or settings.get('target_event'))
         self._split = task.split._replace(test=None, known=None)
         self._costs = Costs(task.split._replace(train=task.graph), task.edge_type)
         self.fixed = auto.given.keys()
         weights = table_weights(task.split.train)
         self.table_weights = [k for k in weights if k not in self.fixed]
         users, pairs = self._costs.held_out['valid'], task.targets['valid'].size(1)
-        self._users = min(
-            auto.settings['valid_users'] or -(-users * SAMPLE // pairs), users
-        )
+        usual = USERS if self.is_by_time else -(-users * SAMPLE // pairs)
+        self._users = min(settings['valid_users'] or usual, users)
         self._settings: dict[str, Settings] = {}
-        self._shared = auto.given | {'valid_users': self._users}
+        self._shared = auto.given | {'valid_users': self._users, 'split': kind}
         self._budget = Budget(
             self._cost('SoftmaxGCL', {}),
             self._users,
@@ -132,22 +140,25 @@ class Trials:
 
     def value(self, model: str, own: Settings) -> float:
         """Returns the validation score of these settings, or -1 if they have none."""
+        if model in self._left_out:
+            return -1
         trial = self.find(model, own) or self._attempt(model, own, self._make)
         return -1 if trial['valid'] is None else trial['valid']
 
-    def skip(self, model: str, own: Settings, why: str) -> Trial:
+    def skip(self, model: str, own: Settings, why: str, **more: Any) -> Trial:
         trial = {
             'model': model,
             'settings': own,
             'valid': None,
             'seconds': 0.0,
             'note': why,
+            **more,
         }
         return trial if trial in self.done else self._record(trial)
 
     def blend(self, members: list[Trial]) -> None:
-        """Tries the blend of earlier trials, without those that get no share."""
-        if not self._of('Blend'):
+        """Tries the blend of earlier trials, without those that add nothing."""
+        if not self._of('Blend') and 'Blend' not in self._left_out:
             self._attempt('Blend', {}, lambda *_: self._make_blend(members))
 
     def save_winner(self, winner: Trial) -> None:
@@ -216,38 +227,53 @@ class Trials:
 
         file = self._start(name, own)
         context = self._context.child(file, on_ready=lend_basis, callbacks=())
-        fit = candidate.fit(self._split, replace(context, progress=False))
+        with self._showing(name):
+            tuned = candidate.tuned(self._split, context.device)
+            fit = tuned.fit(self._split, replace(context, progress=False))
+            valid, best = self._validate(fit), self.best(name)
+        before = candidate.settings
+        half_lives = {k: x for k, x in tuned.settings.items() if x != before[k]}
         if isinstance(fit.model, GraphFilter) and not shares_svd:
             latest = dict([*self._bases.items()][-1:])  # A climb steps back only once.
             self._bases = latest | {key: fit.model.filter.basis}
-        valid, best = self._validate(fit), self.best(name)
         if not fit.has_loop and (not best or valid > best['valid']):
             solve(file, fit.model)
         self._budget.observe(work, time.perf_counter() - start)
         trial = {'model': name, 'settings': own, 'valid': valid, 'cost': cost}
-        return self._finish(trial | {'chosen': fit.chosen}, start)
+        trial |= {'half_lives': half_lives} if half_lives else {}
+        return self._finish(trial | {'chosen': fit.chosen | half_lives}, start)
 
     def _make_blend(self, members: list[Trial]) -> Trial:
         cost, start = _summed(members), time.perf_counter()
-        if not self._has_time(2 * cost.per_user * self._users + 1, cost):
+        if not self._has_time(4 * cost.per_user * self._users + 2 * len(members), cost):
             return self.skip('Blend', {}, NO_TIME)
-        fits = [self._load(trial) for trial in members]
-        shares = self._blended(members, fits, None).chosen['shares']
-        kept = [place for place, share in enumerate(shares) if share]
-        members, fits = [members[n] for n in kept], [fits[n] for n in kept]
-        if len(kept) < 2:
-            return self.skip('Blend', {}, f'{members[0]["model"]} alone is best')
-        shares = [round(shares[place], 2) for place in kept]
-        fit, own = self._blended(members, fits, shares), _blending(members, shares)
-        solve(self._start('Blend', own), fit.model)
-        trial = {'model': 'Blend', 'settings': own, 'valid': self._validate(fit)}
+        with self._showing('Blend', len(members) + 3) as bar:
+            fits, blend = [self._load(trial) for trial in members], self._blend(members)
+            fit, seed = blend.joined(fits, self._split), blend.settings['seed']
+            examples = blend.collect(fit, 'valid')
+            bar.update()
+            found = select_members(examples, fit.task, seed, bar.update)
+            adds = {t['model']: x for t, x in zip(members, found.gains, strict=True)}
+            members = [members[n] for n in found.members]
+            fits = [fits[n] for n in found.members]
+            if len(members) < 2 and not self.is_by_time:
+                why = f'nothing adds to {members[0]["model"]}'
+                return self.skip('Blend', {}, why, adds=adds)
+            learned = learn([examples.of_members(found.members)], seed)
+        fit = (blend := self._blend(members)).joined(fits, self._split, fit.task)
+        fit = blend.finished(fit, [member.chosen for member in fits], learned)
+        solve(file := self._start('Blend', own := _blending(members)), fit.model)
+        disk.save_tensors({'recall': found.recall}, _recall_file(file))
+        trial = {'model': 'Blend', 'settings': own, 'valid': found.value, 'adds': adds}
         return self._finish(trial | {'cost': _summed(members)}, start)
 
-    def _blended(
-        self, members: list[Trial], fits: list[Fit], shares: list[float] | None
-    ) -> Fit:
-        blend = self.candidate('Blend', _blending(members, shares))
-        return cast(BlendRecommender, blend).of_fits(fits, self._split)
+    def _blend(self, members: list[Trial]) -> BlendRecommender:
+        return cast(BlendRecommender, self.candidate('Blend', _blending(members)))
+
+    def _showing(self, model: str, steps: int = 1) -> tqdm:
+        """Shows on a terminal which trial is running."""
+        is_hidden = None if self._context.progress else True
+        return tqdm(None, f'Trying {model}', steps, leave=False, disable=is_hidden)
 
     def _load(self, trial: Trial) -> Fit:
         candidate = self.candidate(trial['model'], _chosen(trial))
@@ -260,6 +286,8 @@ class Trials:
         return metrics[fit.task.monitor]
 
     def _recall(self, trial: Trial) -> Tensor:
+        if (file := _recall_file(self._folder.trial(trial['number']))).exists():
+            return disk.load_tensors(file)['recall']
         if trial['number'] not in self._recalls:  # The search has been resumed since.
             self._validate(self._load(trial), trial['number'])
         return self._recalls[trial['number']]
@@ -273,7 +301,8 @@ class Trials:
         file.parent.mkdir(exist_ok=True)
         running = self._folder.running_trial
         if not running.exists() or disk.load_json(running) != [model, own]:
-            file.unlink(missing_ok=True)
+            for stale in (file, _recall_file(file)):
+                stale.unlink(missing_ok=True)
             disk.save_json([model, own], running)
         return file
 
@@ -290,7 +319,9 @@ class Trials:
         self.done.append(trial)
         disk.save_json(self.done, self._folder.trials)
         if self._context.progress:
-            print(*trial_cells(trial), sep='  ', file=sys.stderr)
+            tqdm.write('  '.join(trial_cells(trial)), file=sys.stderr)
+            for name, gain, fate in member_cells(trial):
+                tqdm.write(f'  {name} adds {gain}, and is {fate}', file=sys.stderr)
         return trial
 
 
@@ -303,8 +334,13 @@ def _graph_of(settings: Settings) -> tuple:
     return tuple(map(settings.get, TABLE))
 
 
-def _blending(members: list[Trial], shares: list[float] | None) -> Settings:
-    return {'members': {t['model']: _chosen(t) for t in members}, 'shares': shares}
+def _blending(members: list[Trial]) -> Settings:
+    return {'members': {trial['model']: _chosen(trial) for trial in members}}
+
+
+def _recall_file(trial: Path) -> Path:
+    """A blend's recalls are of weights that are not kept, so they are saved."""
+    return trial.with_name(f'{trial.stem}-recall.pt')
 
 
 def _summed(trials: list[Trial]) -> Cost:

@@ -1,16 +1,21 @@
 import base64
 import io
 import json
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
-from itertools import groupby
 from pathlib import Path
 
 from torch_geometric_gcl._utils import check, disk
-from torch_geometric_gcl.recommenders.baselines import trivial_baseline
+from torch_geometric_gcl.data.clock import Clock
+from torch_geometric_gcl.recommenders.baselines import (
+    TIMED,
+    baseline_of,
+    trivial_baseline,
+)
 from torch_geometric_gcl.runs.reports import plots
 from torch_geometric_gcl.runs.reports.scores import (
+    example_lists,
+    member_table,
     remarks,
     score_table,
     trial_table,
@@ -20,6 +25,7 @@ from torch_geometric_gcl.runs.run import Run
 from torch_geometric_gcl.settings.layers import describe_origins
 from torch_geometric_gcl.storage.folder import RunFolder
 from torch_geometric_gcl.storage.outputs import check_replaceable, is_report
+from torch_geometric_gcl.tasks.periods import recall_by_period
 
 HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -83,9 +89,14 @@ def _sections(run: Run) -> Iterator[str]:
     yield _tag('p', verdict(run)[1])
     if parts:
         yield _table(*score_table(run, run.metrics))
+    yield from _periods(run, parts)
     if run.trials:
         yield _tag('h2', 'What Auto tried')
         yield _table(*trial_table(run))
+    if (members := member_table(run))[1]:
+        yield _tag('h2', 'The members of the blend')
+        yield _tag('p', 'Each gain is on users that the weights have not learned from.')
+        yield _table(*members)
     if first.history.epochs:
         yield _tag('h2', 'Learning')
         yield _tag('p', f'The weights are those of epoch {first.history.best_epoch}.')
@@ -108,15 +119,37 @@ def _sections(run: Run) -> Iterator[str]:
         rows = ([key, f'{measures[key]:.4f}', note] for key, note in GEOMETRY.items())
         yield _table(['measure', 'value', 'meaning'], rows)
 
-    with warnings.catch_warnings(action='ignore'):
-        lists = groupby(run.recommend(run.users[:5], k=5), lambda line: line.user)
     yield _tag('h2', 'Some recommendations')
-    rows = ([user, ', '.join(line.item for line in lines)] for user, lines in lists)
+    rows = ([user, ', '.join(items)] for user, items in example_lists(run, 5))
     yield _table(['user', 'items'], rows)
     yield _tag('h2', 'Settings')
     if run.settings_from:
         yield _tag('p', describe_origins(run.settings_from))
     yield _tag('p', ', '.join(f'{k}={json.dumps(v)}' for k, v in run.settings.items()))
+
+
+def _periods(run: Run, parts: list[str]) -> Iterator[str]:
+    """Shows the same lists on each quarter of a held-out part, beside the best
+    baseline's."""
+    rows, rival = [], run.baseline.get('cheap', {'model': None})
+    for part in parts:
+        task = (fit := run.scored_fit(part)).task
+        if not (ours := recall_by_period(task, fit.model, part)):
+            continue
+        other = trivial_baseline(fit)
+        if rival['model'] in TIMED:
+            baseline = baseline_of(fit, rival['model'], rival['settings'])
+            other = baseline.build(task.split, fit.model.device)
+        theirs = recall_by_period(task, other.model.serve(), part)
+        clock = Clock(task.split.train.clock)
+        for own, period in zip(ours, theirs, strict=True):
+            cells = clock.spell(own.start), clock.spell(own.end), f'{own.users:,}'
+            rows.append([part, *cells, f'{own.recall:.4f}', f'{period.recall:.4f}'])
+    if rows:
+        names = type(run.model).__name__, other.recommender.name
+        yield _tag('h2', f'Recall@{run.task.cutoffs[-1]} of each period')
+        yield _tag('p', 'The lists of a part are made once, before its first period.')
+        yield _table(['part', 'from', 'to', 'users', *names], rows)
 
 
 def _tag(name: str, text: str) -> str:

@@ -1,8 +1,12 @@
 """A run's scores beside its baseline's, in words and as a table."""
 
+import warnings
+from itertools import groupby
 from typing import Any
 
-from torch_geometric_gcl.recommenders.auto.trials import trial_cells
+from torch_geometric_gcl.metrics.ranking import MARGIN
+from torch_geometric_gcl.models import Blend
+from torch_geometric_gcl.recommenders.auto.cells import member_cells, trial_cells
 from torch_geometric_gcl.runs.run import Run
 from torch_geometric_gcl.storage.folder import RunFolder, scored_by
 
@@ -21,6 +25,12 @@ def remarks(run: Run) -> list[str]:
             0,
             'The test scores are of a model that has learned every earlier row.',
         )
+    if _has_learned_weights(run) and run.metrics['valid']:
+        lines.append(
+            "The blend's weights have learned from the valid rows, so go by test."
+        )
+    if any(MARGIN in name for name in run.metrics['test'] | run.metrics['valid']):
+        lines.append('A figure after ± is half the 95% interval over the users.')
     if (origin := manifest.get('warm_start')) and origin.get('scores'):
         lines.append(
             f"The test scores are those that the lists of '{origin['run']}' had on "
@@ -29,18 +39,24 @@ def remarks(run: Run) -> list[str]:
     return lines
 
 
-def _baselines(run: Run) -> list[dict[str, Any]]:
-    return [run.baseline, *filter(None, [run.baseline.get('cheap')])]
+def _baselines(baseline: dict[str, Any]) -> list[dict[str, Any]]:
+    return [baseline, *filter(None, [baseline.get('cheap')])]
+
+
+def _has_learned_weights(run: Run) -> bool:
+    return isinstance(run.model, Blend) and bool(run.model.weights)
 
 
 def verdict(run: Run) -> tuple[bool, str]:
     """Returns whether the model loses to its best baseline, and a sentence that says
     so."""
     part, name = 'valid' if run.metrics['valid'] else 'test', run.task.monitor
+    if _has_learned_weights(run) and run.metrics['test']:
+        part = 'test'
     if name not in run.metrics[part]:
         return False, 'No pairs were held out, so there are no metrics.'
     pick = max if run.task.maximize else min
-    rivals = [scores for scores in _baselines(run) if scores.get(part)]
+    rivals = [scores for scores in _baselines(run.baseline) if scores.get(part)]
     rival = pick(rivals, key=lambda scores: scores[part][name])
     ours, theirs = run.metrics[part][name], rival[part][name]
     loses = ours < theirs if run.task.maximize else ours > theirs
@@ -53,7 +69,7 @@ def verdict(run: Run) -> tuple[bool, str]:
 
 def score_table(run: Run, metrics: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
     """Returns the header and the rows."""
-    rivals = [metrics['baseline']] if 'later' in metrics else _baselines(run)
+    rivals = _baselines(metrics['baseline'] if 'later' in metrics else run.baseline)
     sides = [(type(run.model).__name__, metrics), *((b['model'], b) for b in rivals)]
     columns = [
         (f'{part}\n{name}', scores[part])
@@ -61,14 +77,39 @@ def score_table(run: Run, metrics: dict[str, Any]) -> tuple[list[str], list[list
         for name, scores in sides
         if scores.get(part)
     ]
-    names = {name: None for _, scores in columns for name in scores}
+    names = {x: None for _, scores in columns for x in scores if MARGIN not in x}
     return ['', *(title for title, _ in columns)], [
-        [
-            name,
-            *(f'{scores[name]:.4f}' if name in scores else '' for _, scores in columns),
-        ]
-        for name in names
+        [name, *(_cell(scores, name) for _, scores in columns)] for name in names
     ]
+
+
+def _cell(scores: dict[str, float], name: str) -> str:
+    if name not in scores:
+        return ''
+    margin = scores.get(name.replace('@', f'{MARGIN}@')) if '@' in name else None
+    return f'{scores[name]:.4f}' + ('' if margin is None else f' ±{margin:.4f}')
+
+
+def example_lists(run: Run, count: int) -> list[tuple[str, list[str]]]:
+    """Returns five items for each of the first users, by their titles where the item
+    table has a column of text."""
+    table = getattr(run.task.split.train, 'item_table', {'kinds': {}})
+    texts = [k for k, kind in table['kinds'].items() if kind in ('text', 'label')]
+    texts.sort(key=lambda title: title.casefold() not in ('title', 'name'))
+
+    def shown(item: str) -> str:
+        title = run.item_info(item)[texts[0]][:60] if texts else ''
+        return f'{title} ({item})' if title else item
+
+    with warnings.catch_warnings(action='ignore'):
+        lists = groupby(run.recommend(run.users[:count], k=5), lambda line: line.user)
+    return [(user, [shown(line.item) for line in lines]) for user, lines in lists]
+
+
+def member_table(run: Run) -> tuple[list[str], list[list[str]]]:
+    """Returns what each model has added to Auto's blend."""
+    rows = [row for trial in run.trials for row in member_cells(trial)]
+    return ['model', 'adds', ''], rows
 
 
 def trial_table(run: Run) -> tuple[list[str], list[list[str]]]:

@@ -60,8 +60,9 @@ def shared_folds(
         fold, decided = source.fold(task, data, settings, shared)
         return [_with_views(fold)], settings | decided
     settings |= {'split': 'time'} | source.usual_settings(data, shared) | shared
+    by_horizon = settings['horizon'] is not None and settings['test_ratio'] is None
     ratio = 0.1 if settings['test_ratio'] is None else settings['test_ratio']
-    if not 0 < check.count('folds', count) * ratio < 1:
+    if not 0 < check.count('folds', count) * ratio < 1 and not by_horizon:
         raise ValueError(
             f'{count} folds cannot each test on {ratio:g} of the log: change '
             "'test_ratio' (--test-ratio)"
@@ -73,7 +74,8 @@ def shared_folds(
         )
     folds: list[GivenFold] = []
     for later in range(count):
-        fold = cut(task, log, settings | {'test_ratio': ratio / (1 - later * ratio)})[0]
+        share = None if by_horizon else ratio / (1 - later * ratio)
+        fold = cut(task, log, settings | {'test_ratio': share})[0]
         folds.insert(0, _with_views(fold))
         assert fold.log is not None
         log = log.take(fold.log.part != TEST)

@@ -1,0 +1,79 @@
+"""What the models that count rows by their times share."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import ops
+from torch_geometric_gcl.data.timeline import Timeline
+from torch_geometric_gcl.models.ranking.scoring import ScoringModel
+from torch_geometric_gcl.tasks import TimedTask
+from torch_geometric_gcl.tasks.rankers import as_matrix
+
+TREND = 0.25  # In periods, the half-life of what is popular now, unless one is chosen.
+
+
+class TimedModel(ScoringModel):
+    """A tie goes to the item that is more popular now, and a user without items gets
+    the items in that order.
+
+    Attributes:
+        usual_half_life: What 'auto' stands for without validation, in periods.
+        half_life: The age that halves a row's weight, in the unit of the times.
+    """
+
+    task, takes_attributes, is_additive = TimedTask, False, True
+    usual_half_life: ClassVar[float]
+
+    def __init__(
+        self,
+        data: HeteroData,
+        edge_type: EdgeType | str | None,
+        age_half_life: float | str | None,
+    ) -> None:
+        super().__init__(data, edge_type=edge_type)
+        self.timeline = Timeline.of(data, self.edge_type)
+        self.half_life = self._span(age_half_life)
+
+    def set_half_life(self, age_half_life: float | str | None) -> None:
+        r"""Makes this the model that was built with that :obj:`age_half_life`."""
+        self.half_life = self._span(age_half_life)
+        self._kept = self._kept and {}
+
+    def for_strangers(self) -> tuple[Tensor, Tensor]:
+        return self._trend(), self._trend_order()
+
+    def _span(self, half_life: float | str | None) -> float | None:
+        if half_life == 'auto':
+            return self.usual_half_life * self.timeline.period
+        clock = self.timeline.clock
+        return None if half_life is None else clock.span(half_life, 'age_half_life')
+
+    def _counts(self, weight: Tensor) -> Tensor:
+        """Sums a weight of each row by item."""
+        item, size = self.timeline.pairs[1], self.num_items
+        return item.bincount(weight.double(), size).float().to(self.device)
+
+    def _trend(self) -> Tensor:
+        half_life = TREND * self.timeline.period
+        return self._once(
+            'trend', lambda: self._counts(self.timeline.decayed(half_life))
+        )
+
+    def _trend_order(self) -> Tensor:
+        return self._once('trend order', lambda: self._ranked_by(self._trend()))
+
+    def _priority(self) -> Tensor:
+        return self._once('priority', lambda: -self._trend_order().argsort())
+
+    @torch.no_grad()
+    def score_users(self, users: Tensor) -> Tensor:
+        return self._score_rows(self._once('histories', self._histories), users)
+
+    def _histories(self) -> ops.CSR:
+        assert self.reading is not None
+        rows = self.reading(self.timeline.by_user(self.num_users))
+        return as_matrix(rows, self.num_items).to(self.device)

@@ -1,0 +1,1 @@
+"""Fitting a blend: its members, and then the weights that rank their candidates."""

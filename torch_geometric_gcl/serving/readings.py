@@ -1,0 +1,72 @@
+"""The ways to turn a user's rows into one weight for each of their items."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from torch_geometric_gcl.serving.histories import Histories
+
+MOST_HALVINGS = 40  # No weight decays further, so that none becomes zero.
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Says how fast a row loses weight. Rows of one time lose it together, so their
+    order in a file has no effect.
+
+    Attributes:
+        rows: So many later rows of its user halve the weight.
+        age: So does this age, in the unit of the log's times.
+        from_latest: Whether the age counts from the user's latest row, and not from the
+            end of the log.
+        sums: Whether the rows of an item add up. If not, its heaviest counts.
+    """
+
+    rows: float | None = None
+    age: float | None = None
+    from_latest: bool = False
+    sums: bool = False
+
+    def __call__(self, events: Histories) -> Histories:
+        items, [weight] = read(events, [self])
+        return replace(items, weight=weight)
+
+    def _weights(self, events: Histories) -> np.ndarray:
+        halvings = np.zeros(len(events.item), np.float32)
+        if self.rows is not None:
+            halvings += _later_rows(events) / self.rows
+        if self.age is not None and events.age is not None:
+            age = events.age.clip(min=0)
+            if self.from_latest:
+                age = age - age[events.ptr[events.owner + 1] - 1]
+            halvings += age / self.age
+        return events.weights * np.exp2(-halvings.clip(max=MOST_HALVINGS))
+
+
+def read(
+    events: Histories, readings: Sequence[Reading]
+) -> tuple[Histories, list[np.ndarray]]:
+    """Returns the distinct items of each row, and their weights under each reading."""
+    keys, pair = np.unique(events.owner << 32 | events.item, return_inverse=True)
+    weights = [np.zeros(len(keys), np.float32) for _ in readings]
+    for reading, weight in zip(readings, weights, strict=True):
+        (np.add if reading.sums else np.maximum).at(
+            weight, pair, reading._weights(events).astype(np.float32)
+        )
+    return Histories.grouped(keys >> 32, keys & 2**32 - 1, len(events)), weights
+
+
+def ends_a_visit(events: Histories) -> np.ndarray:
+    """Marks the last of each user's rows of one time."""
+    if events.age is None:
+        return np.ones(len(events.item), bool)
+    marks = np.diff(events.age, append=np.nan) != 0
+    marks[events.ptr[1:][events.lengths > 0] - 1] = True
+    return marks
+
+
+def _later_rows(events: Histories) -> np.ndarray:
+    is_end = ends_a_visit(events)
+    end = np.flatnonzero(is_end)[np.cumsum(is_end) - is_end]
+    return events.ptr[events.owner + 1] - 1 - end
