@@ -68,6 +68,17 @@ def enlarged(rows: pd.DataFrame, copies: int) -> pd.DataFrame:
     )
 
 
+def exported(run: gcl.Run, folder: str) -> dict:
+    """The median time of one user's list, without torch."""
+    run.export(Path(folder, 'served'), 'numpy')
+    served, times = gcl.serving.ExportedRun.load(Path(folder, 'served')), []
+    for user in served.users[:: -(-len(served.users) // 300)]:
+        start = time.perf_counter()
+        served.recommend(user, K)
+        times.append(1000 * (time.perf_counter() - start))
+    return {'items': len(served.items), 'ms': np.median(times)}
+
+
 def measure(file: Path, model, settings: dict, copies: int) -> dict:
     torch.set_num_threads(1)
     warnings.simplefilter('ignore')
@@ -82,8 +93,9 @@ def measure(file: Path, model, settings: dict, copies: int) -> dict:
         start = time.process_time()
         run = gcl.train(model, past, out=out, progress=model == 'Auto', **settings)
         figures = {'seconds': time.process_time() - start, 'rows': len(past)}
+        figures['peak'] = resident_peak() / 1e9
+        figures |= exported(run, out) if model == 'Auto' else {}
     figures |= {'reported': run.metrics['test'][f'recall@{K}'], 'settings': settings}
-    figures['peak'] = resident_peak() / 1e9
     if copies > 1:
         return figures
     lines = run.stream(future['user'].unique(), K, unknown_users='popular')

@@ -43,12 +43,19 @@ COLUMNS = {
             'NDCG@20': '{ndcg:.4f}',
             'Reported test': '{reported:.4f}',
             'CPU seconds': '{seconds:,.1f}',
+            'An exported list, ms': '{ms:.1f}',
             'Members': '{members}',
         },
     ),
     'growth': (
         'Log and copies',
-        {'Rows': '{rows:,}', 'CPU seconds': '{seconds:,.0f}', 'Peak, GB': '{peak:.1f}'},
+        {
+            'Rows': '{rows:,}',
+            'Items': '{items:,}',
+            'CPU seconds': '{seconds:,.0f}',
+            'Peak, GB': '{peak:.1f}',
+            'An exported list, ms': '{ms:.1f}',
+        },
     ),
     'speed': ('Work', RACE),
     'attributes': ('Data and attributes', SCORES | {'CPU seconds': '{seconds:,.0f}'}),
@@ -145,6 +152,16 @@ def headlines(tables: Tables) -> Iterator[list[str]]:
         )
 
     yield ['', 'Measured', 'Against']
+    for data in ('online-retail', 'beauty-time', 'globo-news'):
+        rows = tables[f'future {data}']
+        rivals = (name for name in rows if not name.startswith('Auto'))
+        best = max(rivals, key=lambda name: rows[name]['figures']['recall'])
+        ours, theirs = (at(f'future {data}', name) for name in ('Auto', best))
+        yield [
+            f'Auto on the next period of `{data}`, Recall@20',
+            '{recall:.4f} in {seconds:,.0f} CPU seconds'.format(**ours),
+            f'{theirs["recall"]:.4f} for {best}, the best baseline',
+        ]
     for data, title in (('yelp2018', 'Yelp2018'), ('gowalla', 'Gowalla')):
         peer = f'{timed(data, "ALS/256")} for tuned ALS'
         yield [f'SoftmaxGCL on {title}, Recall@20', timed(data, 'SoftmaxGCL'), peer]

@@ -14,7 +14,7 @@ from torch_geometric_gcl.serving.readings import ends_a_visit
 
 Weights = dict[str, Any]  # They are arrays, or tensors while they are learned.
 
-NOMINEES = 40  # A signal that nominates names so many candidates, or a list's length.
+NOMINEES = 80  # A signal that nominates names so many candidates, or a list's length.
 ENTRIES = 2**16  # The network is given so many candidates at a time.
 
 

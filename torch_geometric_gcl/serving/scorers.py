@@ -28,13 +28,16 @@ def score(state: State, query: Query) -> np.ndarray:
 def best(scores: np.ndarray, k: int, priority: np.ndarray | None = None) -> np.ndarray:
     """Returns the indices of the `k` largest scores above -inf, best first. A tie goes
     to the larger `priority`, or else to the lower index."""
-    rest = max(len(scores) - k, 0)
-    floor = np.partition(scores, rest)[rest]
-    found, tied = np.flatnonzero(scores > floor), np.flatnonzero(scores == floor)
-    if floor > -np.inf:
+    floor, groups = -np.inf, 8 * k
+    if len(scores) >= groups:  # At least k scores reach the k-th best of some groups.
+        tops = scores[: len(scores) // groups * groups].reshape(-1, groups).max(0)
+        floor = np.partition(tops, groups - k)[groups - k]
+    found = np.flatnonzero(scores > floor)
+    if len(found) < k and floor > -np.inf:
+        tied = np.flatnonzero(scores == floor)
         if priority is not None and len(tied) > k:
             tied = tied[np.argpartition(-priority[tied], k)[:k]]
-        found = np.concatenate([found, tied])
+        found = np.concatenate([found, tied[:k]])
     ties = found if priority is None else -priority[found]
     return found[np.lexsort((ties, -scores[found]))[:k]]
 

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch_geometric_gcl.recommenders.blend.examples import Examples
 from torch_geometric_gcl.serving.blending import Evidence, Weights, network
 
-HIDDEN, BATCH, LEARNING_RATE = 32, 64, 0.02
-STEPS, TRIAL_STEPS = 400, 150
+HIDDEN, LEARNING_RATE = 32, 0.02
+FINAL, TRIAL = (400, 64), (150, 32)  # The steps of a training, and the users of each.
 # Each penalty is divided by the number of independent examples. So a small log gets
 # little more than one weight for each signal, and without any all signals count alike.
 PENALTIES = {
@@ -91,7 +91,7 @@ def learn(periods: Sequence[Examples], seed: int) -> tuple[dict[str, Tensor], Te
     scales, width = _scales(periods[-1]), max(x.hits.shape[1] for x in periods)
     tables = (Table.of(x, scales, width, OLDER**n) for n, x in enumerate(periods[::-1]))
     table = Table(*map(torch.cat, zip(*tables, strict=True)))
-    weights = _fit(table, STEPS, seed)
+    weights = _fit(table, *FINAL, seed)
     sample = table.take(_spread_out(len(table.wanted)))
     weights |= _offsets(sample, weights)
     weights |= {name: torch.from_numpy(x) for name, x in scales.items()}
@@ -108,7 +108,7 @@ def held_out_lists(examples: Examples, k: int, seed: int) -> Tensor:
     for half in (0, 1):
         is_held = rows % 2 == half
         others = table._replace(importance=table.importance * ~is_held)
-        weights = _fit(others, TRIAL_STEPS, seed)
+        weights = _fit(others, *TRIAL, seed)
         for at in is_held.nonzero().view(-1).split(SAMPLE):
             scores = table.take(at).scores(weights)
             best = scores.argsort(dim=1, descending=True, stable=True)[:, :k]
@@ -117,7 +117,7 @@ def held_out_lists(examples: Examples, k: int, seed: int) -> Tensor:
 
 
 @torch.enable_grad()
-def _fit(table: Table, steps: int, seed: int) -> dict[str, Tensor]:
+def _fit(table: Table, steps: int, batch_size: int, seed: int) -> dict[str, Tensor]:
     """Minimises the cross-entropy of a softmax over each user's candidates."""
     rng = torch.Generator().manual_seed(seed)
     size, known = table.features.size(2), table.context.size(1)
@@ -136,8 +136,8 @@ def _fit(table: Table, steps: int, seed: int) -> dict[str, Tensor]:
     weights['hidden_by_context'].normal_(std=0.5 * known**-0.5, generator=rng)
     optimizer = torch.optim.Adam([x.requires_grad_() for x in weights.values()])
     count, steps = table.num_independent, min(steps, 30 + 2 * len(importance))
-    drawn = importance.multinomial(steps * BATCH, replacement=True, generator=rng)
-    for step, batch in enumerate(map(table.take, drawn.split(BATCH))):
+    drawn = importance.multinomial(steps * batch_size, replacement=True, generator=rng)
+    for step, batch in enumerate(map(table.take, drawn.split(batch_size))):
         optimizer.param_groups[0]['lr'] = LEARNING_RATE * min(2 - 2 * step / steps, 1)
         optimizer.zero_grad()
         noise = NOISE * torch.randn(batch.features.shape[1:], generator=rng)
