@@ -8,13 +8,14 @@ from pathlib import Path
 import pytest
 import torch
 from formulas import as_dense
-from helpers import ROOT, assert_near, build, real_data
+from helpers import ROOT, assert_near, build, by_user, real_data, shop
 
 import torch_geometric_gcl as gcl
 from benchmark import (
     accuracy,
     fold_in,
     frontier,
+    future,
     gpu,
     linear,
     plain,
@@ -206,6 +207,33 @@ def test_frontier(monkeypatch, capsys):
     assert Path('runs/frontier/demo/frontier.png').stat().st_size > 10_000
     frontier.main(line)
     assert capsys.readouterr().out == table
+
+
+def test_future(monkeypatch):
+    monkeypatch.setattr(future, 'apart', lambda work, *args: work(*args))
+    monkeypatch.setattr(future.os, 'environ', dict(future.os.environ))
+    monkeypatch.setattr(future.als, 'WIDTHS', [8])
+    Path('shop').mkdir()
+    shop().to_csv(file := Path('shop/log.csv.gz'), index=False)
+    line = ['--data-dir', '.', '--data', 'shop']
+    future.main([*line, '--only', 'Trending', 'ALS'])
+    past, later = future.past_and_future(file)
+    assert len(later) == pytest.approx(len(past) / 9, rel=0.05)
+    # The benchmark also counts the targets that a user has had, which no list holds.
+    new = later.merge(past[['user', 'item']], how='left', indicator=True)
+    new = new[new['_merge'] == 'left_only']
+    run = gcl.train('Trending', past, progress=False)
+    with pytest.warns(UserWarning, match='Unknown user'):
+        lists = by_user(run.stream(later['user'].unique(), 20, unknown_users='popular'))
+    ours, theirs = future.scores(lists, new), run.evaluate(later)['later']
+    for name in ('recall', 'ndcg'):
+        assert ours[name] == pytest.approx(theirs[f'{name}@20'], abs=1e-6)
+    found = measured('future shop')
+    assert found['ALS']['recall'] < found['Trending']['recall'] < ours['recall']
+
+    future.main([*line, '--copies', '4'])
+    [figures] = measured('growth').values()
+    assert (figures['rows'], figures['items']) == (4 * len(past), 160)
 
 
 def test_linear(monkeypatch):

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from helpers import KEY, assert_near, dense, random_graph
+from helpers import KEY, assert_near, dense, random_graph, shop, train
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl.models import EASE, Blend, LightGCN, Popularity
@@ -54,3 +54,28 @@ def test_a_member_that_cannot_tell_the_items_apart_adds_nothing():
 def test_bad_blends(options, cause):
     with pytest.raises(ValueError, match=cause):
         Blend(random_graph(), **options)
+
+
+def test_learned_weights_follow_their_formula():
+    run = train('Blend', shop(), members=['Popularity', 'EASE'], split='random')
+    blend, users = run.model, torch.arange(20)
+    w = {name: x.double() for name, x in blend.weights.items()}
+    size = blend.num_users, blend.num_items
+    has = dense(blend.edge_index, torch.ones(blend.edge_index.size(1)), size)
+    own = blend.members[1].score_all(users).double()
+    popular = (has.sum(0) / has.sum(0).mean()).expand_as(own)
+    mean, top = own.mean(1, keepdim=True), own.amax(1, keepdim=True)
+    raw = torch.stack([own, popular], dim=2) / w['unit']
+    relative = ((own - mean) / (top - mean)).clamp(min=-1).unsqueeze(2)
+    x = torch.cat([raw.sign() * raw.abs().log1p(), relative], dim=2)
+    x = (x - w['mean']) / w['spread']
+    c = torch.stack([0 * users, has[users].sum(1).log1p()], dim=1)
+    c = (c - w['context_mean']) / w['context_spread']
+    wanted = torch.einsum('uif,uf->ui', x, w['linear'] + c @ w['by_context'])
+    shift = c @ w['hidden_by_context'] + w['hidden_bias']
+    wanted += (x @ w['hidden'] + shift.unsqueeze(1)).relu() @ w['output']
+    wanted += (c @ w['offset_by_context'] + w['offset']).unsqueeze(1)
+    assert_near(blend.score_all(users), wanted, 1e-4)
+    best = wanted.masked_fill(has[users] > 0, -torch.inf).topk(5).values
+    assert_near(blend.recommend(users, 5)[0], best, 1e-4)
+    assert w['by_context'].any() and w['output'].any()

@@ -139,6 +139,29 @@ def test_the_lists_at_a_cut_in_time_are_those_of_the_earlier_rows(seed, name, op
     check(name, shop(seed), options | (paper if name == 'LightGCN' else {}))
 
 
+@settings(max_examples=15)
+@given(
+    st.integers(0, 999),
+    st.sampled_from(['Trending', 'BuyAgain', 'SequentialRules', 'EASE']),
+    OPTIONS,
+)
+@pytest.mark.filterwarnings('ignore:BuyAgain lists only')
+def test_so_are_the_lists_of_the_models_that_go_by_time(seed, name, options):
+    check(name, shop(seed), options | {'age_half_life': '9d', 'history_half_life': 3})
+
+
+def test_no_test_row_changes_the_weights_or_the_lists_of_a_tested_blend():
+    members = ['Trending', 'BuyAgain', 'SequentialRules', 'EASE']
+    options = {'members': members, 'keep_seen': True, 'horizon': '15d', **SMALL}
+    log = shop(0).drop(columns=['rating', 'quantity'])
+    first = train('Blend', log, **options)
+    is_test = log.time >= first_time(first, 'test')
+    log.loc[is_test, 'item'] = log.item[is_test].to_numpy()[::-1]
+    second = train('Blend', log, **options)
+    assert first.metrics['test'] != second.metrics['test']
+    assert lines_at(first, 'test') == lines_at(second, 'test')
+
+
 @pytest.mark.parametrize(
     'name', [k for k, x in ZOO.items() if x.task.target == 'items']
 )

@@ -90,6 +90,7 @@ def test_the_cases_are_all_of_them():
         'MultiView',
         'RandomChoice',
         'SimilarityGraph',
+        'WeighByAge',
         'AttributesAsUsers',
     } == set(T.__all__)
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import chain
 
 from torch_geometric_gcl._utils.config import Settings
-from torch_geometric_gcl.data.timeline import has_times
 from torch_geometric_gcl.models import ZOO, GlobalMean, Popularity
 from torch_geometric_gcl.models.blend.blend import TASKS
 from torch_geometric_gcl.models.ranking.ease import inverse_size
@@ -61,17 +60,14 @@ def baseline_of(fit: Fit, name: str, own: Settings) -> Recommender:
     settings = fit.recommender.settings
     shared = dict(TaskConfig.of(settings).replace(batch_size=None))
     shared |= {'attribute_weight': 0, 'text_weight': 0}
-    names = 'valid_users', 'keep_seen', 'target_event', 'half_life'
+    names = 'valid_users', 'half_life'
     shared |= {name: settings.get(name) for name in names if name in settings}
     return ModuleRecommender(ZOO[name]).configured(own).with_settings(shared)
 
 
 def _timed(fit: Fit) -> Iterator[tuple[str, Settings]]:
-    task, settings = fit.task, fit.recommender.settings
-    is_due = settings.get('split') == 'time' and task.name in TASKS
-    if is_due and has_times(task.split.train, task.edge_type):
-        offers_seen = settings.get('keep_seen') or settings.get('target_event')
-        names = TIMED if offers_seen else TIMED[1:]
+    if fit.task.is_by_time and fit.task.name in TASKS:
+        names = TIMED if fit.task.lists.offers_seen else TIMED[1:]
         yield from ((name, {}) for name in names if name != fit.recommender.name)
 
 

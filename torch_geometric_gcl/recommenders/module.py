@@ -70,7 +70,7 @@ class ModuleRecommender(Recommender):
         fit, trainer = self.build(split, context.device), Trainer.of(self.settings)
         model, task, file = fit.model, fit.task, context.checkpoint
         trainer.check(model, task)
-        self._warn_of_unused(model, split)
+        self._warn_of_unused(model, task)
         frozen, start = {}, context.start
         if start is not None and (start.freeze or not (file and file.exists())):
             with seeded(self.settings['seed'], epoch=0):
@@ -126,7 +126,7 @@ class ModuleRecommender(Recommender):
         del self.settings[fixed[1]]
         return self._construct(graph)
 
-    def _warn_of_unused(self, model: RankingModel, split: Split) -> None:
+    def _warn_of_unused(self, model: RankingModel, task: Task) -> None:
         unused, cause, loss = set(), '', getattr(model, 'ranking_loss', None)
         if not model.is_trainable():
             unused, cause = LOOP, 'has no training loop'
@@ -137,13 +137,10 @@ class ModuleRecommender(Recommender):
         messages = []
         if names := ', '.join(repr(key) for key in self.given if key in unused):
             messages.append(f'{self.name} {cause}, so it does not use {names}')
-        if not hasattr(split.train, 'item_table'):
+        if not hasattr(task.split.train, 'item_table'):
             idle = self.given.keys() & TABLE
             messages += (f"'{key}' has no effect without 'items'" for key in idle)
-        offers_seen = self.settings.get('keep_seen') or self.settings.get(
-            'target_event'
-        )
-        if isinstance(model, BuyAgain) and not offers_seen:
+        if isinstance(model, BuyAgain) and not task.lists.offers_seen:
             messages.append(
                 'BuyAgain lists only what is popular now, unless lists keep the items '
                 'that their user has (--keep-seen)'

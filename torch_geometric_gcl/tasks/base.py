@@ -267,6 +267,12 @@ class Task(ABC):
         :obj:`"published"` if the model's own scores rank all items for all users."""
         return protocol_of(self.split.train)
 
+    @property
+    def is_by_time(self) -> bool:
+        r"""Whether the held-out rows are later than all training rows."""
+        graphs = (graph for graph in self.split[1:3] if graph is not None)
+        return any('edge_label_time' in graph[self.edge_type] for graph in graphs)
+
     @cached_property
     def targets(self) -> dict[str, Tensor]:
         r"""The held-out pairs of each part."""

@@ -106,6 +106,12 @@ class SplitLists:
             self._events = part, rows
         return self._events[1]
 
+    @property
+    def offers_seen(self) -> bool:
+        """Returns whether a list may hold an item that its user has a row of."""
+        graphs = (graph for graph in self._split if graph is not None)
+        return self.policy.keep_seen or any(SEEN in x[self._key] for x in graphs)
+
     @cached_property
     def calendar(self) -> Calendar:
         if not has_times(self._split.train, self._key):

@@ -8,6 +8,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric_gcl._utils.keywords import call
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.sequences import time_order
+from torch_geometric_gcl.data.timeline import has_times
 from torch_geometric_gcl.metrics import ranking_metrics, user_recall
 from torch_geometric_gcl.tasks.base import Task, TaskConfig
 from torch_geometric_gcl.tasks.protocols import RankingModule
@@ -42,7 +43,7 @@ class TopKTask(Task):
 
     def __init__(self, split: Split, **settings: Any) -> None:
         super().__init__(split, **settings)
-        if self.config.history_half_life or self.config.age_half_life:
+        if self.config.history_half_life and not has_times(self.graph, self.edge_type):
             time_order(self.graph, self.edge_type)  # It says why there are no times.
         self.graph = self._for_models(self.graph)
 

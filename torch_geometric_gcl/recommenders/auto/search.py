@@ -122,7 +122,7 @@ def _for_holes(trials: Trials) -> list[Trial]:
     """Tries each family once, and the close ones again and again. Returns the members
     of a blend."""
     starts = {name: _start(trials, name, x.starts) for name, x in FAMILIES.items()}
-    if trials.has_order:
+    if trials.leaves_one_out:
         trials.value('SequentialRules', {})
     for name in reversed(FAMILIES):
         if _is_near(trials, name, RIVAL):

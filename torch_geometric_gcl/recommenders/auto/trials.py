@@ -13,7 +13,6 @@ from tqdm import tqdm
 from torch_geometric_gcl._utils import check, disk
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.memory import headroom, is_out_of_memory
-from torch_geometric_gcl.data.timeline import has_times
 from torch_geometric_gcl.models import ZOO, GraphFilter
 from torch_geometric_gcl.ops.backends.guarded import cause_of
 from torch_geometric_gcl.ops.backends.library import release_spare
@@ -52,8 +51,8 @@ class Trials:
     Attributes:
         fixed: The names of those settings.
         table_weights: The weights of the item table that are left to the search.
-        has_order: Whether the held-out rows follow their users' other rows.
-        is_by_time: Whether they follow all other rows.
+        is_by_time: Whether the held-out rows follow all other rows.
+        leaves_one_out: Whether they only follow their own users' rows.
         offers_seen: Whether a list may hold items that its user has rows of.
     """
 
@@ -67,10 +66,8 @@ class Trials:
     ) -> None:
         self._folder, self._context, self._left_out = folder, context, left_out
         kind, settings = auto.settings['split'], auto.settings
-        is_timed = has_times(task.split.train, task.edge_type)
-        self.has_order = is_timed and kind in ('time', 'leave-one-out')
-        self.is_by_time = is_timed and kind == 'time'
-        self.offers_seen = bool(settings['keep_seen'] or settings.get('target_event'))
+        self.is_by_time, self.offers_seen = task.is_by_time, task.lists.offers_seen
+        self.leaves_one_out = kind == 'leave-one-out'
         self._split = task.split._replace(test=None, known=None)
         self._costs = Costs(task.split._replace(train=task.graph), task.edge_type)
         self.fixed = auto.given.keys()

@@ -15,7 +15,6 @@ from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.keywords import call
 from torch_geometric_gcl._utils.ranks import refuse_several
 from torch_geometric_gcl.data import Split
-from torch_geometric_gcl.data.timeline import has_times
 from torch_geometric_gcl.models import Blend, RankingModel
 from torch_geometric_gcl.models.blend.blend import learned_weights
 from torch_geometric_gcl.recommenders.base import (
@@ -202,8 +201,7 @@ class BlendRecommender(Recommender):
         """Pairs that were held out at random say nothing of what times add."""
         blend, task = cast(Blend, fit.model), cast(TopKTask, fit.task)
         if not blend.weights:
-            is_timed = has_times(task.split.train, task.edge_type)
-            reads_times = is_timed and self.settings['split'] != 'random'
+            reads_times = task.is_by_time or self.settings['split'] == 'leave-one-out'
             blend.set_weights({'reads_times': torch.tensor(reads_times)})
         return Examples.collect(blend.serve(), task, part)
 

@@ -1,15 +1,18 @@
 """The folds that the models of a comparison share."""
 
 import copy
+from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl.data import Fold, Split, target_edge_type
 from torch_geometric_gcl.data.events import TEST, TRAIN, VALID
 from torch_geometric_gcl.data.fold import GivenFold
+from torch_geometric_gcl.data.interactions import EVENT_TIMES, EVENT_WEIGHTS, EVENTS
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
     pair_graph,
@@ -17,6 +20,7 @@ from torch_geometric_gcl.data.relations import (
     reverses,
 )
 from torch_geometric_gcl.data.split import protocol_of
+from torch_geometric_gcl.data.timeline import Timeline, has_times
 from torch_geometric_gcl.data.weights import pair_weights
 from torch_geometric_gcl.datasets import DATASETS
 from torch_geometric_gcl.recommenders import Recommender
@@ -116,4 +120,19 @@ def _noisy(split: Split, ratio: float, seed: int) -> Split:
         store.edge_index = torch.cat([store.edge_index, new], dim=1)
         if (weight := store.get('edge_weight')) is not None:
             store.edge_weight = F.pad(weight, (0, new.size(1)), value=1)
+    if has_times(split.train, key):
+        time = Timeline.of(split.train, key).time
+        rng = torch.Generator().manual_seed(seed)
+        time = time[torch.randint(len(time), new.shape[1:], generator=rng)]
+        for clean, graph in zip(split, graphs, strict=True):
+            if graph is not None and has_times(clean, key):
+                _add_rows(graph[key], Timeline.of(clean, key), new, time)
     return Split(*graphs)
+
+
+def _add_rows(store: Any, rows: Timeline, pairs: Tensor, time: Tensor) -> None:
+    """Each random pair has the time of some training row."""
+    store[EVENT_TIMES], order = torch.cat([rows.time, time]).sort(stable=True)
+    store[EVENTS], store.time = torch.cat([rows.pairs, pairs], dim=1)[:, order], None
+    if rows.weight is not None:
+        store[EVENT_WEIGHTS] = F.pad(rows.weight, (0, len(time)), value=1)[order]
