@@ -102,10 +102,12 @@ def test_an_item_that_has_stopped_selling_sinks():
         assert ('gone' in by_user(lines)['new']) == is_listed
 
 
-def test_a_blend_lists_an_item_of_the_table_before_its_first_row():
+@pytest.mark.parametrize('model', ['Blend', 'Auto'])
+def test_an_item_of_the_table_is_listed_before_its_first_row(model):
     items = pd.DataFrame({'item': [f'i{n}' for n in range(80)] + ['new']})
     items['taste'] = [f't{n % 4}' for n in range(81)]
-    run = train('Blend', LOG, members=['Trending', 'EASE'], items=items, refit=True)
+    members = {'members': ['Trending', 'EASE']} if model == 'Blend' else {}
+    run = train(model, LOG, items=items, refit=True, **members)
     ranks = [offered(run, f'u{user}').index('new') for user in range(80)]
     means = np.reshape(ranks, (-1, 4)).mean(0)  # By the users' taste.
     assert means[0] < means[1:].min() - 5

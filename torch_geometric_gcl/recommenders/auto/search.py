@@ -92,7 +92,8 @@ def search(trials: Trials) -> Trial:
     trials.value('Popularity', {})
     members = (_for_the_next_period if trials.is_by_time else _for_holes)(trials)
     if len(members) > 1:
-        trials.blend(members)
+        needs_table = trials.is_by_time and trials.has_new_items
+        trials.blend(members, needed={'SoftmaxGCL'} if needs_table else ())
     # One period's luck flatters a single signal, so there a blend goes first.
     names = ('Blend',) * trials.is_by_time + SIMPLEST_FIRST
     found = (trial for name in names if (trial := trials.best(name)))
@@ -110,6 +111,8 @@ def _for_the_next_period(trials: Trials) -> list[Trial]:
         'EASE': {},
         'SoftmaxGCL': {'embedding_dim': width, 'popularity_weight': 0.0},
     }
+    if trials.has_new_items:  # Only the table can get them listed.
+        starts['SoftmaxGCL'] |= dict.fromkeys(trials.table_weights, 1.0)
     for name, own in starts.items():
         if name in FAMILIES:
             _start(trials, name, [own])

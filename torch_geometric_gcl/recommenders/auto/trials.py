@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -53,6 +53,7 @@ class Trials:
         table_weights: The weights of the item table that are left to the search.
         is_by_time: Whether the held-out rows follow all other rows.
         leaves_one_out: Whether they only follow their own users' rows.
+        has_new_items: Whether the item table describes any that has no training row.
         offers_seen: Whether a list may hold items that its user has rows of.
     """
 
@@ -69,6 +70,8 @@ class Trials:
         self.is_by_time, self.offers_seen = task.is_by_time, task.lists.offers_seen
         self.leaves_one_out = kind == 'leave-one-out'
         self._split = task.split._replace(test=None, known=None)
+        in_graph = task.graph[task.edge_type].edge_index[1].cpu()
+        self.has_new_items = bool((task.lists.item_count[in_graph] == 0).any())
         self._costs = Costs(task.split._replace(train=task.graph), task.edge_type)
         self.fixed = auto.given.keys()
         weights = table_weights(task.split.train)
@@ -153,10 +156,11 @@ class Trials:
         }
         return trial if trial in self.done else self._record(trial)
 
-    def blend(self, members: list[Trial]) -> None:
-        """Tries the blend of earlier trials, without those that add nothing."""
+    def blend(self, members: list[Trial], needed: Collection[str]) -> None:
+        """Tries the blend of earlier trials, without those that add nothing and are
+        not `needed`. The first has what is popular, which a new user needs."""
         if not self._of('Blend') and 'Blend' not in self._left_out:
-            self._attempt('Blend', {}, lambda *_: self._make_blend(members))
+            self._attempt('Blend', {}, lambda *_: self._make_blend(members, needed))
 
     def save_winner(self, winner: Trial) -> None:
         for trial in self.done:
@@ -240,7 +244,7 @@ class Trials:
         trial |= {'half_lives': half_lives} if half_lives else {}
         return self._finish(trial | {'chosen': fit.chosen | half_lives}, start)
 
-    def _make_blend(self, members: list[Trial]) -> Trial:
+    def _make_blend(self, members: list[Trial], needed: Collection[str]) -> Trial:
         cost, start = _summed(members), time.perf_counter()
         if not self._has_time(4 * cost.per_user * self._users + 2 * len(members), cost):
             return self.skip('Blend', {}, NO_TIME)
@@ -249,7 +253,8 @@ class Trials:
             fit, seed = blend.joined(fits, self._split), blend.settings['seed']
             examples = blend.collect(fit, 'valid')
             bar.update()
-            found = select_members(examples, fit.task, seed, bar.update)
+            stay = {0, *(n for n, x in enumerate(members) if x['model'] in needed)}
+            found = select_members(examples, fit.task, stay, seed, bar.update)
             adds = {t['model']: x for t, x in zip(members, found.gains, strict=True)}
             members = [members[n] for n in found.members]
             fits = [fits[n] for n in found.members]

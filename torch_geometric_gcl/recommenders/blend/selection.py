@@ -28,11 +28,14 @@ class Selection(NamedTuple):
 
 
 def select_members(
-    examples: Examples, task: Task, seed: int, on_step: Callable[[], object]
+    examples: Examples,
+    task: Task,
+    needed: set[int],
+    seed: int,
+    on_step: Callable[[], object],
 ) -> Selection:
     """Leaves out each member in turn, from the last on. It stays if recall, NDCG or the
-    monitored metric then falls. The first always does, because it has what is popular,
-    which is all that is known of a new user."""
+    monitored metric then falls, or if it is `needed`."""
     k, count = task.cutoffs[-1], int(examples.owners.max()) + 1
     names = task.monitor, f'recall@{k}', f'ndcg@{k}'
 
@@ -50,6 +53,6 @@ def select_members(
         others = [n for n in members if n != member]
         metrics, own = judged(others) if others else (dict.fromkeys(names, 0.0), recall)
         gains[member] = {name: best[name] - metrics[name] for name in names}
-        if member and max(gains[member].values()) <= 0:
+        if member not in needed and max(gains[member].values()) <= 0:
             members, best, recall = others, metrics, own
     return Selection(members, gains, best[task.monitor], recall)

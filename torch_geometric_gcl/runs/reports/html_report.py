@@ -39,6 +39,8 @@ img { width: 100% }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .15rem 1.5rem .15rem 0; border-bottom: 1px solid #e5e7eb;
          text-align: left; vertical-align: top }
+th { white-space: pre-line }
+th, td:not(:last-child) { overflow-wrap: normal }
 td:first-child { white-space: nowrap }
 p { color: #4b5563; margin: .3rem 0 }
 </style>"""
