@@ -89,6 +89,13 @@ def test_any_model_can_prefer_what_is_recent(model, name):
         train(model, LOG[['user', 'item']], **{name: 5})
 
 
+def test_a_model_that_cannot_go_by_time_says_so():
+    with pytest.warns(UserWarning, match="Popularity does not use 'age_half_life'"):
+        train('Popularity', LOG, age_half_life='3d')
+    with pytest.raises(ValueError, match="'horizon'"):
+        train('ContentBPR', 'demo', horizon='3d')
+
+
 def test_an_item_that_has_stopped_selling_sinks():
     old = pd.DataFrame({'user': [f'old{n}' for n in range(300)], 'item': 'gone'})
     log = pd.concat([old.assign(time=LOG['time'].min()), LOG])
@@ -138,8 +145,9 @@ def test_rolling_folds_go_by_the_horizon():
     ('options', 'cause'),
     [
         ({'horizon': '1y'}, 'leaves nothing to train on'),
-        ({'horizon': 7}, "'horizon' .--horizon. needs one of the units"),
+        ({'horizon': 7}, "'horizon' needs one of the units"),
         ({'horizon': '7d', 'split': 'random'}, 'only with a split by time'),
+        ({'half_life': 'auto'}, "set 'age_half_life' to auto"),
         ({'target_event': 'buy'}, "'event'"),
         ({'without': 'SASRec'}, 'model to leave out'),
     ],

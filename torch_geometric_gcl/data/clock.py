@@ -14,6 +14,7 @@ from torch_geometric_gcl._utils import check
 
 SECONDS = {'s': 1, 'min': 60, 'h': 3600, 'd': 86_400, 'w': 604_800, 'y': 31_557_600}
 TICKS = {'date': 1, 's': 1, 'ms': 10**3, 'us': 10**6, 'ns': 10**9}  # In a second.
+AUTO = ". To let validation choose one, set 'age_half_life' to auto"
 UNIX_RANGE = 3e8, 5e9  # These are the years 1979 and 2128.
 
 
@@ -53,7 +54,7 @@ class Clock(StrEnum):
 
     def span(self, span: float | str, name: str = 'half_life') -> float:
         """Converts a span such as '30d' to this clock's unit. A number is in it."""
-        text, flag = str(span).strip(), f"'{name}' (--{name.replace('_', '-')})"
+        text, flag = str(span).strip(), f"'{name}'"
         units = '|'.join(SECONDS)
         if found := re.fullmatch(rf'(\d*\.?\d+) ?({units})', text.lower()):
             if self.ticks is None:
@@ -68,7 +69,7 @@ class Clock(StrEnum):
         if self is Clock.DATE or not re.fullmatch(r'[-+]?[\d.]+(e[-+]?\d+)?', text):
             raise ValueError(
                 f"{flag} needs one of the units {', '.join(SECONDS)}, as '30d' (got "
-                f'{span!r})'
+                f'{span!r})' + AUTO * (text == 'auto')
             )
         return check.positive(name, float(text))
 

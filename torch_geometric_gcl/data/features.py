@@ -40,6 +40,10 @@ class ColdStartConfig(SplitConfig):
     """The warm pairs are held out at random, as the cold items are."""
     keep_seen: Literal[False] = False
     """These lists hold only new items."""
+    horizon: None = None
+    """No part of this split is a period."""
+    target_event: None = None
+    """Every row of a cold item is a target."""
     cold_ratio: Annotated[float, Field(ge=0, le=1)] = 0.2
     """The share of the items that is cold, half to validate and half to test on."""
     support: NonNegativeInt = 0

@@ -14,8 +14,10 @@ from torch_geometric_gcl._utils.keywords import call
 from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import BuyAgain, RankingModel
+from torch_geometric_gcl.models.timed.base import TimedModel
 from torch_geometric_gcl.recommenders.base import Device, Fit, FitContext, Recommender
 from torch_geometric_gcl.recommenders.half_lives import (
+    AGE,
     HISTORY,
     choose_half_lives,
     read_latest,
@@ -145,6 +147,9 @@ class ModuleRecommender(Recommender):
                 'BuyAgain lists only what is popular now, unless lists keep the items '
                 'that their user has (--keep-seen)'
             )
+        is_ageless = not (model.takes_attributes or isinstance(model, TimedModel))
+        if is_ageless and self.given.get(AGE):
+            messages.append(f"{self.name} does not use '{AGE}'")
         is_fast = self.given.get('preset') == 'fast' and model.is_trainable()
         if is_fast and not has_fast_recipe(self.cls):
             messages.append(
