@@ -20,9 +20,10 @@ napoleon_use_ivar = True
 
 
 def _is_repeated(app, what, name, member, *_):
-    """`serving` and `tasks` each show a class that another page documents."""
+    """`serving` and `tasks` each show classes that another page documents."""
     page = app.env.docname.rpartition('.')[2]
-    repeated = ('serving', 'Recommendation'), ('tasks', 'SplitConfig')
+    lines = 'Recommendation', 'ScoredItem', 'ScoredUser'
+    repeated = *(('serving', line) for line in lines), ('tasks', 'SplitConfig')
     return (page, getattr(member, '__name__', name)) in repeated or None
 
 
