@@ -42,7 +42,7 @@ def simple_baseline(fit: Fit, seconds: float) -> Recommender | None:
     if not task.targets:
         return None
     for name, own in chain(_timed(fit), _affordable(fit, SHARE * seconds)):
-        rival = baseline_of(fit, name, own)
+        rival = _baseline_of(fit, name, own)
         rival = rival.tuned(task.split, fit.model.device)
         own = own | {AGE: rival.settings[AGE]} if rival.settings[AGE] else own
         rival = replace(rival, given=own)
@@ -55,7 +55,18 @@ def simple_baseline(fit: Fit, seconds: float) -> Recommender | None:
     return max(found, key=lambda entry: entry[0])[1] if found else None
 
 
-def baseline_of(fit: Fit, name: str, own: Settings) -> Recommender:
+def saved_baseline(fit: Fit, saved: Settings | None) -> Fit | None:
+    """Makes a run's `saved` simple baseline again on a fit's rows, if it only counts
+    them."""
+    if not saved or saved['model'] not in TIMED:
+        return None
+    rival = _baseline_of(fit, saved['model'], saved['settings'])
+    built = rival.build(fit.task.split, fit.model.device)
+    built.model.serve()
+    return built
+
+
+def _baseline_of(fit: Fit, name: str, own: Settings) -> Recommender:
     """Returns a model of the zoo that is scored as the fit is."""
     settings = fit.recommender.settings
     shared = dict(TaskConfig.of(settings).replace(batch_size=None))
@@ -84,7 +95,7 @@ def _affordable(fit: Fit, seconds: float) -> Iterator[tuple[str, Settings]]:
         'ItemKNN': is_large,
     }
     for name, own in MODELS.items():
-        cost = costs.of(name, baseline_of(fit, name, own).settings)
+        cost = costs.of(name, _baseline_of(fit, name, own).settings)
         needed = cost.total(sum(costs.held_out.values()))
         if not too_large.get(name) and time.perf_counter() + needed <= deadline:
             yield name, own

@@ -19,8 +19,7 @@ from torch_geometric_gcl.data.relations import pair_keys
 from torch_geometric_gcl.models import RankingModel
 from torch_geometric_gcl.recommenders import Fit
 from torch_geometric_gcl.recommenders.baselines import (
-    TIMED,
-    baseline_of,
+    saved_baseline,
     trivial_baseline,
 )
 from torch_geometric_gcl.runs.source import Source
@@ -124,10 +123,9 @@ def score_later(
         trivial = trivial_baseline(fit)
         scores['later'] = score(fit.model)
         theirs = {'model': trivial.recommender.name, 'later': score(trivial.model)}
-        if rival and rival['model'] in TIMED:
-            other = baseline_of(fit, rival['model'], rival['settings'])
-            model = other.build(task.split, fit.model.device).model.serve()
-            theirs['cheap'] = {'model': other.name, 'later': score(model)}
+        if other := saved_baseline(fit, rival):
+            name = other.recommender.name
+            theirs['cheap'] = {'model': name, 'later': score(other.model)}
         scores['baseline'] = theirs
     return scores
 

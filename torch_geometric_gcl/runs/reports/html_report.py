@@ -8,8 +8,7 @@ from pathlib import Path
 from torch_geometric_gcl._utils import check, disk
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.recommenders.baselines import (
-    TIMED,
-    baseline_of,
+    saved_baseline,
     trivial_baseline,
 )
 from torch_geometric_gcl.runs.reports import plots
@@ -133,16 +132,13 @@ def _sections(run: Run) -> Iterator[str]:
 def _periods(run: Run, parts: list[str]) -> Iterator[str]:
     """Shows the same lists on each quarter of a held-out part, beside the best
     baseline's."""
-    rows, rival = [], run.baseline.get('cheap', {'model': None})
+    rows = []
     for part in parts:
         task = (fit := run.scored_fit(part)).task
         if not (ours := recall_by_period(task, fit.model, part)):
             continue
-        other = trivial_baseline(fit)
-        if rival['model'] in TIMED:
-            baseline = baseline_of(fit, rival['model'], rival['settings'])
-            other = baseline.build(task.split, fit.model.device)
-        theirs = recall_by_period(task, other.model.serve(), part)
+        other = saved_baseline(fit, run.baseline.get('cheap')) or trivial_baseline(fit)
+        theirs = recall_by_period(task, other.model, part)
         clock = Clock(task.split.train.clock)
         for own, period in zip(ours, theirs, strict=True):
             cells = clock.spell(own.start), clock.spell(own.end), f'{own.users:,}'
