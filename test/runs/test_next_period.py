@@ -286,3 +286,13 @@ def test_a_sequence_model_and_a_class_of_ones_own_can_be_members():
     assert again.recommend('u1') == run.recommend('u1')
     forwards, backwards = (again.recommend(history=['i1', 'i2'][::n]) for n in (1, -1))
     assert forwards != backwards
+
+
+def test_a_later_log_meets_the_baseline_that_validation_chose_even_without_a_decay():
+    data = gcl.datasets.Demo()[0]  # Its popular items never change.
+    run, alone = (train(name, data, refit=True) for name in ('Popularity', 'Trending'))
+    assert alone.settings['age_half_life'] is None
+    later = pd.DataFrame({'user': 'new', 'item': run.items[::7], 'time': 1_740_000_000})
+    later['user'] += (later.index % 9).astype(str)
+    found = run.evaluate(later)['baseline']['cheap']['later']
+    assert found == alone.evaluate(later)['later']

@@ -44,7 +44,7 @@ def simple_baseline(fit: Fit, seconds: float) -> Recommender | None:
     for name, own in chain(_timed(fit), _affordable(fit, SHARE * seconds)):
         rival = _baseline_of(fit, name, own)
         rival = rival.tuned(task.split, fit.model.device)
-        own = own | {AGE: rival.settings[AGE]} if rival.settings[AGE] else own
+        own = own | {AGE: rival.settings[AGE]} if name in TIMED else own
         rival = replace(rival, given=own)
         if task.split.valid is None:
             return rival
