@@ -119,3 +119,16 @@ def mlp(weights, name, x, dropout=0.0):
         if n < depth - 1:
             x = x.relu() * torch.nn.functional.dropout(torch.ones(x.shape), dropout)
     return x
+
+
+def centrality(matrix, kind):
+    """Of a symmetric matrix."""
+    if kind == 'degree':
+        return matrix.sum(1)
+    if kind == 'eigenvector':
+        return torch.linalg.eigh(matrix).eigenvectors[:, -1].abs()
+    return (torch.eye(len(matrix)) - 0.85 * matrix / matrix.sum(0)).inverse().sum(1)
+
+
+def gca_rates(p, a):
+    return (p * (a.max() - a) / (a.max() - a.mean())).clamp(max=0.7)

@@ -11,8 +11,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import torch
 from logs import learned, pairs, read
+from torch_geometric.data import TemporalData
 
+import torch_geometric_gcl as gcl
 from torch_geometric_gcl.data import (
     add_item_table,
     read_bundles,
@@ -372,3 +375,19 @@ def test_other_files_are_refused_by_name(name, cause):
         file.writestr('log.csv', 'user,item\n1,10\n')
     with pytest.raises(ValueError, match=cause):
         read_interactions(name)
+
+
+def test_events_are_a_log_with_times():
+    rows = [(n % 20, 20 + n * 7 % 31, 1_700_000_000 + 3600 * n) for n in range(300)]
+    src, dst, t = torch.tensor(rows).T
+    events = TemporalData(src=src, dst=dst, t=t, msg=torch.ones(300, 2))
+    lines = ''.join(f'{user},{item},{time}\n' for user, item, time in rows)
+    Path('log.csv').write_text(f'user,item,time\n{lines}')
+    ours, theirs = (
+        gcl.train('Popularity', x, out=f'run{n}')
+        for n, x in enumerate((events, 'log.csv'))
+    )
+    assert ours.settings['split'] == 'time' and ours.metrics == theirs.metrics
+    assert ours.recommend('3') == theirs.recommend('3')
+    with pytest.raises(TypeError, match='TemporalData.*HeteroData'):
+        gcl.train('Popularity', 7)

@@ -163,3 +163,35 @@ def test_second_derivative_is_refused():
 def test_bad_input_is_named(options, error):
     with pytest.raises(error, match=f"'{next(iter(options))}'"):
         ops.info_nce(**{'query': torch.ones(3, 4), 'key': torch.ones(3, 4), **options})
+
+
+@pytest.mark.parametrize('temperature', [0.02, 0.05, 0.5])
+@pytest.mark.parametrize(
+    'names',
+    [
+        (),
+        ('key_group',),
+        ('exclude_positive', 'weight'),
+        ('key_mask', 'key_group', 'weight'),
+        ('positive',),
+        ('key_bias',),
+    ],
+)
+def test_rows_among_themselves(device, names, temperature):
+    """Each row's positive has it as its own, unless 'positive' is drawn."""
+    x, pair = torch.randn(2 * 83, 5), torch.arange(83)
+    options = {
+        'key_group': torch.randint(30, (83,)).repeat(2),
+        'key_mask': (torch.rand(83) < 0.8).repeat(2),
+        'weight': torch.rand(166) + 0.1,
+    }
+    options = {k: v for k, v in (all_options(166, 166) | options).items() if k in names}
+    options = {'positive': torch.cat([pair + 83, pair]), **options}
+    moved = {k: v.to(device) if torch.is_tensor(v) else v for k, v in options.items()}
+    assert_matches(
+        lambda x: ops.info_nce(x, x, temperature, reduction='none', **moved),
+        lambda x: oracle(x, x, temperature, 'none', **options),
+        x,
+        device=device,
+        tolerance=1e-4,
+    )

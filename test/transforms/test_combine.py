@@ -34,3 +34,13 @@ def test_bad_input_is_named():
         T.MultiView(T.EdgeDropout())
     with pytest.raises(ValueError, match="'weights'"):
         T.RandomChoice([T.EdgeDropout()], [1, 2])
+
+
+def test_k_different_transforms_are_applied_in_order():
+    def noting(n):
+        return lambda data: data.update({'marks': (*data.marks, n)})
+
+    choice = T.RandomChoice([noting(n) for n in range(4)], [1, 1, 0, 1], k=2)
+    assert {choice(Data(marks=())).marks for _ in range(60)} == {(0, 1), (0, 3), (1, 3)}
+    with pytest.raises(ValueError, match="'k' is 2, but only 1"):
+        T.RandomChoice([noting(0), noting(1)], [1, 0], k=2)

@@ -25,6 +25,8 @@ CASES = {
     'KHopSubgraph': {'num_hops': 1, 'seed_ratio': 0.1},
     'FeatureMasking': {'p': 0.5, 'mode': 'all'},
     'FeatureNoise': {},
+    'FeatureShuffle': {},
+    'EdgeAttrMasking': {'p': 0.5, 'attr': 'edge_code', 'mode': 'all'},
     'SVDView': {'rank': 3, 'num_iterations': 0},
 }
 every = pytest.mark.parametrize('name', CASES)
@@ -39,6 +41,7 @@ def dress(store, index):
     """Gives each edge a code, and as many supervision edges as there are edges."""
     store.edge_index = index[:, torch.randperm(index.size(1))]
     store.edge_attr = store.edge_index.T.double() + 1
+    store.edge_code = torch.rand(index.size(1), 3)
     store.edge_note = [str(pair) for pair in store.edge_index.T.tolist()]
     store.edge_label_index, store.edge_label = index, torch.rand(index.size(1))
 
@@ -87,6 +90,7 @@ def content(data):
 def test_the_cases_are_all_of_them():
     assert {
         *CASES,
+        'Diffusion',
         'MultiView',
         'RandomChoice',
         'SimilarityGraph',
@@ -171,6 +175,7 @@ def test_an_edge_index_keeps_its_class_and_a_true_order(name):
 @every
 def test_a_graph_without_edges(name):
     data = Data(x=torch.ones(3, 2), edge_index=torch.empty(2, 0, dtype=torch.int32))
+    data.edge_code = torch.ones(0, 3)
     assert make(name)(data).edge_index.shape == (2, 0)
 
 

@@ -1,8 +1,10 @@
+import oracles
 import pytest
 import torch
 import torch.nn.functional as F
 from helpers import assert_near, dense, random_graph
 from torch_geometric.data import Batch, Data
+from torch_geometric.utils import to_undirected
 
 from torch_geometric_gcl import transforms as T
 
@@ -51,3 +53,44 @@ def test_the_similarity_graph(k):
         assert_near(weights, factor[:, None] * kept * factor)
     assert len(data.edge_types) == 1 and 'edge_attr' in old
     assert not any('edge_attr' in view for view in views)
+
+
+def test_ids_are_masked_only_by_a_given_id():
+    data = Data(x=torch.arange(1, 201))
+    with pytest.raises(TypeError, match="'fill_value'"):
+        T.FeatureMasking(0.5, 'row')(data)
+    for mode in ('row', 'col'):
+        x = T.FeatureMasking(0.5, mode, fill_value=999)(data).x
+        assert 70 < (x == 999).sum() < 130 and x.where(x != 999, data.x).equal(data.x)
+
+
+def test_the_features_of_central_nodes_are_masked_more_rarely():
+    index = to_undirected(torch.tensor([[0, 0, 0, 3], [1, 2, 3, 4]]))
+    x = torch.cat([torch.eye(5)[:, [0, 1, 3]], -torch.ones(5, 1), torch.zeros(5, 1)], 1)
+    wanted = oracles.gca_rates(0.3, torch.tensor([3.0, 1, 2, 8]).log())
+    batch = Batch.from_data_list([Data(x, index)] * 3000)
+    view = T.FeatureMasking(0.3, centrality='degree')(batch)
+    masked = (view.x.view(3000, 5, 5) == 0).all(1).float().mean(0)
+    assert (masked[:4] - wanted).abs().max() < 0.03 and view.x.isfinite().all()
+
+
+@pytest.mark.parametrize('mode', ['col', 'row', 'all'])
+def test_both_directions_of_an_edge_are_masked_alike(mode):
+    index = torch.ones(30, 30).fill_diagonal_(0).nonzero().T
+    data = Data(edge_index=index, edge_attr=torch.ones(870, 500), num_nodes=30)
+    x = T.EdgeAttrMasking(0.3, mode)(data).edge_attr
+    assert x.mean() == pytest.approx(0.7, abs=0.07)
+    whole = [bool((x.amin(dim) == x.amax(dim)).all()) for dim in (0, 1)]
+    assert whole == [mode == 'col', mode == 'row']
+    by_pair = torch.zeros(30, 30, 500).index_put_(tuple(index), x)
+    assert by_pair.equal(by_pair.transpose(0, 1))
+
+
+def test_a_shuffle_stays_within_a_graph_and_a_type():
+    kinds = torch.arange(40) % 2
+    batch = Batch.from_data_list(
+        [Data(x=torch.arange(40) + n, node_type=kinds) for n in (0, 40)]
+    )
+    x = T.FeatureShuffle()(batch).x
+    assert x.sort().values.equal(batch.x) and (x != batch.x).sum() > 60
+    assert (x // 40).equal(batch.batch) and (x % 2).equal(batch.node_type)

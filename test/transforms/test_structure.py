@@ -2,7 +2,7 @@ import oracles
 import pytest
 import torch
 from helpers import KEY, REVERSE, assert_near, dense, graph, pair_set, random_graph
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 from torch_geometric.transforms import ToUndirected
 from torch_geometric.utils import k_hop_subgraph, to_undirected
 
@@ -119,3 +119,95 @@ def test_the_svd_view_is_the_best_of_its_rank(size, rank, normalize):
     left, right = view['user'].svd_source, view['item'].svd_target
     assert (left.shape, right.shape) == ((size[0], rank), (size[1], rank))
     assert_near(left @ right.T, (u * sigma)[:, :rank] @ vh[:rank], 1e-4)
+
+
+def test_the_directions_can_be_dropped_apart():
+    data = ToUndirected()(complete(40, 50))
+    view = T.EdgeDropout(0.5, symmetric=False)(data)
+    there, back = (store.edge_index for store in view.edge_stores)
+    assert there.size(1) == pytest.approx(1000, abs=80)
+    assert len(pair_set(there) & pair_set(back.flip(0))) == pytest.approx(500, abs=70)
+
+
+@pytest.mark.parametrize('symmetric', [True, False])
+@pytest.mark.parametrize('kind', ['degree', 'pagerank', 'eigenvector'])
+def test_central_edges_are_dropped_more_rarely(kind, symmetric):
+    index = to_undirected(torch.tensor([[0, 0, 0, 0, 1, 4, 5], [1, 2, 3, 4, 2, 5, 6]]))
+    score = oracles.centrality(dense(index, torch.ones(14), (7, 7)), kind)
+    wanted = oracles.gca_rates(
+        0.4, (score[index].mean(0) if symmetric else score[index[1]]).log()
+    )
+    copies = Batch.from_data_list([Data(edge_index=index, num_nodes=7)] * 3000)
+    view = T.EdgeDropout(0.4, symmetric=symmetric, centrality=kind)(copies)
+    kept = dense(view.edge_index % 7, torch.ones(view.num_edges), (7, 7))[*index] / 3000
+    assert (1 - kept - wanted).abs().max() < 0.035
+
+
+@pytest.mark.parametrize('undirected', [False, True])
+def test_added_edges_are_like_the_old(undirected):
+    source, target = torch.arange(4), torch.arange(4, 8)
+    data = Data(
+        edge_index=torch.stack([source, target]),
+        node_type=torch.tensor([0, 0, 0, 0, 1, 1, 1, 1, 2]),
+        edge_type=torch.full((4,), 3),
+        time=torch.arange(100, 104),
+    )
+    if undirected:
+        data.edge_index = torch.cat([data.edge_index, data.edge_index.flip(0)], dim=1)
+        data.edge_type = torch.cat([data.edge_type, data.edge_type + 1])
+        data.time = data.time.repeat(2)
+    view = T.EdgeAddition(1)(data)
+    assert len(pair_set(view.edge_index)) == 2 * data.num_edges
+    kinds = torch.cat([view.node_type[view.edge_index], view.edge_type[None]])
+    assert {*map(tuple, kinds.T.tolist())} == {(0, 1, 3), *[(1, 0, 4)] * undirected}
+    times = dense(view.edge_index, view.time.float(), (9, 9))
+    assert 100 <= view.time.min() <= view.time.max() <= 103
+    assert times.equal(times.T) == undirected
+
+
+def diffused(matrix, alpha=0.2, coefficients=None):
+    """The matrix has a row for each target."""
+    eye = torch.eye(len(matrix), dtype=torch.float64)
+    scale = (matrix + eye).sum(1).rsqrt()
+    step = scale[:, None] * (matrix + eye) * scale
+    if coefficients is None:
+        return alpha * (eye - (1 - alpha) * step).inverse()
+    return sum(c * step.matrix_power(n) for n, c in enumerate(coefficients))
+
+
+@pytest.mark.parametrize('coefficients', [None, [0.1, 0.5, 0.4]])
+@pytest.mark.parametrize('is_large', [False, True])
+def test_diffusion(is_large, coefficients, monkeypatch):
+    if is_large:
+        monkeypatch.setattr('torch_geometric_gcl.transforms.diffusion.DENSE', 5)
+    index = (torch.rand(30, 30) < 0.1).fill_diagonal_(False).nonzero().T
+    data = Data(edge_index=index, edge_weight=torch.rand(index.size(1)), num_nodes=30)
+    wanted = diffused(
+        dense(index.flip(0), data.edge_weight, (30, 30)), 0.2, coefficients
+    )
+    whole, few = (T.Diffusion(k=k, coefficients=coefficients)(data) for k in (30, 4))
+    found = dense(whole.edge_index.flip(0), whole.edge_weight, (30, 30))
+    assert_near(found, wanted, 0.02 if is_large else 1e-5)
+    assert few.edge_index[1].bincount().max() == 4
+    mass = wanted[*few.edge_index.flip(0)].sum()
+    assert mass > (0.97 if is_large else 0.9999) * wanted.topk(4).values.sum()
+
+
+def test_the_diffusion_of_a_bipartite_relation():
+    data = random_graph(6, 7, 0.3)
+    block = dense(data[KEY].edge_index, torch.ones(data.num_edges), (6, 7))
+    matrix = torch.zeros(13, 13, dtype=torch.float64)
+    matrix[:6, 6:], matrix[6:, :6] = block, block.T
+    view = T.Diffusion(0.3)(data)[KEY]
+    assert_near(
+        dense(view.edge_index, view.edge_weight, (6, 7)), diffused(matrix, 0.3)[:6, 6:]
+    )
+
+
+def test_a_diffusion_notices_an_edit_in_place():
+    data, transform = path(5), T.Diffusion()
+    transform(data).edge_weight.zero_()
+    assert transform(data).edge_weight.all()
+    data.edge_index[1, 0] = 4
+    assert transform(data).edge_index.equal(T.Diffusion()(data.clone()).edge_index)
+    assert (0, 1) not in pair_set(transform(data).edge_index)

@@ -45,14 +45,15 @@ def read_interactions(source: Any, **settings: Any) -> HeteroData:
     :obj:`data.notes` say what was read.
 
     Args:
-        source (str or Path or DataFrame or sparse matrix): A table in CSV, TSV,
-            JSON lines, Parquet (also a folder of parts), or the forms of MovieLens and
-            RecBole; a :obj:`.txt` file with lines :obj:`user item item ...`; a data
-            frame; a SciPy matrix of users by items; or a folder with the files
-            :obj:`train` and, optionally, :obj:`valid` and :obj:`test`. These become
-            :obj:`edge_index`, :obj:`valid_edge_label_index` and
-            :obj:`edge_label_index`. Ids that only the test file has get no
-            node, and are numbered from :obj:`num_nodes` on.
+        source (str or Path or DataFrame or sparse matrix or TemporalData): A table in
+            CSV, TSV, JSON lines, Parquet (also a folder of parts), or the forms of
+            MovieLens and RecBole; a :obj:`.txt` file with lines
+            :obj:`user item item ...`; a data frame; a SciPy matrix of users by items;
+            events from users :obj:`src` to items :obj:`dst` at times :obj:`t`; or a
+            folder with the files :obj:`train` and, optionally, :obj:`valid` and
+            :obj:`test`. These become :obj:`edge_index`, :obj:`valid_edge_label_index`
+            and :obj:`edge_label_index`. Ids that only the test file has get no node,
+            and are numbered from :obj:`num_nodes` on.
         **settings (optional): The keywords of :class:`ReadConfig`.
     """
     config = ReadConfig(**settings)

@@ -4,16 +4,22 @@ from torch_geometric_gcl.nn.adjacency import bipartite_adjacency, dropout_entrie
 from torch_geometric_gcl.nn.clustering import k_means
 from torch_geometric_gcl.nn.contrast import Contrast
 from torch_geometric_gcl.nn.conv_encoder import ConvEncoder
+from torch_geometric_gcl.nn.covariance_losses import (
+    BarlowTwinsLoss,
+    CCALoss,
+    VICRegLoss,
+)
 from torch_geometric_gcl.nn.encoder import Encoder
 from torch_geometric_gcl.nn.geometry_losses import (
     AlignmentLoss,
-    BarlowTwinsLoss,
+    BootstrapLoss,
     UniformityLoss,
 )
 from torch_geometric_gcl.nn.graph_contrast import GraphContrast
 from torch_geometric_gcl.nn.graph_filter import GraphFilter
 from torch_geometric_gcl.nn.graph_softmax import GraphSoftmaxLoss
 from torch_geometric_gcl.nn.intent_routing_conv import IntentRoutingConv
+from torch_geometric_gcl.nn.jsd_loss import JSDLoss
 from torch_geometric_gcl.nn.layers import Layers, Nodes
 from torch_geometric_gcl.nn.light_encoder import LightEncoder
 from torch_geometric_gcl.nn.light_gcn_conv import LightGCNConv
@@ -48,6 +54,8 @@ __all__ = [
     'BPRLoss',
     'BarlowTwinsLoss',
     'BatchSoftmaxLoss',
+    'BootstrapLoss',
+    'CCALoss',
     'Contrast',
     'ConvEncoder',
     'DenoisingViewGenerator',
@@ -59,6 +67,7 @@ __all__ = [
     'GraphSoftmaxLoss',
     'InfoNCELoss',
     'IntentRoutingConv',
+    'JSDLoss',
     'KeyQueue',
     'L2Penalty',
     'Layers',
@@ -78,6 +87,7 @@ __all__ = [
     'SequenceMask',
     'SequenceReorder',
     'UniformityLoss',
+    'VICRegLoss',
     'VariationalViewGenerator',
     'View',
     'bipartite_adjacency',

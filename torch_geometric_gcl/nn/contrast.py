@@ -66,7 +66,7 @@ class Contrast(torch.nn.Module):
             if max_anchors is None
             else check.count('max_anchors', max_anchors, 2)
         )
-        self.loss, self._takes = loss, _keywords(loss)
+        self.loss, self._takes = loss, loss_keywords('contrast', loss, 'x', 'y', 'node')
         if (
             keys == 'all'
             and 'keys' not in self._takes
@@ -145,8 +145,9 @@ class Contrast(torch.nn.Module):
         return f'keys={self.keys!r}'
 
 
-def _keywords(loss: Callable) -> tuple[str, ...]:
-    check.loss('contrast', loss, 'x', 'y', 'node')
+def loss_keywords(name: str, loss: Callable, *arguments: str) -> tuple[str, ...]:
+    """Checks a loss of two views, and returns the names of all that it takes."""
+    check.loss(name, loss, *arguments)
     names = inspect.signature(getattr(loss, 'forward', loss)).parameters
     if 'negative' in names:
         raise TypeError(f"{loss} ranks items: give it as 'ranking_loss'")

@@ -39,6 +39,30 @@ class AlignmentLoss(torch.nn.Module):
         return weighted_mean(terms, row_weights(x, node, weight))
 
 
+class BootstrapLoss(AlignmentLoss):
+    r"""The loss of `BGRL <https://arxiv.org/abs/2102.06514>`_ and `BYOL
+    <https://arxiv.org/abs/2006.07733>`_: the mean of :math:`2 - 2 \cos(\mathbf{x}_i,
+    \mathbf{y}_i)`, with no gradient for the targets :math:`\mathbf{y}`.
+
+    Nothing in it keeps the rows apart. They stay apart where :math:`\mathbf{x}` comes
+    from a predictor, so give :class:`GraphContrast` a :obj:`predictor`.
+
+    Shapes:
+        - **input:** as for :class:`AlignmentLoss`
+        - **output:** a scalar
+    """
+
+    def forward(
+        self,
+        x: Tensor,
+        y: Tensor,
+        node: Tensor | None = None,
+        *,
+        weight: Tensor | None = None,
+    ) -> Tensor:
+        return super().forward(x, y.detach(), node, weight=weight)
+
+
 class UniformityLoss(torch.nn.Module):
     r"""The uniformity loss of the `same paper
     <https://arxiv.org/abs/2005.10242>`_ as :class:`AlignmentLoss`, in memory
@@ -64,58 +88,3 @@ class UniformityLoss(torch.nn.Module):
         # The exponent is 2t (cos - 1), and a row's cosine with itself is that 1.
         rows = ops.info_nce(x, x, 0.5 / self.t, exclude_positive=True, reduction='none')
         return rows.logsumexp(0) - math.log(max(len(x) * (len(x) - 1), 1))
-
-
-class BarlowTwinsLoss(torch.nn.Module):
-    r"""The loss from `"Barlow Twins: Self-Supervised Learning via Redundancy
-    Reduction" <https://arxiv.org/abs/2103.03230>`_, per feature, on two batches
-    whose columns are already standardised:
-
-    .. math::
-        \frac{1}{F} \sum_m \Big[ (1 - C_{mm})^2 + \gamma \sum_{n \ne m} C_{mn}^2
-        \Big], \qquad \mathbf{C} = \mathbf{X}^{\top} \mathbf{Y} / B
-
-    Args:
-        redundancy_weight (float, optional): :math:`\gamma`.
-            (default: :obj:`0.01`)
-        standardize (bool, optional): Whether to standardise the columns first, as
-            raw embeddings need. (default: :obj:`False`)
-
-    Shapes:
-        - **input:** x :math:`(B, F)`, y :math:`(B, F)`, and :obj:`node` :math:`(B)` and
-          :obj:`weight` :math:`(B)` as in :class:`Contrast` *(optional)*
-        - **output:** a scalar
-    """
-
-    needs_keys = False
-
-    def __init__(
-        self, redundancy_weight: float = 0.01, standardize: bool = False
-    ) -> None:
-        super().__init__()
-        self.standardize = check.flag('standardize', standardize)
-        self.redundancy_weight = check.non_negative(
-            'redundancy_weight', redundancy_weight
-        )
-
-    def forward(
-        self,
-        x: Tensor,
-        y: Tensor,
-        node: Tensor | None = None,
-        *,
-        weight: Tensor | None = None,
-    ) -> Tensor:
-        check.tensor('x', x, 'float', (None, None))
-        check.tensor('y', y, 'float', x.shape)
-        weight = row_weights(x, node, weight)
-        share = 1 / len(x) if weight is None else (weight / weight.sum()).unsqueeze(1)
-        if self.standardize:
-            x, y = (z - (share * z).sum(0) for z in (x, y))
-            x, y = (z * ((share * z.square()).sum(0) + 1e-12).rsqrt() for z in (x, y))
-        correlation = (share * x).T.to(y.dtype) @ y
-        own = correlation.diagonal()
-        redundancy = correlation.square().sum() - own.square().sum()
-        return ((1 - own).square().sum() + self.redundancy_weight * redundancy) / len(
-            own
-        )

@@ -88,6 +88,7 @@ def info_nce(
         positive = torch.arange(query.size(0), device=query.device)
 
     check.no_tangent('info_nce', query, key, weight, key_bias)
+    is_shared = query is key
     query, key = common_dtype(query, key)
     dtype = sum_dtype(query)
     weight = torch.ones_like(positive) if weight is None else weight
@@ -103,6 +104,7 @@ def info_nce(
         temperature,
         bool(normalize),
         bool(exclude_positive),
+        is_shared,
         reduction,
         with_grad and reduction != 'none',
     )[0]
@@ -121,6 +123,7 @@ def _info_nce(
     temperature: float,
     normalize: bool,
     exclude_positive: bool,
+    is_shared: bool,
     reduction: str,
     with_grad: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -132,7 +135,7 @@ def _info_nce(
         weight = weight / total.where(total != 0, 1)
     spec = Contrast(
         *(positive, weight, key_mask, key_bias, key_group),
-        *(temperature, normalize, exclude_positive),
+        *(temperature, normalize, exclude_positive, is_shared),
     )
     loss, query_grad, key_grad = backend_for(query).info_nce(
         query, key, spec, with_grad
@@ -154,7 +157,7 @@ def _(query: Tensor, key: Tensor, *args: Any) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _save(ctx: Any, inputs: tuple, output: tuple[Tensor, ...]) -> None:
-    ctx.options, ctx.reduction, ctx.dtype = inputs[7:10], inputs[10], inputs[0].dtype
+    ctx.options, ctx.reduction, ctx.dtype = inputs[7:11], inputs[11], inputs[0].dtype
     ctx.set_materialize_grads(False)
     ctx.mark_non_differentiable(*output[1:])
     ctx.save_for_backward(*(inputs[:7] if ctx.reduction == 'none' else output[1:]))
@@ -164,7 +167,7 @@ def _backward(ctx: Any, grad: Tensor | None, *_: Tensor | None) -> tuple:
     if torch.is_grad_enabled():
         raise RuntimeError("'info_nce' has no second derivative")
     if grad is None:
-        return (None,) * 12
+        return (None,) * 13
     if ctx.reduction == 'none':
         check.no_tangent('info_nce', grad)
         query, key, positive, weight, *per_key = ctx.saved_tensors
@@ -172,7 +175,7 @@ def _backward(ctx: Any, grad: Tensor | None, *_: Tensor | None) -> tuple:
         grads = list(_info_nce(*args, 'sum', True)[1:])
     else:
         grads = [saved * grad for saved in ctx.saved_tensors]
-    return *(value.to(ctx.dtype) for value in grads), *[None] * 10
+    return *(value.to(ctx.dtype) for value in grads), *[None] * 11
 
 
 _info_nce.register_autograd(_backward, setup_context=_save)

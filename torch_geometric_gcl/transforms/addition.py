@@ -1,30 +1,47 @@
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex
-from torch_geometric.data import Batch, HeteroData
+from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl.data.containers import Graph
 from torch_geometric_gcl.data.relations import (
     first_occurrence,
     mirrors,
     pair_keys,
+    place_of,
     with_reverses,
 )
+from torch_geometric_gcl.data.subset import select
 from torch_geometric_gcl.transforms.base import RandomTransform
+from torch_geometric_gcl.transforms.ownership import edge_attributes
 from torch_geometric_gcl.transforms.stores import (
-    Graph,
     Relation,
-    edge_attributes,
+    Sizes,
     find_relations,
-    graph_by_graph,
+    node_groups,
 )
 
-FILL_VALUES = {'edge_weight': 1, 'e_id': -1, 'edge_layer_mask': 1}
+FILL_VALUES = {'e_id': -1, 'edge_layer_mask': 1}
+
+
+class NewEdges(NamedTuple):
+    pairs: Tensor
+    like: Tensor  # For each, the old edge whose time and kind it takes.
+
+    def mirrored(self, index: Tensor, reverse: Tensor) -> 'NewEdges':
+        """Returns them backwards, each like the reverse of its old edge, if any."""
+        like = place_of(pair_keys(index[:, self.like].flip(0)), pair_keys(reverse))
+        return NewEdges(self.pairs.flip(0), like.clamp(min=0))
+
+
+def _joined(parts: list[NewEdges]) -> NewEdges:
+    return NewEdges(*(torch.cat(x, dim=-1) for x in zip(*parts, strict=True)))
 
 
 class EdgeAddition(RandomTransform):
@@ -33,7 +50,11 @@ class EdgeAddition(RandomTransform):
     have no edge yet, distinct, and never self-loops.
 
     A reverse relation gets the same pairs, an undirected graph stays
-    undirected, and in a batch no edge joins two graphs.
+    undirected, and in a batch no edge joins two graphs. In a graph with a
+    :obj:`node_type`, two types get new edges in proportion to their old ones.
+
+    A new edge takes its time, its rating and its whole numbers, such as an
+    :obj:`edge_type`, from a random old edge between the same types.
 
     Args:
         p (float, optional): The number of new edges, as a share of the old;
@@ -42,10 +63,12 @@ class EdgeAddition(RandomTransform):
             add to, with its reverse. (default: all)
         fill_values (Dict[str, float], optional): The new edges' attributes, by
             name. (default: :obj:`1` for :obj:`edge_weight`, :obj:`-1` for
-            :obj:`e_id`, and otherwise :obj:`0`)
+            :obj:`e_id`, and :obj:`0` for what is not taken from an old edge)
         generator (torch.Generator, optional): The source of randomness.
             (default: :obj:`None`)
     """
+
+    per_graph = True
 
     def __init__(
         self,
@@ -60,71 +83,114 @@ class EdgeAddition(RandomTransform):
         self.edge_type = edge_type
         self.fill_values = {**FILL_VALUES, **(fill_values or {})}
 
-    def forward(self, data: Graph) -> Graph:
-        if isinstance(data, Batch):
-            return graph_by_graph(data, self)
+    def _view(self, data: Graph) -> Graph:
         relations, sizes = find_relations(data, self.edge_type)
-        new: dict[Any, Tensor] = {}
+        new: dict[Any, NewEdges] = {}
         for relation in relations:
-            key, known = relation.store._key, relation.edge_index
+            key, index = relation.store._key, relation.edge_index
             if key in new:
                 continue
-            back = with_reverses(data, key)[1:] if isinstance(data, HeteroData) else []
-            flipped = [r.edge_index.flip(0) for r in relations if r.store._key in back]
-            size = sizes[relation.source], sizes[relation.target]
-            new[key] = self._new_pairs(relation, torch.cat([known, *flipped], 1), size)
-            new |= {other: new[key].flip(0) for other in back}
+            keys = with_reverses(data, key)[1:] if isinstance(data, HeteroData) else []
+            back = {
+                r.store._key: r.edge_index for r in relations if r.store._key in keys
+            }
+            known = torch.cat([index, *(x.flip(0) for x in back.values())], dim=1)
+            none = NewEdges(index[:, :0].long(), index[0, :0].long())
+            new[key] = _joined([none, *self._blocks(data, relation, sizes, known)])
+            new |= {name: new[key].mirrored(index, x) for name, x in back.items()}
         for relation in relations:
             self._append(data, relation, new[relation.store._key])
         return data
 
-    def _new_pairs(
-        self, relation: Relation, known: Tensor, size: tuple[int, int]
+    def _blocks(
+        self, data: Graph, relation: Relation, sizes: Sizes, known: Tensor
+    ) -> Iterator[NewEdges]:
+        """Returns the new edges between each two groups of nodes that have edges."""
+        _, source, target, index = relation
+        is_undirected = source == target and mirrors(index, index)
+        groups = [
+            node_groups(data, x, sizes[x], index.device) for x in (source, target)
+        ]
+        sides = [group[side] for group, side in zip(groups, index, strict=True)]
+        for first in sides[0].unique().tolist():
+            for second in sides[1][sides[0] == first].unique().tolist():
+                if is_undirected and first > second:
+                    continue
+                old = ((sides[0] == first) & (sides[1] == second)).nonzero().view(-1)
+                is_square = source == target and first == second
+                is_half = is_square and is_undirected
+                pairs = self._free_pairs(
+                    (groups[0] == first).nonzero().view(-1),
+                    (groups[1] == second).nonzero().view(-1),
+                    round(self.p * len(old) / (2 if is_half else 1)),
+                    pair_keys(known),
+                    torch.lt if is_half else torch.ne if is_square else None,
+                )
+                like = self.draw(
+                    torch.randint, len(old), pairs.shape[1:], device=old.device
+                )
+                yield (found := NewEdges(pairs, old[like]))
+                if is_undirected:
+                    yield found.mirrored(index, index)
+
+    def _free_pairs(
+        self, sources: Tensor, targets: Tensor, count: int, taken: Tensor, allows: Any
     ) -> Tensor:
-        index, square = relation.edge_index, relation.source == relation.target
-        undirected = square and mirrors(index, index)
-        count = round(self.p * index.size(1) / (2 if undirected else 1))
-        taken, found = pair_keys(known), index[:, :0].long()
-        cells, tries = size[0] * size[1], 2 * count
+        found = sources.new_empty(2, 0)
+        cells, tries = len(sources) * len(targets), 2 * count
         while found.size(1) < count:
             # Once the tries rival the cells, all cells are tried, and that ends it.
             whole = tries >= cells // 2
             args = (
                 (torch.randperm, cells) if whole else (torch.randint, cells, (tries,))
             )
-            cell = self.draw(*args, device=index.device)
-            pairs = torch.stack([cell // size[1], cell % size[1]])
-            if square:
-                pairs = pairs[
-                    :, pairs[0] < pairs[1] if undirected else pairs[0] != pairs[1]
-                ]
+            cell = self.draw(*args, device=sources.device)
+            pairs = torch.stack(
+                [sources[cell // len(targets)], targets[cell % len(targets)]]
+            )
+            pairs = pairs if allows is None else pairs[:, allows(*pairs)]
             keys = pair_keys(pairs)
             found = pairs[:, first_occurrence(keys) & ~torch.isin(keys, taken)]
             if whole:
                 break
             tries *= 4
-        found = found[:, :count].to(index.dtype)
-        return torch.cat([found, found.flip(0)], dim=1) if undirected else found
+        return found[:, :count]
 
-    def _append(self, data: Graph, relation: Relation, pairs: Tensor) -> None:
-        store, count = relation.store, pairs.size(1)
+    def _append(self, data: Graph, relation: Relation, new: NewEdges) -> None:
+        store, index = relation.store, relation.edge_index
         for name, dim in edge_attributes(data, store).items():
-            value, fill = store[name], self.fill_values.get(name, 0)
+            value = store[name]
             if name == 'edge_index':
-                store[name] = torch.cat([relation.edge_index, pairs], dim=1)
+                store[name] = torch.cat([index, new.pairs.to(index.dtype)], dim=1)
                 if isinstance(value, EdgeIndex):
                     store[name] = EdgeIndex(
                         store[name], sparse_size=value.sparse_size()
                     )
-            elif isinstance(value, list | tuple):
-                store[name] = [*value, *[fill] * count]
+                continue
+            added = self._values(name, value, dim, new.like)
+            if isinstance(value, list | tuple):
+                store[name] = [*value, *added]
             else:
-                shape = list(value.shape)
-                shape[dim] = count
-                store[name] = (
-                    torch.cat([value, value.new_full(shape, fill)], dim)
-                    if isinstance(value, Tensor)
-                    else np.concatenate([value, np.full(shape, fill, value.dtype)], dim)
-                )
-        if 'num_sampled_edges' in store:  # A new edge belongs to no hop.
-            del store.num_sampled_edges
+                join = torch.cat if isinstance(value, Tensor) else np.concatenate
+                store[name] = join([value, added], dim)
+        store.pop('num_sampled_edges', None)  # A new edge belongs to no hop.
+
+    def _values(self, name: str, value: Any, dim: int, like: Tensor) -> Any:
+        """Returns an attribute's values for the new edges."""
+        if name not in self.fill_values and _has_no_zero(name, value) and len(value):
+            return select(value, dim, like)
+        fill = self.fill_values.get(name, int(name.startswith('edge_weight')))
+        if isinstance(value, list | tuple):
+            return [fill] * len(like)
+        shape = list(value.shape)
+        shape[dim] = len(like)
+        if isinstance(value, Tensor):
+            return value.new_full(shape, fill)
+        return np.full(shape, fill, value.dtype)
+
+
+def _has_no_zero(name: str, value: Any) -> bool:
+    """Returns whether 0 would be a time, a rating or an id like any other."""
+    is_whole = 'int' in str(getattr(value, 'dtype', ''))
+    is_named = name == 't' or 'time' in name or 'rating' in name
+    return is_named or (is_whole and not name.startswith('edge_weight'))

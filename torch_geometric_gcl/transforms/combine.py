@@ -2,11 +2,12 @@ import copy
 from collections.abc import Callable, Sequence
 
 import torch
+from torch_geometric.data import Batch
 from torch_geometric.transforms import BaseTransform
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl.data.containers import Graph
 from torch_geometric_gcl.transforms.base import RandomTransform
-from torch_geometric_gcl.transforms.stores import Graph
 
 Transform = Callable[[Graph], Graph]
 
@@ -19,21 +20,31 @@ def _checked(transforms: Sequence[Transform]) -> list[Transform]:
     return list(transforms)
 
 
+def _added_by(transform: Transform) -> set[str]:
+    inner = getattr(transform, 'transforms', ())
+    return set(getattr(transform, 'adds', ())).union(*map(_added_by, inner))
+
+
 class RandomChoice(RandomTransform):
-    r"""Applies one of several transforms, drawn anew on each call.
+    r"""Applies :obj:`k` of several transforms, in the order given. They are drawn anew
+    on each call, and for each graph of a batch.
 
     Args:
         transforms (List[callable]): The transforms.
         weights (List[float], optional): Their odds. (default: equal)
+        k (int, optional): How many different ones to apply. (default: :obj:`1`)
         generator (torch.Generator, optional): The source of the choice.
             (default: :obj:`None`)
     """
+
+    per_graph = True
 
     def __init__(
         self,
         transforms: Sequence[Transform],
         weights: Sequence[float] | None = None,
         *,
+        k: int = 1,
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__(generator)
@@ -42,11 +53,28 @@ class RandomChoice(RandomTransform):
         self.weights = [check.non_negative('weights', odds) for odds in weights]
         if len(weights) != len(transforms) or not any(weights):
             raise ValueError("'weights' needs one entry per transform, not all zero")
+        self.k = check.count('k', k)
+        if k > (count := sum(map(bool, weights))):
+            raise ValueError(f"'k' is {k}, but only {count} transform(s) can be drawn")
+        self.adds = tuple(sorted(set().union(*map(_added_by, transforms))))
 
     def forward(self, data: Graph) -> Graph:
-        bounds = torch.tensor(self.weights, dtype=torch.float64).cumsum(0)
-        draw = self.draw(torch.rand, (), device=bounds.device) * bounds[-1]
-        return self.transforms[int((bounds <= draw).sum())](data)
+        return super().forward(data) if isinstance(data, Batch) else self._view(data)
+
+    def _view(self, data: Graph) -> Graph:
+        odds, chosen = torch.tensor(self.weights, dtype=torch.float64), []
+        for _ in range(self.k):
+            bounds = odds.cumsum(0)
+            draw = self.draw(torch.rand, (), device=bounds.device) * bounds[-1]
+            chosen.append(int((bounds <= draw).sum()))
+            odds[chosen[-1]] = 0
+        for place in sorted(chosen):
+            data = self.transforms[place](data)
+        if 'edge_weight' in self.adds:  # Views collate only if all of them have it.
+            for store in data.edge_stores:
+                if 'edge_index' in store and 'edge_weight' not in store:
+                    store.edge_weight = torch.ones_like(store.edge_index[0]).float()
+        return data
 
 
 class MultiView(BaseTransform):

@@ -1,22 +1,26 @@
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import torch
 from torch import Tensor
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl.data.containers import KEPT, Graph
 from torch_geometric_gcl.ops.edges import products_above
 from torch_geometric_gcl.transforms.base import RandomTransform
+from torch_geometric_gcl.transforms.centrality import (
+    check_kind,
+    find_centrality,
+    uneven_rates,
+)
 from torch_geometric_gcl.transforms.stores import (
-    Graph,
-    NodeType,
     Relation,
+    Sizes,
     check_node_type,
     find_relations,
     keep_edges,
-    set_edge_attribute,
+    mark_kept,
 )
 
 
@@ -34,13 +38,24 @@ class EdgeDropout(RandomTransform):
     go together, whatever their direction, relation or stored order. So reverse
     relations and undirected graphs stay in step.
 
+    With a :obj:`centrality` :math:`c`, central edges are dropped more rarely, as in
+    `GCA <https://arxiv.org/abs/2010.14945>`_. An edge's :math:`a` is :math:`\ln c` of
+    the mean of its ends, or of its target if not :obj:`symmetric`. Its probability is
+    :math:`p \, (\max a - a) / (\max a - \mathrm{mean} \, a)`, but at most the larger of
+    0.7 and :math:`p`.
+
     Args:
         p (float, optional): The drop probability. (default: :obj:`0.1`)
         edge_type (Tuple[str, str, str] or str, optional): The one relation to
             thin out, with its reverse. (default: all)
         exact (bool, optional): If :obj:`True`, keeps exactly
-            :math:`\lfloor (1 - p) m \rfloor` of a relation's :math:`m` pairs.
-            (default: :obj:`False`)
+            :math:`\lfloor (1 - p) m \rfloor` of a relation's :math:`m` pairs,
+            in each graph of a batch. (default: :obj:`False`)
+        symmetric (bool, optional): If :obj:`False`, each stored edge has a draw of its
+            own, so the two directions are dropped apart, as in `GRACE
+            <https://arxiv.org/abs/2006.04131>`_. (default: :obj:`True`)
+        centrality (str, optional): :obj:`"degree"`, :obj:`"pagerank"` or
+            :obj:`"eigenvector"`. (default: :obj:`None`)
         generator (torch.Generator, optional): The source of randomness.
             (default: :obj:`None`)
     """
@@ -51,36 +66,59 @@ class EdgeDropout(RandomTransform):
         *,
         edge_type: EdgeType | str | None = None,
         exact: bool = False,
+        symmetric: bool = True,
+        centrality: str | None = None,
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__(generator)
         self.p = check.rate('p', p)
         self.edge_type = edge_type
-        self.exact = check.flag('exact', exact)
+        self.exact = self.per_graph = check.flag('exact', exact)
+        self.symmetric = check.flag('symmetric', symmetric)
+        self.centrality = check_kind(centrality)
+        if exact and centrality:
+            raise ValueError("'exact' and 'centrality' do not go together")
 
-    def forward(self, data: Graph) -> Graph:
+    def _view(self, data: Graph) -> Graph:
         relations, sizes = find_relations(data, self.edge_type)
-        for relation, mask in zip(
-            relations, self._masks(relations, sizes), strict=True
-        ):
+        masks = list(self._masks(data, relations, sizes))
+        for relation, mask in zip(relations, masks, strict=True):
             keep_edges(data, relation.store, mask)
         return data
 
     def _masks(
-        self, relations: list[Relation], sizes: dict[NodeType, int]
-    ) -> Iterator[Tensor]:
-        # Each node draws an odd number. The product of two, which wraps around,
-        # is uniform, and is the same from either end: nothing has to be sorted.
+        self, data: Graph, relations: list[Relation], sizes: Sizes
+    ) -> Iterable[Tensor]:
+        if self.symmetric and not self.centrality:
+            return self._even_masks(relations, sizes)
+        device = relations[0].edge_index.device
+        counts = [relation.edge_index.size(1) for relation in relations]
+        if self.exact:
+            return [
+                self.draw(torch.randperm, n, device=device) < _share(1 - self.p, n)
+                for n in counts
+            ]
+        draw = (
+            torch.cat(self.draw_by_pair(relations, sizes))
+            if self.symmetric
+            else self.draw(torch.rand, sum(counts), device=device)
+        )
+        return (draw >= self._rates(data, relations, sizes)).split(counts)
+
+    def _rates(
+        self, data: Graph, relations: list[Relation], sizes: Sizes
+    ) -> Tensor | float:
+        if self.centrality is None:
+            return self.p
+        edges, score, graph = find_centrality(data, relations, sizes, self.centrality)
+        index = torch.cat(edges, dim=1)
+        weight = score[index].mean(0) if self.symmetric else score[index[1]]
+        return uneven_rates(self.p, weight.log(), graph[index[0]])
+
+    def _even_masks(self, relations: list[Relation], sizes: Sizes) -> Iterator[Tensor]:
         dtype = torch.int64 if self.exact else torch.int32  # Ties would miscount.
         low, high = torch.iinfo(dtype).min, torch.iinfo(dtype).max
-        options: dict[str, Any] = {
-            'dtype': dtype,
-            'device': relations[0].edge_index.device,
-        }
-        odd = {
-            name: self.draw(torch.randint, low, high, (size,), **options) | 1
-            for name, size in sizes.items()
-        }
+        odd = self.draw_odd(sizes, relations[0].edge_index.device, dtype=dtype)
         for _, source, target, index in relations:
             bar = low + round(self.p * (high - low))
             if self.exact:
@@ -120,12 +158,11 @@ class LayerwiseEdgeDropout(EdgeDropout):
         super().__init__(p, edge_type=edge_type, exact=exact, generator=generator)
         self.num_layers = check.count('num_layers', num_layers)
 
-    def forward(self, data: Graph) -> Graph:
+    def _view(self, data: Graph) -> Graph:
         relations, sizes = find_relations(data, self.edge_type)
-        layers = [self._masks(relations, sizes) for _ in range(self.num_layers)]
+        layers = [self._masks(data, relations, sizes) for _ in range(self.num_layers)]
         for relation, *masks in zip(relations, *layers, strict=True):
-            mask = torch.stack(masks, dim=1)
-            set_edge_attribute(data, relation.store, 'edge_layer_mask', mask)
+            relation.store.edge_layer_mask = torch.stack(masks, dim=1)
         return data
 
 
@@ -134,15 +171,20 @@ class NodeDropout(RandomTransform):
     <https://arxiv.org/abs/2010.10783>`_. A dropped node loses all its edges,
     and keeps its id and its features, so two views line up row by row.
 
+    A batch gets a :obj:`kept_mask` of its nodes, so that a readout can leave the
+    dropped ones out. A single graph has that mask updated if it has one.
+
     Args:
         p (float, optional): The drop probability. (default: :obj:`0.1`)
         node_type (str, optional): The one type to drop from. (default: all)
         exact (bool, optional): If :obj:`True`, drops exactly
-            :math:`\lfloor p n \rfloor` of a type's :math:`n` nodes.
-            (default: :obj:`False`)
+            :math:`\lfloor p n \rfloor` of a type's :math:`n` nodes, in each graph
+            of a batch. (default: :obj:`False`)
         generator (torch.Generator, optional): The source of randomness.
             (default: :obj:`None`)
     """
+
+    adds = (KEPT,)
 
     def __init__(
         self,
@@ -155,9 +197,9 @@ class NodeDropout(RandomTransform):
         super().__init__(generator)
         self.p = check.rate('p', p)
         self.node_type = node_type
-        self.exact = check.flag('exact', exact)
+        self.exact = self.per_graph = check.flag('exact', exact)
 
-    def forward(self, data: Graph) -> Graph:
+    def _view(self, data: Graph) -> Graph:
         relations, sizes = find_relations(data, None)
         check_node_type(self.node_type, list(sizes))
         device, kept = relations[0].edge_index.device, {}
@@ -170,4 +212,5 @@ class NodeDropout(RandomTransform):
             )
         for store, source, target, (row, col) in relations:
             keep_edges(data, store, kept[source][row] & kept[target][col])
+        mark_kept(data, kept)
         return data

@@ -2,12 +2,17 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl.data.containers import Graph, NodeType
 from torch_geometric_gcl.transforms.base import RandomTransform
-from torch_geometric_gcl.transforms.stores import Graph, feature_stores
+from torch_geometric_gcl.transforms.stores import (
+    feature_stores,
+    node_groups,
+)
 
 
 class FeatureTransform(RandomTransform):
-    """Replaces one attribute of the nodes by `_change` of it."""
+    """Replaces one attribute of the nodes by `_change` of it, and leaves the edges in
+    whatever form they have."""
 
     def __init__(
         self, attr: str, node_type: str | None, generator: torch.Generator | None
@@ -17,54 +22,12 @@ class FeatureTransform(RandomTransform):
         self.node_type = node_type
 
     def forward(self, data: Graph) -> Graph:
-        for store in feature_stores(data, self.attr, self.node_type).values():
-            store[self.attr] = self._change(store[self.attr])
+        for name, store in feature_stores(data, self.attr, self.node_type).items():
+            store[self.attr] = self._change(store[self.attr], data, name)
         return data
 
-    def _change(self, x: Tensor) -> Tensor:
+    def _change(self, x: Tensor, data: Graph, node_type: NodeType) -> Tensor:
         raise NotImplementedError
-
-
-class FeatureMasking(FeatureTransform):
-    r"""Masks node features with probability :obj:`p`, as in `GRACE
-    <https://arxiv.org/abs/2006.04131>`_. The rest is not rescaled.
-
-    Args:
-        p (float, optional): The probability of masking. (default: :obj:`0.1`)
-        mode (str, optional): What is drawn: :obj:`"col"` for whole features,
-            :obj:`"row"` for whole nodes, :obj:`"all"` for single entries.
-            (default: :obj:`"col"`)
-        fill_value (float, optional): The masked value. (default: :obj:`0`)
-        attr (str, optional): The attribute. (default: :obj:`"x"`)
-        node_type (str, optional): The one type to change.
-            (default: all that have the attribute)
-        generator (torch.Generator, optional): The source of randomness.
-            (default: :obj:`None`)
-    """
-
-    def __init__(
-        self,
-        p: float = 0.1,
-        mode: str = 'col',
-        *,
-        fill_value: float = 0,
-        attr: str = 'x',
-        node_type: str | None = None,
-        generator: torch.Generator | None = None,
-    ) -> None:
-        super().__init__(attr, node_type, generator)
-        self.p = check.rate('p', p)
-        self.mode = check.choice('mode', mode, ('col', 'row', 'all'))
-        self.fill_value = fill_value
-
-    def _change(self, x: Tensor) -> Tensor:
-        shape = {
-            'col': (1, *x.shape[1:]),
-            'row': (len(x), *[1] * (x.dim() - 1)),
-            'all': x.shape,
-        }[self.mode]
-        masked = self.draw(torch.rand, shape, device=x.device) < self.p
-        return x.masked_fill(masked, self.fill_value)
 
 
 class FeatureNoise(FeatureTransform):
@@ -93,7 +56,40 @@ class FeatureNoise(FeatureTransform):
         super().__init__(attr, node_type, generator)
         self.std = check.non_negative('std', std)
 
-    def _change(self, x: Tensor) -> Tensor:
+    def _change(self, x: Tensor, data: Graph, node_type: NodeType) -> Tensor:
         check.tensor(self.attr, x, 'float', x.shape)
         noise = self.draw(torch.randn, x.shape, dtype=x.dtype, device=x.device)
         return x.add(noise, alpha=self.std)
+
+
+class FeatureShuffle(FeatureTransform):
+    r"""Shuffles the features among the nodes and keeps the edges, the corruption of
+    `Deep Graph Infomax <https://arxiv.org/abs/1809.10341>`_. A row stays within its
+    graph of a batch, and within its :obj:`node_type`.
+
+    The result is a negative, and no view of the same nodes. Give it to
+    :class:`~torch_geometric_gcl.nn.GraphContrast` as the :obj:`corruption`.
+
+    Args:
+        attr (str, optional): The attribute. (default: :obj:`"x"`)
+        node_type (str, optional): The one type to change.
+            (default: all that have the attribute)
+        generator (torch.Generator, optional): The source of randomness.
+            (default: :obj:`None`)
+    """
+
+    def __init__(
+        self,
+        *,
+        attr: str = 'x',
+        node_type: str | None = None,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__(attr, node_type, generator)
+
+    def _change(self, x: Tensor, data: Graph, node_type: NodeType) -> Tensor:
+        group = node_groups(data, node_type, len(x), x.device)
+        drawn = self.draw(torch.randperm, len(x), device=x.device)
+        source = torch.empty_like(drawn)
+        source[group.argsort(stable=True)] = drawn[group[drawn].argsort(stable=True)]
+        return x.index_select(0, source)

@@ -1,21 +1,17 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch_geometric.data import Batch, HeteroData
-from torch_geometric.transforms import BaseTransform
+from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl.data.containers import Graph
 from torch_geometric_gcl.data.degrees import normalized_weight
-from torch_geometric_gcl.transforms.stores import (
-    Graph,
-    edge_attributes,
-    feature_stores,
-    graph_by_graph,
-)
+from torch_geometric_gcl.transforms.base import ViewTransform
+from torch_geometric_gcl.transforms.stores import feature_stores, replace_edges
 
 
-class SimilarityGraph(BaseTransform):
+class SimilarityGraph(ViewTransform):
     r"""The k-nearest-neighbour graph of `MCCLK
     <https://arxiv.org/abs/2204.08807>`_ and `LATTICE
     <https://arxiv.org/abs/2104.09036>`_, without the matrix of all similarities.
@@ -36,6 +32,8 @@ class SimilarityGraph(BaseTransform):
             (default: all that have the attribute)
     """
 
+    per_graph, adds = True, ('edge_weight',)
+
     def __init__(
         self, k: int = 10, *, attr: str = 'x', node_type: str | None = None
     ) -> None:
@@ -43,9 +41,7 @@ class SimilarityGraph(BaseTransform):
         self.attr = attr
         self.node_type = node_type
 
-    def forward(self, data: Graph) -> Graph:
-        if isinstance(data, Batch):
-            return graph_by_graph(data, self)
+    def _view(self, data: Graph) -> Graph:
         for name, store in feature_stores(data, self.attr, self.node_type).items():
             x = store[self.attr].detach()
             check.tensor(self.attr, x, 'float', (None, None))
@@ -59,14 +55,9 @@ class SimilarityGraph(BaseTransform):
                 if isinstance(data, HeteroData)
                 else data.stores[0]
             )
-            for old in edge_attributes(data, edges) if 'edge_index' in edges else ():
-                del edges[old]
-            edges.edge_index = torch.stack([source, target])
-            edges.edge_weight = similarity_weight(edges.edge_index, cosine, len(x))
+            index = torch.stack([source, target])
+            replace_edges(data, edges, index, similarity_weight(index, cosine, len(x)))
         return data
-
-    def __repr__(self) -> str:
-        return f'{type(self).__name__}(k={self.k})'
 
 
 def similarity_weight(edge_index: Tensor, cosine: Tensor, size: int) -> Tensor:

@@ -1,39 +1,34 @@
 """Reading and editing the stores of `Data` and `HeteroData` alike.
 
 Everything here assigns to the shallow copy that `BaseTransform` hands over, and
-edits no tensor in place. The one node type of a `Data` is `None`.
+edits no tensor in place.
 """
 
-import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex
-from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl.data.containers import (
+    KEPT,
+    Graph,
+    NodeType,
+    check_graph,
+    node_stores,
+)
 from torch_geometric_gcl.data.relations import count_nodes, relations, with_reverses
 from torch_geometric_gcl.data.subset import select
 from torch_geometric_gcl.ops.edges import marked_columns
+from torch_geometric_gcl.transforms.ownership import edge_attributes
 
-Graph: TypeAlias = Data | HeteroData
-NodeType = str | None
-
-# What a loader or a split asks the model about. These may happen to be as long
-# as the edges, which is all that PyG goes by.
-SUPERVISION = (
-    'edge_label',
-    'input_id',
-    'seed_time',
-    'src_index',
-    'dst_pos_index',
-    'dst_neg_index',
-    'num_sampled',
-)
+Sizes = dict[NodeType, int]
 
 
 class Relation(NamedTuple):
@@ -43,17 +38,11 @@ class Relation(NamedTuple):
     edge_index: Tensor  # Checked, and a plain tensor.
 
 
-def check_graph(data: Graph) -> None:
-    if not isinstance(data, Data | HeteroData):
-        raise TypeError(f"'data' must be a Data or HeteroData (got {type(data)})")
-
-
 def find_relations(
     data: Graph, edge_type: EdgeType | str | None
-) -> tuple[list[Relation], dict[NodeType, int]]:
+) -> tuple[list[Relation], Sizes]:
     """Returns the named relation and its reverses, or else all; and their node
     counts."""
-    check_graph(data)
     if isinstance(data, HeteroData):
         keys = relations(data) if edge_type is None else with_reverses(data, edge_type)
         ends = [(data[key], key[0], key[2]) for key in keys]
@@ -61,7 +50,6 @@ def find_relations(
     elif edge_type is not None:
         raise ValueError(f"'edge_type' {edge_type!r} is unknown: a Data has no types")
     elif 'edge_index' in data:
-        data.num_nodes = data.num_nodes  # Dropping edges must not change it.
         ends, sizes = [(data.stores[0], None, None)], {None: data.num_nodes}
     else:
         ends = []
@@ -90,7 +78,7 @@ def check_node_type(node_type: NodeType, known: Sequence[NodeType]) -> None:
 def feature_stores(data: Graph, attr: str, node_type: NodeType) -> dict[NodeType, Any]:
     """Returns the stores of the named type, or else of all, that have the attribute."""
     check_graph(data)
-    stores = dict(data.node_items()) if isinstance(data, HeteroData) else {None: data}
+    stores = node_stores(data)
     check_node_type(node_type, list(stores))
     chosen = {
         name: store
@@ -106,20 +94,53 @@ def feature_stores(data: Graph, attr: str, node_type: NodeType) -> dict[NodeType
     return chosen
 
 
-def edge_attributes(data: Graph, store: Any) -> dict[str, int]:
-    """Returns the names of the values per edge, with the dimension that runs over
-    them."""
-    return {
-        name: data.__cat_dim__(name, store[name], store)
-        for name in store.edge_attrs()
-        if not any(word in name for word in SUPERVISION)
-    }
+def in_one_numbering(relations: list[Relation], sizes: Sizes) -> list[Tensor]:
+    """Returns each relation's edges, with the nodes of all types numbered in turn."""
+    start = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
+    return [
+        torch.stack([row.long() + start[source], col.long() + start[target]])
+        for _, source, target, (row, col) in relations
+    ]
+
+
+def by_type(values: Tensor, sizes: Sizes) -> dict[NodeType, Tensor]:
+    """Splits a value for each node of that one numbering."""
+    return dict(zip(sizes, values.split(list(sizes.values())), strict=True))
+
+
+def node_labels(
+    data: Graph, node_type: NodeType, size: int, name: str, device: torch.device
+) -> Tensor:
+    """Returns each node's 'batch' or 'node_type', or zeros where there is none."""
+    value = node_stores(data).get(node_type, {}).get(name)
+    if isinstance(value, Tensor) and value.shape == (size,):
+        return value.long()
+    return torch.zeros(size, dtype=torch.long, device=device)
+
+
+def node_groups(
+    data: Graph, node_type: NodeType, size: int, device: torch.device
+) -> Tensor:
+    """Returns a number for each node, which the nodes of one graph and one 'node_type'
+    share."""
+    graph, kind = (
+        node_labels(data, node_type, size, name, device)
+        for name in ('batch', 'node_type')
+    )
+    return graph << 32 | kind
+
+
+def mark_kept(data: Graph, kept: Mapping[NodeType, Tensor]) -> None:
+    """Records which nodes are left, on the stores that keep such a record."""
+    for name, store in node_stores(data).items():
+        if KEPT in store and name in kept:
+            store[KEPT] = store[KEPT] & kept[name]
 
 
 def keep_edges(data: Graph, store: Any, mask: Tensor) -> None:
     """Keeps the marked edges, in order, with their attributes."""
     kept = cache(lambda: mask.nonzero().view(-1))
-    for name, dim in (attributes := edge_attributes(data, store)).items():
+    for name, dim in edge_attributes(data, store).items():
         if isinstance(store[name], EdgeIndex):  # A mask keeps the record of its order.
             store[name] = store[name][:, mask]
         elif name == 'edge_index':
@@ -129,38 +150,20 @@ def keep_edges(data: Graph, store: Any, mask: Tensor) -> None:
     if 'num_sampled_edges' in store:
         hops = mask.split(list(store.num_sampled_edges))
         store.num_sampled_edges = [int(hop.sum()) for hop in hops]
-    if isinstance(data, Batch):
-        slices = _own_table(data, '_slice_dict', store)
-        ptr = torch.searchsorted(kept(), slices['edge_index'].to(mask.device)).cpu()
-        slices.update({name: ptr for name in attributes if name in slices})
 
 
-def set_edge_attribute(data: Graph, store: Any, name: str, value: Tensor) -> None:
-    store[name] = value
-    if isinstance(data, Batch):
-        slices = _own_table(data, '_slice_dict', store)
-        slices[name] = slices['edge_index']
-        _own_table(data, '_inc_dict', store)[name] = None
+def sort_edges(data: Graph, store: Any, keys: Tensor) -> None:
+    """Sorts the edges by these keys, with their attributes."""
+    if (keys.diff() < 0).any():
+        order = keys.argsort(stable=True)
+        for name, dim in edge_attributes(data, store).items():
+            store[name] = select(store[name], dim, order)
+        store.pop('num_sampled_edges', None)
 
 
-def _own_table(batch: Batch, name: str, store: Any) -> dict[str, Any]:
-    """Returns a store's part of the tables by which a batch comes apart again, no
-    longer shared with the input."""
-    table = copy.copy(getattr(batch, name))
-    setattr(batch, name, table)
-    if isinstance(batch, HeteroData):
-        table[store._key] = copy.copy(table[store._key])
-        return table[store._key]
-    return table
-
-
-def graph_by_graph(batch: Batch, transform: Callable[[Graph], Graph]) -> Batch:
-    """Refuses a batch, for transforms that must not reach from one graph into
-    another."""
-    out = Batch.from_data_list([transform(graph) for graph in batch.to_data_list()])
-    stores = {store._key: store for store in out.stores}
-    for old in batch.stores:  # What was added to the batch as a whole.
-        sliced = batch._slice_dict if old._key is None else batch._slice_dict[old._key]
-        new = stores[old._key]
-        new.update({k: v for k, v in old.items() if k not in new and k not in sliced})
-    return out
+def replace_edges(data: Graph, store: Any, index: Tensor, weight: Tensor) -> None:
+    """Puts other edges in place of a store's, whose attributes go with them."""
+    for name in edge_attributes(data, store) if 'edge_index' in store else ():
+        del store[name]
+    store.pop('num_sampled_edges', None)
+    store.edge_index, store.edge_weight = index, weight

@@ -1,22 +1,23 @@
-from itertools import accumulate
-
 import torch
 from torch import Tensor
-from torch_geometric.data import Batch
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl.data.containers import KEPT, Graph
 from torch_geometric_gcl.transforms.base import RandomTransform
 from torch_geometric_gcl.transforms.stores import (
-    Graph,
+    by_type,
     find_relations,
-    graph_by_graph,
+    in_one_numbering,
     keep_edges,
+    mark_kept,
 )
 
 
 class SubgraphTransform(RandomTransform):
     """Keeps the edges among the nodes that `_reach` finds from random seeds."""
+
+    per_graph, adds = True, (KEPT,)
 
     def __init__(
         self,
@@ -28,15 +29,9 @@ class SubgraphTransform(RandomTransform):
         self.seed_ratio = check.rate('seed_ratio', seed_ratio)
         self.edge_type = edge_type
 
-    def forward(self, data: Graph) -> Graph:
-        if isinstance(data, Batch):
-            return graph_by_graph(data, self)
+    def _view(self, data: Graph) -> Graph:
         relations, sizes = find_relations(data, self.edge_type)
-        start = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
-        edges = [  # In one numbering of all nodes.
-            torch.stack([row.long() + start[source], col.long() + start[target]])
-            for _, source, target, (row, col) in relations
-        ]
+        edges = in_one_numbering(relations, sizes)
         both_ways = torch.cat([*edges, *(index.flip(0) for index in edges)], dim=1)
         degree = both_ways[0].bincount(minlength=sum(sizes.values()))
         nodes = degree.nonzero().view(-1)
@@ -47,6 +42,7 @@ class SubgraphTransform(RandomTransform):
         reached = self._reach(both_ways, degree, seeds)
         for relation, index in zip(relations, edges, strict=True):
             keep_edges(data, relation.store, reached[index].all(0))
+        mark_kept(data, by_type(reached, sizes))
         return data
 
     def _reach(self, edges: Tensor, degree: Tensor, seeds: Tensor) -> Tensor:
@@ -58,7 +54,7 @@ class RandomWalkSubgraph(SubgraphTransform):
     <https://arxiv.org/abs/2010.13902>`_ and `GCC
     <https://arxiv.org/abs/2006.09963>`_: the edges whose two ends were both
     visited. A step takes a uniform edge of its node, in either direction. All
-    nodes keep their ids and features.
+    nodes keep their ids and features, and are marked as by :class:`NodeDropout`.
 
     Args:
         walk_length (int, optional): The steps of each walk. (default: :obj:`10`)
@@ -96,7 +92,7 @@ class KHopSubgraph(SubgraphTransform):
     r"""Keeps the ego networks of random seeds, as in `GCC
     <https://arxiv.org/abs/2006.09963>`_: the edges whose two ends both lie
     within :obj:`num_hops` of a seed, in either direction. All nodes keep their
-    ids and features.
+    ids and features, and are marked as by :class:`NodeDropout`.
 
     Args:
         num_hops (int, optional): The radius. (default: :obj:`2`)

@@ -1,15 +1,16 @@
 import torch
 from torch import Tensor
-from torch_geometric.data import Batch, HeteroData
+from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl.data.containers import Graph
 from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.data.relations import target_edge_type
 from torch_geometric_gcl.ops.svd import truncated_svd, width_for
 from torch_geometric_gcl.transforms.base import RandomTransform
-from torch_geometric_gcl.transforms.stores import Graph, find_relations, graph_by_graph
+from torch_geometric_gcl.transforms.stores import find_relations
 
 
 class SVDView(RandomTransform):
@@ -42,6 +43,8 @@ class SVDView(RandomTransform):
           :obj:`svd_target` :math:`(|\mathcal{V_t}|, q)`
     """
 
+    per_graph = True
+
     def __init__(
         self,
         rank: int = 5,
@@ -57,9 +60,7 @@ class SVDView(RandomTransform):
         self.normalize = check.flag('normalize', normalize)
         self.num_iterations = check.count('num_iterations', num_iterations, 0)
 
-    def forward(self, data: Graph) -> Graph:
-        if isinstance(data, Batch):
-            return graph_by_graph(data, self)
+    def _view(self, data: Graph) -> Graph:
         edge_type, hetero = self.edge_type, isinstance(data, HeteroData)
         if hetero and edge_type is None:
             edge_type = target_edge_type(data)

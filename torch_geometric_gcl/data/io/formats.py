@@ -59,11 +59,13 @@ def open_rows(
     """DuckDB reads copies in `scratch`, so that it never sees the user's paths."""
     form, titles = reading.format, reading.titles
     if not isinstance(log, Path):
-        if form is not None or (titles and hasattr(log, 'tocoo')):
+        if form is not None or (titles and not hasattr(log, 'columns')):
             name = 'format' if form else 'columns'
             raise ValueError(f"'{name}' has no effect on it")
         if hasattr(log, 'tocoo'):
             return typed.matrix(db, log)
+        if not hasattr(log, 'columns'):
+            return typed.events(db, log)
         ids = [column for column in wanted.columns if column.is_id]
         columns = None if wanted.takes_all else wanted.columns
         return typed.frame(db, log, columns, ids, titles)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import HeteroData
+from torch_geometric.data import HeteroData, TemporalData
 
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.config import ReadConfig
@@ -152,9 +152,14 @@ def _sources(
     if isinstance(source, str | os.PathLike):
         if not (source := Path(source)).exists():
             raise FileNotFoundError(f"There is no file or folder '{source}'")
-    elif not (hasattr(source, 'columns') or hasattr(source, 'tocoo')):
+    elif not (
+        isinstance(source, TemporalData)
+        or hasattr(source, 'columns')
+        or hasattr(source, 'tocoo')
+    ):
         raise TypeError(
-            'The data must be a path, a data frame or a SciPy sparse matrix '
+            'The data must be a path, a data frame, a SciPy sparse matrix or a '
+            'TemporalData, or for a run also a HeteroData '
             f'(got {type(source).__name__})'
         )
     if is_split(source, format):

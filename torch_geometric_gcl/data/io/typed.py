@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from torch import Tensor
+from torch_geometric.data import TemporalData
 
 from torch_geometric_gcl.data.io import files
 from torch_geometric_gcl.data.io.columns import Column
@@ -22,6 +24,9 @@ INEXACT = (
 )
 
 
+EVENT_COLUMNS = {'src': 'user', 'dst': 'item', 't': 'time'}
+
+
 def matrix(db: 'DuckDBPyConnection', log: Any) -> Rows:
     """Reads a SciPy matrix with a row for each user. Neither 0 nor NaN is a pair."""
     coo = log.tocoo()
@@ -30,6 +35,18 @@ def matrix(db: 'DuckDBPyConnection', log: Any) -> Rows:
     db.register('log', {k: x[(coo.data != 0) & ~is_nan] for k, x in cells.items()})
     remark = f', without its {is_nan.sum():,} cells of NaN' if is_nan.any() else ''
     return _described(db, 'log')._replace(remark=remark)
+
+
+def events(db: 'DuckDBPyConnection', log: TemporalData) -> Rows:
+    """Reads each event's `src` as the user, `dst` as the item and `t` as the time. Any
+    other vector over the events is a column of its own name."""
+    cells = {
+        EVENT_COLUMNS.get(name, name): value.detach().cpu().numpy()
+        for name, value in log.to_dict().items()
+        if isinstance(value, Tensor) and value.shape == (len(log),)
+    }
+    db.register('log', cells)
+    return _described(db, 'log')
 
 
 def frame(

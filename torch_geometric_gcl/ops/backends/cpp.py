@@ -114,9 +114,23 @@ def info_nce(
         None if spec.key_bias is None else spec.key_bias[keys].float(),
         None if spec.key_group is None else spec.key_group[keys],
         *(float(spec.temperature), spec.normalize, spec.exclude_positive),
+        _is_symmetric(spec, queries, keys, positive),
         *(empty(size), loss, *grads, whole, _threads(len(queries) * len(keys))),
     )
     return loss, grads[0], grads[1]
+
+
+def _is_symmetric(
+    spec: Contrast, queries: Tensor, keys: Tensor, positive: Tensor
+) -> bool:
+    """Returns whether row a meets row b just as b meets a, with logits that span so
+    little that no exponential vanishes."""
+    is_narrow = spec.normalize and spec.key_bias is None and spec.temperature >= 0.05
+    if not (spec.is_shared and is_narrow and queries.equal(keys)):
+        return False
+    group = None if spec.key_group is None else spec.key_group[keys]
+    is_mutual = positive[positive].equal(torch.arange(len(keys)))
+    return is_mutual and (group is None or group[positive].equal(group))
 
 
 def group_logsumexp(

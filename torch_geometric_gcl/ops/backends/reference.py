@@ -43,6 +43,8 @@ class Contrast(NamedTuple):
     temperature: float
     normalize: bool
     exclude_positive: bool
+    #: Whether query and key are one tensor, so only the sum of their gradients counts.
+    is_shared: bool = False
 
 
 class Groups(NamedTuple):

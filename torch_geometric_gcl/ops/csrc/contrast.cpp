@@ -4,6 +4,10 @@
 // keys are kept until its softmax is known, and then yield both gradients: three
 // dense products, where recomputing the logits would take four. Threads share
 // out fixed chunks of keys, so results do not depend on their number.
+//
+// Where rows are contrasted among themselves, the logits are symmetric. A panel then
+// takes the gradient of both (q, k) and (k, q) for the keys of earlier panels, whose
+// softmax is known, and skips the later keys: two dense products instead of three.
 #include <vector>
 
 #include "matmul.h"
@@ -85,11 +89,13 @@ struct Contrast {
   Side query, key;
   i64 chunk_size, num_chunks;
   float *exps, *chunk_peak, *chunk_total, *chunk_grad, *positive_logit;
+  float *mirror_weight, *mirror_factor;  // Of the rows whose softmax is known.
   // Per packed row; the last two may be null.
   const i64* positive;
   const float *weight, *bias;
   const i64* group;
-  bool exclude_positive;
+  bool exclude_positive, symmetric;
+  float ceiling;  // If symmetric, no logit is larger.
 
   Contrast(Arena& arena, i64 num_queries, i64 num_keys, i64 width, bool with_grad,
            float* whole_key_grad)
@@ -101,9 +107,14 @@ struct Contrast {
         chunk_peak(arena.take(num_chunks * kPanel)),
         chunk_total(arena.take(num_chunks * kPanel)),
         chunk_grad(arena.take(num_chunks * kPanel * key.padded)),
-        positive_logit(arena.take(num_queries)) {}
+        positive_logit(arena.take(num_queries)),
+        mirror_weight(arena.take(num_queries)),
+        mirror_factor(arena.take(num_queries)) {}
 
   i64 chunk_end(i64 chunk) const { return std::min((chunk + 1) * chunk_size, key.count); }
+
+  // The keys from here on are left to later panels.
+  i64 reach(const Panel& panel) const { return symmetric ? panel.first + panel.count : key.count; }
 
   // Adds the bias, notes the positives' logits, and bars the excluded keys.
   void adjust_logits(const Panel& panel, i64 begin, i64 end) const {
@@ -166,26 +177,30 @@ struct Contrast {
 
   // Turns the chunk's exponentials into d loss / d logits, and multiplies out.
   void differentiate(const Panel& panel, i64 chunk) const {
-    Vec factor[kVectors];
+    Vec factor[kVectors], height[kVectors] = {};
     for (int v = 0; v < kVectors; ++v) {
       const i64 q = v * kLanes;
       const Vec share = vexp(load(chunk_peak + chunk * kPanel + q) - load(panel.peak + q));
       factor[v] = load(panel.weight + q) * share / vmax(splat(1), load(panel.total + q));
+      if (symmetric) height[v] = vexp(load(chunk_peak + chunk * kPanel + q) - ceiling);
     }
     const i64 first = chunk * chunk_size, width = key.padded;
-    for (i64 begin = first; begin < chunk_end(chunk); begin += kBlock) {
-      const i64 count = std::min(kBlock, chunk_end(chunk) - begin);
+    const i64 end = std::min(chunk_end(chunk), reach(panel)), known = symmetric ? panel.first : 0;
+    for (i64 begin = first; begin < end; begin += kBlock) {
+      const i64 count = std::min(kBlock, end - begin);
       alignas(64) float slope[kBlock * kPanel];
       for (i64 k = 0; k < count; ++k) {
+        const float mirror = begin + k < known ? mirror_factor[begin + k] : 0;
         GCL_UNROLL for (int v = 0; v < kVectors; ++v) {
           const i64 at = k * kPanel + v * kLanes;
-          const Vec value = load(exps + begin * kPanel + at) * factor[v];
+          const Vec value = load(exps + begin * kPanel + at) * (factor[v] + height[v] * mirror);
           store(slope + at, (value < 1e-30f) & (value > -1e-30f) ? Vec{} : value);
         }
       }
       for (i64 q = 0; q < panel.count; ++q) {
         const i64 k = positive[panel.first + q] - begin;
-        if (k >= 0 && k < count) slope[k * kPanel + q] -= panel.weight[q];
+        if (k < 0 || k >= count) continue;
+        slope[k * kPanel + q] -= panel.weight[q] + (begin + k < known ? mirror_weight[begin + k] : 0);
       }
       float *keys = key.rows + begin * width, *key_grad = key.grad + begin * width;
       float* query_grad = chunk_grad + chunk * kPanel * width;
@@ -196,9 +211,9 @@ struct Contrast {
     }
   }
 
-  void add_query_grad(i64 row, i64 q) const {
-    float* to = query.grad + row * key.padded;
-    for (i64 chunk = 0; chunk < num_chunks; ++chunk) {
+  void add_query_grad(const Panel& panel, i64 q) const {
+    float* to = query.grad + (panel.first + q) * key.padded;
+    for (i64 chunk = 0; chunk * chunk_size < reach(panel); ++chunk) {
       const float* from = chunk_grad + (chunk * kPanel + q) * key.padded;
       for (i64 c = 0; c < key.padded; c += kLanes) store(to + c, load(to + c) + load(from + c));
     }
@@ -219,7 +234,7 @@ struct Contrast {
       panel.count = std::min(kPanel, query.count - panel.first);
       transpose_panel(query.rows + panel.first * width, panel.count, width, transposed);
       for (i64 q = 0; group && q < panel.count; ++q) panel.group[q] = group[positive[panel.first + q]];
-      if (key.count * width > kCached) {
+      if (symmetric || key.count * width > kCached) {
 #pragma omp for schedule(dynamic, 2)
         for (i64 chunk = 0; chunk < num_chunks; ++chunk) visit(chunk);
       } else {
@@ -229,10 +244,14 @@ struct Contrast {
       if (panel.count) join_chunks(panel);
 #pragma omp for schedule(static)
       for (i64 q = 0; q < kPanel; ++q) {
-        if (q < old.count && with_grad) add_query_grad(old.first + q, q);
+        if (q < old.count && with_grad) add_query_grad(old, q);
         if (q >= panel.count) continue;
         const float gap = panel.peak[q] - positive_logit[panel.first + q];
         loss[query_index[panel.first + q]] = panel.total[q] != 0 ? gap + std::log(panel.total[q]) : 0;
+        if (!symmetric) continue;
+        mirror_weight[panel.first + q] = panel.weight[q];
+        mirror_factor[panel.first + q] =
+            panel.total[q] != 0 ? panel.weight[q] * std::exp(ceiling - panel.peak[q]) / panel.total[q] : 0;
       }
     } while (panel.count);
   }
@@ -251,11 +270,12 @@ GCL_EXPORT i64 gcl_info_nce_workspace(i64 num_queries, i64 num_keys, i64 width, 
 // Only the rows in `query_index` and `key_index` are read and written.
 // `positive`, `weight`, `bias` and `group` follow the order of those lists.
 // `whole_key_grad` is `key_grad` if all keys are listed, and else null.
+// If `symmetric`, only the sum of the two gradients is right.
 GCL_EXPORT i64 gcl_info_nce(const float* query, const i64* query_index, i64 num_queries,
                             const float* key, const i64* key_index, i64 num_keys, i64 width,
                             const i64* positive, const float* weight, const float* bias,
                             const i64* group, double temperature, i64 normalize,
-                            i64 exclude_positive, float* workspace, float* loss,
+                            i64 exclude_positive, i64 symmetric, float* workspace, float* loss,
                             float* query_grad, float* key_grad, float* whole_key_grad,
                             i64 threads) try {
   const bool with_grad = query_grad != nullptr;
@@ -267,6 +287,8 @@ GCL_EXPORT i64 gcl_info_nce(const float* query, const i64* query_index, i64 num_
   contrast.bias = bias;
   contrast.group = group;
   contrast.exclude_positive = exclude_positive;
+  contrast.symmetric = symmetric;
+  contrast.ceiling = scale;
   PerThread<Aligned> panels(threads, contrast.key.padded * kPanel);
 #pragma omp parallel num_threads(threads)
   {

@@ -1,0 +1,36 @@
+"""What PyG's containers have in common. The one node type of a `Data` is `None`."""
+
+from typing import Any, TypeAlias
+
+from torch_geometric.data import Data, HeteroData, TemporalData
+
+Graph: TypeAlias = Data | HeteroData
+NodeType = str | None
+
+#: The attribute that marks the nodes which a view has not dropped.
+KEPT = 'kept_mask'
+#: The attributes by whose length PyG counts the nodes, beside any with 'node' in it.
+SIZED = {'x', 'feat', 'pos', 'batch', 'n_id', 'tf'}
+
+
+def check_graph(data: Any) -> None:
+    if not isinstance(data, Data | HeteroData | TemporalData):
+        raise TypeError(
+            f"'data' must be a Data, HeteroData or TemporalData (got {type(data)})"
+        )
+
+
+def node_stores(data: Graph) -> dict[NodeType, Any]:
+    if isinstance(data, HeteroData):
+        return dict(data.node_items())
+    return {None: data.stores[0]}
+
+
+def ends(store: Any) -> tuple[NodeType, NodeType]:
+    """Returns the types of the sources and of the targets of a store of edges."""
+    return (None, None) if store._key is None else store._key[::2]
+
+
+def counts_nodes(names: Any) -> bool:
+    """Returns whether PyG can count the nodes by attributes of these names."""
+    return any(name in SIZED or 'node' in name for name in names)

@@ -1,0 +1,351 @@
+import copy
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import torch
+from torch import Tensor
+
+from torch_geometric_gcl._utils import check
+from torch_geometric_gcl.data.containers import (
+    Graph,
+    NodeType,
+    check_graph,
+    node_stores,
+)
+from torch_geometric_gcl.nn.contrast import loss_keywords
+from torch_geometric_gcl.nn.graph_contrast import encoding, levels, reach, rows
+from torch_geometric_gcl.nn.graph_contrast.momentum import follow, frozen
+from torch_geometric_gcl.nn.graph_contrast.rows import Chosen, Encoded
+from torch_geometric_gcl.nn.losses import InfoNCELoss
+
+READOUTS = ('sum', 'mean', 'max')
+TRIES = 20  # The draws in which two views must differ once.
+
+Head: TypeAlias = torch.nn.Module | Mapping[str, torch.nn.Module] | None
+ByType: TypeAlias = dict[NodeType, Encoded]
+
+
+class Direction(NamedTuple):
+    """Holds the two sides of one call of the loss."""
+
+    anchors: list[ByType]  # And then the corrupted ones, if there are any.
+    key: ByType
+
+
+class GraphContrast(torch.nn.Module):
+    r"""Adds contrast to an encoder that you already have: encodes two views of a graph,
+    and returns a loss between them, to add to your own or to pretrain with.
+
+    .. code-block:: python
+
+        contrast = GraphContrast(model, EdgeDropout(0.2))
+        loss = your_loss + 0.1 * contrast(data)
+
+    The first view gives the anchors of the loss, and the second its keys. At the level
+    :obj:`"node-graph"`, and with a :obj:`predictor` or a :obj:`momentum`, the views
+    also swap places, and the two losses are averaged. Each node type is contrasted
+    within itself, and the types' losses are added. A view that makes no difference to
+    the encoder is an error.
+
+    Args:
+        encoder (callable or pair): Returns a row per node; for a
+            :class:`~torch_geometric.data.HeteroData`, a dictionary of them. At the
+            level :obj:`"graph"` it may return a row per graph. Of a pair, each encodes
+            one view.
+        views (callable or pair): The transform that draws each view, or a pair of them,
+            or a :class:`~torch_geometric_gcl.transforms.MultiView`. :obj:`None` stands
+            for the graph itself.
+        loss (callable or float, optional): A function of anchors and keys, which may
+            take further arguments as :class:`Contrast` describes. A number is a
+            :obj:`temperature`. (default: an :class:`InfoNCELoss`)
+        level (str, optional): What is contrasted: :obj:`"node"` with node,
+            :obj:`"graph"` with graph, or each node with its graph,
+            :obj:`"node-graph"`. (default: :obj:`"node"`)
+        projector (torch.nn.Module or dict or pair, optional): A head before the loss.
+            A dictionary has one for each node type. A pair has one for the anchors and
+            one for the keys, which at the level :obj:`"node-graph"` are the graphs.
+            (default: :obj:`None`)
+        temperature (float, optional): That of the default loss. (default: :obj:`0.2`)
+        predictor (torch.nn.Module or dict, optional): A further head for the anchors
+            alone, as in `BGRL <https://arxiv.org/abs/2102.06514>`_.
+            (default: :obj:`None`)
+        momentum (float, optional): If set, the keys come from a target encoder, which
+            is the second of a pair, or else a copy. Before each training step it keeps
+            this share of its weights, and takes the rest from the first encoder. A
+            single projector is followed likewise. (default: :obj:`None`)
+        corruption (callable, optional): Makes the negatives of a :class:`JSDLoss` from
+            the anchors' view, as in `Deep Graph Infomax
+            <https://arxiv.org/abs/1809.10341>`_. (default: :obj:`None`)
+        readout (str or Aggregation, optional): How a graph's nodes are pooled:
+            :obj:`"sum"`, :obj:`"mean"` or :obj:`"max"`. Dropped nodes are left out.
+            (default: :obj:`"sum"` in a batch of graphs, and else :obj:`"mean"`)
+        inputs (List[str], optional): The attributes of a view that the encoder takes,
+            in order; of a :class:`~torch_geometric.data.HeteroData`, as dictionaries.
+            (default: :obj:`x`, :obj:`edge_index` or :obj:`adj_t`, and what else the
+            encoder's arguments name, such as :obj:`edge_weight`; or the view itself,
+            for an only argument :obj:`data`)
+    """
+
+    def __init__(
+        self,
+        encoder: Callable | Sequence[Callable],
+        views: Callable | Sequence[Callable | None] | None,
+        loss: Callable | float | None = None,
+        level: str = 'node',
+        projector: Head | Sequence[Head] = None,
+        *,
+        temperature: float | None = None,
+        predictor: Head = None,
+        momentum: float | None = None,
+        corruption: Callable | None = None,
+        readout: str | Callable | None = None,
+        inputs: Sequence[str] | None = None,
+    ) -> None:
+        super().__init__()
+        self.level = check.choice('level', level, levels.LEVELS)
+        self.momentum = None if momentum is None else check.rate('momentum', momentum)
+        self.encoder, self.second_encoder = _pair('encoder', encoder)
+        self.views = _pair('views', views, may_be_none=True)
+        heads = projector if isinstance(projector, list | tuple) else [projector]
+        heads = [_head(head) for head in heads]
+        self.projector, self.key_projector = _pair(
+            'projector', heads * (3 - len(heads))
+        )
+        self.predictor = None if predictor is None else _head(predictor)
+        self._follows_projector = momentum is not None and len(heads) == 1
+        if momentum is not None:
+            is_one = self.second_encoder is self.encoder
+            self.second_encoder = frozen(self.second_encoder, is_copy=is_one)
+        if self._follows_projector:
+            self.key_projector = frozen(self.projector, is_copy=True)
+        self.loss, self.corruption = _loss(loss, temperature), corruption
+        self._takes_node = _takes_node(self.loss)
+        names = ['x', 'y', 'node'][: 2 + self._takes_node]
+        self._takes = loss_keywords('loss', self.loss, *names)
+        if corruption is not None:
+            self._need('corrupted', "a 'corruption': use JSDLoss")
+        if level == 'node-graph' and getattr(self.loss, 'needs_keys', True):
+            self._need('keys', "the level 'node-graph'")
+        if isinstance(readout, str):
+            check.choice('readout', readout, READOUTS)
+        self.readout = readout
+        self.inputs = [inputs] if isinstance(inputs, str) else inputs
+        self._has_differed = False
+
+    def _need(self, keyword: str, purpose: str) -> None:
+        if keyword not in self._takes:
+            raise ValueError(
+                f"{self.loss} takes no '{keyword}', so it cannot serve {purpose}"
+            )
+
+    def forward(
+        self,
+        data: Graph,
+        nodes: Chosen = None,
+        *,
+        positives: Tensor | Mapping[str, Tensor] | None = None,
+    ) -> Tensor:
+        r"""Returns the contrastive term, a scalar.
+
+        Args:
+            data (Data or HeteroData or TemporalData): The graph or mini-batch.
+            nodes (torch.Tensor or list or dict, optional): The indices or the mask of
+                the nodes to contrast: one group, a list of groups, or a group for each
+                node type. A repeated node counts once. Time grows with the square of a
+                group, under most losses. (default: the seed nodes of a sampled batch,
+                and else all)
+            positives (torch.Tensor or dict, optional): Further positives of the nodes,
+                or at the level :obj:`"graph"` of the graphs, as labels or as pairs:
+                see :class:`InfoNCELoss`. (default: :obj:`None`)
+        """
+        check_graph(data)
+        if positives is not None:
+            self._need('positives', 'further positives: use InfoNCELoss or NTXentLoss')
+        self._check_level(data, nodes, positives)
+        data = rows.numbered(data, marks_kept=self.level != 'node')
+        if self.momentum is not None and self.training and torch.is_grad_enabled():
+            follow(self.second_encoder, self.encoder, self.momentum)
+            if self._follows_projector:
+                follow(self.key_projector, self.projector, self.momentum)
+        directions = self._directions(data)
+        terms = [
+            self._term(data, direction, name, index, _of_type(positives, name))
+            for direction in directions
+            for name, index in rows.groups(data, nodes, direction.key)
+        ]
+        return torch.stack(terms).sum() / len(directions)
+
+    def _check_level(self, data: Graph, nodes: Chosen, positives: Any) -> None:
+        if self.level == 'graph' and nodes is not None:
+            raise ValueError("At the level 'graph', no 'nodes' can be chosen")
+        if self.level == 'node-graph' and positives is not None:
+            raise ValueError(
+                "At the level 'node-graph', there are no further 'positives'"
+            )
+        needs_others = self.level == 'graph' or 'keys' in self._takes
+        if self.level != 'node' and self.corruption is None and needs_others:
+            levels.check_other_graphs(self.level, data)
+
+    def _directions(self, data: Graph) -> list[Direction]:
+        views, anchors = self._encoded_views(data)
+        encoders = self._anchor_encoders()
+        keys = anchors
+        if self.momentum is not None:
+            with torch.no_grad():
+                keys = [self._encode(self.second_encoder, view, data) for view in views]
+        is_lopsided = self.level == 'node-graph' or self.momentum is not None
+        is_swapped = (is_lopsided or self.predictor is not None) and anchors[
+            0
+        ] is not anchors[1]
+        found = []
+        for side in range(1 + is_swapped):
+            found.append(Direction([anchors[side]], keys[1 - side]))
+            if self.corruption is not None:
+                view = self.corruption(copy.copy(views[side]))
+                self._check_reach(encoders[side], views[side], view)
+                found[-1].anchors.append(self._encode(encoders[side], view, data))
+        return found
+
+    def _anchor_encoders(self) -> tuple[Callable, Callable]:
+        return (
+            self.encoder,
+            self.second_encoder if self.momentum is None else self.encoder,
+        )
+
+    def _encoded_views(self, data: Graph) -> tuple[Sequence[Graph], list[ByType]]:
+        """Two draws can be equal by chance. So until they have once differed, views
+        that the encoder cannot tell apart are drawn again."""
+        first, second = self._anchor_encoders()
+        for _ in range(TRIES):
+            views = self._draw(data)
+            for encoder, view in zip((first, second), views, strict=True):
+                self._check_reach(encoder, data, view)
+            encoded = [self._encode(first, views[0], data)]
+            if first is second and views[0] is views[1] and self.level == 'node-graph':
+                return views, encoded * 2
+            encoded.append(self._encode(second, views[1], data))
+            if self._has_differed or first is not second or self.level == 'node-graph':
+                return views, encoded
+            names = self._inputs(first, views[0]).names
+            if not (is_drawn := reach.differ(views[0], views[1], names)):
+                if not reach.differ(data, views[0], names) or not views[0].num_edges:
+                    return views, encoded  # Nothing was to change, or nothing is left.
+            elif not reach.same(*({k: v.x for k, v in x.items()} for x in encoded)):
+                self._has_differed = True
+                return views, encoded
+        raise ValueError(
+            'The encoder returns the same rows for views that differ, so it does not '
+            'use what they change'
+            if is_drawn
+            else 'The two views are always the same. To contrast a view that is not '
+            'random with the graph itself, pass (None, view)'
+        )
+
+    def _draw(self, data: Graph) -> Sequence[Graph]:
+        first, second = self.views
+        views = data if first is None else first(copy.copy(data))
+        if not isinstance(views, tuple | list):
+            views = views, data if second is None else second(copy.copy(data))
+        if len(views) != 2:
+            raise ValueError(f"'views' must give two views (got {len(views)})")
+        for view in views:
+            check_graph(view)
+        return views
+
+    def _inputs(self, encoder: Callable, view: Graph) -> encoding.Inputs:
+        if self.inputs is not None:
+            return encoding.Inputs(self.inputs, {})
+        return encoding.infer_inputs(encoder, view, is_pooled=self.level == 'graph')
+
+    def _check_reach(self, encoder: Callable, data: Graph, view: Graph) -> None:
+        names = self._inputs(encoder, view).names
+        for name in names:
+            encoding.value_of(view, name)
+        reach.check_reach(data, view, names, is_told=self.inputs is not None)
+
+    def _encode(self, encoder: Callable, view: Graph, data: Graph) -> ByType:
+        if self.level == 'graph' and not encoding.has(view, 'adj_t'):
+            view = rows.without_dropped(view)
+        output = encoding.encode(encoder, view, self._inputs(encoder, view))
+        return rows.located(output, view, data)
+
+    def _term(
+        self,
+        data: Graph,
+        direction: Direction,
+        name: NodeType,
+        nodes: Tensor | None,
+        positives: Tensor | None,
+    ) -> Tensor:
+        anchors = [side[name] for side in direction.anchors]
+        found = levels.pair_up(
+            self.level, data, anchors, direction.key[name], nodes, self.readout
+        )
+        if not len(found.anchors[0]):
+            return found.anchors[0].sum()
+        x, *corrupted = (self._as_anchors(x, name) for x in found.anchors)
+        y, node = _apply(self.key_projector, found.keys, name), found.nodes
+        options = {'corrupted': corrupted[0]} if corrupted else {}
+        if positives is not None:
+            options['positives'] = rows.among(positives, node)
+        if found.key_row is not None:
+            options |= {'keys': y, 'weight': x.new_ones(len(x))}
+            y, node = y.index_select(0, found.key_row), found.key_row
+        elif self._takes_node:
+            node = torch.arange(len(x), device=x.device) if node is None else node
+            ids = node_stores(data).get(name, {}).get('n_id')
+            if self.level == 'node' and ids is not None:
+                node = ids[node]  # A loss with a memory goes by the whole graph's ids.
+        options = {k: v for k, v in options.items() if k in self._takes}
+        return self.loss(x, y, *[node] * self._takes_node, **options)
+
+    def _as_anchors(self, x: Tensor, name: NodeType) -> Tensor:
+        x = _apply(self.projector, x, name)
+        return x if self.predictor is None else _apply(self.predictor, x, name)
+
+    def extra_repr(self) -> str:
+        return f'views={self.views}, level={self.level!r}'
+
+
+def _pair(name: str, value: Any, may_be_none: bool = False) -> tuple[Any, Any]:
+    pair = tuple(value) if isinstance(value, list | tuple) else (value, value)
+    is_fit = all(callable(x) or (x is None and may_be_none) for x in pair)
+    if len(pair) != 2 or not is_fit or any(isinstance(x, Graph) for x in pair):
+        raise TypeError(
+            f"'{name}' must be a function, or a pair of them (got {value!r})"
+        )
+    return pair
+
+
+def _head(head: Any) -> Any:
+    if isinstance(head, Mapping):
+        return torch.nn.ModuleDict(head)
+    return torch.nn.Identity() if head is None else head
+
+
+def _apply(head: Any, x: Tensor, name: NodeType) -> Tensor:
+    if not isinstance(head, torch.nn.ModuleDict):
+        return head(x)
+    if name is None or name not in head:
+        raise ValueError(f'There is a head for {list(head)}, but none for {name!r}')
+    return head[name](x)
+
+
+def _loss(loss: Callable | float | None, temperature: float | None) -> Callable:
+    if loss is not None and temperature is not None:
+        raise ValueError("Give the 'temperature' to your 'loss'")
+    if callable(loss):
+        return loss
+    given = [x for x in (loss, temperature) if x is not None]
+    return InfoNCELoss(*given)  # type: ignore[arg-type]
+
+
+def _takes_node(loss: Callable) -> bool:
+    """A function of PyTorch's, such as `mse_loss`, has another third argument."""
+    names = list(inspect.signature(getattr(loss, 'forward', loss)).parameters)
+    return names[2:3] in (['node'], ['group'])
+
+
+def _of_type(positives: Any, name: NodeType) -> Tensor | None:
+    return positives.get(name) if isinstance(positives, Mapping) else positives
