@@ -27,6 +27,12 @@ FRONTIER = {
     'NDCG@20': '{ndcg:.4f}',
     'CPU seconds': '{seconds:,.1f}',
 }
+PROBED = {
+    'Valid': '{valid:.1f}',
+    'Test': '{test:.1f} ± {spread:.1f}',
+    'Untrained': '{untrained:.1f}',
+    'Published': '{published:.1f}',
+}
 RACE = {
     'Ours, ms': '{ms:,.1f}',
     'Peers, ms': '{peers}',
@@ -58,6 +64,8 @@ COLUMNS = {
         },
     ),
     'speed': ('Work', RACE),
+    'pretraining': ('Method and data', PROBED),
+    'labels': ('Added term', PROBED),
     'attributes': ('Data and attributes', SCORES | {'CPU seconds': '{seconds:,.0f}'}),
     'refit': (
         'Model',
@@ -258,7 +266,7 @@ def table(name: str, tables: Tables) -> str:
             'ABCDEF'[machines.index(x['machine'])] for x in rows.values()
         ]
         note = ' '.join(f'{"ABCDEF"[n]} is {x}.' for n, x in enumerate(machines))
-    if name.startswith('accuracy'):  # It shows no time.
+    if name.startswith(('accuracy', 'pretraining', 'labels')):  # They show no time.
         cells.pop('Machine', None)
         note = ''
     lines = zip(

@@ -19,14 +19,22 @@ def small_graph() -> Data:
     edges = torch.cat([torch.stack([ring, ring.roll(1)]), chords], dim=1)
     angle = ring * torch.pi / 5
     x = 0.55 + 0.4 * torch.stack([(2 * angle + shift).cos() for shift in (0, 2, 4)], 1)
-    return Data(x, to_undirected(edges), pos=torch.stack([angle.sin(), angle.cos()], 1))
+    edges = to_undirected(edges)
+    return Data(
+        x,
+        edges,
+        torch.ones(edges.size(1), 1),
+        pos=torch.stack([angle.sin(), angle.cos()], 1),
+    )
 
 
 def weights(view: Data) -> torch.Tensor:
     if 'svd_source' in view:
         product = view.svd_source @ view.svd_target.T
         return (product / product.max()).clamp(min=0)
-    mask = view.edge_layer_mask.float().mean(1) if 'edge_layer_mask' in view else None
+    mask = view.edge_attr[:, 0] if 'edge_attr' in view else None
+    if 'edge_layer_mask' in view:
+        mask = view.edge_layer_mask.float().mean(1)
     adj = to_dense_adj(view.edge_index, edge_attr=mask, max_num_nodes=10)[0]
     return adj.maximum(adj.T)
 
@@ -54,7 +62,7 @@ def main(path: Path) -> None:
         'The graph, with three features': data,
         'EdgeDropout(0.3)': T.EdgeDropout(0.3, exact=True)(data),
         'NodeDropout(0.2)': T.NodeDropout(0.2, exact=True)(data),
-        'EdgeAddition(0.3)': T.EdgeAddition(0.3)(data),
+        'EdgeAddition(0.3)': T.EdgeAddition(0.3, fill_values={'edge_attr': 1})(data),
         'LayerwiseEdgeDropout(3, 0.4)\nthicker: in more layers': (
             T.LayerwiseEdgeDropout(3, 0.4)(data)
         ),
@@ -65,10 +73,18 @@ def main(path: Path) -> None:
         "FeatureMasking(0.4, 'all')": T.FeatureMasking(0.4, 'all')(data),
         "FeatureMasking(0.4, 'row')": T.FeatureMasking(0.4, 'row')(data),
         'FeatureNoise(0.3)': T.FeatureNoise(0.3)(data),
+        'FeatureShuffle()': T.FeatureShuffle()(data),
+        "EdgeAttrMasking(0.4, 'row')\nthinner: masked": (
+            T.EdgeAttrMasking(0.4, 'row', fill_value=0.25)(data)
+        ),
+        'Diffusion(k=6)': T.Diffusion(k=6)(data),
+        "EdgeDropout(0.3)\nby the centrality 'degree'": (
+            T.EdgeDropout(0.3, centrality='degree')(data)
+        ),
     }
-    figure = Figure((9.6, 7.6), layout='constrained')
+    figure = Figure((9.6, 10.1), layout='constrained')
     for axes, (title, view) in zip(
-        figure.subplots(3, 4).flat, views.items(), strict=True
+        figure.subplots(4, 4).flat, views.items(), strict=True
     ):
         draw(axes, title, data, view)
     figure.savefig(path, dpi=100)

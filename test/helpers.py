@@ -1,6 +1,7 @@
 """Small graphs, and comparisons with float64."""
 
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,12 @@ def real_data(name):
     if not folder.is_dir():
         pytest.skip('TORCH_GCL_TEST_DATA does not hold this dataset')
     return folder
+
+
+def pyg_root(name):
+    """A folder in which PyG finds one of its datasets, without a download."""
+    shutil.copytree(real_data(name.lower()), Path('pyg', name, 'raw'))
+    return 'pyg'
 
 
 def random_index(rows, cols, count):

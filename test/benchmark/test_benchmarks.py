@@ -8,15 +8,17 @@ from pathlib import Path
 import pytest
 import torch
 from formulas import as_dense
-from helpers import ROOT, assert_near, build, by_user, real_data, shop
+from helpers import ROOT, assert_near, build, by_user, pyg_root, real_data, shop
 
 import torch_geometric_gcl as gcl
 from benchmark import (
     accuracy,
+    contrast,
     fold_in,
     frontier,
     future,
     gpu,
+    grace_races,
     linear,
     plain,
     ranks,
@@ -139,6 +141,20 @@ def test_ranks():
     assert measured('ranks')['0.1'] == pytest.approx(wanted, rel=1e-3)
     alone, *shared = (x['recall'] for x in measured('shares').values())
     assert shared == pytest.approx([alone] * 2, abs=0.005)
+
+
+def test_contrast():
+    line = ['--data-dir', pyg_root('Cora'), '--seeds', '1', '--epochs', '5']
+    contrast.main(['methods', *line, '--only', 'Neighbors'])
+    [figures] = measured('pretraining').values()
+    assert figures['test'] > figures['untrained'] > 60
+    contrast.main(['labels', *line])
+    assert len({x['valid'] for x in measured('labels').values()}) > 1
+
+
+def test_the_plain_grace_computes_the_same_loss():
+    u, v = torch.randn(2, 30, 8)
+    assert_near(gcl.nn.NTXentLoss(grace_races.TAU)(u, v), grace_races.usual_loss(u, v))
 
 
 def test_fold_in():
