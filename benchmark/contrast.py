@@ -37,7 +37,7 @@ TERMS = {
         0.1 * GraphContrast(encoder, EdgeDropout(0.2))(data)
     ),
     'Neighbours as positives': lambda encoder, data: GraphContrast(
-        encoder, methods.drop(0.4, 0.3), InfoNCELoss(0.7)
+        encoder, methods.drop(0.2, 0.3), InfoNCELoss(0.5)
     )(data, positives=data.edge_index),
 }
 

@@ -16,7 +16,7 @@ from torch.nn import ELU, BatchNorm1d, Identity, Linear, PReLU, Sequential, Sigm
 from torch_geometric.data import Batch
 from torch_geometric.datasets import Planetoid, TUDataset
 from torch_geometric.loader import DataLoader
-from torch_geometric.nn import GCN, MLP, GCNConv, GINConv, global_add_pool
+from torch_geometric.nn import GCN, MLP, GCNConv, GINConv, LGConv, global_add_pool
 from torch_geometric.transforms import Compose, NormalizeFeatures
 from torch_geometric.utils import add_remaining_self_loops
 
@@ -50,7 +50,7 @@ def cca_ssg(encoder, width, features=0.1, redundancy_weight=1e-3):
 def bgrl(encoder, width):
     pair, loss = (encoder(), encoder()), nn.BootstrapLoss()
     predictor = MLP([width, 512, width], act='prelu', norm=None)
-    return GraphContrast(pair, drop(0.5, 0.5), loss, predictor=predictor, momentum=0.99)
+    return GraphContrast(pair, drop(0.5, 0.5), loss, predictor=predictor, momentum=0.95)
 
 
 def dgi(encoder, width):
@@ -79,7 +79,7 @@ def graph_cl(encoder, width):
 
 def neighbors(encoder, width):
     """It is called with `positives=data.edge_index`."""
-    return GraphContrast(encoder(), drop(0.4, 0.3), nn.InfoNCELoss(0.7))
+    return GraphContrast(encoder(), drop(0.2, 0.3), nn.InfoNCELoss(0.5))
 
 
 # The encoders, which are plain PyG.
@@ -117,22 +117,15 @@ class Isomorphism(torch.nn.Module):
 
 
 class Smoothing(torch.nn.Module):
-    """A linear layer, and then APPNP's steps on the fused `LightGCNConv`."""
+    """A GCN of two layers, with one matrix of weights and no activation."""
 
-    def __init__(self, features, width, steps=5):
+    def __init__(self, features, width):
         super().__init__()
-        self.linear, self.conv, self.steps = (
-            Linear(features, width),
-            nn.LightGCNConv(),
-            steps,
-        )
+        self.linear, self.conv = Linear(features, width), LGConv()
 
     def forward(self, x, edge_index):
         edge_index = add_remaining_self_loops(edge_index, num_nodes=len(x))[0]
-        x = start = self.linear(x)
-        for _ in range(self.steps):
-            x = self.conv(x, edge_index).lerp(start, 0.1)
-        return x
+        return self.conv(self.conv(self.linear(x), edge_index), edge_index)
 
 
 def two_layers(features, width, **options):
@@ -170,7 +163,7 @@ RECIPES = {
     ('DGI', 'Cora'): Recipe(dgi, Convolutions, 512, 200),
     ('MVGRL', 'Cora'): Recipe(mvgrl, Convolutions, 512, 150),
     ('Neighbors', 'Cora'): Recipe(
-        neighbors, Smoothing, 512, 100, positives='edge_index'
+        neighbors, Smoothing, 256, 150, positives='edge_index'
     ),
     **{
         (name, data): Recipe(method, Isomorphism, 96, 20, rate)

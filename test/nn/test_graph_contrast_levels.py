@@ -279,6 +279,28 @@ def test_further_positives_among_chosen_nodes(kind):
     )
 
 
+@pytest.mark.parametrize('nodes', [None, torch.arange(5)])
+def test_positives_are_those_of_the_whole_graph(nodes):
+    contrast = GraphContrast(GCN(3, 8, 2), DROP)
+    with pytest.raises(ValueError, match=r"'positives' must have shape \[12\]"):
+        contrast(graph(), nodes, positives=torch.arange(5))
+    with pytest.raises(IndexError, match="'positives' must lie in"):
+        contrast(graph(), nodes, positives=torch.tensor([[12], [0]]))
+
+
+def test_a_projector_may_join_the_heads_of_an_encoder():
+    data, encoder = graph(), GCN(3, 8, 2)
+
+    def heads(x, edge_index):
+        return encoder(x, edge_index).view(-1, 2, 4)
+
+    contrast, h = (
+        GraphContrast(heads, T.EdgeDropout(0), projector=torch.nn.Flatten()),
+        encoder(data.x, data.edge_index),
+    )
+    assert_near(contrast(data), nce(h, h))
+
+
 def test_what_has_no_negatives_is_named():
     encoder = GCN(3, 8, 2)
     for level in ('graph', 'node-graph'):

@@ -152,6 +152,23 @@ def test_a_view_that_is_not_random_needs_another(club, view):
     assert GraphContrast(GCNConv(34, 8), (None, view))(club) > 0
 
 
+def test_without_views_the_encoder_needs_dropout(club):
+    assert GraphContrast(GCN(34, 8, 2, dropout=0.5), None)(club) > 0
+    with pytest.raises(ValueError, match='both sides are the same'):
+        GraphContrast(GCN(34, 8, 2), None)(club)
+
+
+def test_a_learned_view_is_trained_and_one_encoder_is_saved_once(club):
+    class Shift(torch.nn.Linear):
+        def forward(self, graph):
+            return graph.update({'x': super().forward(graph.x)})
+
+    contrast = GraphContrast(GCNConv(34, 8), (None, Shift(34, 34)))
+    contrast(club).backward()
+    assert [p.grad.any() for p in contrast.parameters()] == [True] * 4
+    assert len(contrast.state_dict()) == 4
+
+
 def test_views_that_agree_by_chance_are_no_error():
     data = Data(torch.randn(3, 2), torch.tensor([[0, 1], [1, 2]]))
     for p in (0.1, 0.5, 0.9):

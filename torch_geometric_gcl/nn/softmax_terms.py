@@ -67,16 +67,24 @@ def log_odds(
     return odds, count > 0
 
 
+def is_pairs(positives: Tensor, size: int, device: torch.device) -> bool:
+    """Checks the further positives of `size` rows, and returns whether they are pairs
+    and not labels."""
+    found = isinstance(positives, Tensor) and positives.dim() == 2
+    check.tensor(
+        'positives', positives, 'index', (2, None) if found else (size,), device
+    )
+    if found:
+        check.in_range('positives', positives, size)
+    return found
+
+
 def mean_positive(key: Tensor, positives: Tensor, mask: Tensor | None) -> Tensor:
     """Returns for each row the mean of its own key and of its positives' keys. Only the
     rows in `mask` are positives of others."""
     size, row = len(key), torch.arange(len(key), device=key.device)
-    is_pairs = isinstance(positives, Tensor) and positives.dim() == 2
-    shape = (2, None) if is_pairs else (size,)
-    check.tensor('positives', positives, 'index', shape, key.device)
     mask = torch.ones_like(row, dtype=torch.bool) if mask is None else mask
-    if is_pairs:
-        check.in_range('positives', positives, size)
+    if is_pairs(positives, size, key.device):
         source, anchor = positives[:, mask[positives[0]]].long()
         cells = torch.cat([anchor * size + source, row * size + row]).unique()
         pairs = ops.CSR(torch.stack([cells // size, cells % size]), size=(size, size))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data, TemporalData
+from torch_geometric.data import Batch, Data, TemporalData
 from torch_geometric.typing import SparseTensor
 from torch_geometric.utils import coalesce, is_sparse, to_edge_index
 
@@ -91,6 +91,8 @@ def pack_matrices(view: Graph, matrices: list[Matrix]) -> None:
 def events_as_graph(events: TemporalData) -> Data:
     """Returns a graph with an edge for each event. Its `node_type` tells the sources
     from the targets."""
+    if isinstance(events, Batch):
+        raise TypeError('Transform each TemporalData before it joins a Batch')
     for name in ('src', 'dst'):
         check.tensor(name, events.stores[0].get(name), 'index', (None,))
     graph = Data.from_dict(events.to_dict())

@@ -1,5 +1,4 @@
 import copy
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,14 +14,21 @@ from torch_geometric_gcl.data.containers import (
 )
 from torch_geometric_gcl.nn.contrast import loss_keywords
 from torch_geometric_gcl.nn.graph_contrast import encoding, levels, reach, rows
-from torch_geometric_gcl.nn.graph_contrast.momentum import follow, frozen
+from torch_geometric_gcl.nn.graph_contrast.arguments import (
+    Head,
+    as_head,
+    as_loss,
+    as_pair,
+    of_type,
+    takes_node,
+    through,
+)
+from torch_geometric_gcl.nn.graph_contrast.momentum import follow, target_of
 from torch_geometric_gcl.nn.graph_contrast.rows import Chosen, Encoded
-from torch_geometric_gcl.nn.losses import InfoNCELoss
 
 READOUTS = ('sum', 'mean', 'max')
 TRIES = 20  # The draws in which two views must differ once.
 
-Head: TypeAlias = torch.nn.Module | Mapping[str, torch.nn.Module] | None
 ByType: TypeAlias = dict[NodeType, Encoded]
 
 
@@ -105,22 +111,23 @@ class GraphContrast(torch.nn.Module):
         super().__init__()
         self.level = check.choice('level', level, levels.LEVELS)
         self.momentum = None if momentum is None else check.rate('momentum', momentum)
-        self.encoder, self.second_encoder = _pair('encoder', encoder)
-        self.views = _pair('views', views, may_be_none=True)
-        heads = projector if isinstance(projector, list | tuple) else [projector]
-        heads = [_head(head) for head in heads]
-        self.projector, self.key_projector = _pair(
-            'projector', heads * (3 - len(heads))
-        )
-        self.predictor = None if predictor is None else _head(predictor)
-        self._follows_projector = momentum is not None and len(heads) == 1
+        self.views = as_pair('views', views, may_be_none=True)
+        if learned := [x for x in self.views if isinstance(x, torch.nn.Module)]:
+            self.learned_views = torch.nn.ModuleList(learned)
+        # A second encoder or projector is `None` where the first serves both sides.
+        self.encoder, second = as_pair('encoder', encoder)
+        self.second_encoder: Any = None if second is self.encoder else second
+        is_pair = isinstance(projector, list | tuple)
+        self.projector, second = as_pair('projector', as_head(projector))
+        self.key_projector: Any = second if is_pair else None
+        self.predictor = None if predictor is None else as_head(predictor)
+        self._follows_projector = momentum is not None and not is_pair
         if momentum is not None:
-            is_one = self.second_encoder is self.encoder
-            self.second_encoder = frozen(self.second_encoder, is_copy=is_one)
+            self.second_encoder = target_of(self.encoder, self.second_encoder)
         if self._follows_projector:
-            self.key_projector = frozen(self.projector, is_copy=True)
-        self.loss, self.corruption = _loss(loss, temperature), corruption
-        self._takes_node = _takes_node(self.loss)
+            self.key_projector = target_of(self.projector, None)
+        self.loss, self.corruption = as_loss(loss, temperature), corruption
+        self._takes_node = takes_node(self.loss)
         names = ['x', 'y', 'node'][: 2 + self._takes_node]
         self._takes = loss_keywords('loss', self.loss, *names)
         if corruption is not None:
@@ -170,7 +177,7 @@ class GraphContrast(torch.nn.Module):
                 follow(self.key_projector, self.projector, self.momentum)
         directions = self._directions(data)
         terms = [
-            self._term(data, direction, name, index, _of_type(positives, name))
+            self._term(data, direction, name, index, of_type(positives, name))
             for direction in directions
             for name, index in rows.groups(data, nodes, direction.key)
         ]
@@ -194,10 +201,9 @@ class GraphContrast(torch.nn.Module):
         if self.momentum is not None:
             with torch.no_grad():
                 keys = [self._encode(self.second_encoder, view, data) for view in views]
-        is_lopsided = self.level == 'node-graph' or self.momentum is not None
-        is_swapped = (is_lopsided or self.predictor is not None) and anchors[
-            0
-        ] is not anchors[1]
+        is_lopsided = self.level == 'node-graph' or keys is not anchors
+        is_lopsided |= self.predictor is not None
+        is_swapped = is_lopsided and anchors[0] is not anchors[1]
         found = []
         for side in range(1 + is_swapped):
             found.append(Direction([anchors[side]], keys[1 - side]))
@@ -208,10 +214,8 @@ class GraphContrast(torch.nn.Module):
         return found
 
     def _anchor_encoders(self) -> tuple[Callable, Callable]:
-        return (
-            self.encoder,
-            self.second_encoder if self.momentum is None else self.encoder,
-        )
+        is_one = self.second_encoder is None or self.momentum is not None
+        return self.encoder, self.encoder if is_one else self.second_encoder
 
     def _encoded_views(self, data: Graph) -> tuple[Sequence[Graph], list[ByType]]:
         """Two draws can be equal by chance. So until they have once differed, views
@@ -228,19 +232,18 @@ class GraphContrast(torch.nn.Module):
             if self._has_differed or first is not second or self.level == 'node-graph':
                 return views, encoded
             names = self._inputs(first, views[0]).names
-            if not (is_drawn := reach.differ(views[0], views[1], names)):
-                if not reach.differ(data, views[0], names) or not views[0].num_edges:
-                    return views, encoded  # Nothing was to change, or nothing is left.
-            elif not reach.same(*({k: v.x for k, v in x.items()} for x in encoded)):
-                self._has_differed = True
+            outputs = [{name: side.x for name, side in x.items()} for x in encoded]
+            if reach.differ(views[0], views[1], names):
+                self._has_differed, fault = not reach.same(*outputs), reach.IGNORED
+            elif views[0] is views[1] and self.momentum is self.corruption is None:
+                self._has_differed, fault = not reach.same(*outputs), reach.NO_VIEW
+            elif reach.differ(data, views[0], names) and views[0].num_edges:
+                fault = reach.FIXED
+            else:  # The views were to change nothing, or have left nothing.
                 return views, encoded
-        raise ValueError(
-            'The encoder returns the same rows for views that differ, so it does not '
-            'use what they change'
-            if is_drawn
-            else 'The two views are always the same. To contrast a view that is not '
-            'random with the graph itself, pass (None, view)'
-        )
+            if self._has_differed:
+                return views, encoded
+        raise ValueError(fault)
 
     def _draw(self, data: Graph) -> Sequence[Graph]:
         first, second = self.views
@@ -285,10 +288,12 @@ class GraphContrast(torch.nn.Module):
         if not len(found.anchors[0]):
             return found.anchors[0].sum()
         x, *corrupted = (self._as_anchors(x, name) for x in found.anchors)
-        y, node = _apply(self.key_projector, found.keys, name), found.nodes
+        head = self.projector if self.key_projector is None else self.key_projector
+        y, node = through(head, found.keys, name), found.nodes
         options = {'corrupted': corrupted[0]} if corrupted else {}
         if positives is not None:
-            options['positives'] = rows.among(positives, node)
+            size = rows.num_nodes(data, name, anchors[0])
+            options['positives'] = rows.among(positives, node, size)
         if found.key_row is not None:
             options |= {'keys': y, 'weight': x.new_ones(len(x))}
             y, node = y.index_select(0, found.key_row), found.key_row
@@ -301,51 +306,8 @@ class GraphContrast(torch.nn.Module):
         return self.loss(x, y, *[node] * self._takes_node, **options)
 
     def _as_anchors(self, x: Tensor, name: NodeType) -> Tensor:
-        x = _apply(self.projector, x, name)
-        return x if self.predictor is None else _apply(self.predictor, x, name)
+        x = through(self.projector, x, name)
+        return x if self.predictor is None else through(self.predictor, x, name)
 
     def extra_repr(self) -> str:
         return f'views={self.views}, level={self.level!r}'
-
-
-def _pair(name: str, value: Any, may_be_none: bool = False) -> tuple[Any, Any]:
-    pair = tuple(value) if isinstance(value, list | tuple) else (value, value)
-    is_fit = all(callable(x) or (x is None and may_be_none) for x in pair)
-    if len(pair) != 2 or not is_fit or any(isinstance(x, Graph) for x in pair):
-        raise TypeError(
-            f"'{name}' must be a function, or a pair of them (got {value!r})"
-        )
-    return pair
-
-
-def _head(head: Any) -> Any:
-    if isinstance(head, Mapping):
-        return torch.nn.ModuleDict(head)
-    return torch.nn.Identity() if head is None else head
-
-
-def _apply(head: Any, x: Tensor, name: NodeType) -> Tensor:
-    if not isinstance(head, torch.nn.ModuleDict):
-        return head(x)
-    if name is None or name not in head:
-        raise ValueError(f'There is a head for {list(head)}, but none for {name!r}')
-    return head[name](x)
-
-
-def _loss(loss: Callable | float | None, temperature: float | None) -> Callable:
-    if loss is not None and temperature is not None:
-        raise ValueError("Give the 'temperature' to your 'loss'")
-    if callable(loss):
-        return loss
-    given = [x for x in (loss, temperature) if x is not None]
-    return InfoNCELoss(*given)  # type: ignore[arg-type]
-
-
-def _takes_node(loss: Callable) -> bool:
-    """A function of PyTorch's, such as `mse_loss`, has another third argument."""
-    names = list(inspect.signature(getattr(loss, 'forward', loss)).parameters)
-    return names[2:3] in (['node'], ['group'])
-
-
-def _of_type(positives: Any, name: NodeType) -> Tensor | None:
-    return positives.get(name) if isinstance(positives, Mapping) else positives

@@ -34,7 +34,7 @@ def pair_up(
     if level == 'node':
         nodes = shared_nodes([*anchors, key], nodes)
         found = Pairing([side.rows(nodes) for side in anchors], key.rows(nodes), nodes)
-        shape = len(found.anchors[0]), None
+        shape = len(found.anchors[0]), *found.keys.shape[1:]
         check.tensor("the encoder's second view", found.keys, 'float', shape)
         return found
     readout = readout or ('sum' if isinstance(data, Batch) else 'mean')

@@ -1,21 +1,22 @@
 """A target network that follows another."""
 
 import copy
+from collections.abc import Callable
 
 import torch
 from torch.nn.parameter import is_lazy
 
 
-def frozen(module: torch.nn.Module, is_copy: bool = False) -> torch.nn.Module:
-    """Returns the module, or a copy of it, with no parameter left to train."""
-    if not isinstance(module, torch.nn.Module):
-        raise TypeError(
-            f"With 'momentum', the encoder must be a Module (got {module!r})"
-        )
-    module = copy.deepcopy(module) if is_copy else module
-    for parameter in module.parameters():
+def target_of(online: Callable, target: Callable | None) -> torch.nn.Module:
+    """Returns the target, by default a copy, with no parameter left to train."""
+    target = copy.deepcopy(online) if target is None else target
+    if not isinstance(online, torch.nn.Module) or not isinstance(
+        target, torch.nn.Module
+    ):
+        raise TypeError("With 'momentum', encoders and projectors must be Modules")
+    for parameter in target.parameters():
         parameter.requires_grad = False
-    return module
+    return target
 
 
 @torch.no_grad()

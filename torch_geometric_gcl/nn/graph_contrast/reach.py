@@ -12,6 +12,16 @@ from torch_geometric_gcl.nn.graph_contrast.rows import ORIGIN
 #: What a transform may change or add although no encoder reads it.
 RECORDS = {KEPT, ORIGIN, 'num_nodes', 'ptr', 'num_sampled_edges'}
 
+IGNORED = (
+    'The encoder returns the same rows for views that differ, so it does not use what '
+    'they change'
+)
+NO_VIEW = "Without 'views', and with no dropout in the encoder, both sides are the same"
+FIXED = (
+    'The two views are always the same. To contrast a view that is not random with the '
+    'graph itself, pass (None, view)'
+)
+
 
 def same(first: Any, second: Any) -> bool:
     """Returns whether two attributes, or two outputs of an encoder, are equal."""

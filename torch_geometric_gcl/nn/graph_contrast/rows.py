@@ -18,6 +18,7 @@ from torch_geometric_gcl.data.containers import (
     node_stores,
 )
 from torch_geometric_gcl.data.relations import place_of
+from torch_geometric_gcl.nn.softmax_terms import is_pairs
 
 #: Each node's number before the view, from 1, since PyG fills in 0 for a new node.
 ORIGIN = 'node_origin'
@@ -114,7 +115,7 @@ def located(output: Any, view: Graph, data: Graph) -> dict[NodeType, Encoded]:
     for name, x in output.items() if isinstance(output, Mapping) else [(None, output)]:
         if x is None:
             continue
-        check.tensor("the encoder's output", x, 'float', (None, None))
+        check.tensor("the encoder's output", x, 'float', getattr(x, 'shape', ()))
         new, old = (node_stores(graph).get(name, {}) for graph in (view, data))
         origin = _origin(new, old)
         found[name] = Encoded(x, origin, new.get('batch'), new.get(KEPT))
@@ -134,6 +135,11 @@ def _origin(new: Any, old: Any) -> Tensor | None:
             "along, so its rows cannot be matched: make it by 'data.subgraph'"
         )
     return None if own is old[ORIGIN] or own.equal(old[ORIGIN]) else own - 1
+
+
+def num_nodes(data: Graph, name: NodeType, side: Encoded) -> int:
+    """Returns the number of a type's nodes before the view."""
+    return len(side.x if side.origin is None else node_stores(data)[name][ORIGIN])
 
 
 def groups(
@@ -160,7 +166,7 @@ def groups(
     found: list[tuple[NodeType, Tensor | None]] = []
     for name, index in given:
         side = encoded[name]
-        size = len(side.x if side.origin is None else stores[name][ORIGIN])
+        size = num_nodes(data, name, side)
         if index is not None:
             is_mask = getattr(index, 'dtype', None) == torch.bool
             kind, shape = ('bool', size) if is_mask else ('index', None)
@@ -183,11 +189,12 @@ def shared_nodes(sides: Sequence[Encoded], nodes: Tensor | None) -> Tensor | Non
     return nodes
 
 
-def among(positives: Tensor, nodes: Tensor | None) -> Tensor:
-    """Returns the labels or the pairs of some nodes, numbered by their places."""
+def among(positives: Tensor, nodes: Tensor | None, size: int) -> Tensor:
+    """Returns the labels or the pairs of some of `size` nodes, numbered by their
+    places."""
     if nodes is None:
         return positives
-    if positives.dim() == 1:
+    if not is_pairs(positives, size, nodes.device):
         return positives[nodes]
     pairs = place_of(positives.long().contiguous(), nodes)
     return pairs[:, (pairs >= 0).all(0)]
