@@ -72,8 +72,7 @@ def info_graph(encoder, width):
 
 
 def graph_cl(encoder, width):
-    changes = [T.NodeDropout(0.1), T.EdgeDropout(0.1), T.FeatureMasking(0.1, 'row')]
-    views, loss = (None, T.RandomChoice(changes)), nn.InfoNCELoss(0.2, decoupled=True)
+    views, loss = (None, T.NodeDropout(0.2)), nn.InfoNCELoss(0.2, decoupled=True)
     return GraphContrast(encoder(), views, loss, 'graph', MLP([width] * 3, norm=None))
 
 
@@ -166,11 +165,8 @@ RECIPES = {
         neighbors, Smoothing, 256, 150, positives='edge_index'
     ),
     **{
-        (name, data): Recipe(method, Isomorphism, 96, 20, rate)
-        for name, method, rate in (
-            ('InfoGraph', info_graph, 1e-3),
-            ('GraphCL', graph_cl, 1e-2),
-        )
+        (name, data): Recipe(method, Isomorphism, 96, 20)
+        for name, method in (('InfoGraph', info_graph), ('GraphCL', graph_cl))
         for data in ('MUTAG', 'PROTEINS')
     },
 }
