@@ -56,6 +56,14 @@ RawDir = Annotated[
 Items = Annotated[
     Path | None, Option(help='A table about the items.', rich_help_panel=READING)
 ]
+Relations = Annotated[
+    list[Path] | None,
+    Option(
+        help="A table such as user,friend, or a .npy file of the items' vectors. May "
+        'be repeated.',
+        rich_help_panel=READING,
+    ),
+]
 Force = Annotated[
     bool, Option('--force', help='Overwrite a file that is no earlier output.')
 ]

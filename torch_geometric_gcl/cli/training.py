@@ -59,6 +59,7 @@ def train(
     tensorboard: Annotated[Path | None, Option(help='A folder to log to.')] = None,
     raw_dir: o.RawDir = None,
     items: o.Items = None,
+    relation: o.Relations = None,
     **flags: Any,
 ) -> None:
     """Train a model, and score it beside a trivial baseline."""
@@ -68,6 +69,7 @@ def train(
         data,
         raw_dir=raw_dir,
         items=items,
+        relations=relation,
         out=out,
         device=device,
         resume=resume,
@@ -98,6 +100,7 @@ def tune(
     resume: o.Resume = False,
     raw_dir: o.RawDir = None,
     items: o.Items = None,
+    relation: o.Relations = None,
     **flags: Any,
 ) -> None:
     """Search for a model's best settings, on validation only."""
@@ -109,6 +112,7 @@ def tune(
         minutes=minutes,
         raw_dir=raw_dir,
         items=items,
+        relations=relation,
         out=out,
         device=device,
         resume=resume,
@@ -154,6 +158,7 @@ def compare(
     device: o.Device = 'cpu',
     raw_dir: o.RawDir = None,
     items: o.Items = None,
+    relation: o.Relations = None,
     own_models: Annotated[
         list[str] | None,
         Option('--model', metavar='MODULE:CLASS', help='Your class of a saved run.'),
@@ -182,6 +187,7 @@ def compare(
         noise_ratios=noise or (),
         raw_dir=raw_dir,
         items=items,
+        relations=relation,
         out=out,
         device=device,
         **settings,

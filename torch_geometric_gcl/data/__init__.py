@@ -11,6 +11,7 @@ from torch_geometric_gcl.data.read import (
     read_knowledge,
     read_reviews,
 )
+from torch_geometric_gcl.data.relation_files import add_relation
 from torch_geometric_gcl.data.relations import target_edge_type
 from torch_geometric_gcl.data.reviews import Whitening, encode_texts
 from torch_geometric_gcl.data.split import Split
@@ -24,6 +25,7 @@ __all__ = [
     'SplitConfig',
     'Whitening',
     'add_item_table',
+    'add_relation',
     'encode_texts',
     'read_bundles',
     'read_features',

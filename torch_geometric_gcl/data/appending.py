@@ -18,6 +18,7 @@ from torch_geometric_gcl.data.events import (
     EventLog,
     joined,
 )
+from torch_geometric_gcl.data.further import carried_over
 from torch_geometric_gcl.data.items import merged_tables
 from torch_geometric_gcl.data.nodes import index_of, with_nodes
 from torch_geometric_gcl.data.relations import node_ids, pair_keys, place_of
@@ -92,6 +93,8 @@ def _on_shared_ids(old: EventLog, new: EventLog) -> tuple[HeteroData, list[Colum
     context.test_only_ids = test_only if any(test_only.values()) else None
     tables = (getattr(log.context, 'item_table', None) for log in (old, new))
     context.item_table = merged_tables(*tables)
+    if old.is_read and new.is_read and old.edge_type == key:
+        context = carried_over(old.context, context, key)
 
     kinds = [getattr(log.context, 'event_kinds', []) for log in (old, new)]
     context.event_kinds = (every := [*dict.fromkeys(kinds[0] + kinds[1])]) or None

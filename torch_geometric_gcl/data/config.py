@@ -81,6 +81,8 @@ class SplitConfig(CutConfig):
     """The weight of each kind of event, as view=1,cart=3,purchase=5."""
     target_event: str | None = None
     """The kinds of event to predict, as purchase. The others are only evidence."""
+    any_event_seen: bool = False
+    """Whether lists leave out the items of every event, and not only of the targets."""
     repeats: Literal['first', 'last', 'sum', 'error'] = 'first'
     """Which rows of a repeated pair give its weight."""
     half_life: PositiveFloat | str | None = None

@@ -146,6 +146,8 @@ class Fold:
 
     def seen(self, snapshot: Snapshot) -> Tensor:
         r"""Returns the rows whose items are no longer new to their users."""
+        if getattr(self.config, 'any_event_seen', False):
+            return snapshot.events
         return of_target_kind(self.log, snapshot.events, self.config)
 
     @property

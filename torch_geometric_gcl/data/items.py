@@ -4,22 +4,26 @@ import copy
 import json
 import math
 import os
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import torch
+from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.config import ENCODING, ReadConfig
+from torch_geometric_gcl.data.further import VECTORS, with_vectors
 from torch_geometric_gcl.data.io.columns import ITEM, Column, plain
 from torch_geometric_gcl.data.io.tables import open_tables
 from torch_geometric_gcl.data.nodes import all_ids, with_nodes
 from torch_geometric_gcl.data.relations import target_edge_type
 
-KINDS = ('id', 'category', 'tags', 'number', 'text', 'label')
+KINDS = ('id', 'category', 'tags', 'number', 'text', 'label', 'vector')
 FEW = 12  # So many distinct numbers are as good as categories.
 
 Cells = dict[str, list[str]]  # By title. A missing cell is ''.
@@ -49,8 +53,9 @@ def add_item_table(
             users to items. (default: inferred)
         item_kinds (dict or str, optional): By title, also as :obj:`"year=category"`,
             whether a column is the :obj:`"id"`, a :obj:`"category"`, :obj:`"tags"` that
-            are joined by :obj:`|`, a :obj:`"number"`, :obj:`"text"`, or a
-            :obj:`"label"` that is shown but not learned from. (default: inferred)
+            are joined by :obj:`|`, a :obj:`"number"`, :obj:`"text"`, a
+            :obj:`"label"` that is shown but not learned from, or a :obj:`"vector"`,
+            which becomes an attribute of the items. (default: inferred)
         item_col (str, optional): A further title that the ids may have.
         encoding (str, optional): That of a text file. (default: UTF-8)
         known_items (List[str], optional): Further ids that count as the log's.
@@ -99,6 +104,12 @@ def add_item_table(
     if counts := [f'{n:,} in {name!r}' for name, n in missing.items() if n]:
         notes.append(f'Missing cells of the table: {", ".join(counts)}')
     out = copy.copy(with_nodes(data, key, 1, names))
+    for name in [name for name in kinds if kinds[name] == 'vector']:
+        x = _as_vectors(merged.pop(name))
+        if x is None:
+            raise ValueError(f'The {name!r} of {label} are no equally long vectors')
+        out = with_vectors(out, key, name + VECTORS, names, x)
+        del kinds[name]
     out.item_table = {'id': names, 'cells': merged, 'kinds': kinds}
     out.notes = [*getattr(data, 'notes', ()), *notes]
     return out
@@ -174,6 +185,8 @@ def _kind(cells: list[str]) -> str:
     distinct = set(filled)
     if not any(math.isnan(as_number(cell)) for cell in distinct):
         return 'number' if len(distinct) > FEW else 'category'
+    if (x := _as_vectors(filled)) is not None and x.size(1) > 2 and x.frac().any():
+        return 'vector'
     words = sum(len(cell.replace('|', ' ').split()) for cell in filled)
     parts = sum(cell.count('|') + 1 for cell in filled)
     if parts > 1.02 * len(filled) and words < 5 * parts:
@@ -183,6 +196,18 @@ def _kind(cells: list[str]) -> str:
     if words > 1.5 * len(filled):
         return 'text'
     return 'category' if len(distinct) < len(filled) else 'label'
+
+
+def _as_vectors(cells: list[str]) -> Tensor | None:
+    """Returns None unless all cells list equally many numbers. A gap becomes zeros."""
+    rows: list[list[float]] = []
+    for cell in cells:
+        rows.append([*map(as_number, re.findall(r'[^\s|,;()\[\]]+', cell))])
+        if any(map(math.isnan, rows[-1])):
+            return None
+    if len(widths := {*map(len, rows)} - {0}) != 1:
+        return None
+    return torch.tensor([row or [0.0] * max(widths) for row in rows])
 
 
 def _one_row_each(

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl.data.config import SplitConfig
-from torch_geometric_gcl.data.events import BARRED, EventLog
+from torch_geometric_gcl.data.events import BARRED, TRAIN, EventLog
 from torch_geometric_gcl.data.weights import weights_of_events
 
 SCALES = 1, 5, 7, 10, 20, 100  # These are the usual tops of a rating scale.
@@ -70,7 +70,7 @@ def take_snapshot(log: EventLog, rows: Tensor, config: SplitConfig) -> Snapshot:
 
 def of_target_kind(log: EventLog, rows: Tensor, config: Any) -> Tensor:
     """Returns those of some rows whose event is a target. Unless the settings name
-    a `target_event`, all are."""
+    a `target_event`, all are. So are those of a held-out file that has no events."""
     if (names := getattr(config, 'target_event', None)) is None:
         return rows
     event, kinds = log.needed('event')[rows], log.context.event_kinds
@@ -82,7 +82,8 @@ def of_target_kind(log: EventLog, rows: Tensor, config: Any) -> Tensor:
             f'{str(kinds)[1:-1][:200]}'
         )
     codes = torch.tensor([n for n, kind in enumerate(plain) if kind in wanted])
-    return rows[torch.isin(event, codes)]
+    is_given = (event < 0) & (log.part[rows] > TRAIN) & bool(log.given_parts)
+    return rows[torch.isin(event, codes) | is_given]
 
 
 def one_of_each(log: EventLog, rows: Tensor, last: bool = False) -> Tensor:

@@ -6,6 +6,7 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl.data.config import SplitConfig
 from torch_geometric_gcl.data.events import EventLog, as_they_appear
+from torch_geometric_gcl.data.further import OF_EVENTS, VECTORS, linked_nodes
 from torch_geometric_gcl.data.interactions import (
     DROPPED,
     EVENT_TIMES,
@@ -41,6 +42,7 @@ SPENT = {
     *('held_out_part', 'train_mask', 'barred', 'inexact', 'new_mask'),
     *('edge_label', 'edge_weight', 'quantity', 'event'),
 }
+MOST_KINDS = 8  # Only the commonest kinds of event are relations of their own.
 
 
 class View:
@@ -135,11 +137,10 @@ class View:
         used, described = log.pairs[side, core.rows], torch.arange(0)
         if side and (table := getattr(context, 'item_table', None)):
             described = index_of(table['id'], node_ids(context, name))
-        has_more = context[name].node_attrs() or any(
-            name in key[::2] and key != self._key for key in relations(context)
-        )
+        has_more = any(not x.endswith(VECTORS) for x in context[name].node_attrs())
         if log.is_read and not has_more:
-            return as_they_appear(torch.cat([used, described]))
+            linked = linked_nodes(context, self._key, side)
+            return as_they_appear(torch.cat([used, described, linked]))
         size = context[name].num_nodes
         stays = log.pairs[side, learned.rows].bincount(minlength=size)[:size] == 0
         stays[used[used < size]] = stays[described] = True
@@ -185,7 +186,7 @@ class View:
             store.time = log.time[snapshot.rows[kept]]
         if len(snapshot.barred):
             store[DROPPED] = self._with_nodes(snapshot.barred)[0]
-        if self._config.target_event is not None:
+        if self._config.target_event is not None and not self._config.any_event_seen:
             rows = of_target_kind(log, snapshot.events, self._config)
             store[SEEN] = self._with_nodes(rows[one_of_each(log, rows)])[0]
         return graph
@@ -218,7 +219,24 @@ class View:
         for relation in log.reverse_types if weight is not None else ():
             back = pair_keys(train[relation].edge_index.flip(0))
             train[relation].edge_weight = weight[place_of(back, pair_keys(pairs))]  # type: ignore[index]
+        for kind, rows in _by_kind(log, core.events).items():
+            pairs = self._renumbered(rows[one_of_each(log, rows)].sort().values)
+            train[key[0], kind + OF_EVENTS, key[2]].edge_index = pairs
         return train
+
+
+def _by_kind(log: EventLog, rows: Tensor) -> dict[str, Tensor]:
+    """Parts some rows by their event, if they are of several kinds."""
+    names = [x.strip().casefold() for x in getattr(log.context, 'event_kinds', ())]
+    if not names or 'event' not in log.columns:
+        return {}
+    kinds = sorted(set(names))
+    event = torch.cat([index_of(names, kinds), torch.tensor([-1])])
+    event = event[log.columns['event'][rows].long()]
+    count = event[event >= 0].bincount(minlength=len(kinds))
+    common = count.argsort(descending=True, stable=True)[:MOST_KINDS].tolist()
+    found = {kinds[n]: rows[event == n] for n in sorted(common) if count[n]}
+    return found if len(found) > 1 else {}
 
 
 def _core(log: EventLog, snapshot: Snapshot, k: int) -> Snapshot:

@@ -20,9 +20,9 @@ def linear_probe(
     r"""Returns the accuracy of a logistic regression on frozen vectors, as
     :obj:`"valid"` and :obj:`"test"`. It needs the :obj:`[probe]` extra.
 
-    The rows are centred on the mean of all rows, and scaled to unit length. Validation
-    chooses the inverse penalty from :math:`10^{-3}, \dots, 10^3`, and no test label
-    takes part in any choice. Choose your own settings by :obj:`"valid"` too.
+    The rows are scaled to unit length. Validation chooses the inverse penalty from
+    :math:`10^{-3}, \dots, 10^3`, and no test label takes part in any choice. Choose
+    your own settings by :obj:`"valid"` too.
 
     Args:
         x (torch.Tensor): The vectors.
@@ -36,8 +36,7 @@ def linear_probe(
         - **input:** x :math:`(N, F)`, y :math:`(N)`
     """
     linear = check.extra('sklearn.linear_model', 'probe').LogisticRegression
-    vectors = _checked(x)
-    vectors = torch.nn.functional.normalize(vectors - vectors.mean(0))
+    vectors = torch.nn.functional.normalize(_checked(x))
     return _probe(lambda c: linear(C=c, max_iter=2000), vectors, y, split, seed)
 
 

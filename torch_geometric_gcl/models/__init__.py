@@ -18,6 +18,7 @@ from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
 from torch_geometric_gcl.models.ranking.long_tail import LongTail
 from torch_geometric_gcl.models.ranking.mf_bpr import MFBPR
 from torch_geometric_gcl.models.ranking.mfccl import MFCCL
+from torch_geometric_gcl.models.ranking.multi_view_gcl import MultiViewGCL
 from torch_geometric_gcl.models.ranking.ncl import NCL
 from torch_geometric_gcl.models.ranking.popularity import Popularity
 from torch_geometric_gcl.models.ranking.rec_dcl import RecDCL
@@ -56,6 +57,7 @@ ZOO: dict[str, type[RankingModel]] = {
         SimGCL,
         XSimGCL,
         SoftmaxGCL,
+        MultiViewGCL,
         NCL,
         AdaGCL,
         LightGCL,
@@ -103,6 +105,7 @@ __all__ = [
     'LightGCN',
     'LongTail',
     'Model',
+    'MultiViewGCL',
     'Popularity',
     'RankingModel',
     'RatingModel',

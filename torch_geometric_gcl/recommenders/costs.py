@@ -9,6 +9,7 @@ from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.relations import checked_pairs
 from torch_geometric_gcl.models.ranking.ease import inverse_size
+from torch_geometric_gcl.models.ranking.relation_views import viewed_inputs
 from torch_geometric_gcl.nn.graph_filter import NUM_ITERATIONS
 
 START = 0.1  # Even the smallest model takes so long to build and to score.
@@ -29,6 +30,10 @@ class Costs:
         pairs, self.users, self.items = checked_pairs(split.train, key, distinct=False)
         self.pairs = max(pairs.size(1), 1)
         self.shared = float(pairs[0].bincount().square().sum())
+        self.views = sum(  # A relation from users to items has one on each side.
+            1 + ({*x[::2]} == {*key[::2]})
+            for x in viewed_inputs(split.train, key).values()
+        )
         self.held_out = {
             part: 0 if data is None else len(data[key].edge_label_index[0].unique())
             for part, data in zip(('valid', 'test'), split[1:3], strict=True)
@@ -58,11 +63,12 @@ class Costs:
             fit = 1.5 * side**3 * FLOP + side * column
             dual = column + 2 * side**2 * FLOP if side < self.items else 0
             per_user = dual + 3 * ranking
-        elif model == 'SoftmaxGCL':
+        elif model in ('SoftmaxGCL', 'MultiViewGCL'):
             width, keys = settings['embedding_dim'], settings['group_size']
             step = (settings['num_layers'] + 1) * column
             step += 6 * max(self.users, self.items / 4) * min(keys, self.items) * FLOP
             step += 20 * (self.users + self.items) * ENTRY
+            step *= 1 + self.views * (model == 'MultiViewGCL')
             steps = settings['epochs'] * settings['num_steps']
             fit = self._svd(width, column, 2) + steps * width * step
             per_user = 2 * self.items * width * FLOP

@@ -21,10 +21,12 @@ from torch_geometric_gcl.data import (
     ReadConfig,
     Split,
     add_item_table,
+    add_relation,
 )
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.events import TRAIN
 from torch_geometric_gcl.data.fold import GivenFold
+from torch_geometric_gcl.data.relation_files import by_name
 from torch_geometric_gcl.data.split import PUBLISHED, protocol_of
 from torch_geometric_gcl.datasets import DATASETS
 from torch_geometric_gcl.datasets.published import PublishedDataset
@@ -44,11 +46,19 @@ class Source:
     """
 
     def __init__(
-        self, data: Any, raw_dir: str | Path | None = None, items: Any = None
+        self,
+        data: Any,
+        raw_dir: str | Path | None = None,
+        items: Any = None,
+        relations: Any = None,
     ) -> None:
         name = data.lower() if isinstance(data, str) else None
         self.dataset = name if name in DATASETS else None
         self._data, self._raw_dir, self._items = data, raw_dir, items
+        self._relations = by_name(relations)
+        self._added = (
+            'items' if items is not None else 'relations' * bool(self._relations)
+        )
         self._is_table = not (self.dataset or isinstance(data, HeteroData | tuple))
         if raw_dir is not None and not (
             self.dataset and issubclass(DATASETS[self.dataset], PublishedDataset)
@@ -73,8 +83,10 @@ class Source:
             return None
         if not (folder := RunFolder(self._data)).manifest.is_file():
             return None
-        if self._items is not None:
-            raise ValueError("'items' has no effect on the split of a saved run")
+        if self._added:
+            raise ValueError(
+                f"'{self._added}' has no effect on the split of a saved run"
+            )
         return folder
 
     def read(
@@ -85,12 +97,16 @@ class Source:
         old: EventLog | None = None,
     ) -> Data:
         """Refuses any of the `given` settings that this data would ignore. An item
-        table is matched with the items of an `old` log too."""
-        data = self._read(task, settings, given)
-        if self._items is None:
-            return data
-        known = {'known_items': () if old is None else old.ids(1)}
-        return call(add_item_table, settings | known, data, self._items)
+        table and a relation are matched with the ids of an `old` log too."""
+        data, reading = self._read(task, settings, given), dict(ReadConfig.of(settings))
+        known = [[] if old is None else old.ids(side) for side in (0, 1)]
+        if self._items is not None:
+            options = settings | {'known_items': known[1]}
+            data = call(add_item_table, options, data, self._items)
+        for name, relation in self._relations:
+            options = {'edge_type': settings.get('edge_type'), 'known_ids': known}
+            data = add_relation(data, relation, name, **options, **reading)
+        return data
 
     def _read(self, task: type[Task], settings: Settings, given: Settings) -> Data:
         data, config = self._data, ReadConfig.of(settings)
@@ -103,8 +119,10 @@ class Source:
         ignored, kind = ReadConfig.defaults(), 'a dataset or graph'
         if isinstance(data, tuple):
             ignored, kind = ignored | task.SplitConfig.defaults(), 'a split'
-            if self._items is not None:
-                raise ValueError("'items' has no effect on a split: add it beforehand")
+            if self._added:
+                raise ValueError(
+                    f"'{self._added}' has no effect on a split: add it beforehand"
+                )
         for key in given.keys() & ignored.keys() - {'edge_type', 'seed', 'protocol'}:
             if given[key] != ignored[key]:
                 raise ValueError(f"'{key}' has no effect on {kind}")

@@ -11,7 +11,8 @@ from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl.data import Fold, Split, target_edge_type
 from torch_geometric_gcl.data.events import TEST, TRAIN, VALID
 from torch_geometric_gcl.data.fold import GivenFold
-from torch_geometric_gcl.models import RankingModel
+from torch_geometric_gcl.data.further import OF_EVENTS, further_inputs
+from torch_geometric_gcl.models import ZOO, RankingModel
 from torch_geometric_gcl.recommenders import Recommender
 from torch_geometric_gcl.recommenders.base import Device
 from torch_geometric_gcl.runs.source import Data, Source, is_published
@@ -80,9 +81,28 @@ class Announcer:
         lines = [TITLES[stage].format(model=name, data=data, path=self.path)]
         if stage == FIRST:
             lines += [describe_origins(recommender.origins), *devices.idle_gpu(device)]
-        if model is not None and hasattr(train := task.split.train, 'item_table'):
-            is_used = model.takes_attributes and task.graph is not train
-            lines += [] if is_used else [f'{name} does not learn from the item table']
+        if model is not None:
+            lines += _unused_input(recommender, task, model)
         lines = [x for x in (*lines, *task.describe()) if x not in self.printed]
         self.printed.update(lines)
         print(*lines, sep='\n', file=sys.stderr)
+
+
+def _unused_input(
+    recommender: Recommender, task: Task, model: RankingModel
+) -> list[str]:
+    """Says what the model leaves of the data. Only a user knows that of their class."""
+    train, name, lines = task.split.train, recommender.name, []
+    has_table = model.takes_attributes and task.graph is not train
+    if getattr(train, 'item_table', {}).get('cells') and not has_table:
+        lines.append(f'{name} does not learn from the item table')
+    used = {x for part in model.modules() for x in getattr(part, 'further_inputs', ())}
+    unused = [
+        repr(title)
+        for title, source in further_inputs(train, task.edge_type).items()
+        if source not in used and not title.endswith(OF_EVENTS)
+    ]
+    if unused and {*recommender.own_classes()} <= {*ZOO.values()}:
+        advice = ', as MultiViewGCL can' * (task.name == 'ranking' and not used)
+        lines.append(f'{name} does not learn from {", ".join(unused)}{advice}')
+    return lines

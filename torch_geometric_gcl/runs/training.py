@@ -39,6 +39,7 @@ def train(
     *,
     raw_dir: str | Path | None = None,
     items: Any = None,
+    relations: Any = None,
     out: str | Path | None = None,
     device: torch.device | str = 'cpu',
     resume: bool = False,
@@ -71,6 +72,9 @@ def train(
             files, to read instead of downloading them.
         items (Any, optional): A table about the items, to learn from and to show (see
             :func:`~torch_geometric_gcl.data.add_item_table`).
+        relations (Any, optional): A further relation or a file of vectors, or a list
+            of them, or a dictionary by name (see
+            :func:`~torch_geometric_gcl.data.add_relation`).
         out (str or Path, optional): The run folder. An existing run is never
             overwritten, and a second writer is refused.
             (default: a new folder under :obj:`runs/`)
@@ -121,7 +125,11 @@ def train(
         ranks, device = stack.enter_context(joined(devices.chosen(device)))
         job = None
         if ranks.rank == 0:
-            source = data if isinstance(data, Source) else Source(data, raw_dir, items)
+            source = (
+                data
+                if isinstance(data, Source)
+                else Source(data, raw_dir, items, relations)
+            )
             name = f'{recommender.name.lower()}-{source.label}'
             folder = stack.enter_context(locked_run_folder(out, name, resume))
             job = Job(

@@ -99,7 +99,7 @@ class Lists:
     Attributes:
         known: Each user's items.
         barred: The items that each user is never offered.
-        is_trained: A mask of the users that have a training pair.
+        is_trained: A mask of the users that the model has learned anything about.
         listable: A mask of the items that the model knows anything about. It ends with
             the model's items, after which the log may have more.
         popular_order: The items, from the most popular on.

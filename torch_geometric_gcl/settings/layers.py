@@ -34,8 +34,8 @@ class RunConfig(Config):
     preset: Literal['fast', 'paper'] = 'paper'
     """The settings to start from. The default is a dataset's own, or else fast."""
     item_kinds: dict[str, str] | str | None = None
-    """Whether a column of --items is id, category, tags, number, text or label, as
-    year=category."""
+    """Whether a column of --items is id, category, tags, number, text, label or vector,
+    as year=category."""
 
 
 def with_parts(settings: Settings) -> Settings:

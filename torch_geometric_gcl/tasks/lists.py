@@ -81,8 +81,12 @@ class SplitLists:
             pairs, sampler = graph[self._key].edge_index, self.sampler
             if sampler and pairs.to(sampler.edge_index).equal(sampler.edge_index):
                 self._matrix = lists.known, sampler.to(model.device).seen
+        is_trained = self.user_count > 0
+        if (linked := getattr(model, 'linked_users', lambda: None)()) is not None:
+            is_trained = is_trained | linked[: len(is_trained)].cpu()
         lists = replace(
             self._last[1],
+            is_trained=is_trained.numpy(),
             ranker=ranker,
             listable=listable,
             takes_histories=getattr(model, 'takes_histories', True),

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from torch_geometric_gcl._utils.config import Config
 from torch_geometric_gcl._utils.ranks import Ranks
-from torch_geometric_gcl.models import EmbeddingModel, Model
+from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.tasks.base import Batches
 from torch_geometric_gcl.training.checkpoint import restore, save, solve
@@ -73,7 +73,7 @@ class Trainer(Config):
         if (
             self.spectral_start
             and model.is_trainable()
-            and not isinstance(model, EmbeddingModel)
+            and not hasattr(model, 'start_spectrally')
         ):
             raise ValueError(
                 f"{type(model).__name__} has no table for a 'spectral_start'"
@@ -123,8 +123,8 @@ class Trainer(Config):
             solve(path if way.ranks.rank == 0 else None, model.eval())
             return History()
         is_new = way.ranks.rank == 0 and not (path and path.exists())
-        if self.spectral_start and is_new and isinstance(model, EmbeddingModel):
-            model.start_spectrally(self.spectral_start)
+        if self.spectral_start and is_new:
+            cast(Any, model).start_spectrally(self.spectral_start)
         if way.ranks.rank > 0:
             progress, callbacks = False, ()
         with way.sharing():

@@ -53,6 +53,13 @@ class Tables:
             self._load(name, rows, columns, reading)
         self._has_table |= is_split and not rows.is_adjacency
 
+    def header(self, log: Any, column: Column, reading: ReadConfig) -> list[str]:
+        """Returns the titles of a table, at least one of which fits the column."""
+        with self._opened(log, Wanted([column], takes_all=True), reading) as rows:
+            if not any(map(column.fits, rows.header)):
+                column.find(rows.header)
+            return [*rows.header]
+
     def cells(
         self, log: Any, column: Column, reading: ReadConfig
     ) -> dict[str, list[str]]:

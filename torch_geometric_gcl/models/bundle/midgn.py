@@ -80,11 +80,8 @@ class MIDGN(EmbeddingModel):
         self.overlap = check.flag('overlap', overlap)
         self.contrast_weight = check.non_negative('contrast_weight', contrast_weight)
         self.l2_weight = check.non_negative('l2_weight', l2_weight)
-        for name, key in zip(
-            ('to_users', 'to_bundles'),
-            _item_relations(data, self.edge_type),
-            strict=True,
-        ):
+        self.further_inputs = frozenset(keys := _item_relations(data, self.edge_type))
+        for name, key in zip(('to_users', 'to_bundles'), keys, strict=True):
             pairs, _, count = checked_pairs(data, key)
             self.register_buffer(name, pairs.flip(0), persistent=False)
         self.item_embedding = torch.nn.Parameter(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
+from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.relations import checked_pairs, count_nodes, relations
@@ -14,6 +15,7 @@ class KnowledgeGraph(NamedTuple):
     """Its nodes are the entities, and then one for each item without an
     entity."""
 
+    edge_type: EdgeType
     num_nodes: int
     num_relations: int  # With the inverses.
     item_node: Tensor
@@ -40,6 +42,7 @@ def read_knowledge_graph(data: HeteroData, item_type: str) -> KnowledgeGraph:
     types = int(kind.max()) + 1 if len(kind) else 1
     triples = torch.cat([index, kind.unsqueeze(0)]).long().unique(dim=1)
     return KnowledgeGraph(
+        edge_type=keys[0],
         num_nodes=count + int(alone.sum()),
         num_relations=2 * types,
         item_node=entity.long().where(~alone, count + alone.cumsum(0) - 1),

@@ -137,6 +137,7 @@ class MCCLK(RankingModel):
             rows = data[self.edge_type].get('edge_label_index', rows)
         self.register_buffer('row_index', rows, persistent=False)
         graph = read_knowledge_graph(data, self.edge_type[2])
+        self.further_inputs = frozenset([graph.edge_type])
         for name in ('item_node', 'triple_index', 'triple_type'):
             self.register_buffer(name, getattr(graph, name), persistent=False)
         self.embedding = Parameter(torch.empty(self.num_users + graph.num_nodes, width))

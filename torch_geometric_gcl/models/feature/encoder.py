@@ -29,6 +29,7 @@ class FeatureEncoder(torch.nn.Module):
     ) -> None:
         super().__init__()
         x = checked_features(data, node_type)
+        self.further_inputs = {(node_type, 'x')}
         fitted = x[warm & x.any(1)]
         if len(fitted) == 0:
             raise ValueError('No item has both features and a training pair')

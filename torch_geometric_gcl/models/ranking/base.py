@@ -64,6 +64,8 @@ class RankingModel(ServedModel):
         has_vectors (bool): Whether it learns vectors whose dot product is the score.
         takes_attributes (bool): Whether a run builds it on the graph that
             :class:`~torch_geometric_gcl.transforms.AttributesAsUsers` returns.
+        further_inputs (set): The other relations that it learns from, and such
+            attributes as :obj:`("item", "x")`. A run names those that no part has here.
         pair_weight (torch.Tensor or None): The graph's :obj:`edge_weight` for each pair
             in :obj:`edge_index`, unless all are 1.
     """
@@ -72,6 +74,7 @@ class RankingModel(ServedModel):
     node_tables: ClassVar[dict[str, Sides | dict[int, Sides]]] = {}
     has_vectors: ClassVar[bool] = True
     takes_attributes: ClassVar[bool] = True
+    further_inputs: frozenset[tuple[str, ...]] = frozenset()
     edge_index: Tensor
     pair_weight: Tensor | None
     reading: Reading | None = None  # If set, a run weighs each user's rows by it.
@@ -146,6 +149,11 @@ class RankingModel(ServedModel):
         r"""Returns a mask of the items that it has learned anything about. A run lists
         no others. The default is those with an edge in the training graph."""
         return self._item_counts() > 0
+
+    def linked_users(self) -> Tensor | None:
+        r"""Returns a mask of the users that it can score even without a training pair.
+        A run gives the others what is popular."""
+        return None
 
     def signal_plan(self, period: float | None) -> SignalPlan:
         """A log with times has a `period`. Then a blend also asks the model about a

@@ -36,6 +36,7 @@ class CL4SRec(SASRec):
         next_item_loss (str, optional): :obj:`"softmax"` over all items, or the
             paper's :obj:`"binary"` loss with one negative.
             (default: :obj:`"softmax"`)
+        future_decay (float, optional): As for :class:`SASRec`. (default: :obj:`0.0`)
         crop_ratio (float, optional): The share that a crop keeps.
             (default: :obj:`0.6`)
         mask_ratio (float, optional): The share that is masked. (default: :obj:`0.3`)
@@ -64,6 +65,7 @@ class CL4SRec(SASRec):
         max_length: int = 50,
         dropout: float = 0.5,
         next_item_loss: str = 'softmax',
+        future_decay: float = 0.0,
         crop_ratio: float = 0.6,
         mask_ratio: float = 0.3,
         reorder_ratio: float = 0.6,
@@ -81,6 +83,7 @@ class CL4SRec(SASRec):
             max_length=max_length,
             dropout=dropout,
             next_item_loss=next_item_loss,
+            future_decay=future_decay,
         )
         self.augment = SequenceChoice(
             [

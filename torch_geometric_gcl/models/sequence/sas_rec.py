@@ -8,18 +8,22 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl.data.degrees import degree
 from torch_geometric_gcl.data.sequences import (
     Sequences,
     events_in_time,
     latest,
     pack,
+    places,
     to_ptr,
+    windows,
 )
 from torch_geometric_gcl.models.ranking.base import RankingModel
-from torch_geometric_gcl.nn import SequenceEncoder
+from torch_geometric_gcl.nn import SequenceEncoder, spectral_embedding
 from torch_geometric_gcl.tasks import NextItemTask
 
 BLOCK = 1024  # Sequences encoded at a time, outside training.
+AHEAD = 3  # So many of the next items are soft targets.
 
 
 class SASRec(RankingModel):
@@ -46,6 +50,9 @@ class SASRec(RankingModel):
         next_item_loss (str, optional): :obj:`"softmax"` over all items, or the
             paper's :obj:`"binary"` loss with one negative.
             (default: :obj:`"softmax"`)
+        future_decay (float, optional): With :math:`\gamma` above 0, the softmax has the
+            soft targets of `FENRec <https://arxiv.org/abs/2412.11589>`_: the next three
+            items count as :math:`1 : \gamma : \gamma^2`. (default: :obj:`0.0`)
     """
 
     parallel = ('batches',)
@@ -65,6 +72,7 @@ class SASRec(RankingModel):
         max_length: int = 50,
         dropout: float = 0.5,
         next_item_loss: str = 'softmax',
+        future_decay: float = 0.0,
     ) -> None:
         super().__init__(data, edge_type=edge_type)
         self.register_buffer('events', events_in_time(data, self.edge_type), False)
@@ -72,6 +80,9 @@ class SASRec(RankingModel):
         self.next_item_loss = check.choice(
             'next_item_loss', next_item_loss, ('softmax', 'binary')
         )
+        self.future_decay = check.rate('future_decay', future_decay)
+        if future_decay and next_item_loss != 'softmax':
+            raise ValueError("'future_decay' goes only with the softmax loss")
         self.encoder = SequenceEncoder(
             self.num_items + 1,  # The last is the mask.
             check.count('embedding_dim', embedding_dim),
@@ -85,6 +96,14 @@ class SASRec(RankingModel):
         r"""Draws the learnable parameters again."""
         self.encoder.reset_parameters()
 
+    @torch.no_grad()
+    def start_spectrally(self, length: float) -> None:
+        r"""Starts the items' rows from the graph of all users' pairs, with rows of this
+        :obj:`length` (see :func:`~torch_geometric_gcl.nn.spectral_embedding`)."""
+        table, size = self._item_vectors(), (self.num_users, self.num_items)
+        start = spectral_embedding(self.edge_index, size, table.size(1))[size[0] :]
+        table.copy_(length * (start + 0.05 * F.normalize(table)))
+
     def forward(self) -> tuple[Tensor, Tensor]:
         return self._encode(pack(self.events, self.num_users)), self._item_vectors()
 
@@ -92,8 +111,9 @@ class SASRec(RankingModel):
         inputs, targets = self._read(batch)
         return {'next_item': self._next_item(self.encoder(*inputs), *targets)}
 
-    def _read(self, batch: HeteroData) -> tuple[Sequences, tuple[Tensor, Tensor]]:
-        """Returns the latest tokens, and the positive and the negative of each."""
+    def _read(self, batch: HeteroData) -> tuple[Sequences, tuple[Tensor, ...]]:
+        """Returns the latest tokens, and the positive and the negative of each, with
+        where the sequences start."""
         stores = dict(batch.node_items())
         users, items = (stores.get(name, {}) for name in self.edge_type[::2])
         if 'sequence_ptr' not in users:
@@ -103,12 +123,20 @@ class SASRec(RankingModel):
         return (items.sequence[at], ptr), (
             items.dst_pos_index[at],
             items.dst_neg_index[at],
+            ptr,
         )
 
-    def _next_item(self, state: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+    def _next_item(
+        self, state: Tensor, positive: Tensor, negative: Tensor, ptr: Tensor
+    ) -> Tensor:
         items = self._item_vectors()
         if self.next_item_loss == 'softmax':
-            return ops.info_nce(state, items, 1.0, positive=positive, normalize=False)
+            loss = ops.info_nce(state, items, 1.0, positive=positive, normalize=False)
+            if not self.future_decay:
+                return loss
+            keys = items.index_select(0, positive)
+            soft = ops.spmm(_soft_targets(ptr, self.future_decay), keys)
+            return loss + (state * (keys - soft)).sum(1).mean()
         right, wrong = (
             (state * items.index_select(0, x)).sum(1) for x in (positive, negative)
         )
@@ -136,6 +164,17 @@ class SASRec(RankingModel):
         states = self._encode((read.expand_as(kept)[kept], to_ptr(kept.sum(1))))
         score = states @ self._item_vectors()[item]  # The last row lacks nothing.
         return F.pad(score[-1] - score[:-1], (len(history) - len(read), 0))
+
+
+def _soft_targets(ptr: Tensor, decay: float) -> ops.CSR:
+    """Gives each position a share of itself and of the next ones in its sequence."""
+    end = ptr[1:].repeat_interleave(ptr.diff())
+    here = torch.arange(len(end), device=ptr.device)
+    ahead, rows = windows(here, (end - here).clamp(max=AHEAD))
+    owner, step = places(rows)
+    weight = decay**step
+    weight = weight / degree(owner, weight, len(end))[owner]
+    return ops.CSR.from_ptr(rows, ahead, num_cols=len(end)).with_weight(weight)
 
 
 def pool(state: Tensor, ptr: Tensor, pooling: str) -> Tensor:

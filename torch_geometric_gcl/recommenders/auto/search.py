@@ -69,7 +69,7 @@ FAMILIES = {
 }
 SIMPLEST_FIRST = (
     *('Popularity', 'Trending', 'BuyAgain', 'ItemKNN', 'SequentialRules'),
-    *('EASE', 'GraphFilter', 'SoftmaxGCL', 'Blend'),
+    *('EASE', 'GraphFilter', 'SoftmaxGCL', 'MultiViewGCL', 'Blend'),
 )
 WIDEST = 128  # In a blend for the next period, wider vectors add little for their time.
 TABLE_WEIGHTS = (0.0, 0.25, 0.5, 1.0, 2.0, 3.0, 5.0, 10.0)
@@ -113,6 +113,9 @@ def _for_the_next_period(trials: Trials) -> list[Trial]:
     }
     if trials.has_new_items:  # Only the table can get them listed.
         starts['SoftmaxGCL'] |= dict.fromkeys(trials.table_weights, 1.0)
+    if trials.has_relations:
+        unset = dict.fromkeys(trials.table_weights, 0.0)
+        starts['MultiViewGCL'] = unset | starts['SoftmaxGCL']
     for name, own in starts.items():
         if name in FAMILIES:
             _start(trials, name, [own])
@@ -130,7 +133,11 @@ def _for_holes(trials: Trials) -> list[Trial]:
     for name in reversed(FAMILIES):
         if _is_near(trials, name, RIVAL):
             _climb(trials, name, starts[name])
-    names = (x for x in (*FAMILIES, 'SequentialRules') if _is_near(trials, x, MEMBER))
+    if trials.has_relations:
+        plain = trials.best('SoftmaxGCL').get('settings', starts['SoftmaxGCL'])
+        trials.value('MultiViewGCL', plain)
+    names = (*FAMILIES, 'SequentialRules', 'MultiViewGCL')
+    names = tuple(x for x in names if _is_near(trials, x, MEMBER))
     best = sorted(map(trials.best, names), key=lambda trial: -trial['valid'])
     return [trials.best('Popularity'), *best[:3]]
 

@@ -54,6 +54,7 @@ class Trials:
         is_by_time: Whether the held-out rows follow all other rows.
         leaves_one_out: Whether they only follow their own users' rows.
         has_new_items: Whether the item table describes any that has no training row.
+        has_relations: Whether the graph has any beside the target, or any vectors.
         offers_seen: Whether a list may hold items that its user has rows of.
     """
 
@@ -73,6 +74,7 @@ class Trials:
         in_graph = task.graph[task.edge_type].edge_index[1].cpu()
         self.has_new_items = bool((task.lists.item_count[in_graph] == 0).any())
         self._costs = Costs(task.split._replace(train=task.graph), task.edge_type)
+        self.has_relations = self._costs.views > 0
         self.fixed = auto.given.keys()
         weights = table_weights(task.split.train)
         self.table_weights = [k for k in weights if k not in self.fixed]

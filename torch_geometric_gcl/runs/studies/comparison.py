@@ -36,6 +36,7 @@ def compare(
     folds: int | None = None,
     raw_dir: str | Path | None = None,
     items: Any = None,
+    relations: Any = None,
     out: str | Path | None = None,
     device: torch.device | str = 'cpu',
     progress: bool = True,
@@ -66,6 +67,7 @@ def compare(
             just before. A fold knows nothing after its test. (default: one split)
         raw_dir (str or Path, optional): As for :func:`train`.
         items (Any, optional): As for :func:`train`.
+        relations (Any, optional): As for :func:`train`.
         out (str or Path, optional): The folder of the runs.
             (default: :obj:`runs/compare-<data>`)
         device (torch.device or str, optional): As for :func:`train`.
@@ -86,7 +88,9 @@ def compare(
     if folds is not None and (ratios[1:] or has_runs):
         raise ValueError("'folds' (--folds) goes with neither noise nor saved runs")
     check.count('seeds', seeds)
-    source = Source(data.path if isinstance(data, Run) else data, raw_dir, items)
+    source = Source(
+        data.path if isinstance(data, Run) else data, raw_dir, items, relations
+    )
     lead = max(variants, key=lambda x: x.recommender.cls.task.is_sequential).recommender
     cuts, base = shared_folds(source, lead, shared, folds)
     if _view(cuts[0], 'test').test is None:

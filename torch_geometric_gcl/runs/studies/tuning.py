@@ -60,6 +60,7 @@ def tune(
     space: dict[str, list | tuple] | None = None,
     raw_dir: str | Path | None = None,
     items: Any = None,
+    relations: Any = None,
     out: str | Path | None = None,
     device: torch.device | str = 'cpu',
     resume: bool = False,
@@ -82,6 +83,7 @@ def tune(
             (default: the model's own)
         raw_dir (str or Path, optional): As for :func:`train`.
         items (Any, optional): As for :func:`train`.
+        relations (Any, optional): As for :func:`train`.
         out (str or Path, optional): The folder for the study and :obj:`best.json`.
             (default: :obj:`runs/tune-<model>-<data>`)
         device (torch.device or str, optional): As for :func:`train`.
@@ -96,7 +98,7 @@ def tune(
     check.count('trials', trials)
     budget = math.inf if minutes is None else 60 * check.positive('minutes', minutes)
     deadline = time.monotonic() + budget
-    source = Source(data, raw_dir, items)
+    source = Source(data, raw_dir, items, relations)
     recommender = recommender_of(model).configured(settings, source.dataset)
     cls, given, settings = recommender.cls, recommender.given, recommender.settings
     path = Path(out or f'runs/tune-{recommender.name.lower()}-{source.label}')

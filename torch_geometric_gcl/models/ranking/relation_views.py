@@ -1,0 +1,150 @@
+"""Turning a graph's further relations into views of its users and of its items."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric.data import HeteroData
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl import ops
+from torch_geometric_gcl.data.degrees import normalized_pairs
+from torch_geometric_gcl.data.further import Input, further_inputs
+from torch_geometric_gcl.data.relations import checked_pairs, count_nodes
+from torch_geometric_gcl.data.weights import pair_weights
+from torch_geometric_gcl.nn.unit_rows import unit_rows
+
+ENTITIES = 2  # The sides 0 and 1 are the users and the items.
+FIRST_WEIGHT = 0.5
+PACE = 4  # A dozen steps must move a view's weight, so it learns so much faster.
+
+
+class Edges(NamedTuple):
+    """Each pair is a node of the first side, and one of the second that it hears."""
+
+    sides: tuple[int, int]
+    pairs: Tensor
+    weight: Tensor
+    size: tuple[int, int]
+
+    def flipped(self) -> 'Edges':
+        return Edges(self.sides[::-1], self.pairs.flip(0), self.weight, self.size[::-1])
+
+
+class RelationView(torch.nn.Module):
+    """Sees the users, or the items, through one relation. It has no table, and passes
+    on the rows of the target relation's view.
+
+    Attributes:
+        side: 0 if it is a view of the users, and 1 of the items.
+        itself: A pair of each node that has an edge in it with that same node.
+    """
+
+    pairs: Tensor
+    edge_weight: Tensor
+    itself: Tensor
+
+    def __init__(self, edges: Edges) -> None:
+        super().__init__()
+        (self.side, self._other), self._size = edges.sides, edges.size
+        weight = normalized_pairs(edges.pairs, edges.size, edges.weight)
+        self.register_buffer('pairs', edges.pairs, persistent=False)
+        self.register_buffer('edge_weight', weight, persistent=False)
+        itself = edges.pairs[0].unique().repeat(2, 1)
+        self.register_buffer('itself', itself, persistent=False)
+        self.growth = torch.nn.Parameter(weight.new_zeros(()))
+        self._adj: ops.CSR | None = None
+
+    def reset_parameters(self) -> None:
+        torch.nn.init.zeros_(self.growth)
+
+    @property
+    def weight(self) -> Tensor:
+        return FIRST_WEIGHT * (PACE * self.growth).exp()
+
+    def forward(self, rows: list[Tensor]) -> Tensor:
+        """Takes the rows of the users and of the items, and returns unit rows."""
+        if self._adj is None or self._adj.device != self.pairs.device:
+            with torch.inference_mode(False):  # Training will use it too.
+                self._adj = ops.CSR(self.pairs, self.edge_weight, size=self._size)
+        adj, own = self._adj, rows[self.side]
+        if self._other == ENTITIES:
+            return unit_rows(ops.spmm(adj, ops.spmm(adj.t(), own)))
+        if self._other == self.side:
+            return unit_rows(ops.spmm(adj, own + ops.spmm(adj, own)))
+        return unit_rows(ops.spmm(adj, rows[self._other]))
+
+
+def viewed_inputs(data: HeteroData, key: EdgeType) -> dict[str, Input]:
+    """Returns by name the inputs that reach a user or an item."""
+    return {
+        name: x
+        for name, x in further_inputs(data, key).items()
+        if {*x[::2]} & {*key[::2]} or _is_knowledge(data, key, x)
+    }
+
+
+def views_of(
+    data: HeteroData, key: EdgeType, source: Input, num_similar: int
+) -> Iterator[RelationView]:
+    """Yields a view for each side that one input has an edge of."""
+    if len(source) == 2:
+        side, x = key[::2].index(source[0]), data[source[0]][source[1]].detach()
+        if not x.isfinite().all():
+            raise ValueError(f"'{source[1]}' of '{source[0]}' must be finite")
+        found = [_unweighted((side, side), _nearest(x, num_similar), (len(x), len(x)))]
+    elif _is_knowledge(data, key, source):
+        found = [_knowledge(data, key, source)]
+    else:
+        found = _directions(data, key, source)
+    return (RelationView(edges) for edges in found if edges.pairs.numel())
+
+
+def _directions(data: HeteroData, key: EdgeType, relation: EdgeType) -> list[Edges]:
+    pairs, *size = checked_pairs(data, relation)
+    first, second = ((*key[::2], name).index(name) for name in relation[::2])
+    edges = _unweighted((first, second), pairs, (size[0], size[1]))
+    if (weight := pair_weights(data, relation)) is not None:
+        edges = edges._replace(pairs=pairs[:, weight > 0], weight=weight[weight > 0])
+    if first != second:
+        return [x for x in (edges, edges.flipped()) if x.sides[0] != ENTITIES]
+    # A friendship counts once for both friends, however it is listed.
+    pairs, at = torch.cat([edges.pairs, edges.pairs.flip(0)], 1).unique(
+        dim=1, return_inverse=True
+    )
+    weight = edges.weight.new_zeros(pairs.size(1))
+    weight.scatter_reduce_(0, at, edges.weight.repeat(2), 'amax')
+    return [edges._replace(pairs=pairs, weight=weight)]
+
+
+def _is_knowledge(data: HeteroData, key: EdgeType, source: Input) -> bool:
+    """Returns whether it joins the entities that the items name as their own."""
+    joins_entities = len(source) == 3 and source[0] == source[-1] not in key[::2]
+    return joins_entities and 'entity' in data[key[2]]
+
+
+def _knowledge(data: HeteroData, key: EdgeType, relation: EdgeType) -> Edges:
+    """Joins each item to the entities that share a triple with its own."""
+    entity, (triples, count, _) = data[key[2]].entity, checked_pairs(data, relation)
+    item = (entity >= 0).nonzero().view(-1)
+    item_of = entity.new_full((count,), -1).index_copy_(0, entity[item].long(), item)
+    near, far = torch.cat([triples, triples.flip(0)], 1)
+    pairs = torch.stack([item_of[near], far])[:, item_of[near] >= 0].unique(dim=1)
+    return _unweighted((1, ENTITIES), pairs, (count_nodes(data, key[2]), count))
+
+
+def _nearest(x: Tensor, k: int) -> Tensor:
+    """Pairs each row with the `k` that are most like it, by their cosine around the
+    mean. A row of zeros stands for a missing vector."""
+    rows = x.any(1).nonzero().view(-1)
+    if not (k := min(k, len(rows))):
+        return rows.expand(2, 0)
+    unit = F.normalize(x[rows].float() - x[rows].float().mean(0))
+    near = ops.top_k(unit, unit, k)[1]
+    return torch.stack([rows.repeat_interleave(k), rows[near.flatten()]])
+
+
+def _unweighted(sides: tuple[int, int], pairs: Tensor, size: tuple[int, int]) -> Edges:
+    return Edges(sides, pairs, torch.ones_like(pairs[0], dtype=torch.float), size)
