@@ -66,6 +66,7 @@ COLUMNS = {
     'speed': ('Work', RACE),
     'pretraining': ('Method and data', PROBED),
     'labels': ('Added term', PROBED),
+    'relations': ('Data and model', SCORES),
     'attributes': ('Data and attributes', SCORES | {'CPU seconds': '{seconds:,.0f}'}),
     'refit': (
         'Model',
@@ -266,7 +267,7 @@ def table(name: str, tables: Tables) -> str:
             'ABCDEF'[machines.index(x['machine'])] for x in rows.values()
         ]
         note = ' '.join(f'{"ABCDEF"[n]} is {x}.' for n, x in enumerate(machines))
-    if name.startswith(('accuracy', 'pretraining', 'labels')):  # They show no time.
+    if name.startswith(('accuracy', 'pretraining', 'labels', 'relations')):  # They show no time.
         cells.pop('Machine', None)
         note = ''
     lines = zip(

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from formulas import check_terms
-from helpers import KEY, assert_near, build, graph, write_log
+from helpers import KEY, assert_near, build, graph, timed_log, write_log
 from oracles import nt_xent
 
 import torch_geometric_gcl as gcl
@@ -47,6 +47,8 @@ def encode(w, tokens):
     [
         (SASRec, {}),
         (SASRec, {'next_item_loss': 'binary'}),
+        (SASRec, {'future_decay': 0.3}),
+        (CL4SRec, {'future_decay': 0.6}),
         (CL4SRec, {'pooling': 'last', 'similarity': 'cosine', 'temperature': 0.4}),
         (ICLRec, {'num_clusters': 3}),
         (ICLRec, {'num_clusters': 3, 'mask_false_negatives': False}),
@@ -80,6 +82,12 @@ def test_the_loss_follows_the_formulas(cls, options):
         terms = {'next_item': (scores.logsumexp(1, True) - right).mean()}
         if 'next_item_loss' in options:
             terms['next_item'] = -(right.sigmoid() * (1 - wrong.sigmoid())).log().mean()
+        if decay := options.get('future_decay'):
+            soft = torch.zeros_like(scores)
+            ahead = (row[n : n + 3] for row in positives for n in range(len(row)))
+            for target, items in zip(soft, ahead, strict=True):
+                target.index_add_(0, items, decay ** torch.arange(len(items)).double())
+            terms['next_item'] = F.cross_entropy(scores, F.normalize(soft, p=1))
         if cls is SASRec:
             return terms
         ptr = torch.tensor([0, *map(len, inputs * 2)]).cumsum(0)
@@ -145,3 +153,14 @@ def test_a_log_without_an_order_names_the_column():
     write_log('log.csv')
     with pytest.raises(ValueError, match="'time' column.*--time-col"):
         gcl.train('SASRec', 'log.csv')
+
+
+def test_a_spectral_start_parts_the_items_of_two_tastes():
+    data = gcl.data.read_interactions(timed_log())
+    model = SASRec(data, embedding_dim=4)
+    model.start_spectrally(0.5)
+    is_odd = torch.tensor([int(name[1:]) % 2 for name in data.raw_ids['item']]).bool()
+    items = model.vectors()[1]
+    assert items.norm(dim=1).sub(0.5).abs().max() < 0.03
+    nearest = (items @ items.T).fill_diagonal_(-1).argmax(1)
+    assert is_odd[nearest].eq(is_odd).float().mean() > 0.9

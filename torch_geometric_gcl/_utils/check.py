@@ -182,9 +182,10 @@ def extra(module: str, name: str) -> Any:
 
 
 def lookup(kind: str, name: str, table: Mapping[str, T]) -> T:
-    """Finds a name in a table, ignoring letter case and hyphens."""
+    """Finds a name in a table, ignoring letter case and hyphens. A + is 'plus'."""
+    wanted = name.lower().replace('-', '').replace('+', 'plus')
     for key, value in table.items():
-        if key.lower().replace('-', '') == name.lower().replace('-', ''):
+        if key.lower().replace('-', '').replace('+', 'plus') == wanted:
             return value
     raise ValueError(unknown(kind, name, table))
 

@@ -1,5 +1,6 @@
 """The arguments that several commands share."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -93,6 +94,15 @@ def settings_of(
     if wrong := taken.intersection(settings):
         raise ValueError(f"'{wrong.pop()}' is not a setting; see --help")
     return settings | given_flags(flags)
+
+
+def grid_of(assignments: list[str]) -> dict[str, list]:
+    """Reads each KEY=A,B,... A comma within brackets belongs to its value."""
+    grid = {}
+    for key, _, values in (text.partition('=') for text in assignments):
+        found = re.findall(r'(?:\(.*?\)|\[.*?\]|[^,])+', values)
+        grid[key.strip().replace('-', '_')] = [_parse(f'{key}={x}')[1] for x in found]
+    return grid
 
 
 def lines_of(file: Path | None) -> list[str] | None:

@@ -135,8 +135,18 @@ def compare(
             'alone: --set LABEL.KEY=VALUE.'
         ),
     ],
-    data: o.Data,
+    data: Annotated[
+        list[str], Option(help='A dataset, a file, a folder or a run. May be repeated.')
+    ],
     seeds: Annotated[int, Option(help='Trainings of each model.')] = 3,
+    metrics: Annotated[
+        str | None, Option(help='The columns, as recall@20,ndcg@20.')
+    ] = None,
+    trials: Annotated[int, Option(help='Trials of tuning for each row first.')] = 0,
+    grid: Annotated[
+        list[str] | None,
+        Option(metavar='KEY=A,B,...', help='Values to try. May be given twice.'),
+    ] = None,
     folds: Annotated[int | None, Option(help='Rolling folds in time.')] = None,
     form: Annotated[
         str,
@@ -150,7 +160,7 @@ def compare(
         Option(help='Also train with this share of random pairs. May be repeated.'),
     ] = None,
     plot: Annotated[
-        Path | None, Option(help='An image of the loss of accuracy under noise.')
+        Path | None, Option(help='An image of the scores over the grid or the noise.')
     ] = None,
     force: o.Force = False,
     out: o.Out = None,
@@ -176,13 +186,16 @@ def compare(
     if plot is not None:
         check.extra('matplotlib', 'plot')
         check_replaceable(plot, is_plot, force)
-        if not noise:
-            raise ValueError('--plot needs a --noise')
+        if not (noise or grid):
+            raise ValueError('--plot needs a --noise or a --grid')
     rows = variants(models, settings, own_models or [], part or [], device)
     result = runs.compare(
         rows,
         data,
         seeds=seeds,
+        metrics=metrics or (),
+        trials=trials,
+        grid=o.grid_of(grid or []),
         folds=folds,
         noise_ratios=noise or (),
         raw_dir=raw_dir,

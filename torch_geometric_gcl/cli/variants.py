@@ -30,7 +30,7 @@ def variants(
                 row = rows.pop(label) + row
         else:
             row = {'model': what}
-            label = label or recommender_of(what).name
+            label = label or recommender_of(what).label
         if label in rows:
             raise ValueError(
                 f"'{label}' is listed twice: give each a label, as LABEL={what}"
@@ -39,7 +39,8 @@ def variants(
 
     for key in [key for key in settings if '.' in key]:
         name, _, setting = key.partition('.')
-        label = next((label for label in rows if _plain(label) == _plain(name)), '')
+        alike = (label for label in rows if _plain(label) == _plain(name))
+        label = name if name in rows else next(alike, '')
         if not isinstance(rows.get(label), dict):
             raise ValueError(
                 f"'{key}' is for {name}, which is not compared, or is a saved run"

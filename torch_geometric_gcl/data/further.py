@@ -12,7 +12,7 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl.data.nodes import index_of, tie_keys, with_nodes
 from torch_geometric_gcl.data.relations import node_ids, relations, reverses
 
-Input = EdgeType | tuple[str, str]  # A relation, or a node type and its attribute.
+Input = tuple[str, ...]  # A relation, or a node type and its attribute.
 #: These end the name of a relation that holds one kind of the log's rows, and that of
 #: an attribute that holds vectors from a file.
 OF_EVENTS, VECTORS = ' events', '_vectors'

@@ -71,6 +71,10 @@ def add_item_table(
         raise ValueError(check.unknown(f'column of {label}', unknown[0], cells))
     if not cells:
         raise ValueError(f'{label} has no column but its ids')
+    for name in (name for name in cells if name.endswith(':token_seq')):  # RecBole's.
+        words = [cell.split() for cell in cells[name]]
+        if name not in given and len({x for row in words for x in row}) <= len(ids) / 2:
+            cells[name], given[name] = [*map('|'.join, words)], 'tags'
     kinds = {name: given.get(name) or _kind(cells[name]) for name in cells}
     for name in (name for name in cells if kinds[name] == 'number'):
         for row, cell in enumerate(cells[name], start=1):

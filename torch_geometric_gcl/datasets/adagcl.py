@@ -1,14 +1,12 @@
 """The splits published with AdaGCL, as pickled SciPy matrices."""
 
-import pickle
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import numpy as np
-from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl.data.interactions import as_pairs, interaction_graph
+from torch_geometric_gcl.data.io.pickles import read_matrix
 from torch_geometric_gcl.datasets.published import PublishedDataset
 
 URL = (
@@ -18,44 +16,11 @@ URL = (
 PARTS = {'train': 'trnMat.pkl', 'valid': 'valMat.pkl', 'test': 'tstMat.pkl'}
 
 
-class Matrix:
-    """Receives the state of a `coo_matrix`, so SciPy is not needed."""
-
-    row: np.ndarray
-    col: np.ndarray
-    _shape: tuple[int, int]
-
-
-class MatrixUnpickler(pickle.Unpickler):
-    """Admits only what these files name: any other pickle could run code."""
-
-    NAMES: ClassVar[dict[str, Any]] = {
-        'scipy.sparse.coo.coo_matrix': Matrix,
-        'numpy.ndarray': np.ndarray,
-        'numpy.dtype': np.dtype,
-        'numpy.core.multiarray._reconstruct': np.empty(0).__reduce__()[0],
-    }
-
-    def find_class(self, module: str, name: str) -> Any:
-        if f'{module}.{name}' not in self.NAMES:
-            raise pickle.UnpicklingError(f'it names {module}.{name}')
-        return self.NAMES[f'{module}.{name}']
-
-
-def read_matrix(path: Path) -> tuple[Tensor, tuple[int, int]]:
-    with path.open('rb') as file:
-        try:
-            matrix = MatrixUnpickler(file).load()
-            return as_pairs(matrix.row, matrix.col), matrix._shape
-        except Exception as error:  # A damaged pickle can raise nearly anything.
-            raise ValueError(f"'{path}' is not a pickled COO matrix: {error}") from None
-
-
 class MatrixDataset(PublishedDataset):
     def read(self, folder: Path) -> HeteroData:
         read = {part: read_matrix(folder / name) for part, name in PARTS.items()}
-        parts = {part: pairs for part, (pairs, _) in read.items()}
-        return interaction_graph(parts, *map(int, read['train'][1]))
+        parts = {part: as_pairs(x.row, x.col) for part, x in read.items()}
+        return interaction_graph(parts, *map(int, read['train'].shape))
 
 
 class LastFM(MatrixDataset):

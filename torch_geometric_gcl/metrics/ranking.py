@@ -75,20 +75,34 @@ def ranking_metrics(
     return out
 
 
+def user_metrics(ranked: Tensor, targets: Tensor, k: int) -> dict[str, Tensor]:
+    """Returns the values of each user who has a target, in float64. Their means are the
+    `ranking_metrics`."""
+    ranked, (row, item) = checked_lists(ranked, targets, 2**31, [k])
+    count = row.bincount(minlength=len(ranked))
+    at, rank = (ranked[row, :k] == item.unsqueeze(1)).nonzero().T
+    is_hit = torch.zeros(len(ranked), k, dtype=torch.float64)
+    is_hit[row[at], rank] = 1
+    is_hit, count = is_hit[count > 0], count[count > 0]
+    hits, ranks = is_hit.sum(1), torch.arange(1, k + 1, dtype=torch.float64)
+    gain = 1 / (ranks + 1).log2()
+    return {
+        'recall': hits / count,
+        'ndcg': is_hit @ gain / gain.cumsum(0)[count.clamp(max=k) - 1],
+        'precision': hits / k,
+        'hit_ratio': hits.clamp(max=1),
+        'mrr': (is_hit / ranks).amax(1),
+        'map': (is_hit * is_hit.cumsum(1) / ranks).sum(1) / count.clamp(max=k),
+    }
+
+
 def margins(ranked: Tensor, targets: Tensor, k: int) -> dict[str, float]:
     """Returns half the width of the 95% interval of the mean recall and NDCG, from
     their spread over the users who have a target. One user gives none."""
-    ranked, (row, item) = checked_lists(ranked, targets, 2**31, [k])
-    hit, rank = (ranked[row, :k] == item.unsqueeze(1)).nonzero().T
-    count = row.bincount(minlength=len(ranked))
-    gain = 1 / torch.arange(2, k + 2, dtype=torch.float64).log2()
-    hits = (row[hit].bincount(x, len(ranked)) for x in (gain[rank] ** 0, gain[rank]))
-    ideals = count, gain.cumsum(0)[count.clamp(1, k) - 1]
-    values = ((x / ideal)[count > 0] for x, ideal in zip(hits, ideals, strict=True))
     return {
         f'{name}{MARGIN}@{k}': float(1.96 * x.std() / len(x) ** 0.5)
-        for name, x in zip(('recall', 'ndcg'), values, strict=True)
-        if len(x) > 1
+        for name, x in user_metrics(ranked, targets, k).items()
+        if name in ('recall', 'ndcg') and len(x) > 1
     }
 
 

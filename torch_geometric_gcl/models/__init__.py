@@ -14,7 +14,7 @@ from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.models.ranking.graph_filter import GraphFilter
 from torch_geometric_gcl.models.ranking.item_knn import ItemKNN
 from torch_geometric_gcl.models.ranking.light_gcl import LightGCL
-from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
+from torch_geometric_gcl.models.ranking.light_gcn import LightGCN, LightGCNPlusPlus
 from torch_geometric_gcl.models.ranking.long_tail import LongTail
 from torch_geometric_gcl.models.ranking.mf_bpr import MFBPR
 from torch_geometric_gcl.models.ranking.mfccl import MFCCL
@@ -53,6 +53,7 @@ ZOO: dict[str, type[RankingModel]] = {
         MFBPR,
         DirectAU,
         LightGCN,
+        LightGCNPlusPlus,
         SGL,
         SimGCL,
         XSimGCL,
@@ -103,6 +104,7 @@ __all__ = [
     'ItemKNN',
     'LightGCL',
     'LightGCN',
+    'LightGCNPlusPlus',
     'LongTail',
     'Model',
     'MultiViewGCL',

@@ -162,6 +162,11 @@ class Recommender(ABC):
             None if self.cls in ZOO.values() else f'{self.cls.__module__}:{self.name}'
         )
 
+    @property
+    def label(self) -> str:
+        """Returns a name for tables, which takes no user's class for the zoo's."""
+        return self.code if self.code and self.name in ZOO else self.name
+
     def own_classes(self) -> list[type[RankingModel]]:
         """Returns the classes that are needed to open its fit."""
         return [self.cls]
@@ -212,8 +217,11 @@ class Recommender(ABC):
             for key, value in given.items()
             if key not in self.may_change and not self._agrees(key, before[key], value)
         ]
-        if manifest['model'] != self.name:
-            changes = [f'the model {manifest["model"]}']
+        code = manifest.get('model_code')
+        if manifest['model'] != self.name or (
+            self.name in ZOO and bool(code) != bool(self.code)
+        ):
+            changes = [f'the model {code or manifest["model"]}']
         if changes:
             raise ValueError(f'it was trained with {", ".join(changes)}')
         origins = manifest.get('settings_from', {})

@@ -105,7 +105,8 @@ def _old_fit(recommender: Recommender, start: WarmStart) -> Fit:
     saved, given = start.fit, recommender.given
     parts = {k: x for k, x in given.items() if isinstance(x, OwnPart)}
     parts = {k: x for k, x in parts.items() if saved.settings.get(k) == x}
-    classes = recommender.own_classes() if saved.name == recommender.name else None
+    is_same = (saved.name, not saved.code) == (recommender.name, not recommender.code)
+    classes = recommender.own_classes() if is_same else None
     return open_fit(saved, 'cpu', classes, parts)
 
 

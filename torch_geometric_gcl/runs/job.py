@@ -86,6 +86,7 @@ class Job:
             'warm_start': origin,
             'scored_by': scored_by,
             'refit': refit,
+            **source.stamp,
         }
 
     def split(self, stage: str) -> Split:

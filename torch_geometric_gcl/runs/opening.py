@@ -1,6 +1,5 @@
 """Opening the fits in a run's folder. No code that the folder names is ever run."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -46,15 +45,12 @@ def open_fit(
         if 'members' in saved.settings and not issubclass(cls, Blend)
     }
     model = next((cls for cls in classes if cls.__name__ not in members), None)
-    advice = (
-        f"'{saved.folder.path}' holds {saved.code or saved.name}, a model of your own. "
-        'Opening a run runs no code that it names, so give the class: model=..., or '
-        '--model module:Class'
-    )
-    if not model and saved.name not in ZOO:
-        raise ValueError(advice)
-    if not model and saved.code:
-        warnings.warn(f"{advice}. It is opened as the zoo's {saved.name}", stacklevel=4)
+    if not model and (saved.code or saved.name not in ZOO):
+        raise ValueError(
+            f"'{saved.folder.path}' holds {saved.code or saved.name}, a model of your "
+            'own. Opening a run runs no code that it names, so give the class: '
+            'model=..., or --model module:Class'
+        )
     for name, part in (given := as_saved(dict(parts))).items():
         if not is_part(part) or not same(saved.settings.get(name), part):
             raise ValueError(

@@ -4,9 +4,11 @@ import copy
 import hashlib
 import os
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, TypeAlias
 
 import torch
@@ -26,6 +28,7 @@ from torch_geometric_gcl.data import (
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.events import TRAIN
 from torch_geometric_gcl.data.fold import GivenFold
+from torch_geometric_gcl.data.io.layouts import item_table_in
 from torch_geometric_gcl.data.relation_files import by_name
 from torch_geometric_gcl.data.split import PUBLISHED, protocol_of
 from torch_geometric_gcl.datasets import DATASETS
@@ -43,7 +46,10 @@ class Source:
 
     Attributes:
         dataset: The name that presets go by.
+        stamp: Further entries for the manifest of its run.
     """
+
+    stamp: Mapping[str, str] = MappingProxyType({})
 
     def __init__(
         self,
@@ -64,6 +70,15 @@ class Source:
             self.dataset and issubclass(DATASETS[self.dataset], PublishedDataset)
         ):
             raise ValueError("'raw_dir' (--raw-dir) goes only with a published dataset")
+
+    @classmethod
+    def among(cls, data: Any, raw_dir: str | Path | None) -> 'Source':
+        """Returns one of several, where `raw_dir` has a folder for each dataset."""
+        name = cls(data).dataset
+        is_published = name and issubclass(DATASETS[name], PublishedDataset)
+        return cls(
+            data, Path(raw_dir, name) if raw_dir and name and is_published else None
+        )
 
     @cached_property
     def label(self) -> str:
@@ -100,17 +115,22 @@ class Source:
         table and a relation are matched with the ids of an `old` log too."""
         data, reading = self._read(task, settings, given), dict(ReadConfig.of(settings))
         known = [[] if old is None else old.ids(side) for side in (0, 1)]
-        if self._items is not None:
+        if (items := self._item_table()) is not None:
             options = settings | {'known_items': known[1]}
-            data = call(add_item_table, options, data, self._items)
+            data = call(add_item_table, options, data, items)
         for name, relation in self._relations:
             options = {'edge_type': settings.get('edge_type'), 'known_ids': known}
             data = add_relation(data, relation, name, **options, **reading)
         return data
 
+    def _item_table(self) -> Any:
+        is_path = self._is_table and isinstance(self._data, str | os.PathLike)
+        has_none = self._items is None and is_path
+        return item_table_in(Path(self._data)) if has_none else self._items
+
     def _read(self, task: type[Task], settings: Settings, given: Settings) -> Data:
         data, config = self._data, ReadConfig.of(settings)
-        if self._items is None and given.get('item_kinds') is not None:
+        if given.get('item_kinds') is not None and self._item_table() is None:
             raise ValueError("'item_kinds' goes only with 'items' (--items)")
         if self._is_table:
             if settings.get('target_event') is not None and config.event_col is None:

@@ -10,7 +10,7 @@ from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.config import Config, Settings
 from torch_geometric_gcl._utils.keywords import keywords
 from torch_geometric_gcl.data import ReadConfig
-from torch_geometric_gcl.models import ZOO, Model
+from torch_geometric_gcl.models import ZOO, EmbeddingModel, Model
 from torch_geometric_gcl.settings import parts
 from torch_geometric_gcl.settings.sizes import BY_SIZE
 from torch_geometric_gcl.tasks import Task
@@ -95,7 +95,9 @@ def layers(
 
 
 def _zoo_parent(model: type[Model]) -> type[Model] | None:
-    return next((cls for cls in model.__mro__ if cls in ZOO.values()), None)
+    """Any other model with a table gets the recipe that the zoo's have in common."""
+    known = {*ZOO.values(), EmbeddingModel}
+    return next((cls for cls in model.__mro__ if cls in known), None)
 
 
 def has_fast_recipe(model: type[Model]) -> bool:

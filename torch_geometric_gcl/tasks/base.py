@@ -28,7 +28,7 @@ from torch_geometric_gcl.data.fold import GivenFold
 from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
 from torch_geometric_gcl.data.split import PROTOCOLS, SERVED, protocol_of
 from torch_geometric_gcl.metrics import group_recall, ranking_metrics, user_recall
-from torch_geometric_gcl.metrics.ranking import NAMES, margins
+from torch_geometric_gcl.metrics.ranking import NAMES, PER_USER, margins, user_metrics
 from torch_geometric_gcl.serving.lists import Exclusions, Request
 from torch_geometric_gcl.tasks.lists import SplitLists
 from torch_geometric_gcl.tasks.protocols import RankingModule
@@ -234,6 +234,20 @@ class Task(ABC):
         r"""Returns the name of a metric, the users with a target, and each one's
         value."""
         return self._user_recall(model, part, self.targets[part])
+
+    def tested_scores(
+        self, model: RankingModule, part: str, metrics: Sequence[str]
+    ) -> list[tuple[str, Tensor, Tensor]]:
+        r"""Returns such scores as :meth:`user_scores` does, for each of these metrics
+        that is a mean over all users' lists; or if there is none, for its own."""
+        parted = (name.partition('@') for name in metrics)
+        if not (wanted := [(x, k) for x, _, k in parted if x in PER_USER]):
+            return [self.user_scores(model, part)]
+        users, ranked, targets = self.ranked_lists(model, part, self.targets[part])
+        return [
+            (f'{x}@{k}', users, user_metrics(ranked, targets, int(k))[x])
+            for x, k in wanted
+        ]
 
     def describe(self) -> list[str]:
         r"""Returns lines that say what the graphs hold."""

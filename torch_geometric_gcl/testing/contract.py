@@ -3,6 +3,7 @@ import inspect
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,6 +13,8 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.relations import pair_graph
 from torch_geometric_gcl.datasets.planted import plant
 from torch_geometric_gcl.models import Model
@@ -26,7 +29,11 @@ RELATION = ('reader', 'borrows', 'book')
 
 
 def check_model(
-    model: type[Model], *, device: torch.device | str = 'cpu', **settings: Any
+    model: type[Model],
+    data: Any = None,
+    *,
+    device: torch.device | str = 'cpu',
+    **settings: Any,
 ) -> None:
     r"""Trains a model on small generated graphs, and raises an
     :obj:`AssertionError` unless it keeps the promises of the zoo:
@@ -43,6 +50,10 @@ def check_model(
 
     Args:
         model (type): A subclass of :class:`~torch_geometric_gcl.models.Model`.
+        data (Any, optional): Small data of your own, as for
+            :func:`~torch_geometric_gcl.train`, for a model that needs further
+            relations. What needs the generated graphs is then left out: the type names,
+            the tiny graph and the communities.
         device (torch.device or str, optional): Where to train.
             (default: :obj:`"cpu"`)
         **settings (optional): Settings, as for
@@ -58,20 +69,27 @@ def check_model(
     with TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter('ignore', UserWarning)  # Of how small the graphs are.
 
-        def fit(name: str, has_edge: Tensor, **options: Any) -> Run:
-            data, pristine = (_graph(has_edge, model.task.name) for _ in range(2))
+        def fit(name: str, graph: Any = None, **options: Any) -> Run:
+            graph = data if graph is None else graph
+            graph = _graph(_communities(), model.task.name) if graph is None else graph
+            is_graph = isinstance(graph, HeteroData | Split)
+            before = is_graph and fingerprint(graph)
             out, options = Path(folder, name), settings | options
-            run = train(model, data, out=out, device=device, progress=False, **options)
-            digests = {fingerprint(graph) for graph in (data, pristine)}
-            _require(len(digests) == 1, 'The model must leave its input intact')
+            run = train(model, graph, out=out, device=device, progress=False, **options)
+            is_intact = before == (is_graph and fingerprint(graph))
+            _require(is_intact, 'The model must leave its input intact')
             return run
 
-        _check_learning(fit)
-        _check_tiny_graph(fit)
+        whole: Settings = {} if isinstance(data, Split) else {'valid_ratio': 0}
+        untested: Settings = whole and whole | {'test_ratio': 0}
+        run = _check_training(partial(fit, **untested))
+        if data is None:
+            _check_communities(run)
+            _check_tiny_graph(fit, model.task.name)
         if model.task.takes_warm_start:
-            check_warm_start(fit('old', _communities(), epochs=2, valid_ratio=0))
+            check_warm_start(fit('old', epochs=2, **whole))
         if torch.device(device).type == 'cpu':
-            _check_resume(fit)
+            _check_resume(partial(fit, **whole))
 
 
 def _require(condition: Any, message: str) -> None:
@@ -93,20 +111,15 @@ def _communities() -> Tensor:
     return has_edge
 
 
-def _check_learning(fit: Fit) -> None:
-    data = _communities()
-    first = fit('first', data, epochs=1, valid_ratio=0, test_ratio=0)
-    run = fit('learn', data, epochs=20, valid_ratio=0, test_ratio=0)
+def _check_training(fit: Fit) -> Run:
+    first, run = fit('first', epochs=1), fit('learn', epochs=20)
     for name, weight in run.model.named_parameters():
         moved = not weight.equal(first.model.get_parameter(name))
         _require(moved or not weight.requires_grad, f"'{name}' is never trained")
 
     lines = run.recommend(run.users[:-1], k=5)
-    right = sum(int(line.user) % 2 == int(line.item) % 2 for line in lines) / len(lines)
-    _require(
-        right > 0.8 or not run.model.is_trainable(),
-        f"Only {right:.0%} of the recommendations are from the user's own community",
-    )
+    listed = [(line.user, line.item) for line in lines]
+    _require(len({*listed}) == len(listed), 'A user must get the items once each')
     parts = {k: v for k, v in run.settings.items() if isinstance(v, OwnPart)}
     twin = Answers(replace(run.fit, model=copy.deepcopy(run.model)))
     loaded = Run.load(
@@ -118,12 +131,22 @@ def _check_learning(fit: Fit) -> None:
             [line.item for line in again] == [line.item for line in lines],
             'A copied or loaded model must give the same recommendations',
         )
+    return run
 
 
-def _check_tiny_graph(fit: Fit) -> None:
+def _check_communities(run: Run) -> None:
+    lines = run.recommend(run.users[:-1], k=5)
+    right = sum(int(line.user) % 2 == int(line.item) % 2 for line in lines) / len(lines)
+    _require(
+        right > 0.8 or not run.model.is_trainable(),
+        f"Only {right:.0%} of the recommendations are from the user's own community",
+    )
+
+
+def _check_tiny_graph(fit: Fit, task: str) -> None:
     has_edge = torch.tensor([[1, 1, 0, 1, 0], [0, 1, 1, 0, 0], [1, 0, 0, 0, 1]])
     options = {'epochs': 2, 'valid_ratio': 0, 'test_ratio': 0, 'batch_size': 3}
-    run = fit('tiny', has_edge, **options)  # The last batch has one row.
+    run = fit('tiny', _graph(has_edge, task), **options)  # The last batch has one row.
     source, target = run.task.split.train[RELATION].edge_index
     for user in run.users:
         lines = run.recommend(user, k=4)
@@ -137,10 +160,9 @@ def _check_tiny_graph(fit: Fit) -> None:
 
 
 def _check_resume(fit: Fit) -> None:
-    data = _communities()
-    unbroken = fit('unbroken', data, epochs=4, valid_ratio=0)
-    fit('resumed', data, epochs=2, valid_ratio=0)
-    resumed = fit('resumed', data, epochs=4, resume=True).model.state_dict()
+    unbroken = fit('unbroken', epochs=4)
+    fit('resumed', epochs=2)
+    resumed = fit('resumed', epochs=4, resume=True).model.state_dict()
     for name, value in unbroken.model.state_dict().items():
         _require(
             value.equal(resumed[name]),

@@ -1,13 +1,12 @@
 """Whether a model's state follows the ids of its nodes. A dimension runs over nodes if
 it grows with them, unless the model says that it does not."""
 
-import copy
-
 import torch
 from torch import Tensor
-from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.data.nodes import with_nodes
+from torch_geometric_gcl.data.subset import node_subset
 from torch_geometric_gcl.models import RankingModel
 from torch_geometric_gcl.recommenders.warm_start import WarmStart
 from torch_geometric_gcl.runs import Run
@@ -21,7 +20,7 @@ def check_warm_start(old: Run) -> None:
     if not old.model.is_trainable():
         return
     generator = torch.Generator().manual_seed(0)
-    sizes = old.model.num_users, old.model.num_items
+    sizes = old.task.num_users, old.task.num_items
     places = [
         torch.randperm(n + more, generator=generator)[:n]
         for n, more in zip(sizes, GROWTH, strict=True)
@@ -48,24 +47,13 @@ def _started(old: Run, places: list[Tensor]) -> RankingModel:
     """Returns the model, warm-started on its own pairs with the nodes in other
     places."""
     key, train = old.model.edge_type, old.task.split.train
-    data = HeteroData({key: copy.copy(train[key].to_dict())})
-    data[key].edge_index = torch.stack(
-        [p[side] for p, side in zip(places, train[key].edge_index, strict=True)]
-    )
-    data.raw_ids = {}
-    for name, ids, place, more in zip(
-        key[::2], (old.users, old.items), places, GROWTH, strict=True
-    ):
-        source = torch.full((len(ids) + more,), -1).index_copy_(
-            0, place, torch.arange(len(ids))
-        )
-        data.raw_ids[name] = [
-            ids[n] if n >= 0 else f'new-{at}' for at, n in enumerate(source)
-        ]
-        data[name].update(
-            {k: x[source] for k, x in train[name].items() if isinstance(x, Tensor)}
-        )
-        data[name].num_nodes = len(source)
+    data, orders = train, {}
+    for side, (name, place) in enumerate(zip(key[::2], places, strict=True)):
+        added = [f'\0new-{n}' for n in range(GROWTH[side])]
+        data = with_nodes(data, key, side, added)
+        is_free = ~torch.isin(every := torch.arange(len(place) + len(added)), place)
+        orders[name] = torch.cat([place, every[is_free]]).argsort()
+    data = node_subset(data, orders)
     new = old.fit.recommender.build(Split(data), old.model.device)
     WarmStart(str(old.path), lambda: find_fit(RunFolder(old.path))).load_into(
         new.model, new.task

@@ -9,6 +9,7 @@ from torch_geometric_gcl.data.config import Format, ReadConfig
 from torch_geometric_gcl.data.io import delimited, files, typed
 from torch_geometric_gcl.data.io.columns import Column
 from torch_geometric_gcl.data.io.files import Text
+from torch_geometric_gcl.data.io.pickles import read_matrix
 from torch_geometric_gcl.data.io.rows import Rows, check_width, shown
 from torch_geometric_gcl.data.io.words import Words
 
@@ -71,6 +72,8 @@ def open_rows(
         return typed.frame(db, log, columns, ids, titles)
 
     suffix = files.suffix_of(log)
+    if form is None and re.search(r'mat\.pkl$', log.name, re.IGNORECASE):
+        return typed.matrix(db, read_matrix(log), has_ratings=False)
     if form is None and not log.is_dir():
         files.refuse_foreign(log)
     form = form or ('parquet' if log.is_dir() else BY_SUFFIX.get(suffix))
@@ -83,6 +86,9 @@ def open_rows(
                 "JSON names its own columns, so drop 'columns' (--columns)"
             )
         return typed.json_records(db, text.path)
+    may_list = form in (None, 'adjacency') and not titles and len(wanted.required) == 2
+    if may_list and (sequences := Words.of_sequences(db, text)) is not None:
+        return sequences.adjacency(wanted.required)
     if form == 'adjacency':
         words = Words(db, text)
         is_table = words.least == words.most and _has_header(text, wanted, named=False)
@@ -157,6 +163,8 @@ def _without_header(
         return None
     is_text = columns[-1].kind == 'text'
     is_pairs = len(columns) == 2 and not is_text
+    if is_pairs and words.has_unit_weights():
+        return words.table([column.name for column in columns])
     doubt = words.doubt(columns, wanted.is_beside_table, wanted.is_known)
     if doubt is None and is_pairs:
         return words.adjacency(columns)

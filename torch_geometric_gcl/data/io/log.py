@@ -20,6 +20,7 @@ from torch_geometric_gcl.data.interactions import (
 )
 from torch_geometric_gcl.data.io.columns import Column
 from torch_geometric_gcl.data.io.files import find_files, is_split_folder, suffix_of
+from torch_geometric_gcl.data.io.layouts import parts_in
 from torch_geometric_gcl.data.io.tables import open_tables
 
 VALUES = 'rating', 'time', 'weight', 'quantity', 'event'
@@ -163,6 +164,9 @@ def _sources(
             f'(got {type(source).__name__})'
         )
     if is_split(source, format):
+        has_own = find_files(source, ['train'], ())
+        if not (has_own or others) and (parts := parts_in(source)):
+            return parts
         return find_files(source, names, ['train', *others])
     if others:
         raise ValueError(

@@ -27,11 +27,12 @@ INEXACT = (
 EVENT_COLUMNS = {'src': 'user', 'dst': 'item', 't': 'time'}
 
 
-def matrix(db: 'DuckDBPyConnection', log: Any) -> Rows:
+def matrix(db: 'DuckDBPyConnection', log: Any, has_ratings: bool = True) -> Rows:
     """Reads a SciPy matrix with a row for each user. Neither 0 nor NaN is a pair."""
     coo = log.tocoo()
     is_nan = np.isnan(coo.data)
-    cells = {'user': coo.row, 'item': coo.col, 'rating': coo.data.astype(float)}
+    cells = {'user': coo.row, 'item': coo.col}
+    cells |= {'rating': coo.data.astype(float)} if has_ratings else {}
     db.register('log', {k: x[(coo.data != 0) & ~is_nan] for k, x in cells.items()})
     remark = f', without its {is_nan.sum():,} cells of NaN' if is_nan.any() else ''
     return _described(db, 'log')._replace(remark=remark)

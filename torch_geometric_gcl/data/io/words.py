@@ -1,7 +1,8 @@
 """Text without a header, whose words are parted by spaces or tabs."""
 
+import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from torch_geometric_gcl.data.io.columns import Column
 from torch_geometric_gcl.data.io.files import Text
@@ -11,13 +12,15 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 TABLE_WIDTH = 4  # User, item, rating and time.
+SEQUENCE = r'[^\s:,;|]+: *[^\s:,;|]+( +[^\s:,;|]+)*'
 NUMBERS = r"regexp_full_match(line, '[\d\s]*')"
 
 
 class Words:
     """Holds the lines that are not empty, as a table."""
 
-    def __init__(self, db: 'DuckDBPyConnection', text: Text) -> None:
+    def __init__(self, db: 'DuckDBPyConnection', text: Text, mark: str = ' ') -> None:
+        """The `mark` parts words as a space does."""
         self._db = db
         db.execute(  # Its `read_text` would take a `key=value` folder for a column.
             r"""
@@ -26,12 +29,27 @@ class Words:
                 SELECT unnest(lines) AS line, generate_subscripts(lines, 1) AS number
                 FROM (SELECT string_split(?, chr(10)) AS lines))
             WHERE regexp_matches(line, '\S')""",
-            [text.path.read_text('utf-8')],
+            [text.path.read_text('utf-8').replace(mark, ' ')],
         )
         [(self.count, self.least, self.most, self._starts, self._first)] = db.execute(
             """SELECT count(*), min(len(words)), max(len(words)),
                       count(DISTINCT words[1]), arg_min(words, number) FROM words"""
         ).fetchall()
+
+    @classmethod
+    def of_sequences(cls, db: 'DuckDBPyConnection', text: Text) -> Self | None:
+        """Reads SELFRec's lines 'user:item item ...', if all have that form. Their
+        users differ, which tells them from ids that merely hold a colon."""
+        if not re.fullmatch(SEQUENCE, text.first.strip()):
+            return None
+        lines = [
+            x for x in map(str.strip, text.path.read_text('utf-8').split('\n')) if x
+        ]
+        users = {line.partition(':')[0] for line in lines}
+        fits = len(users) == len(lines) and all(
+            re.fullmatch(SEQUENCE, x) for x in lines
+        )
+        return cls(db, text, ':') if fits else None
 
     def table(self, titles: list[str], rest: bool = False) -> Rows:
         """With `rest`, the last column is the rest of the line."""
@@ -95,6 +113,11 @@ class Words:
         if not (is_data or self._recurs(first) or is_known(first)):
             return 'its first line could be a header'
         return None
+
+    def has_unit_weights(self) -> bool:
+        """Returns whether its lines are all 'user item 1', as SELFRec has them."""
+        other = "len(words) != 3 OR words[3] NOT IN ('1', '1.0') OR contains(line, ',')"
+        return self.count > 1 and not self._find(other)
 
     def misfit(self, width: int, may_be_short: bool) -> str | None:
         return self._find(f'len(words) {">" if may_be_short else "!="} {width}')

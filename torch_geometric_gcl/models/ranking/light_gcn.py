@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from torch import Tensor
 from torch.nn import Module
@@ -8,7 +8,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
-from torch_geometric_gcl.nn import BPRLoss, L2Penalty
+from torch_geometric_gcl.nn import BPRLoss, L2Penalty, LightEncoder
 
 
 class LightGCN(EmbeddingModel):
@@ -63,3 +63,29 @@ class LightGCN(EmbeddingModel):
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         [z] = self.encoder(self.embedding, batch)
         return {**self.rank(z.mean()), 'l2': self.l2_weight * self.l2(*z[0])}
+
+
+class LightGCNPlusPlus(LightGCN):
+    r"""The model from `"Revisiting LightGCN: Unexpected Inflexibility, Inconsistency,
+    and A Remedy Towards Improved Recommendation"
+    <https://doi.org/10.1145/3640457.3688176>`_. It is a :class:`LightGCN` whose layers
+    scale their input to unit rows, and weigh it unevenly:
+
+    .. math::
+        \mathbf{E}^{(l)} = \mathbf{D}^{-\alpha} \mathbf{A} \mathbf{D}^{-\beta} \,
+        \mathrm{unit}(\mathbf{E}^{(l-1)})
+
+    Args:
+        data (HeteroData): The training graph.
+        encoder (torch.nn.Module, optional): It sets :math:`\alpha` and :math:`\beta`.
+            (default: :obj:`LightEncoder(0.6, -0.1, unit_rows=True)`)
+        **kwargs (optional): The keywords of :class:`LightGCN`.
+    """
+
+    def __init__(
+        self, data: HeteroData, *, encoder: Module | None = None, **kwargs: Any
+    ) -> None:
+        encoder = (
+            LightEncoder(0.6, -0.1, unit_rows=True) if encoder is None else encoder
+        )
+        super().__init__(data, encoder=encoder, **kwargs)

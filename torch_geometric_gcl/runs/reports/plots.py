@@ -1,6 +1,7 @@
 """The figures of reports and comparisons. They need the `[plot]` extra."""
 
 import math
+from statistics import fmean, stdev
 from typing import Any
 
 import torch
@@ -14,6 +15,8 @@ MAX_POINTS = 1000  # Of users, and of items, in a t-SNE.
 OURS, THEIRS, ITEMS = '#2563eb', '#9ca3af', '#ea580c'
 
 Figure = Any
+#: The values of a grid's settings, and each seed's score on validation and on test.
+Point = tuple[dict[str, Any], list[float], list[float]]
 
 
 def _panels(count: int, height: float = 2.8, **options: Any) -> tuple[Figure, list]:
@@ -120,3 +123,36 @@ def under_noise(curves: dict[str, dict[float, float]], metric: str) -> Figure:
     relative.set(xlabel='random pairs added, %', ylabel='loss of accuracy, %')
     figure.legend(frameon=False, loc='outside right center')
     return figure
+
+
+def sensitivity(grids: dict[str, list[Point]], metric: str) -> Figure:
+    """Gives each model a row of two panels, for validation and for test. One setting
+    makes a curve with the spread over the seeds, and two make a heat map."""
+    figure = _panels(0, 3 * len(grids))[0]
+    rows = figure.subplots(len(grids), 2, squeeze=False)
+    for panels, (model, points) in zip(rows, grids.items(), strict=True):
+        ticks = {k: [*{str(x[0][k]): None for x in points}] for k in points[0][0]}
+        for axes, (n, part) in zip(panels, ((1, 'valid'), (2, 'test')), strict=True):
+            seeds: list[Any] = [point[n] or [math.nan] for point in points]
+            means, (*upright, across) = [*map(fmean, seeds)], ticks
+            if upright:
+                _heat_map(axes, torch.tensor(means).view(-1, len(ticks[across])))
+                axes.set_yticks(*_ticks(ticks[upright[0]]))
+            else:
+                spreads = [stdev(x) if x[1:] else 0 for x in seeds]
+                axes.errorbar(range(len(means)), means, spreads, fmt='o-', color=OURS)
+            axes.set_xticks(*_ticks(ticks[across]))
+            axes.set(xlabel=across, ylabel=upright[0] if upright else metric)
+            axes.set_title(_text(f'{model}: {part} {metric}'), fontsize=10)
+    return figure
+
+
+def _ticks(labels: list[str]) -> tuple[range, list[str]]:
+    return range(len(labels)), [*map(_text, labels)]
+
+
+def _heat_map(axes: Any, values: Tensor) -> None:
+    axes.imshow(values.tolist(), cmap='Blues', alpha=0.6, aspect='auto', origin='lower')
+    for y, row in enumerate(values.tolist()):
+        for x, value in enumerate(row):
+            axes.text(x, y, f'{value:.4f}', ha='center', va='center', fontsize=8)

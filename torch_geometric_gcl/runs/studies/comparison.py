@@ -1,30 +1,46 @@
-import copy
-import warnings
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.ranks import refuse_several
-from torch_geometric_gcl.data import Split, target_edge_type
 from torch_geometric_gcl.data.fold import GivenFold
 from torch_geometric_gcl.data.split import protocol_of
-from torch_geometric_gcl.recommenders import Fit
 from torch_geometric_gcl.recommenders.baselines import trivial_baseline
 from torch_geometric_gcl.runs.run import Run
 from torch_geometric_gcl.runs.source import FoldSource, Source
-from torch_geometric_gcl.runs.studies.comparison_table import Comparison, Entry
+from torch_geometric_gcl.runs.studies.comparison_table import Comparison
+from torch_geometric_gcl.runs.studies.entries import (
+    Entry,
+    check_comparable,
+    under_rules,
+    view_of,
+)
 from torch_geometric_gcl.runs.studies.folds import shared_folds, with_noise
-from torch_geometric_gcl.runs.studies.variants import SCORING, Variant, read_variants
-from torch_geometric_gcl.runs.training import train
-from torch_geometric_gcl.settings.layers import GIVEN, LOOP, as_saved, data_settings
-from torch_geometric_gcl.storage.folder import RunFolder
+from torch_geometric_gcl.runs.studies.trainings import Trainings
+from torch_geometric_gcl.runs.studies.variants import Variant, read_variants, stem_of
+from torch_geometric_gcl.settings.layers import as_saved, data_settings
 from torch_geometric_gcl.storage.lock import locked
+from torch_geometric_gcl.tasks import Task
+from torch_geometric_gcl.tasks.base import TaskConfig
+
+
+class Plan(NamedTuple):
+    """Holds what is done on each dataset."""
+
+    variants: list[Variant]
+    shared: Settings
+    seeds: int
+    trials: int
+    ratios: list[float]
+    folds: int | None
+    metrics: list[str]
+    options: Settings
 
 
 def compare(
@@ -32,6 +48,9 @@ def compare(
     data: Any,
     *,
     seeds: int = 3,
+    metrics: Sequence[str] | str = (),
+    trials: int = 0,
+    grid: Mapping[str, Sequence] | None = None,
     noise_ratios: Sequence[float] = (),
     folds: int | None = None,
     raw_dir: str | Path | None = None,
@@ -44,7 +63,8 @@ def compare(
 ) -> Comparison:
     r"""Trains several models, with several seeds, on one split, and returns their test
     scores beside the trivial baseline. Each training is a run in :obj:`out`, without a
-    refit, so a second call goes on where the first one stopped.
+    refit, so a second call goes on where the first one stopped. A row whose code has
+    changed since is trained again.
 
     .. code-block:: python
 
@@ -57,15 +77,23 @@ def compare(
             its own, or each label to a model, to settings with a :obj:`"model"`, or to
             saved runs, one for each seed.
         data (Any): As for :func:`train`, or a run whose split to take. Saved runs must
-            have held out the same pairs.
+            have held out the same pairs. A list, or a dictionary by label, gives
+            several datasets.
         seeds (int, optional): Trainings of each model, seeded from :obj:`seed` on.
             (default: :obj:`3`)
+        metrics (List[str], optional): The columns of the table, as
+            :obj:`["recall@20", "ndcg@20"]`. (default: the main ones)
+        trials (int, optional): First gives each row so many trials of :func:`tune`.
+            (default: :obj:`0`)
+        grid (dict, optional): The values to try for one or two settings. Each model
+            that takes them gets a row for each point.
         noise_ratios (List[float], optional): Trains again with these shares of
             random pairs added to the training graph, none of them held out.
         folds (int, optional): Splits by time so often. The last fold tests on the
             latest :obj:`test_ratio` of the log, and each earlier one on as many pairs
             just before. A fold knows nothing after its test. (default: one split)
-        raw_dir (str or Path, optional): As for :func:`train`.
+        raw_dir (str or Path, optional): As for :func:`train`. For several datasets, it
+            has a folder of each one's name.
         items (Any, optional): As for :func:`train`.
         relations (Any, optional): As for :func:`train`.
         out (str or Path, optional): The folder of the runs.
@@ -76,147 +104,118 @@ def compare(
             take it.
     """
     refuse_several('compare')
-    shared = as_saved(settings)
-    variants = read_variants(models, shared, device)
-    tasks = [variant.recommender.cls.task for variant in variants]
+    shown = metrics.split(',') if isinstance(metrics, str) else metrics
+    shown = [*dict.fromkeys(name.strip().lower() for name in shown)]
+    shared = _cutoffs_for(shown) | as_saved(settings)
+    variants = read_variants(models, shared, device, grid or {})
     ratios = sorted({0.0, *(check.rate('noise_ratios', r) for r in noise_ratios)})
-    if ratios[1:] and any(task.name != 'ranking' for task in tasks):
-        raise ValueError("'noise_ratios' (--noise) is only for plain ranking models")
-    has_runs = any(variant.runs for variant in variants)
-    if ratios[1:] and has_runs:
-        raise ValueError("'noise_ratios' (--noise) cannot change a saved run")
-    if folds is not None and (ratios[1:] or has_runs):
-        raise ValueError("'folds' (--folds) goes with neither noise nor saved runs")
-    check.count('seeds', seeds)
-    source = Source(
-        data.path if isinstance(data, Run) else data, raw_dir, items, relations
+    counts = check.count('seeds', seeds), check.count('trials', trials, 0)
+    options = {'device': device, 'progress': progress}
+    plan = Plan(variants, shared, *counts, ratios, folds, shown, options)
+    _check(plan)
+    sources = _sources(data, raw_dir, items, relations)
+    # All data is read and cut first, so that a fault in the last costs no training.
+    cuts = [_cut(source, plan) for source in sources]
+    labels = (
+        [*map(str, data)] if isinstance(data, Mapping) else [x.label for x in sources]
     )
-    lead = max(variants, key=lambda x: x.recommender.cls.task.is_sequential).recommender
-    cuts, base = shared_folds(source, lead, shared, folds)
-    if _view(cuts[0], 'test').test is None:
-        raise ValueError("A comparison needs a test split: raise 'test_ratio'")
-    for run in (run for variant in variants for run in variant.runs):
-        _check_comparable(run, cuts[0], base)
-
-    folder, entries = Path(out or f'runs/compare-{source.label}'), []
-    decided = {k: base[k] for k in data_settings(tasks[0]) - {'seed'} if k in base}
-    scoring = {key: base[key] for key in SCORING if key in base}
-
-    def runs(variant: Variant, suffix: str, fold: GivenFold) -> Iterator[Run]:
-        given = {k: v for k, v in (variant.given | scoring).items() if k not in decided}
-        options: Settings = {'resume': True, 'device': device, 'progress': progress}
-        for seed in range(base['seed'], base['seed'] + seeds):
-            path = folder / f'{variant.stem}-{seed}{suffix}'
-            _check_same_choices(
-                RunFolder(path), (given := given | {'seed': seed}) | decided
-            )
-            with warnings.catch_warnings():
-                # A shared setting is for the models that take it.
-                if not LOOP & variant.given.keys() - shared.keys():
-                    warnings.filterwarnings(
-                        'ignore', '.* has no (training loop|fast recipe)'
-                    )
-                data = FoldSource(source, fold, decided)
-                run = train(variant.model, data, out=path, **given, **options)
-            yield run
-            if not run.fit.has_loop:
-                return
-
-    with locked(folder):
-        for ratio, (number, clean) in product(ratios, enumerate(cuts, start=1)):
-            fold = with_noise(clean, ratio, base['seed']) if ratio else clean
-            suffix = f'-noise-{ratio:g}' * (ratio > 0) + f'-fold-{number}' * bool(folds)
-            where: Settings = {'noise': ratio, 'fold': number if folds else None}
-            for variant in variants:
-                entries.append(Entry(variant.label, **where))
-                for run in variant.runs or runs(variant, suffix, fold):
-                    fits = {
-                        x: _under_rules(run.scored_fit(x), fold)
-                        for x in ('valid', 'test')
-                    }
-                    metric = _add(
-                        entries[-1], fits, None if variant.runs else run.metrics
-                    )
-            trivial = {part: trivial_baseline(fit) for part, fit in fits.items()}
-            if (name := trivial['test'].recommender.name) not in (
-                x.label for x in variants
-            ):
-                entries.append(Entry(name, **where))
-                _add(entries[-1], trivial, None)
-    return Comparison(source.label, entries, metric, fits['valid'].task)
-
-
-def _add(entry: Entry, fits: dict[str, Fit], metrics: dict[str, Any] | None) -> str:
-    """Adds one seed's scores, and returns the name of the metric of its users. Those
-    are sorted by id, because two fits may number them differently."""
-    fit = fits['test']
-    metric, users, values = fit.task.user_scores(fit.model, 'test')
-    names = _names(fit.task.split, 0, users.tolist())
-    entry.users, order = sorted(names), sorted(range(len(names)), key=names.__getitem__)
-    entry.add(
-        metrics or {part: x.evaluate(part) for part, x in fits.items()}, values[order]
-    )
-    return metric
-
-
-def _view(fold: GivenFold, part: str) -> Split:
-    """Returns the graphs that a part is scored with."""
-    return fold.view(max(fold.views) if part == 'test' else min(fold.views))
-
-
-def _names(split: Split, side: int, nodes: list[int]) -> list[str]:
-    node_type = target_edge_type(split.train)[2 * side]
-    ids = split.ids(side) + getattr(split.train, 'test_only_ids', {}).get(node_type, [])
-    return [ids[n] if n < len(ids) else f'\0{n}' for n in nodes]
-
-
-def _under_rules(fit: Fit, fold: GivenFold) -> Fit:
-    """A saved run is scored by the protocol and the list policy of the comparison."""
-    split, protocol = fit.task.split, protocol_of(fold.view().train)
-    if fit.task.protocol == protocol and not hasattr(split.train, 'list_policy'):
-        return fit
-    train = copy.copy(split.train)
-    train.protocol, train.list_policy = protocol, None
-    return replace(fit, task=fit.recommender.task_for(split._replace(train=train)))
-
-
-def _check_comparable(run: Run, fold: GivenFold, settings: Settings) -> None:
-    """The held-out pairs must agree by id, so that each user's score has a partner."""
-
-    def held_out(split: Split, part: str) -> set[tuple[str, ...]]:
-        if (graph := getattr(split, part)) is None:
-            return set()
-        sides = enumerate(
-            graph[target_edge_type(split.train)].edge_label_index.tolist()
+    if len({label.lower() for label in labels}) < len(labels):
+        raise ValueError(
+            f'The datasets {labels} need distinct labels: give a dictionary'
         )
-        return set(zip(*(_names(split, *side) for side in sides), strict=True))
-
-    for part in ('valid', 'test'):
-        if held_out(run.scored_fit(part).task.split, part) != held_out(
-            _view(fold, part), part
-        ):
-            raise ValueError(
-                f"'{run.path}' has held out other pairs, so its scores cannot be "
-                'compared: give a run as the data (--data RUN) to take over its split'
-            )
-    for name in SCORING:
-        if run.settings.get(name) != settings.get(name, run.settings.get(name)):
-            raise ValueError(
-                f"'{run.path}' has other '{name}': {run.settings.get(name)}"
-            )
+    root = Path(out or f'runs/compare-{"-".join(x.label for x in sources)}')
+    entries: list[Entry] = []
+    with locked(root):
+        for label, source, (views, base) in zip(labels, sources, cuts, strict=True):
+            folder = root / stem_of(label) if labels[1:] else root
+            folder.mkdir(exist_ok=True)
+            entries += _entries(plan, label, source, views, base, folder)
+    protocols = [protocol_of(views[0].view().train) for views, _ in cuts]
+    return Comparison(dict(zip(labels, protocols, strict=True)), entries, shown)
 
 
-def _check_same_choices(folder: RunFolder, given: Settings) -> None:
-    """Resuming would keep a setting that this call no longer gives."""
-    if folder.manifest.is_file():
-        saved = folder.read_manifest()
-        before = saved.get('settings_from', {}).get(GIVEN, [])
-        dropped = [key for key in before if key not in given]
-        minutes = saved['settings'].get('minutes')
-        if folder.metrics.exists() and given.get('minutes', minutes) != minutes:
-            dropped.append('minutes')  # A search that has ended does not go on.
-        if dropped:
-            raise ValueError(
-                f"'{folder.path}' was trained with its own '{dropped[0]}': give that "
-                'again, or choose another folder (--out)'
+def _cutoffs_for(metrics: list[str]) -> Settings:
+    """Returns the cutoffs, if these metrics need others than the usual ones."""
+    usual = {*TaskConfig().cutoffs}
+    needed = {int(k) for name in metrics for k in re.findall(r'@(\d+)$', name)}
+    return {'cutoffs': sorted(usual | needed)} if needed - usual else {}
+
+
+def _check(plan: Plan) -> None:
+    has_noise, has_runs = plan.ratios[1:], any(x.runs for x in plan.variants)
+    if has_noise and any(_task(x).name != 'ranking' for x in plan.variants):
+        raise ValueError("'noise_ratios' (--noise) is only for plain ranking models")
+    if has_noise and has_runs:
+        raise ValueError("'noise_ratios' (--noise) cannot change a saved run")
+    if has_noise and any(x.point for x in plan.variants):
+        raise ValueError("'noise_ratios' (--noise) goes with no 'grid' (--grid)")
+    if plan.folds is not None and (has_noise or has_runs):
+        raise ValueError("'folds' (--folds) goes with neither noise nor saved runs")
+
+
+def _task(variant: Variant) -> type[Task]:
+    return variant.recommender.cls.task
+
+
+def _sources(
+    data: Any, raw_dir: str | Path | None, items: Any, relations: Any
+) -> list[Source]:
+    listed = [*data.values()] if isinstance(data, Mapping) else data
+    listed = listed if isinstance(listed, list) else [listed]
+    listed = [x.path if isinstance(x, Run) else x for x in listed]
+    if len(listed) == 1:
+        return [Source(listed[0], raw_dir, items, relations)]
+    if not listed or items is not None or relations:
+        raise ValueError(
+            "'data' must list datasets, and several cannot share 'items' or 'relations'"
+        )
+    return [Source.among(x, raw_dir) for x in listed]
+
+
+def _cut(source: Source, plan: Plan) -> tuple[list[GivenFold], Settings]:
+    lead = max(plan.variants, key=lambda x: _task(x).is_sequential).recommender
+    cuts, base = shared_folds(source, lead, plan.shared, plan.folds)
+    if view_of(cuts[0], 'test').test is None:
+        raise ValueError("A comparison needs a test split: raise 'test_ratio'")
+    for run in (run for variant in plan.variants for run in variant.runs):
+        check_comparable(run, cuts[0], base)
+    return cuts, base
+
+
+def _entries(
+    plan: Plan,
+    label: str,
+    source: Source,
+    cuts: list[GivenFold],
+    base: Settings,
+    folder: Path,
+) -> Iterator[Entry]:
+    names = data_settings(_task(plan.variants[0])) - {'seed'}
+    decided = {name: base[name] for name in names if name in base}
+    for ratio, (number, clean) in product(plan.ratios, enumerate(cuts, start=1)):
+        fold = with_noise(clean, ratio, base['seed']) if ratio else clean
+        suffix = f'-noise-{ratio:g}' * (ratio > 0) + f'-fold-{number}' * bool(
+            plan.folds
+        )
+        data, where = FoldSource(source, fold, decided), number if plan.folds else None
+        maker = Trainings(
+            data, folder, suffix, base, decided, plan.shared, plan.options
+        )
+        for variant in plan.variants:
+            entry = Entry(variant.label, label, ratio, where, variant.point)
+            variant, trials = maker.tuned(variant, plan.trials)
+            for run in variant.runs or maker.runs(variant, plan.seeds, trials):
+                parts = 'valid', 'test'
+                fits = {x: under_rules(run.scored_fit(x), fold) for x in parts}
+                entry.add(fits, None if variant.runs else run.metrics, plan.metrics)
+            entry.recipe |= {'trials': trials} if plan.trials else {}
+            yield entry
+        trivial = {part: trivial_baseline(fit) for part, fit in fits.items()}
+        baseline = trivial['test'].recommender
+        same = [x for x in plan.variants if x.label == baseline.name]
+        if not any(x.recommender.cls is baseline.cls for x in same):
+            entry = Entry(
+                baseline.name + ' (baseline)' * bool(same), label, ratio, where
             )
+            entry.add(trivial, None, plan.metrics)
+            yield entry

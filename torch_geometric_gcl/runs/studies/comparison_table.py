@@ -2,238 +2,239 @@
 
 import io
 import re
-from dataclasses import dataclass, field
+from collections import defaultdict
 from functools import cached_property
-from itertools import groupby
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.metrics import paired_test
 from torch_geometric_gcl.runs.reports import plots
+from torch_geometric_gcl.runs.studies import markup
+from torch_geometric_gcl.runs.studies.entries import Entry, pooled
+from torch_geometric_gcl.runs.studies.markup import Cell
 from torch_geometric_gcl.storage.outputs import MARK, check_replaceable, is_plot
 from torch_geometric_gcl.storage.tables import write_csv
-from torch_geometric_gcl.tasks import Task
 
 FORMATS = ('markdown', 'csv', 'latex')
-LATEX = {
-    '\\': r'\textbackslash{}',
-    '~': r'\textasciitilde{}',
-    '^': r'\textasciicircum{}',
-    '<': r'\textless{}',
-    '>': r'\textgreater{}',
-    '|': r'\textbar{}',
-    '±': r'$\pm$',
-    '[': '{[}',
-    '*': '{*}',
-    **{character: '\\' + character for character in '&%$#_{}'},
-}
-
-
-@dataclass
-class Entry:
-    """Holds one model at one level of noise or in one fold, with the scores of each
-    seed."""
-
-    model: str
-    noise: float
-    fold: int | str | None = None
-    users: list[str] = field(default_factory=list)  # These are the ids of `by_user`.
-    metrics: list[dict[str, Any]] = field(default_factory=list)
-    by_user: list[Tensor] = field(default_factory=list)
-
-    def add(self, metrics: dict[str, Any], by_user: Tensor) -> None:
-        self.metrics.append(metrics)
-        self.by_user.append(by_user)
-
-    def values(self, part: str, metric: str) -> list[float]:
-        return [
-            metrics[part][metric] for metrics in self.metrics if metric in metrics[part]
-        ]
-
-
-def _pooled(folds: list[Entry]) -> Entry:
-    """Averages each seed's scores over the folds, and a user's over the folds that have
-    them."""
-    index = {name: None for fold in folds for name in fold.users}
-    place = {name: n for n, name in enumerate(index)}
-    row = torch.tensor([place[name] for fold in folds for name in fold.users])
-    out = Entry(folds[0].model, 0.0, 'all')
-    for seed in range(len(folds[0].metrics)):
-        scores = [fold.metrics[seed] for fold in folds]
-        means = {
-            part: {
-                name: fmean(x[part][name] for x in scores)
-                for name in scores[0][part]
-                if all(name in x[part] for x in scores)
-            }
-            for part in ('valid', 'test')
-        }
-        by_user = torch.cat([fold.by_user[seed] for fold in folds])
-        out.add(means, row.bincount(by_user) / row.bincount())
-    return out
+ERRORS = 'mse', 'rmse', 'mae'  # Of these metrics, less is better.
+LEVEL = 0.05  # A p-value below this is marked.
 
 
 class Comparison:
     r"""The result of :func:`compare`.
 
-    At each level of noise, the reference is the model that is best on validation
-    (without one, the first). Each other model gets the p-value of a
+    On each dataset, the reference is the model that is best on validation (without one,
+    the first). Each other model gets the p-value of a
     :func:`~torch_geometric_gcl.metrics.paired_test` against it, on each user's
-    :obj:`metric` averaged over the seeds, with Holm's correction. Each fold in time has
-    rows of its own, and the fold :obj:`"all"` has their means.
+    :obj:`metric` averaged over the seeds. So does each chosen metric that is a mean
+    over users. Holm's correction spans all models, datasets and metrics. Each level of
+    noise and each fold has rows and tests of its own, and the fold :obj:`"all"` has the
+    folds' means.
 
     Attributes:
         data (str): The name of the data.
-        metric (str): The metric of the paired test.
+        metric (str): The first metric that is tested.
     """
 
     def __init__(
-        self, data: str, entries: list[Entry], metric: str, task: Task
+        self, protocols: dict[str, str], entries: list[Entry], shown: list[str]
     ) -> None:
-        self.data, self.metric, self._entries = data, metric, entries
-        self._protocol = task.protocol
+        self.data, self.metric = ', '.join(protocols), next(iter(entries[0].by_user))
+        self._protocols, self._chosen, self._entries = protocols, shown, [*entries]
         if entries[0].fold is not None:
-            names = dict.fromkeys(entry.model for entry in entries)
-            self._entries = entries + [
-                _pooled([entry for entry in entries if entry.model == name])
-                for name in names
-            ]
-        self._monitor, self._sign = task.monitor, 1 if task.maximize else -1
+            self._entries += map(pooled, _grouped(entries, 'data', 'model'))
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
-        r"""For each model and noise: :obj:`model`, :obj:`noise`, any :obj:`fold`,
-        :obj:`seeds`, the mean of each test metric, its sample standard deviation under
-        :obj:`"<metric>_std"`, and :obj:`p_value`. What does not apply is :obj:`None`.
+        r"""For each model, dataset and noise: :obj:`model`, :obj:`noise`, any
+        :obj:`fold`, the :obj:`data` if there are several, :obj:`seeds`, the mean of
+        each test metric, its sample standard deviation under :obj:`"<metric>_std"`, and
+        :obj:`p_value`. A chosen metric has its own under :obj:`"<metric>_p"`, and a
+        setting of a grid is :obj:`"grid_<name>"`. What does not apply is :obj:`None`.
         """
-        rows = []
-        names = dict.fromkeys(k for e in self._entries for k in e.metrics[0]['test'])
-        for (noise, fold), group in groupby(self._entries, lambda e: (e.noise, e.fold)):
-            entries = list(group)
-            p_values = self._p_values(entries)
-            for entry in entries:
-                row = {
-                    'model': entry.model,
-                    'noise': noise,
-                    **({} if fold is None else {'fold': fold}),
-                    'seeds': len(entry.metrics),
-                }
-                for name in names:
-                    values = entry.values('test', name)
-                    row[name] = fmean(values) if values else None
-                    row[f'{name}_std'] = stdev(values) if values[1:] else None
-                rows.append(row | {'p_value': p_values.get(entry.model)})
+        rows, varied = (
+            [],
+            {k: None for x in self._entries if x.point for k in x.point[1]},
+        )
+        for entry in self._entries:
+            row: dict[str, Any] = {'model': entry.model, 'noise': entry.noise}
+            row |= {} if entry.fold is None else {'fold': entry.fold}
+            row |= {'data': entry.data} if len(self._protocols) > 1 else {}
+            row |= {f'grid_{k}': entry.point and entry.point[1].get(k) for k in varied}
+            row['seeds'] = len(entry.metrics)
+            for name in self._chosen or self._names:
+                values = entry.values('test', name)
+                row[name] = fmean(values) if values else None
+                row[f'{name}_std'] = stdev(values) if values[1:] else None
+                row |= {f'{name}_p': self._p(entry, name)} if self._chosen else {}
+            rows.append(row | {'p_value': self._p(entry, self.metric)})
         return rows
 
     def table(self, format: str = 'markdown') -> str:
         r"""Returns :obj:`"csv"` with all of :attr:`rows`, or :obj:`"markdown"` or
-        :obj:`"latex"` (for :obj:`booktabs`) with the main metrics."""
+        :obj:`"latex"` (for :obj:`booktabs`) with the main metrics. In those, the best
+        is bold, the second is underlined, and the caption says where the rows' recipes
+        differ."""
         if check.choice('format', format, FORMATS) == 'csv':
             text = io.StringIO()
             write_csv(text, list(self.rows[0]), ([*row.values()] for row in self.rows))
             return text.getvalue()
-        caption = (
-            f'Test scores on {self.data}: mean ± standard deviation over seeds. p is '
-            f"from a paired test on the users' {self.metric}, with Holm's correction. "
-            f'The protocol is {self._protocol}.'
-        )
-        escape = _latex if format == 'latex' else _markdown
-        head, *body = ([*map(escape, row)] for row in self._cells())
-        if format == 'markdown':
-            lines = [
-                f'| {" | ".join(row)} |' for row in (head, ['---'] * len(head), *body)
-            ]
-            return '\n'.join([*lines, '', escape(caption), ''])
-        lines = [' & '.join(row) + r' \\' for row in (head, *body)]
-        return '\n'.join(
-            [
-                rf'\begin{{table}}\centering\caption{{{escape(caption)}}}',
-                rf'\begin{{tabular}}{{l{"r" * (len(head) - 1)}}}\toprule',
-                lines[0] + r' \midrule',
-                *lines[1:],
-                r'\bottomrule\end{tabular}\end{table}',
-                '',
-            ]
-        )
+        write = markup.latex if format == 'latex' else markup.markdown
+        return write(*self._cells(), self._caption())
 
     def plot(self, path: str | Path, *, force: bool = False) -> None:
-        r"""Draws each model's loss of accuracy against the noise, as PNG, SVG or PDF.
-        It needs the :obj:`[plot]` extra. A file that is no such plot is overwritten
-        only with :obj:`force`."""
-        curves: dict[str, dict[float, float]] = {}
-        for row in self.rows:
-            curves.setdefault(row['model'], {})[row['noise']] = row[self.metric]
-        if not any(row['noise'] for row in self.rows):
+        r"""Draws the :obj:`metric` over a grid of settings, or each model's loss of
+        accuracy against the noise, as PNG, SVG or PDF. It needs the :obj:`[plot]`
+        extra. A file that is no such plot is overwritten only with :obj:`force`."""
+        curves: dict[str, dict[float, float]] = defaultdict(dict)
+        grids: dict[str, list[plots.Point]] = defaultdict(list)
+        for x in (x for x in self._entries if x.fold in (None, 'all')):
+            where = f' on {x.data}' * (len(self._protocols) > 1)
+            valid, test = (x.values(part, self.metric) for part in ('valid', 'test'))
+            curves[x.model + where][x.noise] = fmean(test)
+            if x.point:
+                grids[x.point[0] + where].append((x.point[1], valid, test))
+        if not (grids or any(x.noise for x in self._entries)):
             raise ValueError(
-                "There is nothing to plot without 'noise_ratios' (--noise)"
+                "There is nothing to plot without 'noise_ratios' (--noise) or a 'grid' "
+                '(--grid)'
             )
         path = Path(path) if Path(path).suffix else Path(f'{path}.png')
         check_replaceable(path, is_plot, force)
         is_marked = path.suffix.lower() in ('.png', '.svg', '.pdf')
-        plots.under_noise(curves, self.metric).savefig(
-            path, dpi=150, metadata={'Creator': MARK} if is_marked else None
+        figure = (
+            plots.sensitivity(grids, self.metric)
+            if grids
+            else plots.under_noise(curves, self.metric)
         )
+        figure.savefig(path, dpi=150, metadata={'Creator': MARK} if is_marked else None)
 
-    def _p_values(self, entries: list[Entry]) -> dict[str, float]:
-        best = entries[0]
-        if best.metrics[0]['valid']:
-            best = max(
-                entries,
-                key=lambda e: self._sign * fmean(e.values('valid', self._monitor)),
-            )
-        scores = {entry.model: torch.stack(entry.by_user).mean(0) for entry in entries}
-        reference = scores.pop(best.model)
-        raw = sorted((paired_test(reference, x), name) for name, x in scores.items())
-        adjusted, floor = {}, 0.0
-        for rank, (p, name) in enumerate(raw):
-            adjusted[name] = floor = max(floor, min((len(raw) - rank) * p, 1.0))
+    @cached_property
+    def _names(self) -> list[str]:
+        return [*{k: None for x in self._entries for k in x.metrics[0]['test']}]
+
+    def _p(self, entry: Entry, metric: str) -> float | None:
+        return self._p_values.get((id(entry), metric))
+
+    @cached_property
+    def _p_values(self) -> dict[tuple[int, str], float]:
+        adjusted = {}
+        for family in _grouped(self._entries, 'noise', 'fold'):
+            raw = {
+                (id(x), name): paired_test(_by_user(best, name), _by_user(x, name))
+                for entries in _grouped(family, 'data')
+                for best in [_reference(entries)]
+                for x in entries
+                for name in best.by_user
+                if x is not best
+            }
+            floor = 0.0
+            for rank, key in enumerate(sorted(raw, key=raw.__getitem__)):
+                adjusted[key] = floor = max(floor, min((len(raw) - rank) * raw[key], 1))
         return adjusted
 
-    def _cells(self) -> list[list[str]]:
-        cutoff = self.metric.partition('@')[2]
-        shown = [
-            name
-            for name in dict.fromkeys(
-                k for e in self._entries for k in e.metrics[0]['test']
-            )
-            if re.fullmatch(
-                rf'[^@]*|((cold_)?(ndcg|coverage)|\w*recall)@{cutoff}', name
-            )
+    def _cells(self) -> tuple[list[markup.Title], list[list[Cell]]]:
+        cutoff, datasets = self.metric.partition('@')[2], [*self._protocols]
+        main = rf'[^@]*|((cold_)?(ndcg|coverage)|\w*recall)@{cutoff}'
+        shown = self._chosen or [x for x in self._names if re.fullmatch(main, x)]
+        is_noisy, has_folds = (
+            any(x.noise for x in self._entries),
+            'fold' in self.rows[0],
+        )
+        has_p = len(datasets) == len(self._entries[0].by_user) == 1
+        first = ['Model', *['Noise'] * is_noisy, *['Fold'] * has_folds, 'Seeds']
+        head = [('', title) for title in first]
+        head += [(x * bool(datasets[1:]), name) for x in datasets for name in shown]
+        body = []
+        for family in _grouped(self._entries, 'noise', 'fold'):
+            for row in _grouped(family, 'model'):
+                x, by_data = row[0], {entry.data: entry for entry in row}
+                names = [x.model, *[f'{100 * x.noise:g}%'] * is_noisy]
+                names += [*[str(x.fold)] * has_folds, str(len(x.metrics))]
+                cells = [*map(Cell, names)]
+                cells += (
+                    self._cell(by_data.get(data), name, family)
+                    for data in datasets
+                    for name in shown
+                )
+                p = self._p(x, self.metric)
+                body.append(
+                    cells + [Cell('reference' if p is None else f'{p:.4f}')] * has_p
+                )
+        return head + [('', 'p')] * has_p, body
+
+    def _cell(self, entry: Entry | None, metric: str, family: list[Entry]) -> Cell:
+        if entry is None or not (values := entry.values('test', metric)):
+            return Cell('')
+        rivals = (x.values('test', metric) for x in family if x.data == entry.data)
+        means = {round(fmean(x), 4) for x in rivals if x}
+        rank = sorted(means, reverse=metric not in ERRORS).index(
+            round(fmean(values), 4)
+        )
+        spread, p = f'{stdev(values):.4f}' if values[1:] else '', self._p(entry, metric)
+        return Cell(
+            f'{fmean(values):.4f}', spread, rank + 1, p is not None and p < LEVEL
+        )
+
+    def _caption(self) -> str:
+        groups = _grouped([x for x in self._entries if not x.noise], 'data', 'fold')
+        last = {entries[0].data: entries for entries in groups}
+        references = (f'{_reference(x).model} on {data}' for data, x in last.items())
+        protocols = (f'{x} on {data}' for data, x in self._protocols.items())
+        lines = [
+            f'Test scores on {self.data}: mean ± standard deviation over seeds.',
+            'The best is bold, and the second underlined.',
+            f'{markup.MARK} marks a difference from the row that is best on validation '
+            f'({", ".join(references)}), with p below {LEVEL} in a paired test on the '
+            f"users' {', '.join(self._entries[0].by_user)}, after Holm's correction.",
+            f'The protocol is {", ".join(protocols)}.'
+            if len({*self._protocols.values()}) > 1
+            else f'The protocol is {next(iter(self._protocols.values()))}.',
         ]
-        noisy = any(row['noise'] for row in self.rows)
-        cells = [
-            [
-                'Model',
-                *['Noise'] * noisy,
-                *['Fold'] * ('fold' in self.rows[0]),
-                'Seeds',
-                *shown,
-                'p',
-            ]
-        ]
-        for row in self.rows:
-            figures = (
-                ('' if row[name] is None else f'{row[name]:.4f}')
-                + ('' if (std := row[f'{name}_std']) is None else f' ± {std:.4f}')
-                for name in shown
-            )
-            p = 'reference' if row['p_value'] is None else f'{row["p_value"]:.4f}'
-            noise = [f'{100 * row["noise"]:g}%'] * noisy
-            fold = [str(row['fold'])] if 'fold' in row else []
-            cells.append([row['model'], *noise, *fold, str(row['seeds']), *figures, p])
-        return cells
+        for data, entries in last.items():
+            if differences := _differences(entries):
+                lines.append(f'The recipes differ on {data}: {"; ".join(differences)}.')
+        return ' '.join(lines)
 
 
-def _latex(text: str) -> str:
-    return ''.join(
-        LATEX.get(character, character) for character in ' '.join(text.split())
+def _grouped(entries: list[Entry], *names: str) -> list[list[Entry]]:
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[tuple(getattr(entry, name) for name in names)].append(entry)
+    return [*groups.values()]
+
+
+def _reference(entries: list[Entry]) -> Entry:
+    if not entries[0].metrics[0]['valid']:
+        return entries[0]
+    monitor = entries[-1].monitor
+    best = min if monitor in ERRORS else max
+    return best(entries, key=lambda entry: fmean(entry.values('valid', monitor)))
+
+
+def _by_user(entry: Entry, metric: str) -> torch.Tensor:
+    return torch.stack(entry.by_user[metric]).mean(0)
+
+
+def _differences(entries: list[Entry]) -> list[str]:
+    """Names each setting of the recipes in which two rows differ. The points of a grid
+    count as one row, without the settings that it varies."""
+    found: dict[str, dict[str, dict[str, None]]] = defaultdict(
+        lambda: defaultdict(dict)
     )
-
-
-def _markdown(text: str) -> str:
-    return re.sub(r'([\\`*_\[\]<>|&$~])', r'\\\1', ' '.join(text.split()))
+    for entry in entries:
+        label, varied = entry.point or (entry.model, {})
+        for name in (name for name in entry.recipe if name not in varied):
+            x = entry.recipe[name]
+            text = f'{x:.3g}' if isinstance(x, float) else 'unset' if x is None else x
+            found[name][str(text)][label] = None
+    return [
+        f'{name} is '
+        + ', '.join(f'{x} for {" and ".join(rows)}' for x, rows in values.items())
+        for name, values in found.items()
+        if len(values) > 1
+    ]

@@ -31,6 +31,10 @@ class OutOfTime(Exception):
     """A callback raises this to end a fit with its current epoch."""
 
 
+class NothingToTune(ValueError):
+    """The model has no setting that is left to the search."""
+
+
 class Tuning(NamedTuple):
     r"""The result of :func:`tune`.
 
@@ -98,7 +102,9 @@ def tune(
     check.count('trials', trials)
     budget = math.inf if minutes is None else 60 * check.positive('minutes', minutes)
     deadline = time.monotonic() + budget
-    source = Source(data, raw_dir, items, relations)
+    source = (
+        data if isinstance(data, Source) else Source(data, raw_dir, items, relations)
+    )
     recommender = recommender_of(model).configured(settings, source.dataset)
     cls, given, settings = recommender.cls, recommender.given, recommender.settings
     path = Path(out or f'runs/tune-{recommender.name.lower()}-{source.label}')
@@ -118,7 +124,7 @@ def tune(
         space = {k: _with_texts(k, v) for k, v in space.items()}
         space = {k: v for k, v in including(space, settings).items() if k not in given}
         if not space:
-            raise ValueError(f'{cls.__name__} has no setting left to tune')
+            raise NothingToTune(f'{cls.__name__} has no setting left to tune')
 
         task = recommender.task_for(split)
         identity = {

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -12,27 +13,38 @@ from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl.recommenders import Recommender, recommender_of
 from torch_geometric_gcl.runs.run import Run
-from torch_geometric_gcl.settings.layers import data_settings, with_parts
+from torch_geometric_gcl.settings.layers import as_saved, data_settings, with_parts
 
 SCORING = 'cutoffs', 'monitor'
 
 
 class Variant(NamedTuple):
-    """It is a model to train with `given` settings, or else `runs` that are trained."""
+    """It is a model to train with `given` settings, or else `runs` that are trained. In
+    a grid, its `point` has the label that it is a variant of, and its own values."""
 
     label: str
     model: Any  # This is what `train` takes.
     recommender: Recommender
     given: Settings
     runs: list[Run]
+    point: tuple[str, Settings] | None = None
 
     @property
     def stem(self) -> str:
-        return quote(self.label.lower(), safe='')
+        return stem_of(self.label)
+
+
+def stem_of(label: str) -> str:
+    """Returns the start of a folder's name."""
+    stem = quote(label.lower(), safe='')
+    return stem if stem.strip('.') else '%2E' * len(stem)
 
 
 def read_variants(
-    models: Sequence | Mapping, shared: Settings, device: torch.device | str
+    models: Sequence | Mapping,
+    shared: Settings,
+    device: torch.device | str,
+    grid: Mapping[str, Sequence],
 ) -> list[Variant]:
     if isinstance(models, str | type) or not models:
         raise ValueError("'models' must list at least one model")
@@ -40,6 +52,7 @@ def read_variants(
         models.items() if isinstance(models, Mapping) else ((None, m) for m in models)
     )
     variants = [_variant(label, what, device) for label, what in entries]
+    variants = _over_grid(variants, grid, shared)
     first, task = variants[0], variants[0].recommender.cls.task
     for place, variant in enumerate(variants):
         if variant.stem in (other.stem for other in variants[:place]):
@@ -74,7 +87,33 @@ def _variant(label: Any, what: Any, device: torch.device | str) -> Variant:
     if 'model' not in given:  # The key is the model.
         label, given['model'] = None, label
     recommender = recommender_of(model := given.pop('model'))
-    return Variant(str(label or recommender.name), model, recommender, given, [])
+    return Variant(str(label or recommender.label), model, recommender, given, [])
+
+
+def _over_grid(
+    variants: list[Variant], grid: Mapping[str, Sequence], shared: Settings
+) -> list[Variant]:
+    """Gives each model a row for each point in those settings that it takes."""
+    is_listed = all(isinstance(x, list | tuple | range) and x for x in grid.values())
+    if len(grid) > 2 or not is_listed:
+        raise ValueError("'grid' (--grid) must list the values of one or two settings")
+    rows, taken = [], set()
+    for variant in variants:
+        names = [x for x in grid if x in variant.recommender.defaults()]
+        if variant.runs or not names:
+            rows.append(variant)
+            continue
+        taken.update(names)
+        for name in (x for x in names if x in variant.given | shared):
+            raise ValueError(f"'{name}' is in the grid, so it cannot be set too")
+        for values in product(*(grid[name] for name in names)):
+            point = as_saved(dict(zip(names, values, strict=True)))
+            label = ' '.join([variant.label, *(f'{k}={x}' for k, x in point.items())])
+            given, place = variant.given | point, (variant.label, point)
+            rows.append(variant._replace(label=label, given=given, point=place))
+    for name in grid.keys() - taken:
+        raise ValueError(f"No model that is trained here takes the grid's '{name}'")
+    return rows
 
 
 def _with_shared(variant: Variant, shared: Settings) -> Variant:

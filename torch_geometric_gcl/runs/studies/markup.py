@@ -1,0 +1,78 @@
+"""A table of figures in Markdown or in LaTeX, in which a user's text stays text."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+LATEX = {
+    '\\': r'\textbackslash{}',
+    '~': r'\textasciitilde{}',
+    '^': r'\textasciicircum{}',
+    '<': r'\textless{}',
+    '>': r'\textgreater{}',
+    '|': r'\textbar{}',
+    '±': r'$\pm$',
+    '†': r'$^\dagger$',
+    '[': '{[}',
+    '*': '{*}',
+    **{character: '\\' + character for character in '&%$#_{}'},
+}
+MARK = '†'
+
+
+class Cell(NamedTuple):
+    """Its `rank` is 1 for the best figure of a column, and 2 for the next."""
+
+    text: str
+    spread: str = ''
+    rank: int = 0
+    is_marked: bool = False
+
+
+Title = tuple[str, str]  # That of a group of columns, or '', and the column's own.
+Rows = Sequence[Sequence[Cell]]
+
+
+def markdown(head: Sequence[Title], body: Rows, caption: str) -> str:
+    def spelled(cell: Cell) -> str:
+        form = {1: '**{}**', 2: '<u>{}</u>'}.get(cell.rank, '{}')
+        text = form.format(_markdown(cell.text)) + MARK * cell.is_marked
+        return f'{text} ± {cell.spread}' if cell.spread else text
+
+    titles = [_markdown(' '.join(title)) for title in head]
+    rows = titles, ['---'] * len(head), *(map(spelled, row) for row in body)
+    lines = [f'| {" | ".join(row)} |' for row in rows]
+    return '\n'.join([*lines, '', _markdown(caption), ''])
+
+
+def latex(head: Sequence[Title], body: Rows, caption: str) -> str:
+    def spelled(cell: Cell) -> str:
+        form = {1: r'\textbf{{{}}}', 2: r'\underline{{{}}}'}.get(cell.rank, '{}')
+        rest = MARK * cell.is_marked + f' ± {cell.spread}' * bool(cell.spread)
+        return form.format(_latex(cell.text)) + ''.join(LATEX.get(x, x) for x in rest)
+
+    lines = [
+        rf'\begin{{table}}\centering\caption{{{_latex(caption)}}}',
+        rf'\begin{{tabular}}{{l{"r" * (len(head) - 1)}}}\toprule',
+    ]
+    if any(group for group, _ in head):
+        cells, rules, end = [], [], 0
+        for group, own in groupby(group for group, _ in head):
+            start, end = end + 1, end + len([*own])
+            cells.append(rf'\multicolumn{{{end - start + 1}}}{{c}}{{{_latex(group)}}}')
+            rules += [rf'\cmidrule(lr){{{start}-{end}}}'] * bool(group)
+        lines.append(' & '.join(cells) + r' \\ ' + ''.join(rules))
+    lines.append(' & '.join(_latex(title) for _, title in head) + r' \\ \midrule')
+    lines += (' & '.join(map(spelled, row)) + r' \\' for row in body)
+    return '\n'.join([*lines, r'\bottomrule\end{tabular}\end{table}', ''])
+
+
+def _latex(text: str) -> str:
+    return ''.join(
+        LATEX.get(character, character) for character in ' '.join(text.split())
+    )
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r'([\\`*_\[\]<>|&$~])', r'\\\1', ' '.join(text.split()))
