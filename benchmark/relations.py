@@ -71,6 +71,9 @@ def tiktok(source: Path, scratch: Path) -> Rows:
     rows['MultiViewGCL without popularity'] = partial(
         rows['MultiViewGCL'], popularity_weight=0
     )
+    rows['Auto that learns the validation pairs too'] = partial(
+        rows['Auto'], protocol='served'
+    )
     return rows
 
 

@@ -26,6 +26,9 @@ VARIANTS = {  # What follows the model's name, and what differs from its preset.
     'projector': (" with the authors' projector", {'use_projector': True}),
     'spectral': (' from a spectral start', {}),
     'binary': (" with the papers' binary loss", {'next_item_loss': 'binary'}),
+    'soft': (' with soft targets', {'future_decay': 0.3}),
+    'best': (' with soft targets, a spectral start and 128 columns', {}),
+    'sequences': (' of that with SequentialRules and SoftmaxGCL', {}),
     'no-contrast-or-reviews': (
         ' without reviews and contrast',
         {'contrast_weight': 0.0, 'use_reviews': False, 'review_encoder': None},
@@ -129,6 +132,20 @@ BINARY_VIEWS = BINARY | {
     'reorder_ratio': 0.6,
 }
 BINARY_INTENTS = BINARY_VIEWS | {'intent_weight': 0.1}
+BEST_SASREC = {
+    'future_decay': 0.3,
+    'spectral_start': 1.0,
+    'embedding_dim': 128,
+    'learning_rate': 0.003,
+} | schedule(15, 5)
+SEQUENCE_BLEND = {
+    'split': 'leave-one-out',
+    'members': {
+        'SASRec': BEST_SASREC,
+        'SequentialRules': {},
+        'SoftmaxGCL': {'preset': 'fast'},
+    },
+}
 INSTRUMENTS = 'musical_instruments'
 lastfm = partial(Row, 'ranking', 'lastfm', seeds=3)
 beauty = partial(Row, 'next', 'beauty', seeds=3)
@@ -174,6 +191,9 @@ ROWS = [
     beauty('SASRec'),
     beauty('CL4SRec', ablation='SASRec'),
     beauty('ICLRec', ablation='SASRec'),
+    beauty('SASRec', 'soft', seeds=1),
+    beauty('SASRec', 'best', own=BEST_SASREC),
+    beauty('Blend', 'sequences', own=SEQUENCE_BLEND, seeds=1),
     beauty('SASRec', 'binary', 0.0894, own=BINARY),
     beauty('CL4SRec', 'binary', 0.0974, own=BINARY_VIEWS, ablation='SASRec-binary'),
     beauty('ICLRec', 'binary', 0.1058, own=BINARY_INTENTS, ablation='SASRec-binary'),

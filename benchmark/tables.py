@@ -267,7 +267,9 @@ def table(name: str, tables: Tables) -> str:
             'ABCDEF'[machines.index(x['machine'])] for x in rows.values()
         ]
         note = ' '.join(f'{"ABCDEF"[n]} is {x}.' for n, x in enumerate(machines))
-    if name.startswith(('accuracy', 'pretraining', 'labels', 'relations')):  # They show no time.
+    if name.startswith(
+        ('accuracy', 'pretraining', 'labels', 'relations')
+    ):  # They show no time.
         cells.pop('Machine', None)
         note = ''
     lines = zip(

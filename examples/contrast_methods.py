@@ -139,6 +139,7 @@ class Recipe(NamedTuple):
     encoder: Callable  # Of the number of features and the width.
     width: int
     epochs: int
+    learning_rate: float = 1e-3
     weight_decay: float = 0
     normalize: bool = True  # Whether each node's features are scaled to a sum of 1.
     positives: str | None = None  # An attribute of the graph.
@@ -187,8 +188,8 @@ def build(recipe, graphs):
 
 
 def pretrain(contrast, graphs, recipe):
-    decay = recipe.weight_decay
-    optimizer = torch.optim.Adam(contrast.parameters(), 1e-3, weight_decay=decay)
+    rate, decay = recipe.learning_rate, recipe.weight_decay
+    optimizer = torch.optim.Adam(contrast.parameters(), rate, weight_decay=decay)
     loader = DataLoader(graphs, 128, shuffle=True) if len(graphs) > 1 else graphs
     contrast.train()
     for _ in range(recipe.epochs):

@@ -185,7 +185,10 @@ def live(name):
     cls = gcl.models.ZOO.get(name, gcl.models.RankingModel)
     data = gcl.datasets.Demo(cls.task.name, num_users=40, num_items=60)[0]
     options = {'out': name, 'device': DEVICE, 'progress': False, 'batch_size': 256}
-    if name in ('Auto', 'SoftmaxGCL'):  # This device has no autocast.
+    if name == 'MultiViewGCL':
+        data['user', 'knows', 'user'].edge_index = torch.randint(40, (2, 60))
+        data['item'].x = torch.randn(data['item'].num_nodes, 4)
+    if name in ('Auto', 'SoftmaxGCL', 'MultiViewGCL'):  # This device has no autocast.
         options['precision'] = 'float32'
     if name == 'Auto':
         options['decay_epochs'] = 1

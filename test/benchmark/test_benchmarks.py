@@ -8,7 +8,16 @@ from pathlib import Path
 import pytest
 import torch
 from formulas import as_dense
-from helpers import ROOT, assert_near, build, by_user, pyg_root, real_data, shop
+from helpers import (
+    ROOT,
+    assert_near,
+    build,
+    by_user,
+    pyg_root,
+    real_data,
+    shop,
+    timed_log,
+)
 
 import torch_geometric_gcl as gcl
 from benchmark import (
@@ -22,6 +31,7 @@ from benchmark import (
     linear,
     plain,
     ranks,
+    relations,
     results,
     scale,
     sequence_races,
@@ -181,9 +191,9 @@ def test_the_pages_show_the_data_file(page):
     assert text != tables.filled(text, found)
 
 
-def test_each_row_has_a_result_and_each_result_a_place():
+def test_each_result_has_a_row_and_a_place():
     found = results.load(results.PUBLISHED)
-    assert {(row.place, row.title, row.seeds) for row in accuracy.ROWS} == {
+    assert {(row.place, row.title, row.seeds) for row in accuracy.ROWS} >= {
         (name, title, row['figures']['seeds'])
         for name in found
         if 'accuracy' in name
@@ -277,3 +287,22 @@ def test_week(part, monkeypatch):
     )
     rows = measured(part.replace('_', ' ')).values()
     assert rows and all(x >= 0 for figures in rows for x in figures.values())
+
+
+def test_the_rows_of_the_relations_share_their_targets():
+    Path('data').mkdir()
+    log = timed_log().drop(columns='rating').drop_duplicates(['user', 'item'])
+    log['event'] = ['view', 'buy'] * (len(log) // 2) + ['buy'] * (len(log) % 2)
+    log[:-20].to_csv('data/log.csv.gz', index=False)
+    log[-20:][['user', 'item']].to_csv('data/test.csv.gz', index=False)
+    (scratch := Path('scratch')).mkdir()
+    rows = relations.retailrocket(Path('data'), scratch)
+    full, alone = (
+        rows[f'MultiViewGCL{x}'](seed=0, refit=False, progress=False)
+        for x in ('', ' without the relation')
+    )
+    assert len(full.model.relations) == 2 and len(alone.model.relations) == 0
+    assert alone.task.num_pairs <= (log['event'] == 'buy').sum() < full.task.num_pairs
+    assert (
+        full.task.targets['test'].shape == alone.task.targets['test'].shape == (2, 20)
+    )

@@ -105,7 +105,7 @@ def test_a_folder_of_splits(tmp_path):
         ('log.csv', b'user,item\n1,' + b'x' * 1001, 'longer than 1,000'),
         ('log.csv', b'x' * 3_000_000, 'longer than 2,000,000'),
         ('log.csv', b'user,item\n1,' + b'x' * 3_000_000 + b'\n', '2000000'),
-        ('log.txt', b'a x 1\na y 1\n', 'give it a header'),
+        ('log.txt', b'a x 1\na y 2\n', 'give it a header'),
         ('log.parquet', b'PAR1 cut', 'log.parquet'),
         ('log.jsonl', b'{"user": 1, "item": 2}\n{"user": 1, "it', 'Malformed JSON'),
     ],

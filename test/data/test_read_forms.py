@@ -150,7 +150,7 @@ def test_an_adjacency_list_is_said_to_be_one_and_keeps_a_user_without_pairs():
 
 def test_a_weight_in_a_test_file_is_no_item(tmp_path):
     Path('train.txt').write_text('user item\n1 10\n2 11\n')
-    Path('test.txt').write_text('1 11 1\n2 10 1\n')
+    Path('test.txt').write_text('1 11 1\n2 10 3\n')
     with pytest.raises(ValueError, match='test.txt.*--columns'):
         read_interactions(tmp_path)
     data = read_interactions(tmp_path, columns='user,item,_')

@@ -20,8 +20,11 @@ def test_model_is_documented(name):
     cls = models.ZOO[name]
     assert name in models.__all__
     assert f'`{name}`' in (ROOT / 'docs' / 'models.md').read_text()
+    text = inspect.getdoc(cls)
+    if f'The keywords of :class:`{cls.__base__.__name__}`' in text:
+        text += inspect.getdoc(cls.__base__)
     for keyword in keywords(cls):
-        assert f'{keyword} (' in inspect.getdoc(cls)
+        assert f'{keyword} (' in text
 
 
 @pytest.mark.parametrize('cls', LEARNED)

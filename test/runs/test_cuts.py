@@ -302,4 +302,4 @@ def test_folds_roll_forward_in_time(cli):
     mean = fmean(run.metrics['test']['recall@5'] for run in runs)
     assert ours['recall@5'] == pytest.approx(mean)
     out = cli('compare EASE --data log.csv --folds 3 --out out --set cutoffs=[5]')
-    assert f'| all | 1 | {mean:.4f}' in out
+    assert f'| all | 1 | {mean:.4f}' in out.replace('**', '')

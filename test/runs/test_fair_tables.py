@@ -13,7 +13,7 @@ from torch_geometric_gcl.metrics import ranking_metrics
 from torch_geometric_gcl.metrics.ranking import user_metrics
 
 MINE = """
-from torch_geometric_gcl import models
+from torch_geometric_gcl import models, transforms
 
 SIGN = {sign}
 
@@ -23,6 +23,10 @@ def signed(x):
 class Mine(models.MFBPR):
     def loss(self, batch):  {comment}
         return {{name: signed(x) for name, x in super().loss(batch).items()}}
+
+class Thin(transforms.EdgeDropout):
+    def forward(self, data):
+        return super().forward(data) if SIGN > 0 else data
 
 class Broken(models.MFBPR):
     def forward(self):
@@ -171,6 +175,14 @@ def test_a_row_is_trained_again_if_its_code_has_changed(cli, mine):
     assert len([*Path('all').glob('itemknn-*')]) == 1
     mine()
     assert cli(line) == first
+
+
+def test_so_is_a_row_whose_part_has_changed(cli, mine):
+    line = 'compare SGL --data log.csv --seeds 1 --epochs 1 --out all --set'
+    for sign, count in ((1, 1), (1, 1), (2, 2)):
+        mine(sign)
+        cli(line, 'augmentation=Compose([mine:Thin(0.3)])')
+        assert len([*Path('all').iterdir()]) == count
 
 
 def test_a_class_is_not_taken_for_the_zoo_s_of_its_name(cli, mine):

@@ -16,7 +16,7 @@ FAST = tomllib.loads(
 )
 
 
-@pytest.mark.parametrize('name', [name for name in FAST if name != 'all'])
+@pytest.mark.parametrize('name', [name for name in FAST if name in gcl.models.ZOO])
 def test_each_recipe_keeps_the_contract(name):
     check_model(gcl.models.ZOO[name], preset='fast', embedding_dim=16)
 
@@ -61,8 +61,8 @@ def test_mistaken_presets(cli):
     assert "'preset' must be 'fast' or" in cli('info SGL --preset quick', status=1)
     with pytest.warns(UserWarning, match='RCL has no fast recipe'):
         train('RCL', preset='fast')
-    with pytest.raises(ValueError, match="SASRec has no table for a 'spectral_start'"):
-        train('SASRec', 'demo', spectral_start=1)
+    with pytest.raises(ValueError, match="SimCLR has no table for a 'spectral_start'"):
+        train('SimCLR', 'demo', spectral_start=1)
     with pytest.warns(UserWarning, match="draws no negatives.*'negatives'"):
         train(ranking_loss='BatchSoftmaxLoss()', negatives='hard')
 

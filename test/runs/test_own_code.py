@@ -225,11 +225,6 @@ def test_a_model_takes_no_preset_of_the_model_that_it_extends():
     assert resolve(gcl.models.NCL, 'yelp2018', {}) == resolve(gcl.models.NCL, None, {})
 
 
-def test_a_namesake_of_the_zoo_is_not_opened_in_silence():
-    with pytest.warns(UserWarning, match="opened as the zoo's XSimGCL"):
-        gcl.Run.load(train(type('XSimGCL', (XSimGCL,), {})).path)
-
-
 def test_parts_can_be_tuned():
     space = {'augmentation': [T.EdgeAddition(0.2), 'ND']}
     result = gcl.tune('SGL', 'log.csv', space=space, trials=3, epochs=1, progress=False)

@@ -10,6 +10,7 @@ import torch_geometric_gcl as gcl
 from torch_geometric_gcl.data import add_relation, read_interactions
 from torch_geometric_gcl.serving import ExportedRun
 
+PROTOCOLS = 'served', 'published'
 SMALL = {'epochs': 1, 'embedding_dim': 8, 'num_steps': 3}
 
 
@@ -36,7 +37,7 @@ def factors(run):
         ('Export\n\nFollower ID;Followee ID\nu1;u2\n', ('user', 'user'), 'u1 u2'),
         ('Brand\tSKU\tweight\nacme\ti1\t2', ('item', 'brand'), 'i1 acme'),
         ('head,relation,tail\ni1,by,i1', ('item', 'tail'), 'i1 i1'),
-        ('item,similar\ni1,i3', ('item', 'item'), 'i1 i3'),
+        ('item,similar,note\ni1,i3,x', ('item', 'item'), 'i1 i3'),
         ('item,user\ni1,u2', ('item', 'user'), 'i1 u2'),
     ],
 )
@@ -44,7 +45,9 @@ def test_the_titles_tell_what_a_table_joins(text, ends, pairs):
     Path('more.csv').write_text(text)
     data = read_interactions(timed_log())
     before = data.to_dict()
-    found = named(add_relation(data, 'more.csv'), (ends[0], 'more', ends[1]))
+    more, relation = add_relation(data, 'more.csv'), (ends[0], 'more', ends[1])
+    assert more.edge_types == [*data.edge_types, relation]
+    found = named(more, relation)
     assert [name for pair in found for name in pair] == pairs.split()
     assert data.to_dict().keys() == before.keys() and 'new' not in data.raw_ids['user']
 
@@ -53,7 +56,7 @@ def test_the_titles_tell_what_a_table_joins(text, ends, pairs):
     ('text', 'cause'),
     [
         ('user,friend\nann,bob', 'matches no user'),
-        ('user,friend,city\nu1,u2,x', 'two columns of ids'),
+        ('user,club,city\nu1,u2,x', 'two columns of ids'),
         ('a,b\nu1,u2', 'user or item'),
         ('user,friend,weight\nu1,u2,-1', 'negative'),
         ('user,friend,time\nu1,u2,soon', 'time'),
@@ -163,3 +166,13 @@ def test_any_event_can_make_an_item_seen():
     assert {*offered(popularity('shop', **options), 'a')} == {'x', 'z'}
     run = popularity('shop', any_event_seen=True, **options)
     assert offered(run, 'a') == ['z'] and run.metrics['test']['ndcg@10'] == 1
+
+
+def test_the_published_protocol_learns_no_validation_row():
+    Path('shop').mkdir()
+    parts = {'train': 'a,x b,x b,y c,y d,z', 'valid': 'a,z b,z', 'test': 'c,z'}
+    for name, rows in parts.items():
+        Path(f'shop/{name}.csv').write_text('\n'.join(['user,item', *rows.split()]))
+    options = {'cutoffs': [1], 'progress': False}
+    runs = (gcl.train('Popularity', 'shop', protocol=x, **options) for x in PROTOCOLS)
+    assert [run.metrics['test']['recall@1'] for run in runs] == [1, 0]

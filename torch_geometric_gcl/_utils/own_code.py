@@ -9,6 +9,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -17,9 +18,8 @@ PLAIN = type(None), bool, int, float, complex, str, bytes
 
 def is_own(file: str | None) -> bool:
     """Returns whether a file of code is the user's: neither installed, nor ours."""
-    if file is None or file.startswith(('<frozen', '<string>')):
+    if file is None or not (path := Path(file).resolve()).is_file():
         return False
-    path = Path(file).resolve()
     is_installed = not {'site-packages', 'dist-packages'}.isdisjoint(path.parts)
     libraries = PACKAGE, Path(sysconfig.get_path('stdlib')).resolve()
     return not (is_installed or any(map(path.is_relative_to, libraries)))
@@ -27,11 +27,10 @@ def is_own(file: str | None) -> bool:
 
 def digest(things: Iterable[Any]) -> str:
     """Returns a hash of this package with its presets, and of the user's code that
-    these classes and parts reach. That code is read as it is loaded, so it may be a
+    these classes and functions reach. That code is read as it is loaded, so it may be a
     notebook's, and a comment is no change."""
     found, things = hashlib.sha256(_package_digest()), [*things]
-    kinds = (x if isinstance(x, type | FunctionType) else type(x) for x in things)
-    roots = {kind.__module__.partition('.')[0] for kind in kinds}
+    roots = {x.__module__.partition('.')[0] for x in things}
     reader = _Reader(roots - {PACKAGE.name, 'torch', 'torch_geometric', 'builtins'})
     for text in reader.read(things):
         found.update(text.encode(errors='replace') + b'\0')
@@ -70,8 +69,8 @@ class _Reader:
             return x
         if isinstance(x, set | frozenset):
             return sorted(repr(entry) for entry in x if isinstance(entry, PLAIN))
-        if isinstance(x, Tensor):
-            return [] if x.is_sparse else [str(x.shape), float(x.double().sum())]
+        if isinstance(x, Tensor | np.ndarray):
+            return [repr(x)]
         if isinstance(x, CodeType):
             return x.co_code, x.co_names, x.co_consts
         if isinstance(x, property):
@@ -79,7 +78,8 @@ class _Reader:
         if isinstance(x, partial):
             return x.func, x.args, x.keywords
         if isinstance(x, type):
-            own = {k: v for k, v in vars(x).items() if k != '__firstlineno__'}
+            # Python keeps line numbers and caches of its own under such names.
+            own = {k: v for k, v in vars(x).items() if callable(v) or k[:2] != '__'}
             return (x.__bases__, own) if self._is_own(x.__module__) else ()
         if (wrapped := getattr(x, '__wrapped__', None)) is not None:
             return [wrapped]

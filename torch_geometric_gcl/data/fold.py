@@ -166,6 +166,7 @@ class Fold:
     def retests(self) -> bool:
         r"""Whether the test needs a model that has learned the validation rows too."""
         has_test_file = self.last_part < TEST and self._own_protocol == SERVED
+        has_test_file &= self.protocol == SERVED  # The papers learn no validation row.
         is_due = self.config.split == 'time' or has_test_file
         return is_due and self.has(VALID) and self._is_scored('test')
 

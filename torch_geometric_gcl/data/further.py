@@ -73,12 +73,15 @@ def with_relation(
     """Adds `edges` whose index counts among the `ids` of each node type. An id that the
     graph lacks gets a node."""
     data, ends = copy.copy(data), []
-    for node_type, end in zip(relation[::2], edges['edge_index'], strict=True):
-        used, place = end.unique(return_inverse=True)
+    for side, node_type in enumerate(relation[::2]):
+        used, place = edges['edge_index'][side].unique(return_inverse=True)
         names = [ids[node_type][n] for n in used.tolist()]
-        side = int(node_type != key[0])
-        own = key if node_type in key[::2] else (key[0], key[1], node_type)
-        data = copy.copy(with_nodes(data, own, side, names))
+        own = (
+            (key, key[::2].index(node_type))
+            if node_type in key[::2]
+            else (relation, side)
+        )
+        data = copy.copy(with_nodes(data, *own, names))
         ends.append(index_of(names, node_ids(data, node_type))[place])
     data[relation].update({**edges, 'edge_index': torch.stack(ends)})
     data.target_edge_type = key

@@ -157,6 +157,8 @@ def _ends(
         header = tables.header(source, Column('user or item', 'item', (*kinds,)), own)
     others = {*TIME.spellings, *WEIGHT.spellings, *REMARKS, ''}
     titles = [title for title in header if plain(title) not in others]
+    if len(named := [title for title in titles if plain(title) in kinds]) > 1:
+        titles = named  # Any further column is ignored, as in a log.
     if len(titles) != 2:
         raise ValueError(
             f'{label} must have two columns of ids, beside any time and weight, and '

@@ -80,6 +80,7 @@ class MultiViewGCL(SoftmaxGCL):
     """
 
     search_space: ClassVar = SoftmaxGCL.search_space | {'contrast_weight': (0.01, 1.0)}
+    has_pair: Tensor
 
     def __init__(
         self,
@@ -101,6 +102,8 @@ class MultiViewGCL(SoftmaxGCL):
         inputs = viewed_inputs(data, self.edge_type)
         self.further_inputs = frozenset(inputs.values())
         self._given_factors = _checked(relation_weights, inputs)
+        has_pair = self._graph.degree().unsqueeze(1) > 0
+        self.register_buffer('has_pair', has_pair, persistent=False)
         self.relations = ModuleDict()
         for name, source in inputs.items():
             if views := [*views_of(data, self.edge_type, source, num_similar)]:
@@ -120,7 +123,9 @@ class MultiViewGCL(SoftmaxGCL):
             rows = view(own)
             joined[view.side] = joined[view.side] + view.weight * rows
             if self.contrast_weight:
-                contrasts.append(self.contrast(own[view.side], rows, view.itself))
+                contrasts.append(
+                    self.contrast(own[view.side], rows, view.matrices()[1])
+                )
         pairs = self._graph.matrix(self.device, keep=True)
         terms = {'softmax': self.softmax(*joined, pairs)}
         if contrasts:
@@ -163,7 +168,7 @@ class MultiViewGCL(SoftmaxGCL):
         mask = torch.zeros_like(self._degree(side), dtype=torch.bool)
         for relation, view in self._views():
             if view.side == side and relation.factor > 0:
-                mask[view.itself[0]] = True
+                mask[view.pairs[0]] = True
         return mask
 
     def _relations(self) -> list[Any]:
@@ -174,8 +179,7 @@ class MultiViewGCL(SoftmaxGCL):
 
     def _target_rows(self) -> list[Tensor]:
         """A node without a pair has nothing but its random start, so it gets zeros."""
-        has_pair = torch.cat([self._degree(0), self._degree(1)]).unsqueeze(1) > 0
-        return [*self.by_type(unit_rows(self._readout() * has_pair))]
+        return [*self.by_type(unit_rows(self._readout() * self.has_pair))]
 
     def _directions(self) -> tuple[Tensor, Tensor]:
         own = self._target_rows()

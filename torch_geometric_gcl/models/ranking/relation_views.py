@@ -39,12 +39,11 @@ class RelationView(torch.nn.Module):
 
     Attributes:
         side: 0 if it is a view of the users, and 1 of the items.
-        itself: A pair of each node that has an edge in it with that same node.
+        pairs: Each is a node of that side, and one that it hears.
     """
 
     pairs: Tensor
     edge_weight: Tensor
-    itself: Tensor
 
     def __init__(self, edges: Edges) -> None:
         super().__init__()
@@ -52,10 +51,8 @@ class RelationView(torch.nn.Module):
         weight = normalized_pairs(edges.pairs, edges.size, edges.weight)
         self.register_buffer('pairs', edges.pairs, persistent=False)
         self.register_buffer('edge_weight', weight, persistent=False)
-        itself = edges.pairs[0].unique().repeat(2, 1)
-        self.register_buffer('itself', itself, persistent=False)
         self.growth = torch.nn.Parameter(weight.new_zeros(()))
-        self._adj: ops.CSR | None = None
+        self._matrices: tuple[ops.CSR, ...] = ()
 
     def reset_parameters(self) -> None:
         torch.nn.init.zeros_(self.growth)
@@ -64,12 +61,20 @@ class RelationView(torch.nn.Module):
     def weight(self) -> Tensor:
         return FIRST_WEIGHT * (PACE * self.growth).exp()
 
+    def matrices(self) -> tuple[ops.CSR, ...]:
+        """Returns the relation, and a pair of each of its nodes with that same node."""
+        if not self._matrices or self._matrices[0].device != self.pairs.device:
+            with torch.inference_mode(False):  # Training will use them too.
+                itself, count = self.pairs[0].unique().repeat(2, 1), self._size[0]
+                self._matrices = (
+                    ops.CSR(self.pairs, self.edge_weight, size=self._size),
+                    ops.CSR(itself, size=(count, count)),
+                )
+        return self._matrices
+
     def forward(self, rows: list[Tensor]) -> Tensor:
         """Takes the rows of the users and of the items, and returns unit rows."""
-        if self._adj is None or self._adj.device != self.pairs.device:
-            with torch.inference_mode(False):  # Training will use it too.
-                self._adj = ops.CSR(self.pairs, self.edge_weight, size=self._size)
-        adj, own = self._adj, rows[self.side]
+        adj, own = self.matrices()[0], rows[self.side]
         if self._other == ENTITIES:
             return unit_rows(ops.spmm(adj, ops.spmm(adj.t(), own)))
         if self._other == self.side:

@@ -1,6 +1,9 @@
 """Tuning and training one row of a comparison, or finding its finished runs."""
 
 import copy
+import inspect
+import re
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -92,9 +95,13 @@ class Trainings:
 
 
 def _code(variant: Variant) -> str:
-    parts = (x.part for x in variant.given.values() if isinstance(x, OwnPart))
-    classes = variant.recommender.configured(variant.given).own_classes()
-    return own_code.digest([*classes, *parts])
+    """A part's text has its settings, and names any class of the user's within it."""
+    found: list = [*variant.recommender.configured(variant.given).own_classes()]
+    for text in (x for x in variant.given.values() if isinstance(x, OwnPart)):
+        found.append(text.part if inspect.isfunction(text.part) else type(text.part))
+        for module, name in re.findall(r'([\w.]+):(\w+)', text):
+            found.append(getattr(sys.modules.get(module), name, object))
+    return own_code.digest(found)
 
 
 def _check_same_choices(folder: RunFolder, given: Settings) -> None:
