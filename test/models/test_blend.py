@@ -1,6 +1,6 @@
 import pytest
 import torch
-from helpers import KEY, assert_near, dense, random_graph, shop, train
+from helpers import KEY, assert_near, dense, random_graph, shop, steady_log, train
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl.models import EASE, Blend, LightGCN, Popularity
@@ -79,3 +79,14 @@ def test_learned_weights_follow_their_formula():
     best = wanted.masked_fill(has[users] > 0, -torch.inf).topk(5).values
     assert_near(blend.recommend(users, 5)[0], best, 1e-4)
     assert w['by_context'].any() and w['output'].any()
+
+
+@pytest.mark.parametrize('member', ['SASRec', 'SequentialRules'])
+def test_a_member_reads_the_validation_item_in_the_test_as_it_would_alone(member):
+    options = {'split': 'leave-one-out', 'cutoffs': [2], 'epochs': 8}
+    alone = train(member, steady_log(), **options)
+    blend = train('Blend', steady_log(), members=[member], shares=[1], **options)
+    assert blend.metrics['test']['ndcg@2'] == pytest.approx(
+        alone.metrics['test']['ndcg@2']
+    )
+    assert alone.metrics['test']['ndcg@2'] > 0.3

@@ -59,7 +59,7 @@ class SplitLists:
         own = getattr(model, 'listable_items', None)
         mask = self.item_count > 0 if own is None else own().cpu()
         mask = mask if self.described is None else mask | self.described
-        ranker = ModelRanker(model, self)
+        ranker = ModelRanker(model, self, part)
         listable = (mask | self.policy.lists_unlearned).numpy()
         if self._last is None or self._last[0] != part:
             graph = getattr(self._split, part)

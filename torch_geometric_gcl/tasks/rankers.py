@@ -23,6 +23,7 @@ class ModelRanker:
 
     model: Any
     lists: 'SplitLists'
+    part: str
 
     @property
     def knows_users(self) -> bool:
@@ -57,6 +58,9 @@ class ModelRanker:
         else:
             pairs = np.stack([exclude.users[(own := exclude.rows()).owner], own.item])
             barred = ops.CSR(self._tensor(pairs), size=size)
+        if self._takes_ages and self.part == 'test':  # It follows the validation rows.
+            later = self.lists.events('test').take(exclude.users)
+            return _arrays(*model.recommend_after(users, later, k, barred, candidates))
         return _arrays(
             *model.recommend(users, k, exclude=barred, candidates=candidates)
         )

@@ -187,6 +187,21 @@ class Blend(ScoringModel):
             return self._rank(None, _rows_of(history, age), k, exclude, candidates)
 
     @torch.no_grad()
+    def recommend_after(
+        self,
+        users: Tensor,
+        rows: Histories,
+        k: int,
+        exclude: ops.CSR,
+        candidates: Tensor | None,
+    ) -> Lists:
+        """Ranks for trained users who have had further `rows` since. The members that
+        read histories get those, as they would if they stood alone."""
+        with self._keeping():
+            rows = rows.where(self.listable_items().cpu().numpy()[rows.item])
+            return self._rank(users, rows, k, exclude, candidates)
+
+    @torch.no_grad()
     def predict_new(
         self, history: ops.CSR, pairs: Tensor, age: Tensor | None = None
     ) -> Tensor:

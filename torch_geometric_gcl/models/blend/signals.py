@@ -57,7 +57,7 @@ class Panel:
         pattern, scores = None, []
         for (place, reading), weight in zip(self.readings, weights, strict=True):
             member = self._members[place]
-            if reading is None and users is not None:
+            if reading is None and users is not None and not member.task.is_sequential:
                 x = member.score_all(users)
             elif not member.takes_histories:
                 x = self.table.new_zeros(len(rows), size)
