@@ -175,11 +175,6 @@ def headlines(tables: Tables) -> Iterator[list[str]]:
         peer = f'{timed(data, "ALS/256")} for tuned ALS'
         yield [f'SoftmaxGCL on {title}, Recall@20', timed(data, 'SoftmaxGCL'), peer]
         yield [f'Auto on {title}, search included', timed(data, 'Auto'), peer]
-    yield [
-        'XSimGCL on Yelp2018 with `--preset fast`',
-        timed('yelp2018', 'XSimGCL/fast'),
-        f"{timed('yelp2018', 'XSimGCL/paper')} with the paper's settings",
-    ]
     for table, name, title in (
         (
             'yelp2018',
