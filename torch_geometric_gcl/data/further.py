@@ -76,13 +76,12 @@ def with_relation(
     for side, node_type in enumerate(relation[::2]):
         used, place = edges['edge_index'][side].unique(return_inverse=True)
         names = [ids[node_type][n] for n in used.tolist()]
-        own = (
-            (key, key[::2].index(node_type))
-            if node_type in key[::2]
-            else (relation, side)
-        )
-        data = copy.copy(with_nodes(data, *own, names))
+        if node_type in key[::2]:  # The target's held-out pairs may name these ids.
+            data = with_nodes(data, key, key[::2].index(node_type), names)
+        else:
+            data = with_nodes(data, relation, side, names)
         ends.append(index_of(names, node_ids(data, node_type))[place])
+    data = copy.copy(data)
     data[relation].update({**edges, 'edge_index': torch.stack(ends)})
     data.target_edge_type = key
     return data
