@@ -113,9 +113,12 @@ class Source:
     ) -> Data:
         """Refuses any of the `given` settings that this data would ignore. An item
         table and a relation are matched with the ids of an `old` log too."""
-        data, reading = self._read(task, settings, given), dict(ReadConfig.of(settings))
+        data, items = self._read(task, settings, given), self._item_table()
+        if items is None and not self._relations:
+            return data
+        reading = dict(ReadConfig.of(settings))
         known = [[] if old is None else old.ids(side) for side in (0, 1)]
-        if (items := self._item_table()) is not None:
+        if items is not None:
             options = settings | {'known_items': known[1]}
             data = call(add_item_table, options, data, items)
         for name, relation in self._relations:

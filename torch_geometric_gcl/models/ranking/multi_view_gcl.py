@@ -155,8 +155,9 @@ class MultiViewGCL(SoftmaxGCL):
 
     def on_warm_start(self, same_graph: bool) -> None:
         super().on_warm_start(same_graph)
-        for relation in self._relations() if self._given_factors is not None else ():
-            relation.factor.fill_((self._given_factors or {}).get(relation.name, 1.0))
+        if self._given_factors is not None:
+            for relation in self._relations():
+                relation.factor.fill_(self._given_factors.get(relation.name, 1.0))
 
     def listable_items(self) -> Tensor:
         return super().listable_items() | self._is_viewed(1)
