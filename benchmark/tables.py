@@ -68,6 +68,14 @@ COLUMNS = {
     'labels': ('Added term', PROBED),
     'relations': ('Data and model', SCORES),
     'attributes': ('Data and attributes', SCORES | {'CPU seconds': '{seconds:,.0f}'}),
+    'text': (
+        'Model and item table',
+        {
+            'New items': '{new:.4f}',
+            'By chance': '{chance:.4f}',
+            'The other items': '{old:.4f}',
+        },
+    ),
     'refit': (
         'Model',
         {

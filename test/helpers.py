@@ -1,5 +1,6 @@
 """Small graphs, and comparisons with float64."""
 
+import multiprocessing
 import os
 import shutil
 from pathlib import Path
@@ -34,6 +35,14 @@ def real_data(name):
     if not folder.is_dir():
         pytest.skip('TORCH_GCL_TEST_DATA does not hold this dataset')
     return folder
+
+
+def exit_code(work, *args):
+    """Runs it in a process of its own."""
+    child = multiprocessing.get_context('fork').Process(target=work, args=args)
+    child.start()
+    child.join()
+    return child.exitcode
 
 
 def pyg_root(name):

@@ -1,6 +1,9 @@
 import gzip
+from datetime import date, datetime
+from decimal import Decimal
 from pathlib import Path
 
+import openpyxl
 import pandas as pd
 import pytest
 import scipy.sparse
@@ -72,11 +75,58 @@ def test_a_sparse_matrix():
     assert data['interacts'].rating.tolist() == [2, 5]
 
 
-def test_a_named_encoding():
-    assert (
-        pairs(read('user,item\nZoë,7'.encode('cp1252'), encoding='cp1252'))
-        == PAIRS[1:2]
-    )
+@pytest.mark.parametrize(
+    'encoding', ['utf-8', 'utf-16', 'utf-16-be', 'utf-32', 'cp1252']
+)
+def test_the_usual_encodings_need_no_name(encoding):
+    rows = 'ann\t7\n' * 50_000
+    data = read(f'user\titem\n{rows}Zoë\t€7'.encode(encoding))
+    assert data.raw_ids == {'user': ['ann', 'Zoë'], 'item': ['7', '€7']}
+    assert ('in the encoding cp1252' in data.notes[0]) == (encoding == 'cp1252')
+
+
+def test_a_named_encoding_is_that_of_a_file_that_is_not_unicode():
+    for encoding in ('cp1251', 'utf-8'):
+        data = read('item,user\n7,Иван'.encode(encoding), encoding='cp1251')
+        assert pairs(data) == [('Иван', '7')]
+
+
+def test_ids_that_look_alike_are_warned_of():
+    with pytest.warns(UserWarning, match='1 pair.* of item ids look alike'):
+        read('user,item\na,caf\xe9\nb,cafe\u0301\nb,th\xe9\n')
+
+
+def test_a_workbook_is_its_first_visible_sheet_with_the_columns():
+    book = openpyxl.Workbook()
+    book.active.append(['user', 'item'])
+    book.create_sheet('Cover').append(['Our shop'])
+    book.active.sheet_state, sheet = 'hidden', book.create_sheet('May')
+    for row in (
+        ['Orders, May'],
+        [],
+        ['User', 'Item', 'Date', 'Remark'],
+        [17850, '007', datetime(2024, 1, 2, 10), 'two\nlines, "too"'],
+        [],
+        ['Zoë', 7.0, date(2024, 1, 1)],
+    ):
+        sheet.append(row)
+    book.active = sheet
+    book.save('log.xlsx')
+    data = read_interactions('log.xlsx')
+    assert pairs(data) == [('17850', '007'), ('Zoë', '7')] and "'May'" in data.notes[0]
+    assert data['interacts'].time.tolist() == [1704189600, 1704067200]
+    sheet.append([12345678901234567, 7])
+    book.save('log.xlsx')
+    with pytest.raises(ValueError, match='has been rounded'):
+        read_interactions('log.xlsx')
+
+
+def test_decimals_are_the_ids_that_they_stand_for():
+    items = [Decimal('70.0000000000'), Decimal('7.5000000000')]
+    (frame := pd.DataFrame({'user': ['a', 'b'], 'item': items})).to_parquet('a.parquet')
+    assert read_interactions('a.parquet').raw_ids['item'] == ['70', '7.5']
+    assert pairs(read_interactions(frame[:1])) == [('a', '70')]
+    assert pairs(read(frame[:1].to_csv())) == [('a', '70')]
 
 
 def test_a_folder_of_splits(tmp_path):
@@ -98,13 +148,17 @@ def test_a_folder_of_splits(tmp_path):
         ('log.csv', b'who,what\n1,2\n', "named 'user'.*'who', 'what'.*--user-col"),
         ('log.csv', b'user,item,item_id\n1,2,3\n', "one column named 'item'"),
         ('log.csv', b'user,item\n1,2\n3,\n', "1 row.* without any 'item'.*row 2"),
-        ('log.csv', b'user,item\nZo\xeb,2\n', 'log.csv.*--encoding'),
+        ('log.csv', b'user,item\nZo\x81,2\n', 'log.csv.*--encoding'),
         ('log.csv', b'user,item\n1,2\n3,4,5\n6,7\n', 'Line: 3.*2 Found: 3'),
         ('log.csv', b'user,item,time\n1,2,3\n4,5', 'Line: 3.*3 Found: 2'),
         ('log.csv', b'user,item\n1,"2\n', 'unterminated quote'),
         ('log.csv', b'user,item\n1,' + b'x' * 1001, 'longer than 1,000'),
         ('log.csv', b'x' * 3_000_000, 'longer than 2,000,000'),
-        ('log.csv', b'user,item\n1,' + b'x' * 3_000_000 + b'\n', '2000000'),
+        (
+            'log.csv',
+            b'user,item\n1,' + b'x' * 3_000_000 + b'\n',
+            'longer than 2,000,000',
+        ),
         ('log.txt', b'a x 1\na y 2\n', 'give it a header'),
         ('log.parquet', b'PAR1 cut', 'log.parquet'),
         ('log.jsonl', b'{"user": 1, "item": 2}\n{"user": 1, "it', 'Malformed JSON'),

@@ -89,6 +89,13 @@ ADJACENCY, SKIP = {'format': 'adjacency'}, {'skip_incomplete': True}
             TWO,
         ),
         ('a.csv', '5;10;1\n4;11;2', '--columns', {'columns': '_,item,user'}, TWO),
+        (
+            'a.csv',
+            'buyer,book,review\n1,10,"Big.\nRed, too"\n2,11,"Small\nblue"',
+            '--user-col',
+            {'user_col': 'buyer', 'item_col': 'book'},
+            TWO,
+        ),
         ('a.dat', '1 10\n2 11', '--columns', {'columns': 'user,item'}, TWO),
         ('a.csv', 'user,item\n1,10\n,12\n2,11', 'row 2.*--skip-incomplete', SKIP, TWO),
         (
@@ -124,6 +131,8 @@ def test_the_advice_works(name, text, cause, advice, right):
         ('1 10\n2 11 5', {'columns': 'user,item'}, 'line 2.*not have 2 words'),
         ('1 10 5', {'columns': 'user,item,ratng'}, "'ratng'.*'_'"),
         ('user,item\n1,10', {'columns': 'item,user'}, 'has the header'),
+        ('buyer,book\n1,10\n2,11', {'columns': 'user,item'}, 'line 1.*a header'),
+        ('buyer book\nu1 x\nu2 y', {'columns': 'user,item'}, 'line 1.*a header'),
         ('user,item\n1,10\nitem,user\n11,2', {}, 'another order.*row 2'),
         ('user,item\n1,1.23457E+11', {}, 'rounded'),
         ('user,item\n1,9007199254740992.0', {}, 'too large to be exact'),
@@ -253,7 +262,7 @@ def test_a_cell_that_is_no_single_id_is_refused(ids):
     frame = pd.DataFrame({'user': [1, 2], 'item': ids})
     with pytest.raises(ValueError, match="'item' holds (floating|a list).*row [12]"):
         read_interactions(frame)
-    with pytest.raises(ValueError, match="'item' holds (floating|a list)"):
+    with pytest.raises(ValueError, match="'item' (holds|has ids such as)"):
         add_item_table(read('user,item\n1,1\n'), frame)
 
 
@@ -308,7 +317,7 @@ def test_a_column_of_verdicts_is_remarked_on():
         (['', '4'], [np.nan, 4]),
         (['NA', '0,125'], [np.nan, 0.125]),
         (['4,333', '5'], None),
-        (['1.234', '4,5'], None),
+        (['1.234', '4,5'], [1234, 4.5]),
         (['good', '4'], None),
     ],
 )
@@ -318,6 +327,18 @@ def test_ratings(ratings, right):
         assert 'without a number' in data.unread['rating']
     else:
         np.testing.assert_allclose(data['interacts'].rating, right, rtol=1e-6)
+
+
+@pytest.mark.parametrize(('rating', 'quantity'), [('4,5', '1.200'), ('4.5', '1,200')])
+def test_one_column_shows_the_decimal_mark_of_another(rating, quantity):
+    data = read(f'user;item;rating;qty\n1;10;{rating};{quantity}\n')
+    assert data['interacts'].quantity.tolist() == [1200]
+
+
+def test_the_day_numbers_of_a_spreadsheet_are_dates():
+    text = 'user,item,time\n1,10,45365.4166666667\n2,11,45366\n'
+    assert read(text)['interacts'].time.tolist() == [1710410400, 1710460800]
+    assert read(text, time_format='number')['interacts'].time[1] == 45366
 
 
 def test_a_row_without_a_rating_is_not_rated_low():
@@ -363,11 +384,11 @@ def test_packed_files(suffix, packing):
 @pytest.mark.parametrize(
     ('name', 'cause'),
     [
-        ('log.xlsx', 'Excel workbook.*CSV'),
+        ('log.xlsx', 'damaged, or no workbook'),
         ('log.csv.zip', 'zip archive: unpack'),
         ('log.tar.gz', 'archive'),
         ('log.csv.zst', 'packed as .zst'),
-        ('log.csv', 'zip archive or an Excel workbook'),
+        ('log.csv', 'zip archive or a workbook'),
     ],
 )
 def test_other_files_are_refused_by_name(name, cause):

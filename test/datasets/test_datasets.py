@@ -1,17 +1,30 @@
+import hashlib
 import os
 import pickle
 import threading
+import time
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from helpers import pair_set, real_data
+from helpers import pair_set, popularity, real_data
 
 from torch_geometric_gcl import datasets
-from torch_geometric_gcl.datasets.published import git_blob_id
+from torch_geometric_gcl.datasets import published
 
 FILES = {'train.txt': b'0 1 2\n1 0 3 \n', 'test.txt': b'0 3\n1\n'}
+
+
+class Handler(SimpleHTTPRequestHandler):
+    """It leaves a request unanswered for each file '*.silent', and removes that."""
+
+    def do_GET(self):
+        if mark := next(Path(self.directory).glob('*.silent'), None):
+            mark.unlink()
+            self.rfile.read()  # It ends once the client has given up.
+        else:
+            super().do_GET()
 
 
 @pytest.fixture
@@ -21,13 +34,16 @@ def served(tmp_path, monkeypatch):
     folder.mkdir()
     for name, content in FILES.items():
         (folder / name).write_bytes(content)
-    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    handler = partial(Handler, directory=folder)
+    monkeypatch.setattr(time, 'sleep', lambda seconds: None)
     with ThreadingHTTPServer(('127.0.0.1', 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url = f'http://127.0.0.1:{server.server_port}'
         monkeypatch.setenv('no_proxy', '127.0.0.1')
         monkeypatch.setattr(datasets.Gowalla, 'url', url)
-        ids = {name: git_blob_id(content) for name, content in FILES.items()}
+        ids = {
+            name: hashlib.sha256(content).hexdigest() for name, content in FILES.items()
+        }
         monkeypatch.setattr(datasets.Gowalla, 'files', ids)
         yield folder
         server.shutdown()
@@ -44,12 +60,36 @@ def test_a_download_happens_once(served):
 
 def test_a_failed_download_leaves_nothing(served):
     (served / 'test.txt').write_bytes(b'0 ')
-    with pytest.raises(OSError, match='test.txt has the wrong checksum'):
+    with pytest.raises(OSError, match='test.txt.*does not match the known hash'):
         datasets.Gowalla('root')
     (served / 'test.txt').unlink()
     with pytest.raises(OSError, match='Cannot download.*--raw-dir'):
         datasets.Gowalla('root')
     assert os.listdir('root/raw') == ['train.txt']
+
+
+def test_a_silent_server_is_asked_again_but_not_for_ever(served, monkeypatch):
+    monkeypatch.setattr(published, 'TIMEOUT', 0.2)
+    for n in range(5):
+        (served / f'{n}.silent').touch()
+    with pytest.raises(OSError, match='Cannot download.*timed out'):
+        datasets.Gowalla('root')
+    assert datasets.Gowalla('root')[0]['item'].num_nodes == 4
+
+
+def test_a_file_that_is_known_by_its_content_is_checked_too(served, monkeypatch):
+    monkeypatch.setattr(datasets.Yelp2018, 'url', datasets.Gowalla.url)
+    with pytest.raises(OSError, match='train.txt.*wrong checksum'):
+        datasets.Yelp2018('root')
+    assert os.listdir('root/raw') == []
+
+
+def test_a_name_that_could_be_a_dataset_or_a_log_is_refused():
+    Path('demo').mkdir()
+    Path('demo/train.csv').write_text('user,item\na,x\nb,y\n')
+    with pytest.raises(ValueError, match="write './demo'"):
+        popularity('demo')
+    assert popularity('./demo').users == ['a', 'b']
 
 
 def test_a_raw_dir_is_only_read(served):
@@ -89,7 +129,7 @@ def test_published_counts_and_checksums(name, counts):
     sizes = [pairs.size(1) for pairs in data['interacts'].values()]
     assert [data['user'].num_nodes, data['item'].num_nodes, *sizes] == counts
     file = list(cls.files)[-1]
-    assert git_blob_id((folder / file).read_bytes()) == cls.files[file]
+    assert hashlib.sha256((folder / file).read_bytes()).hexdigest() == cls.files[file]
 
 
 def test_the_demo_has_tastes_times_and_a_long_tail():
@@ -115,8 +155,11 @@ def test_the_demo_has_tastes_times_and_a_long_tail():
 )
 def test_published_counts_with_side_information(name, nodes, edges):
     cls, folder = datasets.DATASETS[name], real_data(name)
-    data = cls(raw_dir=folder)[0]
+    data = (dataset := cls(raw_dir=folder))[0]
     assert [store.num_nodes for store in data.node_stores] == nodes
     assert [store.num_edges for store in data.edge_stores] == edges
-    for file, blob_id in cls.files.items():
-        assert blob_id == cls._checksum(folder / file)
+    for file, known in cls.files.items():
+        if known is None:
+            dataset.check_content(folder / file)
+        else:
+            assert hashlib.sha256((folder / file).read_bytes()).hexdigest() == known

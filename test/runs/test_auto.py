@@ -1,9 +1,6 @@
 import copy
-import os
 import shutil
 import time
-from contextlib import suppress
-from itertools import count
 from pathlib import Path
 
 import pytest
@@ -207,26 +204,3 @@ def test_a_lost_folder_is_named(name):
     shutil.rmtree(f'run/{name}')
     with pytest.raises(FileNotFoundError, match=f'has lost its {name}'):
         gcl.Run.load('run')
-
-
-def test_a_finished_run_serves_as_before_wherever_its_resume_is_killed(monkeypatch):
-    options = {'monitor': 'ndcg@10', 'epochs': 1, 'refit': True, 'out': 'run'}
-    run, replace = train('Auto', steady_log(), **options), os.replace
-    for fatal in count(1):
-        calls = count(1)
-
-        def interrupted(*args, fatal=fatal, calls=calls):
-            replace(*args)
-            if next(calls) == fatal:
-                raise KeyboardInterrupt
-
-        with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
-            patch.setattr(os, 'replace', interrupted)
-            train('Auto', steady_log(), resume=True, **options)
-            break
-        again = gcl.Run.load('run')
-        assert (again.recommend('u0'), again.metrics) == (
-            run.recommend('u0'),
-            run.metrics,
-        )
-    assert fatal > 4

@@ -1,6 +1,5 @@
 """A training that is cut off must load, and resume to the weights of a whole one."""
 
-import multiprocessing
 import os
 import resource
 import signal
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import train, write_log
+from helpers import exit_code, train, write_log
 
 import torch_geometric_gcl as gcl
 
@@ -18,13 +17,6 @@ import torch_geometric_gcl as gcl
 def whole():
     write_log('log.csv')
     return train(out='whole')
-
-
-def exit_code(work):
-    child = multiprocessing.get_context('fork').Process(target=work)
-    child.start()
-    child.join()
-    return child.exitcode
 
 
 def assert_resumes(out, whole):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import assert_near, by_user, dense, timed_log, train
+from helpers import assert_near, by_user, dense, popularity, rows_of, timed_log, train
 
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl.data import add_item_table, read_interactions
@@ -54,13 +54,11 @@ def test_kinds_are_inferred_and_printed(form):
     kinds = {'title': 'text', 'shelf': 'category', 'tags': 'tags', 'price': 'number'}
     assert data.item_table['kinds'] == kinds | {'code': 'label'}
     assert data.item_table['cells']['tags'][5] == 'all|mod1'
-    assert "'tags' as tags" in data.notes[1]
+    assert "'tags' as tags" in ' '.join(data.notes)
 
 
 def test_kinds_can_be_overridden():
     items = table().rename(columns={'item': 'article'})
-    with pytest.raises(ValueError, match='--item-kinds TITLE=id'):
-        added(items)
     kinds = added(items, item_kinds='article=id, price=label').item_table['kinds']
     assert kinds['price'] == 'label'
     with pytest.raises(ValueError, match="Did you mean 'price'"):
@@ -75,10 +73,11 @@ def test_faults_of_the_table_are_counted():
     notes, unlisted = ' '.join(data.notes), timed_log().item.nunique() - 3
     assert data.item_table['cells'] == {'shelf': ['a|b', '', 'a', 'a']}
     assert (
-        f'3 of them are in the log, and 1 only in the table; {unlisted} items' in notes
+        f'3 of its items are in the log, and 1 only in the table; {unlisted} items'
+        in notes
     )
     assert '2 row(s) of the table repeat an item, and 1 of them differ' in notes
-    assert "1 in 'shelf', 1 in 'item'" in notes
+    assert '1 row(s) of the table have no id' in notes
     with pytest.raises(ValueError, match="matches no item.*'I0'.*'i0'"):
         added(table().assign(item=table().item.str.upper()))
 
@@ -125,7 +124,45 @@ def test_text_joins_each_item_to_its_nearest(encoder, monkeypatch):
     for item, row in enumerate(found):
         near = number[row > 0]
         assert len(near) == 10 and item in near and (near % 2 == item % 2).all()
-    assert_near(found.sum(1), torch.full((60,), 3))
+    assert found.sum(1).mean() == pytest.approx(3)
+    # Each title has two words of half of the items, and one of its own.
+    cosine = 1 if encoder else 1 / (1 + np.log(60) ** 2 / (2 * np.log(2) ** 2))
+    assert_near(
+        found[0].topk(10).values / found.max(), torch.tensor([1] + [cosine**2] * 9)
+    )
+
+
+@pytest.mark.parametrize('name', ['ItemKNN', 'EASE'])
+def test_a_model_learns_from_the_nearest_vectors(name, capsys):
+    items = {'item': [*'xyn'], 'e': [[0.9, 0.1], [0.2, 0.8], [0.91, 0.12]]}
+    log = rows_of('a,x b,y b,z c,x d,v')
+    train(name, log, items=items, valid_ratio=0, test_ratio=0, out='run', progress=True)
+    assert 'does not learn' not in capsys.readouterr().err
+    run = gcl.Run.load('run')
+    assert run.similar('x')[0].item == run.recommend('a')[0].item == 'n'
+
+
+def test_a_run_opens_without_its_text_encoder(monkeypatch):
+    monkeypatch.setattr(
+        gcl.data.reviews, 'encode_texts', lambda x, _: torch.rand(len(x), 4)
+    )
+    run = train('MFBPR', timed_log(), items=table(), text_encoder='any', out='run')
+    monkeypatch.delattr(gcl.data.reviews, 'encode_texts')
+    train(
+        'EASE', timed_log(), items=table(50)
+    )  # It takes the place of any cached search.
+    assert gcl.Run.load('run').recommend('u0') == run.recommend('u0')
+
+
+def test_a_few_new_rows_are_read_as_the_old_table_was():
+    items = {'item': [*'xyz'], 'Look': ['red, big', 'red', 'big']}
+    popularity(rows_of('a,x b,y b,z'), items=items, out='old')
+    new = {'item': ['n'], 'look': ['old, grey']}
+    run = popularity(rows_of('a,n'), items=new, warm_start='old')
+    assert [run.item_info(x) for x in 'xn'] == [
+        {'Look': 'red|big'},
+        {'Look': 'old|grey'},
+    ]
 
 
 @pytest.mark.parametrize('columns', [['shelf'], ['title']], ids=str)

@@ -3,9 +3,10 @@
 import pandas as pd
 import pytest
 import torch
-from helpers import by_user, graph, named_pairs, timed_log, train
+from helpers import by_user, graph, named_pairs, offered, rows_of, timed_log, train
 
 import torch_geometric_gcl as gcl
+from torch_geometric_gcl.serving import ExportedRun
 
 pytestmark = pytest.mark.filterwarnings('ignore:.*(popular items|no training loop)')
 
@@ -82,3 +83,14 @@ def test_a_request_overrides_whether_seen_items_stay():
     own = set(log.item[log.user == 'u0'])
     assert own <= {line.item for line in run.recommend('u0', 99)}
     assert not own & {line.item for line in run.recommend('u0', 99, keep_seen=False)}
+
+
+@pytest.mark.parametrize('name', ['ItemKNN', 'EASE', 'GraphFilter'])
+def test_where_seen_items_stay_the_usual_one_comes_first(name):
+    log, options = (
+        rows_of('a,x ' * 9 + 'a,y b,y b,z'),
+        {'valid_ratio': 0, 'test_ratio': 0},
+    )
+    run = gcl.train(name, log, keep_seen=True, repeats='sum', progress=False, **options)
+    run.export('served')
+    assert offered(run, 'a')[0] == offered(ExportedRun.load('served'), 'a')[0] == 'x'

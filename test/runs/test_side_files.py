@@ -4,11 +4,18 @@ import gzip
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from helpers import write_log
 
 import torch_geometric_gcl as gcl
-from torch_geometric_gcl.data import read_bundles, read_knowledge, read_reviews
+from torch_geometric_gcl.data import (
+    add_relation,
+    read_bundles,
+    read_interactions,
+    read_knowledge,
+    read_reviews,
+)
 
 pytestmark = pytest.mark.filterwarnings('ignore:The model loses')
 
@@ -162,3 +169,10 @@ def test_a_bad_file_is_named(read, files, cause):
     write(**files)
     with pytest.raises(ValueError, match=cause):
         read('.')
+
+
+def test_the_order_of_a_relations_columns_does_not_turn_it_round():
+    data = read_interactions(pd.DataFrame({'user': ['a', 'b'], 'item': 'x'}))
+    for titles in (['user', 'follows'], ['follows', 'user']):
+        table = pd.DataFrame({'user': ['a'], 'follows': ['b']})[titles]
+        assert add_relation(data, table, 'r')['r'].edge_index.tolist() == [[0], [1]]

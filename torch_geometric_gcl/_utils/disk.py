@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 from zipfile import ZipFile
@@ -17,20 +17,55 @@ from torch_geometric_gcl._utils import checksums
 
 @contextmanager
 def replacing(path: Path, is_recorded: bool = False) -> Iterator[BinaryIO]:
-    """With `is_recorded`, a run's checksums get the file before it gets its name."""
-    partial = path.with_name(f'{path.name}.{secrets.token_hex(4)}.partial')
+    """A symbolic link stays, and the file that it names is replaced. With
+    `is_recorded`, a run's checksums get the file before it gets its name."""
+    target = Path(os.path.realpath(path))
+    partial = partial_of(target)
     try:
-        with partial.open('x+b') as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-            if is_recorded:
-                _record(path, file)
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(f"Cannot write '{path}': {error.strerror or error}") from error
+        with naming(path):
+            with creating(partial, like=target) as file:
+                yield file
+                if is_recorded:
+                    file.flush()
+                    _record(path, file)
+            partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def partial_of(path: Path) -> Path:
+    return path.with_name(f'{path.name}.{secrets.token_hex(4)}.partial')
+
+
+@contextmanager
+def creating(path: Path, like: Path) -> Iterator[BinaryIO]:
+    """Before its first byte, the new file has the permissions of any file `like`."""
+    with path.open('x+b') as file:
+        copy_access(like, path)
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def copy_access(source: Path, path: Path) -> None:
+    """Only root may give a file away, and some file systems have no modes."""
+    if not source.exists():
+        return
+    old = source.stat()
+    for owner in ((-1, old.st_gid), (old.st_uid, -1)) if hasattr(os, 'chown') else ():
+        with suppress(OSError):
+            os.chown(path, *owner)
+    if path.stat().st_mode != old.st_mode:
+        shutil.copymode(source, path)
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Says in any error of the system which file could not be written."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(f"Cannot write '{path}': {error.strerror or error}") from error
 
 
 def _record(path: Path, file: BinaryIO) -> None:

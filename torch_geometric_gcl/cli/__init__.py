@@ -11,6 +11,7 @@ import typer
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.own_code import is_own
 from torch_geometric_gcl.cli import serving, training
+from torch_geometric_gcl.storage.tables import visible
 
 app = typer.Typer(
     help='Contrastive learning for recommendation.',
@@ -55,7 +56,7 @@ def main(args: Sequence[str] | None = None) -> None:
         except BAD_INPUT as error:
             if os.environ.get('TORCH_GCL_DEBUG') or _is_in_own_code(error):
                 raise
-            print('error:', ' '.join(str(error).splitlines()), file=sys.stderr)
+            print('error:', visible(' '.join(str(error).splitlines())), file=sys.stderr)
             sys.exit(1)
 
 
@@ -67,4 +68,4 @@ def _is_in_own_code(error: Exception) -> bool:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print('warning:', message, file=sys.stderr)
+    print('warning:', *map(visible, str(message).splitlines()), file=sys.stderr)

@@ -105,17 +105,6 @@ def grid_of(assignments: list[str]) -> dict[str, list]:
     return grid
 
 
-def lines_of(file: Path | None) -> list[str] | None:
-    """Returns the ids of a file that has one on each line."""
-    if file is None:
-        return None
-    try:
-        lines = file.read_text('utf-8').split('\n')
-    except UnicodeError as error:
-        raise ValueError(f"Cannot read '{file}': {error}. Save it as UTF-8") from None
-    return [*filter(None, (line.removeprefix('\ufeff').strip() for line in lines))]
-
-
 def open_run(
     path: Path,
     model: list[str] | str | None,

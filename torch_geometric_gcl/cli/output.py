@@ -19,6 +19,7 @@ from torch_geometric_gcl.runs.reports.scores import (
     trial_table,
     verdict,
 )
+from torch_geometric_gcl.storage.tables import visible
 
 UNCUT = 200  # Columns. A table of scores takes what it needs, and cuts no name.
 LATER = (
@@ -36,11 +37,6 @@ def _console(width: int | None = None) -> Console:
     return Console(markup=False, emoji=False, highlight=False, width=width)
 
 
-def _visible(text: str) -> str:
-    """Keeps control characters in an id from reaching the terminal."""
-    return text if text.isprintable() else repr(text)
-
-
 def _scores(run: Run, metrics: dict[str, Any]) -> Table:
     header, rows = score_table(run, metrics)
     epoch = metrics.get('best_epoch')
@@ -54,7 +50,7 @@ def _scores(run: Run, metrics: dict[str, Any]) -> Table:
 
 
 def print_later(run: Run, metrics: dict[str, Any]) -> None:
-    print(*map(_visible, metrics['notes']), sep='\n')
+    print(*map(visible, metrics['notes']), sep='\n')
     _console(UNCUT).print(_scores(run, metrics))
     print(LATER.format(**metrics['counts']))
 
@@ -65,7 +61,7 @@ def print_metrics(run: Run, metrics: dict[str, Any]) -> None:
     if table.row_count:
         print(f"Protocol '{run.task.protocol}': {PROTOCOLS[run.task.protocol]}.")
     for line in remarks(run):
-        print(_visible(line))
+        print(visible(line))
     for name, value in metrics.get('measures', {}).items():
         print(f'{name} {value:.4f}')
 
@@ -87,7 +83,7 @@ def print_trials(run: Run) -> None:
 def print_examples(run: Run) -> None:
     table = Table('user', 'recommended items', box=box.SIMPLE)
     for user, items in example_lists(run, 3):
-        table.add_row(_visible(user), ', '.join(map(_visible, items)))
+        table.add_row(visible(user), ', '.join(map(visible, items)))
     _console().print(table)
 
 

@@ -19,8 +19,8 @@ from torch_geometric_gcl.cli.options import (
     RunPath,
     open_run,
 )
-from torch_geometric_gcl.data import ReadConfig, SplitConfig, read_interactions
-from torch_geometric_gcl.data.interactions import EDGE_TYPE
+from torch_geometric_gcl.data import ReadConfig, SplitConfig
+from torch_geometric_gcl.data.id_files import IdFiles
 from torch_geometric_gcl.runs import Recommendation, ScoredItem, ScoredUser
 from torch_geometric_gcl.storage.tables import write_csv, write_lists
 
@@ -92,7 +92,7 @@ def recommend(
     user: Annotated[
         list[str] | None, Option(help='An id from the log. May be repeated.')
     ] = None,
-    users: Annotated[Path | None, Option(help='A file of ids, one per line.')] = None,
+    users: Annotated[Path | None, Option(help='A list or a table of users.')] = None,
     everyone: Annotated[bool, Option('--all', help='Every user.')] = False,
     history: History = None,
     at: Times = None,
@@ -124,14 +124,15 @@ def recommend(
     """Print users' best new items as CSV, or save them."""
     if everyone == bool(user or users or history):
         raise ValueError('Say for whom: --user, --users or --history, or else --all')
-    names = None if everyone else [*(user or []), *(o.lines_of(users) or [])]
-    options: dict[str, Any] = {'allow': o.lines_of(allow), 'deny': o.lines_of(deny)}
+    basket, loaded = _basket(history, at), open_run(run, model, part, device)
+    files = _files(loaded)
+    names = None if everyone else [*(user or []), *(files.users(users) or [])]
+    options: dict[str, Any] = {'allow': files.items(allow), 'deny': files.items(deny)}
     options |= {'where': _where(where), 'keep_seen': keep_seen}
     options |= {'only': only, 'at_most': _counts(at_most)}
     options |= {'skip_unknown': skip_unknown, 'unknown_users': unknown_users}
     if deny_pairs is not None:
-        options['deny'] = [*(options['deny'] or []), *_pairs(deny_pairs)]
-    basket, loaded = _basket(history, at), open_run(run, model, part, device)
+        options['deny'] = [*(options['deny'] or []), *files.pairs(deny_pairs)]
     lines = (
         loaded.stream(names, k, **options)
         if basket is None
@@ -154,7 +155,8 @@ def score(
     part: OwnParts = None,
 ) -> None:
     """Score given pairs, and rank each user's own candidates."""
-    given, loaded = _pairs(pairs), open_run(run, model, part, device)
+    loaded = open_run(run, model, part, device)
+    given = _files(loaded).pairs(pairs)
     lines = loaded.score(given, skip_unknown=skip_unknown, unknown_users=unknown_users)
     _put_out(loaded, lines, show, raw, out, force)
 
@@ -189,8 +191,9 @@ def similar(
 ) -> None:
     """Print the items most like one, with their similarity."""
     loaded = open_run(run, model, part, device)
+    files = _files(loaded)
     found = loaded.similar(
-        item, k, allow=o.lines_of(allow), deny=o.lines_of(deny), where=_where(where)
+        item, k, allow=files.items(allow), deny=files.items(deny), where=_where(where)
     )
     _print(loaded, ScoredItem._fields, found, show, raw)
 
@@ -244,10 +247,8 @@ def export(
     print(f"Saved in '{out}'.")
 
 
-def _pairs(file: Path) -> list[tuple[str, str]]:
-    data = read_interactions(file)
-    users, items = data.raw_ids['user'], data.raw_ids['item']
-    return [(users[u], items[i]) for u, i in data[EDGE_TYPE].edge_index.T.tolist()]
+def _files(run: runs.Run) -> IdFiles:
+    return IdFiles(run.settings, run.users, run.items)
 
 
 def _where(conditions: list[str] | None) -> dict[str, list[str]]:

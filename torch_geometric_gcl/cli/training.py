@@ -15,11 +15,13 @@ from torch_geometric_gcl.cli.flags import given_flags, with_flags
 from torch_geometric_gcl.cli.install import check_devices, describe_install
 from torch_geometric_gcl.cli.variants import variants
 from torch_geometric_gcl.data.config import Format
+from torch_geometric_gcl.data.id_files import IdFiles
 from torch_geometric_gcl.datasets import DATASETS
 from torch_geometric_gcl.recommenders import recommender_of
 from torch_geometric_gcl.recommenders.auto.auto import AutoConfig
 from torch_geometric_gcl.runs.studies.comparison_table import FORMATS
 from torch_geometric_gcl.settings.layers import RunConfig, describe_origins
+from torch_geometric_gcl.storage.folder import RunFolder
 from torch_geometric_gcl.storage.outputs import check_replaceable, is_plot
 from torch_geometric_gcl.training import TensorBoard
 
@@ -50,7 +52,7 @@ def train(
         list[str] | None, Option(help='A user for it to forget. May be repeated.')
     ] = None,
     forget_users: Annotated[
-        Path | None, Option(help='A file of such ids, one per line.')
+        Path | None, Option(help='A list or a table of such users.')
     ] = None,
     refit: Annotated[
         bool | None,
@@ -76,7 +78,7 @@ def train(
         warm_start=warm_start,
         freeze=freeze,
         drop_missing=drop_missing,
-        forget=[*(forget or ()), *(o.lines_of(forget_users) or ())],
+        forget=[*(forget or ()), *_users_in(forget_users, warm_start)],
         refit=refit,
         callbacks=[TensorBoard(tensorboard)] if tensorboard else [],
         **settings,
@@ -234,3 +236,14 @@ def info(
         )
         print(describe_origins(found.origins), file=sys.stderr)
         output.print_settings(found.settings)
+
+
+def _users_in(file: Path | None, run: Path | None) -> list[str]:
+    """Reads a file of the users of an earlier run."""
+    if file is None:
+        return []
+    if run is None:
+        raise ValueError('--forget-users goes only with a warm start')
+    folder = RunFolder(run)
+    files = IdFiles(folder.read_manifest()['settings'], folder.read_log().ids(0), ())
+    return files.users(file) or []

@@ -7,7 +7,6 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from torch_geometric_gcl._utils.config import Config, Ratio, Relation
 
-ENCODING = 'utf-8-sig'  # This reads UTF-8 with or without a byte order mark.
 Format = Literal['csv', 'tsv', 'adjacency', 'json', 'jsonl', 'parquet', 'movielens']
 
 
@@ -36,8 +35,8 @@ class ReadConfig(Config):
     """The zone of dates without one, as Europe/London. The default is UTC."""
     row_order: bool = False
     """Whether the order of the rows stands in for their times."""
-    encoding: str = ENCODING
-    """The encoding of a text file, if it is not UTF-8."""
+    encoding: str | None = None
+    """The encoding of the text files that are not Unicode. The default is cp1252."""
     format: Format | None = None
     """The form of the file, if its name does not tell it."""
     columns: Sequence[str] | str | None = None

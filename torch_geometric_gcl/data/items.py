@@ -1,32 +1,32 @@
-"""A table about the items: reading it, and telling the kind of each column."""
+"""A table about the items: finding its ids, and joining it to the graph of a log."""
 
 import copy
-import json
-import math
 import os
-import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
-from torch_geometric_gcl.data.config import ENCODING, ReadConfig
+from torch_geometric_gcl._utils.columns import ITEM, Column, plain
+from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.further import VECTORS, with_vectors
-from torch_geometric_gcl.data.io.columns import ITEM, Column, plain
-from torch_geometric_gcl.data.io.tables import open_tables
+from torch_geometric_gcl.data.io.spellings import speller
+from torch_geometric_gcl.data.io.tables import Cells, open_tables
+from torch_geometric_gcl.data.item_columns import KINDS, ItemColumn
 from torch_geometric_gcl.data.nodes import all_ids, with_nodes
 from torch_geometric_gcl.data.relations import target_edge_type
 
-KINDS = ('id', 'category', 'tags', 'number', 'text', 'label', 'vector')
-FEW = 12  # So many distinct numbers are as good as categories.
+ID = ITEM._replace(titles=(*ITEM.titles, 'id', 'variantsku', 'handle'))
+TOTALS = 'total', 'totals', 'grand total', 'sum'  # Such a last row is no item.
+NAME_THE_IDS = 'name the column of ids (--item-kinds TITLE=id)'
 
-Cells = dict[str, list[str]]  # By title. A missing cell is ''.
+Texts = dict[str, list[str]]  # By title. A missing cell is ''.
 
 
 def add_item_table(
@@ -36,84 +36,68 @@ def add_item_table(
     edge_type: EdgeType | str | None = None,
     item_kinds: Mapping[str, str] | str | None = None,
     item_col: str | None = None,
-    encoding: str = ENCODING,
+    encoding: str | None = None,
     known_items: Iterable[str] = (),
+    known_kinds: Mapping[str, str] | None = None,
 ) -> HeteroData:
     r"""Returns the graph with an :obj:`item_table`, and with a node for each item that
-    only the table has. :obj:`data.notes` count its repeated rows, missing cells and
-    unmatched ids. Models learn from it through
+    only the table has. :obj:`data.notes` say how each column is read, and count the
+    repeated rows and unmatched ids. Models learn from it through
     :class:`~torch_geometric_gcl.transforms.AttributesAsUsers`.
 
     Args:
         data (HeteroData): The graph, before it is split. It is left intact.
         table (str or Path or DataFrame or dict): A table with a header and a row per
             item, in any form that :func:`read_interactions` takes; or a dictionary or
-            JSON object from each item to a list of its tags.
+            JSON object from each item to its record, or to a list of its tags.
         edge_type (Tuple[str, str, str] or str, optional): The relation from
             users to items. (default: inferred)
         item_kinds (dict or str, optional): By title, also as :obj:`"year=category"`,
-            whether a column is the :obj:`"id"`, a :obj:`"category"`, :obj:`"tags"` that
-            are joined by :obj:`|`, a :obj:`"number"`, :obj:`"text"`, a
+            whether a column is the :obj:`"id"`, a :obj:`"category"`, :obj:`"tags"`,
+            a :obj:`"number"`, :obj:`"text"`, a
             :obj:`"label"` that is shown but not learned from, or a :obj:`"vector"`,
             which becomes an attribute of the items. (default: inferred)
         item_col (str, optional): A further title that the ids may have.
-        encoding (str, optional): That of a text file. (default: UTF-8)
+        encoding (str, optional): That of a text file that is not Unicode.
+            (default: :obj:`"cp1252"`)
         known_items (List[str], optional): Further ids that count as the log's.
+        known_kinds (dict, optional): The kinds of the columns of an earlier table.
     """
     key, given = target_edge_type(data, edge_type), _given_kinds(item_kinds)
-    titles = *ITEM.spellings, *map(plain, filter(None, [item_col]))
-    column = Column('id', 'item', titles, flag='--item-kinds TITLE=id').named(
-        next((title for title, kind in given.items() if kind == 'id'), None)
-    )
-    label, cells = _read(table, column, encoding)
-    ids = cells.pop(title := [*cells][column.find([*cells]) or 0])
-    if unknown := [name for name in given if name not in (title, *cells)]:
-        raise ValueError(check.unknown(f'column of {label}', unknown[0], cells))
-    if not cells:
-        raise ValueError(f'{label} has no column but its ids')
-    for name in (name for name in cells if name.endswith(':token_seq')):  # RecBole's.
-        words = [cell.split() for cell in cells[name]]
-        if name not in given and len({x for row in words for x in row}) <= len(ids) / 2:
-            cells[name], given[name] = [*map('|'.join, words)], 'tags'
-    kinds = {name: given.get(name) or _kind(cells[name]) for name in cells}
-    for name in (name for name in cells if kinds[name] == 'number'):
-        for row, cell in enumerate(cells[name], start=1):
-            if cell and math.isnan(as_number(cell)):
-                raise ValueError(
-                    f'Row {row:,} of {label} has {cell[:40]!r} for the number {name!r}'
-                )
-
+    logged = {x for x in (*all_ids(data, key, 1), *known_items) if x is not None}
+    named = next((title for title, kind in given.items() if kind == 'id'), None)
+    column = ID.as_in({'item_col': item_col}).named(named)
+    found = _with_parents(_read(table, column, encoding, logged))
+    ids, label = [*map(speller(logged), found.texts[found.id_title])], found.label
+    if ids[-1].casefold().strip(':') in TOTALS and ids[-1] not in logged:
+        ids[-1] = ''
+    columns = _columns(found, given, known_kinds or {})
+    kinds = {x.title: x.kind for x in columns}
+    cells = {x.title: x.cells for x in columns if x.kind != 'vector'}
     names, merged, differing = _one_row_each(ids, cells, kinds)
-    logged = {*all_ids(data, key, 1), *known_items} - {None}
-    matched = len(logged.intersection(names))
-    if not matched:
-        raise ValueError(
-            f'{label} matches no item: its {title!r} has ids such as '
-            f'{"".join(names[:1])[:100]!r}, and the log {min(map(str, logged))!r}'
-        )
-    found = ', '.join(f'{name!r} as {kind}' for name, kind in kinds.items())
-    missing = {name: merged[name].count('') for name in merged} | {title: ids.count('')}
+
+    out, matched = copy.copy(with_nodes(data, key, 1, names)), len(logged & {*names})
+    for x in columns:
+        if x.kind == 'vector' and x.vectors is not None:
+            rows = {ids[n]: n for n in np.flatnonzero(x.vectors.any(1))[::-1] if ids[n]}
+            vectors = torch.from_numpy(x.vectors[[*rows.values()]])
+            out = with_vectors(out, key, x.title + VECTORS, [*rows], vectors)
     notes = [
-        f'Read {len(names):,} items from {label}: id={title!r}, {found} '
-        '(--item-kinds overrides)',
-        f'{matched:,} of them are in the log, and {len(names) - matched:,} only in the '
-        f'table; {len(logged) - matched:,} items of the log are not in the table',
+        f'Read {len(names):,} items from {label}{found.remark}: '
+        f'id={found.id_title!r}, and these columns (--item-kinds overrides a kind)',
+        *(f'  {x.describe()}' for x in columns),
+        f'{matched:,} of its items are in the log, and {len(names) - matched:,} only '
+        f'in the table; {len(logged) - matched:,} items of the log are not in the '
+        'table',
     ]
-    if repeated := len(ids) - missing[title] - len(names):
+    if missing := ids.count(''):
+        notes.append(f'{missing:,} row(s) of the table have no id, and are skipped')
+    if repeated := len(ids) - missing - len(names):
         notes.append(
             f'{repeated:,} row(s) of the table repeat an item, and {differing:,} of '
             'them differ: their categories and tags are joined, and otherwise the '
             'first cell counts'
         )
-    if counts := [f'{n:,} in {name!r}' for name, n in missing.items() if n]:
-        notes.append(f'Missing cells of the table: {", ".join(counts)}')
-    out = copy.copy(with_nodes(data, key, 1, names))
-    for name in [name for name in kinds if kinds[name] == 'vector']:
-        x = _as_vectors(merged.pop(name))
-        if x is None:
-            raise ValueError(f'The {name!r} of {label} are no equally long vectors')
-        out = with_vectors(out, key, name + VECTORS, names, x)
-        del kinds[name]
     out.item_table = {'id': names, 'cells': merged, 'kinds': kinds}
     out.notes = [*getattr(data, 'notes', ()), *notes]
     return out
@@ -123,6 +107,13 @@ def merged_tables(old: dict | None, new: dict | None) -> dict | None:
     """Joins two item tables. A new cell replaces the old one, and all others stay."""
     if old is None or new is None:
         return old or new
+    titles = {
+        plain(title): title for title in old['kinds'].keys() - new['kinds'].keys()
+    }
+    new = new | {
+        part: {titles.get(plain(title), title): x for title, x in new[part].items()}
+        for part in ('cells', 'kinds')
+    }
     ids, cells = [*dict.fromkeys([*old['id'], *new['id']])], {}
     for title in old['cells'] | new['cells']:
         found: dict[str, str] = {}
@@ -131,14 +122,6 @@ def merged_tables(old: dict | None, new: dict | None) -> dict | None:
         cells[title] = [found.get(name, '') for name in ids]
     kinds = new['kinds'] | old['kinds']  # A few new rows tell a column's kind badly.
     return {'id': ids, 'cells': cells, 'kinds': kinds}
-
-
-def as_number(cell: str) -> float:
-    """The result is NaN for a cell that is no finite number."""
-    with suppress(ValueError):
-        if math.isfinite(value := float(cell)):
-            return value
-    return math.nan
 
 
 def _given_kinds(kinds: Mapping[str, str] | str | None) -> dict[str, str]:
@@ -151,72 +134,111 @@ def _given_kinds(kinds: Mapping[str, str] | str | None) -> dict[str, str]:
     }
 
 
-def _read(table: Any, column: Column, encoding: str) -> tuple[str, Cells]:
-    label = f'the {type(table).__name__} of items'
+def _read(table: Any, column: Column, encoding: str | None, logged: set[str]) -> Cells:
     if isinstance(table, str | os.PathLike):
-        label = f"'{(table := Path(table))}'"
-        if not table.exists():
-            raise FileNotFoundError(f'There is no file {label}')
-        if table.suffix.lower() == '.json':
-            with suppress(ValueError):  # JSON lines are read below.
-                whole = json.loads(table.read_text(encoding))
-                table = whole if isinstance(whole, dict) else table
-    elif not (isinstance(table, Mapping) or hasattr(table, 'columns')):
-        raise TypeError(f"'items' must be a path, a data frame or a dict (got {label})")
-    if not isinstance(table, Mapping):
-        with open_tables() as tables:
-            cells = tables.cells(table, column, ReadConfig(encoding=encoding))
-        return label, {k: [*map(_joined, values)] for k, values in cells.items()}
-    if {plain(str(name)) for name in table}.isdisjoint(column.spellings):
-        table = {'item': [*table], 'tags': [*table.values()]}
-    if len({len(values) for values in table.values()}) > 1:
-        raise ValueError(f'The columns of {label} are not equally long')
-    return label, {str(k): [*map(_joined, values)] for k, values in table.items()}
+        if not (table := Path(table)).exists():
+            raise FileNotFoundError(f"There is no file '{table}'")
+    elif not (isinstance(table, Mapping | list) or hasattr(table, 'columns')):
+        raise TypeError(
+            "'items' must be a path, a data frame or a dict (got "
+            f'{type(table).__name__})'
+        )
+    with open_tables() as tables:
+        choose = partial(_id_title, column, logged)
+        return tables.cells(table, column, ReadConfig(encoding=encoding), choose)
 
 
-def _joined(cell: Any) -> str:
-    """A list, or a list in JSON, becomes tags."""
-    if isinstance(cell, str) and cell.startswith('['):
-        with suppress(ValueError):
-            cell = json.loads(cell)
-    if isinstance(cell, list | tuple | set):
-        return '|'.join(map(_joined, sorted(cell) if isinstance(cell, set) else cell))
-    return '' if cell is None or cell != cell else str(cell).strip()
+def _id_title(column: Column, logged: set[str], texts: Texts) -> str:
+    """Finds the column that has most of the log's ids. A usual title counts for much,
+    since any column of small numbers has some by chance."""
+    titles, spell = [*texts], speller(logged)
+    if column.title is not None:
+        titles = [titles[column.find(titles) or 0]]
+    usual = [title for title in titles if column.fits(title)]
+    if not usual and (row := [x for x in titles if spell(x) in logged]):
+        raise ValueError(
+            f'its first line has the item {row[0][:100]!r}, so it is no header: give '
+            "it one, as 'item,title'"
+        )
+    likely, merit = usual or [x for x in titles if x != 'column 1'][:1], {}
+    for title in titles:
+        ids = logged.intersection(map(spell, {*texts[title]}))
+        if title not in likely:
+            ids = {x for x in ids if not (x.isdigit() and len(x) < 5)}
+        merit[title] = len(ids) * (2 if title in usual else 1), title == column.usual
+    best, *others = sorted(titles, key=merit.__getitem__, reverse=True)
+    if not merit[best][0]:
+        shown = (likely or titles)[0]
+        raise ValueError(
+            f'it matches no item: its {shown!r} has ids such as '
+            f'{next(filter(None, texts[shown]), "")[:100]!r}, and the log '
+            f'{min(logged)!r}. If they are in another of {str(titles)[:200]}, '
+            f'{NAME_THE_IDS}'
+        )
+    for other in others:
+        if merit[other] == merit[best] and any(
+            x != y and spell(x) in logged and spell(y) in logged
+            for x, y in zip(texts[best], texts[other], strict=True)
+        ):
+            raise ValueError(
+                f'both its {best!r} and its {other!r} match the log: {NAME_THE_IDS}'
+            )
+    return best
 
 
-def _kind(cells: list[str]) -> str:
-    filled = [cell for cell in cells if cell]
-    distinct = set(filled)
-    if not any(math.isnan(as_number(cell)) for cell in distinct):
-        return 'number' if len(distinct) > FEW else 'category'
-    if (x := _as_vectors(filled)) is not None and x.size(1) > 2 and x.frac().any():
-        return 'vector'
-    words = sum(len(cell.replace('|', ' ').split()) for cell in filled)
-    parts = sum(cell.count('|') + 1 for cell in filled)
-    if parts > 1.02 * len(filled) and words < 5 * parts:
-        return 'tags'
-    if len(distinct) <= len(filled) / 2 and words < 5 * len(filled):
-        return 'category'
-    if words > 1.5 * len(filled):
-        return 'text'
-    return 'category' if len(distinct) < len(filled) else 'label'
+def _with_parents(cells: Cells) -> Cells:
+    """Fills a variant's empty cells from its product's row. In Shopify that is the
+    first with its handle, and in WooCommerce the one that it names as its parent."""
+    by_title = {plain(title): x for title, x in cells.texts.items()}
+    if 'handle' in by_title:
+        own, wanted = [*enumerate(by_title['handle'])], by_title['handle']
+    elif 'parent' in by_title:
+        own = [(n, f'id:{x}') for n, x in enumerate(by_title.get('id', ()))]
+        own, wanted = [*own, *enumerate(by_title.get('sku', ()))], by_title['parent']
+    else:
+        return cells
+    first = {name: row for row, name in reversed(own) if name}
+    texts, numbers = dict(cells.texts), dict(cells.numbers)
+    for title, x in cells.texts.items():
+        if title != cells.id_title and not plain(title).startswith('variant'):
+            rows = [n if x[n] else first.get(name, n) for n, name in enumerate(wanted)]
+            texts[title], numbers[title] = [x[n] for n in rows], numbers[title][rows]
+    return cells._replace(texts=texts, numbers=numbers)
 
 
-def _as_vectors(cells: list[str]) -> Tensor | None:
-    """Returns None unless all cells list equally many numbers. A gap becomes zeros."""
-    rows: list[list[float]] = []
-    for cell in cells:
-        rows.append([*map(as_number, re.findall(r'[^\s|,;()\[\]]+', cell))])
-        if any(map(math.isnan, rows[-1])):
-            return None
-    if len(widths := {*map(len, rows)} - {0}) != 1:
-        return None
-    return torch.tensor([row or [0.0] * max(widths) for row in rows])
+def _columns(
+    cells: Cells, given: Mapping[str, str], known: Mapping[str, str]
+) -> list[ItemColumn]:
+    """Reads the columns beside the ids, as the `given` kinds or else the `known`."""
+    titles = {plain(title): title for title in cells.texts}
+    kinds = {titles[plain(x)]: kind for x, kind in known.items() if plain(x) in titles}
+    for name, kind in given.items():
+        if (title := name if name in cells.texts else titles.get(plain(name))) is None:
+            raise ValueError(
+                check.unknown(f'column of {cells.label}', name, cells.texts)
+            )
+        kinds[title] = kind
+    columns = []
+    for title, texts in cells.texts.items():
+        if title == cells.id_title or (title.startswith('column ') and not any(texts)):
+            continue
+        columns.append(
+            x := ItemColumn(title, texts, cells.numbers[title], kinds.get(title))
+        )
+        if not x.fits:
+            row = x.misfits[0]
+            raise ValueError(
+                f'Row {row + 1:,} of {cells.label} has {texts[row][:40]!r} for the '
+                f'{x.kind} {x.title!r}'
+            )
+    if not columns:
+        raise ValueError(f'{cells.label} has no column but its ids')
+    return columns
 
 
 def _one_row_each(
-    ids: list[str], cells: Cells, kinds: dict[str, str]
-) -> tuple[list[str], Cells, int]:
+    ids: list[str], cells: Texts, kinds: dict[str, str]
+) -> tuple[list[str], Texts, int]:
     """Returns the distinct ids, their cells, and how many repeated rows differ."""
     rows: dict[str, list[str]] = {}
     differing = 0
@@ -224,8 +246,8 @@ def _one_row_each(
         if not name or (first := rows.setdefault(name, row)) == row:
             continue
         differing += 1
-        for n, kind in enumerate(kinds.values()):
-            if kind in ('category', 'tags'):
+        for n, title in enumerate(cells):
+            if kinds[title] in ('category', 'tags'):
                 both = filter(None, f'{first[n]}|{row[n]}'.split('|'))
                 first[n] = '|'.join(dict.fromkeys(both))
             else:

@@ -7,15 +7,7 @@ import numpy as np
 import torch
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl.data.config import ReadConfig
-from torch_geometric_gcl.data.interactions import (
-    ATTRIBUTES,
-    add_knowledge,
-    as_pairs,
-    bundle_graph,
-    set_labels,
-)
-from torch_geometric_gcl.data.io.columns import (
+from torch_geometric_gcl._utils.columns import (
     BUNDLE,
     ENTITY,
     EVENT,
@@ -31,6 +23,14 @@ from torch_geometric_gcl.data.io.columns import (
     VERDICT,
     WEIGHT,
     Column,
+)
+from torch_geometric_gcl.data.config import ReadConfig
+from torch_geometric_gcl.data.interactions import (
+    ATTRIBUTES,
+    add_knowledge,
+    as_pairs,
+    bundle_graph,
+    set_labels,
 )
 from torch_geometric_gcl.data.io.log import is_split, read_log
 

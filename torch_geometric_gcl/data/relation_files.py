@@ -13,24 +13,25 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
+from torch_geometric_gcl._utils.columns import ITEM, TIME, USER, WEIGHT, Column, plain
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.further import VECTORS, with_relation, with_vectors
 from torch_geometric_gcl.data.interactions import as_pairs
-from torch_geometric_gcl.data.io.columns import ITEM, TIME, USER, WEIGHT, Column, plain
 from torch_geometric_gcl.data.io.log import read_log
 from torch_geometric_gcl.data.io.tables import open_tables
 from torch_geometric_gcl.data.nodes import all_ids
 from torch_geometric_gcl.data.relations import relations, target_edge_type
 
-#: The titles that say what a column's ids are. Any other title names new entities.
+#: The titles that say what a column's ids are. Any other title names new entities. An
+#: edge goes from the column whose title comes first here.
 TITLES = {
     'user': (
         *USER.spellings,
-        *('friend', 'follower', 'followee', 'followed', 'follows', 'following'),
-        *('truster', 'trustor', 'trustee', 'user1', 'user2', 'usera', 'userb'),
+        *('follower', 'truster', 'trustor', 'user1', 'usera', 'user2', 'userb'),
+        *('friend', 'followee', 'followed', 'follows', 'following', 'trustee'),
     ),
-    'item': (*ITEM.spellings, 'head', 'similar', 'related', 'item1', 'item2'),
+    'item': (*ITEM.spellings, 'head', 'item1', 'item2', 'similar', 'related'),
 }
 REMARKS = 'relation', 'relationid', 'rating'  # These columns are no end of an edge.
 #: The log's settings that hold for such a file too.
@@ -148,11 +149,11 @@ def _ends(
     source: Any, label: str, reading: ReadConfig, own: ReadConfig
 ) -> list[Column]:
     """Finds the two columns of ids. That of any entities comes last."""
-    kinds = {
-        x + end: kind for kind in TITLES for x in TITLES[kind] for end in ('', 'id')
-    }
-    for kind, title in (('user', reading.user_col), ('item', reading.item_col)):
-        kinds |= {} if title is None else {plain(str(title)): kind}
+    kinds: dict[str, str] = {}
+    for kind, named_as in (('user', reading.user_col), ('item', reading.item_col)):
+        kinds |= {} if named_as is None else {plain(str(named_as)): kind}
+        for title in (x + end for x in TITLES[kind] for end in ('', 'id')):
+            kinds.setdefault(title, kind)
     with open_tables() as tables:
         header = tables.header(source, Column('user or item', 'item', (*kinds,)), own)
     others = {*TIME.spellings, *WEIGHT.spellings, *REMARKS, ''}
@@ -164,7 +165,7 @@ def _ends(
             f'{label} must have two columns of ids, beside any time and weight, and '
             f'its header is {str(header)[:200]}'
         )
-    titles.sort(key=lambda title: plain(title) not in kinds)
+    titles.sort(key=lambda title: [*kinds, plain(title)].index(plain(title)))
     return [
         Column(end, kinds.get(plain(title), 'entity'), title=title)
         for end, title in zip(('source', 'target'), titles, strict=True)

@@ -40,9 +40,15 @@ class LastFM(MatrixDataset):
 
     url = f'{URL}/lastFM'
     files: ClassVar = {
-        'trnMat.pkl': '7f4812626e138664d57f0b74cda2e3aca8cd8cd3',
-        'valMat.pkl': 'c7848a7aa49d92162ba157fb71b1d6fa7f7dc2e5',
-        'tstMat.pkl': '7d34f41b8878bc12a74fd86b8d3e7206336ab0b6',
+        'trnMat.pkl': (
+            '74834e3bd07f34df9a2cab523256b0bba0990ad7cae3b3cb247397ec8b28077b'
+        ),
+        'valMat.pkl': (
+            'dc772c1ca8fc797534351e2044bc623f261ed29dbc9ac1bb5c9cf2279ff3102c'
+        ),
+        'tstMat.pkl': (
+            '1106ce4246a8b058e4f87bbcb5ccb7c7a7f5b3f580d84ac3f54b77c29a4023bf'
+        ),
     }
 
 
@@ -56,7 +62,13 @@ class Yelp(MatrixDataset):
 
     url = f'{URL}/sparse_yelp'
     files: ClassVar = {
-        'trnMat.pkl': '4aff8e8d5d91b257e10e0efdc6324c40a7df7eb5',
-        'valMat.pkl': 'a5f7aeee23227795be2d87a7f07caf517ef03bfc',
-        'tstMat.pkl': '769de48d780ce5956ce543124911d8756e5e03e1',
+        'trnMat.pkl': (
+            '299c23b93952c3e4553c17d004a69651fda9419cfcbbce70df9c3f539de4ff43'
+        ),
+        'valMat.pkl': (
+            'c27cb28baba07184fa0331412ec7ec64e462b435b29483a94285f525fab74eb9'
+        ),
+        'tstMat.pkl': (
+            '289b445aab82a5059dfd9585f7dec289fd5963a56891e58ea372da5b5edd8d8a'
+        ),
     }

@@ -37,7 +37,11 @@ class Beauty(SequenceDataset):
     the items of one user. Takes the arguments of :class:`Yelp2018`.
     """
 
-    files: ClassVar = {'Beauty.txt': 'a29773026846d857ec8176cb25f37b23ecf20155'}
+    files: ClassVar = {
+        'Beauty.txt': (
+            '226cce9c3105299ca0db9615d7d3fb32b3175e90da43100ae352599f0f0107b8'
+        )
+    }
 
 
 class Sports(SequenceDataset):
@@ -45,5 +49,7 @@ class Sports(SequenceDataset):
     items and 296,337 pairs."""
 
     files: ClassVar = {
-        'Sports_and_Outdoors.txt': '50a7023ca502b42eb0e840c603abda6e851b2018'
+        'Sports_and_Outdoors.txt': (
+            '2a095e0648872beb9982408958290f5d655db5be2911c3756b5446de9f0b8de2'
+        )
     }

@@ -1,5 +1,6 @@
 """The splits published with LightGCN."""
 
+import hashlib
 from pathlib import Path
 from typing import ClassVar
 
@@ -52,9 +53,18 @@ class Yelp2018(ListDataset):
 
     url = f'{URL}/yelp2018'
     files: ClassVar = {
-        'train.txt': 'cda12361055ba448ae4bd1070f6000c16dea8f22',
-        'test.txt': '30dfbc3437b27b74cb2970b435a5ec93ad9f2468',
+        'train.txt': None,
+        'test.txt': (
+            '9cd9b37926cd1447a06625ffa7914527573fb097c10cb0bbdb1d1b8ded3742fe'
+        ),
     }
+
+    def check_content(self, file: Path) -> None:
+        """The training file is known by the id that git has for it."""
+        content = file.read_bytes()
+        found = hashlib.sha1(b'blob %d\0' % len(content) + content).hexdigest()
+        if found != 'cda12361055ba448ae4bd1070f6000c16dea8f22':
+            raise ValueError('it has the wrong checksum')
 
 
 class Gowalla(ListDataset):
@@ -66,6 +76,10 @@ class Gowalla(ListDataset):
 
     url = f'{URL}/gowalla'
     files: ClassVar = {
-        'train.txt': 'a27782bd7a1d4d0744148dc0460ea94da74763f2',
-        'test.txt': '9ed5af4b5d21511f33740b4e22e3852f45671800',
+        'train.txt': (
+            '7244696fdeb23911319cf7b689f2e15a3c4c92549c873a5677b44e3f13cc3e62'
+        ),
+        'test.txt': (
+            '099a2a73924e4b754dc6efd730d764f492321b53c38eb93298850c83acf57be3'
+        ),
     }

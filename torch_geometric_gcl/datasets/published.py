@@ -1,19 +1,16 @@
 """What the published datasets share: a checked download, or a given folder."""
 
-import hashlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import ClassVar
 
-from torch_geometric.data import HeteroData, InMemoryDataset, download_url
+from torch_geometric.data import HeteroData, InMemoryDataset
 
 from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl.data.split import PUBLISHED
 
-
-def git_blob_id(content: bytes) -> str:
-    return hashlib.sha1(b'blob %d\0' % len(content) + content).hexdigest()
+TIMEOUT = 30  # A server may be silent for so many seconds.
+RETRIES = 3
 
 
 class PublishedDataset(InMemoryDataset):
@@ -21,7 +18,7 @@ class PublishedDataset(InMemoryDataset):
     files is written: reading them again is as fast as a cache would be."""
 
     url: ClassVar[str]
-    files: ClassVar[Mapping[str, str | None]]  # Name to checksum.
+    files: ClassVar[Mapping[str, str | None]]  # The SHA-256 of each, by name.
 
     def __init__(
         self,
@@ -52,26 +49,31 @@ class PublishedDataset(InMemoryDataset):
         return list(self.files)
 
     def download(self) -> None:
-        for name, blob_id in self.files.items():
-            url, target = f'{self.url}/{name}', Path(self.raw_dir, name)
-            if target.exists():
-                continue
-            with TemporaryDirectory(dir=self.raw_dir) as folder:
-                try:
-                    file = Path(download_url(url, folder))
-                except OSError as error:
-                    raise OSError(
-                        f'Cannot download {url} ({error}). Fetch the files '
-                        "yourself and name their folder with 'raw_dir' (--raw-dir)"
-                    ) from None
-                if blob_id not in (None, self._checksum(file)):
-                    raise OSError(f'The download of {url} has the wrong checksum')
-                file.replace(target)
+        import pooch
 
-    @staticmethod
-    def _checksum(file: Path) -> str:
-        """Returns the git blob id, by which a download is known."""
-        return git_blob_id(file.read_bytes())
+        get = pooch.HTTPDownloader(timeout=TIMEOUT)
+
+        def checked(url: str, file: str, _: object) -> None:
+            get(url, file, None)
+            self.check_content(Path(file))
+
+        registry = {name: x and f'sha256:{x}' for name, x in self.files.items()}
+        source = pooch.create(
+            self.raw_dir, f'{self.url}/', registry=registry, retry_if_failed=RETRIES
+        )
+        for name in self.files:
+            try:
+                source.fetch(name, downloader=get if registry[name] else checked)
+            except (OSError, ValueError) as error:
+                raise OSError(
+                    f'Cannot download {self.url}/{name} ({error}). Fetch the files '
+                    "yourself and name their folder with 'raw_dir' (--raw-dir)"
+                ) from None
+
+    def check_content(self, file: Path) -> None:
+        """Raises a `ValueError` for a wrong download that has no checksum in
+        `files`."""
+        raise NotImplementedError
 
     def read(self, folder: Path) -> HeteroData:
         raise NotImplementedError

@@ -1,6 +1,7 @@
 """The published datasets with reviews, knowledge graphs and bundles."""
 
 import gzip
+import hashlib
 import json
 from pathlib import Path
 from typing import ClassVar
@@ -17,7 +18,7 @@ from torch_geometric_gcl.data.interactions import (
     interaction_graph,
     set_labels,
 )
-from torch_geometric_gcl.datasets.published import PublishedDataset, git_blob_id
+from torch_geometric_gcl.datasets.published import PublishedDataset
 
 GITHUB = 'https://raw.githubusercontent.com/CCIIPLab'
 MCCLK = f'{GITHUB}/MCCLK/4b0d2843b73adbe816a7a5bb1788b4f4bcd777f4/data'
@@ -61,8 +62,12 @@ class Music(KnowledgeDataset):
 
     url = f'{MCCLK}/music'
     files: ClassVar = {
-        'ratings_final.txt': 'd72f553124016b1d594dc6a155244aa003d717e8',
-        'kg_final.txt': 'fd2fb71f36372ee93cf791d09b33394a52865cce',
+        'ratings_final.txt': (
+            'a1589f7ff2f36ea25c946900e38c941eb6d8fae27422b32c73dc571d731e1c70'
+        ),
+        'kg_final.txt': (
+            'ff58147005e774652ebf435e9a8c3f0c3e2ffe9a54087eab00fd9c5413040bc8'
+        ),
     }
 
 
@@ -74,8 +79,12 @@ class Book(KnowledgeDataset):
 
     url = f'{MCCLK}/book'
     files: ClassVar = {
-        'ratings_final.npy': 'd61f2bf92faba70bd9522bcc74e73d23870ec742',
-        'kg_final.txt': 'e61f8965eb170b4923a654e0b150a18c5424926f',
+        'ratings_final.npy': (
+            'd223b814c1a2c313eb030767d8b828ffad6f6341111b1911e485e008885071ba'
+        ),
+        'kg_final.txt': (
+            '60a4a2c2e6f101fbbd5763c72be3ed4f565498e7f6c8660eb19fe598dc7158b2'
+        ),
     }
 
 
@@ -89,12 +98,24 @@ class Youshu(PublishedDataset):
 
     url = f'{GITHUB}/MIDGN/0a60fd01847b63e90bd318857d62463ebe2e8476/data/Youshu'
     files: ClassVar = {
-        'Youshu_data_size.txt': 'd44ec5fbc6f702249778f6d0b3b674654d1a990f',
-        'user_bundle_train.txt': '7c95d4900e958cb00f78cb9a5a2b47e0a416bd4d',
-        'user_bundle_tune.txt': '9061d22e7bd1d6f5ddf5ce0676b70665bcb50be8',
-        'user_bundle_test.txt': '2c48e10b27374f706ff8e5f47cde263b071bf4aa',
-        'user_item.txt': '5245e2aaa5c97748b7070dfd114a22b4013a3068',
-        'bundle_item.txt': '7df062c633a2d37668bc1149872f8d459e2cff81',
+        'Youshu_data_size.txt': (
+            '4f370f871ed707e9505430b8ca12462f2faee526b98f7539fde7e4d4c71ccb8f'
+        ),
+        'user_bundle_train.txt': (
+            '7d7c4849e10f55225ea9ca4e875122012a3afadd6ec93202653723e82630d6b5'
+        ),
+        'user_bundle_tune.txt': (
+            '89b7b5eb746a6b564afadc28443ce618b6cbf0684b4d828fa647548db0760e91'
+        ),
+        'user_bundle_test.txt': (
+            '0422bdd824871cb67738efe8d7d7a7898a3f0e9111565b217495c122f073aadf'
+        ),
+        'user_item.txt': (
+            'fd785c3293cd639e4b9dbb9b87ac3778106c5605824ed29d5f61105ed04303fb'
+        ),
+        'bundle_item.txt': (
+            'e7945f0579c117bb1051d35558a101337b36431be1c14f029e5d00b5670ab657'
+        ),
     }
 
     def read(self, folder: Path) -> HeteroData:
@@ -115,18 +136,15 @@ class MusicalInstruments(PublishedDataset):
     """
 
     url = 'https://snap.stanford.edu/data/amazon/productGraph/categoryFiles'
-    files: ClassVar = {
-        'reviews_Musical_Instruments_5.json.gz': (
-            '16c1f6e261e03a9b29b0bc568b281f9d000aa5e5'
-        )
-    }
+    files: ClassVar = {'reviews_Musical_Instruments_5.json.gz': None}
+    content = 'f7fbb22ba1673dfbadd04d5af8c541b891a9df6b1ef6ca3eea8ba368d22418a8'
 
-    @staticmethod
-    def _checksum(file: Path) -> str:
+    def check_content(self, file: Path) -> None:
         with gzip.open(file) as lines:
             rows = [json.loads(line) for line in lines]
         ratings = sorted((x['reviewerID'], x['asin'], int(x['overall'])) for x in rows)
-        return git_blob_id(json.dumps(ratings).encode())
+        if hashlib.sha256(json.dumps(ratings).encode()).hexdigest() != self.content:
+            raise ValueError('its ratings have the wrong checksum')
 
     def read(self, folder: Path) -> HeteroData:
         return read_reviews(folder / self.raw_file_names[0])

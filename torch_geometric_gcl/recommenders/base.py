@@ -77,6 +77,11 @@ class Fit:
         zone = self.recommender.settings.get('time_zone')
         return self.task.lists.calendar._replace(zone=zone)
 
+    def titles(self) -> Settings:
+        """Returns the settings that name the log's users, items and times."""
+        names = 'user_col', 'item_col', 'time_col'
+        return {name: self.recommender.settings.get(name) for name in names}
+
     def lists(self) -> Lists:
         return self.task.lists.of(self.model)
 

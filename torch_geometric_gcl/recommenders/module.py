@@ -44,6 +44,8 @@ class ModuleRecommender(Recommender):
 
     def sized(self, split: Split, start: WarmStart | None = None) -> Self:
         settings = by_size(self.settings, split.train)
+        if settings.get('keep_seen') and 'self_weight' in settings.keys() - self.given:
+            settings['self_weight'] = settings['self_weight'] or 1.0
         if start is None or not (short := start.shortened(self, settings, split)):
             return replace(self, settings=settings)
         origins = {k: [x for x in v if x not in short] for k, v in self.origins.items()}

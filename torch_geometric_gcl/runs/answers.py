@@ -13,6 +13,7 @@ class Answers(Explanations):
         self.fit, self.model, self.task = fit, fit.model, fit.task
         self.users, self.items = fit.task.split.ids(0), fit.task.split.ids(1)
         self._item_table = getattr(fit.task.split.train, 'item_table', None)
+        self._titles = fit.titles()
 
     @cached_property
     def _lists(self) -> Lists:  # type: ignore[override]

@@ -1,6 +1,8 @@
 """Writing what serves a run's lists without torch."""
 
 import warnings
+from collections.abc import Iterator
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -8,44 +10,73 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from torch_geometric_gcl._utils import check, disk
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.recommenders import Fit
 from torch_geometric_gcl.serving import archive
+from torch_geometric_gcl.storage.lock import locked
 from torch_geometric_gcl.storage.outputs import check_replaceable, is_bundle, is_vectors
 from torch_geometric_gcl.storage.tables import write_vectors
+from torch_geometric_gcl.storage.together import (
+    Writer,
+    remove_partials,
+    replace_together,
+)
+
+SIDES, SUFFIXES = ('users', 'items'), {'parquet': '.parquet', 'numpy': '.npz'}
 
 
 def export(fit: Fit, folder: Path, format: str, force: bool) -> None:
     """Takes the arguments of `Run.export`."""
-    check.choice('format', format, ('parquet', 'numpy'))
-    split, has_vectors, content = fit.task.split, fit.model.has_vectors, None
-    suffix = '.npz' if format == 'numpy' else '.parquet'
-    files = [folder / (name + suffix) for name in ('users', 'items') if has_vectors]
-    check_replaceable(folder / archive.NAME, is_bundle, force)
-    for file in files:
-        check_replaceable(file, is_vectors, force)
+    check.choice('format', format, SUFFIXES)
+    bundle, writers = folder / archive.NAME, dict[str, Writer]()
+    check_replaceable(bundle, is_bundle, force)
     try:
-        content = _as_arrays(fit.export())
+        writers[archive.NAME] = partial(archive.write, _bundle(fit))
     except NotImplementedError as error:
-        if not has_vectors:
+        if not fit.model.has_vectors:
             raise ValueError(
                 f'{error}, and it has no learned vectors to export'
             ) from None
+        if bundle.exists() and not force:
+            raise FileExistsError(
+                f"{error}, so its export would leave '{folder}' without the bundle "
+                'that is served from there: choose another folder, or allow it '
+                '(--force, or force=True)'
+            ) from None
         warnings.warn(f'{error}, so only its vectors are exported', stacklevel=3)
+    if fit.model.has_vectors:
+        for name, (ids, vectors) in zip(SIDES, _vectors(fit), strict=True):
+            check_replaceable(
+                file := folder / (name + SUFFIXES[format]), is_vectors, force
+            )
+            writers[file.name] = partial(write_vectors, ids, vectors, file)
 
-    folder.mkdir(parents=True, exist_ok=True)
-    if content is None:
-        (folder / archive.NAME).unlink(missing_ok=True)
-    else:
-        table = getattr(split.train, 'item_table', None)
-        ids = {'users': split.ids(0), 'items': split.ids(1), 'item_table': table}
-        with disk.replacing(folder / archive.NAME) as bundle:
-            archive.write(ids | content, bundle)
+    with locked(folder):
+        every = [folder / (name + x) for name in SIDES for x in SUFFIXES.values()]
+        for file in every:
+            remove_partials(file)
+        earlier = [x for x in every if x.is_file() and is_vectors(x)]
+        obsolete = [x.name for x in (bundle, *earlier) if x.name not in writers]
+        replace_together(folder, writers, obsolete)
+
+
+def _bundle(fit: Fit) -> dict[str, Any]:
+    split, table = fit.task.split, getattr(fit.task.split.train, 'item_table', None)
+    return {
+        'users': split.ids(0),
+        'items': split.ids(1),
+        'item_table': table and {key: table[key] for key in ('id', 'cells', 'kinds')},
+        'titles': fit.titles(),
+    } | _as_arrays(fit.export())
+
+
+def _vectors(fit: Fit) -> Iterator[tuple[list[str], np.ndarray]]:
+    """Yields the ids and vectors of the users, and then of the items."""
     lists = fit.lists()
     masks = lists.is_trained | lists.policy.lists_unlearned, lists.listable
-    for side, (file, mask) in enumerate(zip(files, masks, strict=False)):
-        vectors = _as_arrays(fit.model.vectors()[side][: len(mask)].float())
-        write_vectors([*compress(split.ids(side), mask)], vectors[mask], file)
+    for side, (x, mask) in enumerate(zip(fit.model.vectors(), masks, strict=True)):
+        ids = [*compress(fit.task.split.ids(side), mask)]
+        yield ids, _as_arrays(x[: len(mask)].float())[mask]
 
 
 def _as_arrays(value: Any) -> Any:

@@ -65,7 +65,8 @@ class Job:
             self.recommender = recommender.configured(given, source.dataset, self.start)
 
         data, old = self._read()
-        digest = fingerprint(migrate.as_it_was_read(data, saved) if saved else data)
+        as_read = migrate.as_it_was_read(data, saved, folder.data) if saved else data
+        digest = fingerprint(as_read)
         if saved.get('data_sha256', digest) != digest:
             raise ValueError(
                 f"Cannot resume '{folder.path}': it was trained with other data"
@@ -137,7 +138,7 @@ class Job:
         if not folder.data.exists():
             if stage == FIRST and self._fold and self._fold.log is not None:
                 disk.save_tensors(self._fold.log.to_dict(), folder.events)
-            disk.save_tensors(split.to_dict(), folder.data)
+            disk.save_tensors(task.to_save(split).to_dict(), folder.data)
         if isinstance(self._fold, Fold) and self.folder.events.exists():
             self._fold = None  # A training has better uses for its memory.
 

@@ -203,14 +203,16 @@ class Run(Answers):
         :class:`~torch_geometric_gcl.serving.ExportedRun` serves without torch. A model
         with vectors also gets the files :obj:`users` and :obj:`items`, each with an
         :obj:`id` and a float32 :obj:`vector` per row, for an index of inner products.
-        They leave out the users and items that the model has learned nothing about.
+        They leave out the users and items that the model has learned nothing about. An
+        earlier export in the folder is replaced as a whole.
 
         Args:
             folder (str or Path): Where to write.
             format (str, optional): Of the vectors: :obj:`"parquet"`, or :obj:`"numpy"`
                 for :obj:`.npz` files. (default: :obj:`"parquet"`)
             force (bool, optional): Whether to overwrite files that are no earlier
-                export. (default: :obj:`False`)
+                export, and to remove a bundle that gets no successor. (default:
+                :obj:`False`)
         """
         export(self.fit, Path(folder), format, force)
 

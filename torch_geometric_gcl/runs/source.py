@@ -28,7 +28,7 @@ from torch_geometric_gcl.data import (
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.events import TRAIN
 from torch_geometric_gcl.data.fold import GivenFold
-from torch_geometric_gcl.data.io.layouts import item_table_in
+from torch_geometric_gcl.data.io.layouts import holds_a_log, item_table_in
 from torch_geometric_gcl.data.relation_files import by_name
 from torch_geometric_gcl.data.split import PUBLISHED, protocol_of
 from torch_geometric_gcl.datasets import DATASETS
@@ -42,7 +42,8 @@ UNHASHED = {'notes', 'unread', 'has_dates', 'test_only_ids', 'protocol', 'list_p
 
 
 class Source:
-    """A string that is a dataset's name means the dataset, and './name' is a path.
+    """A string that is a dataset's name means the dataset, and './name' is a path. It
+    is refused where it could mean both.
 
     Attributes:
         dataset: The name that presets go by.
@@ -66,6 +67,11 @@ class Source:
             'items' if items is not None else 'relations' * bool(self._relations)
         )
         self._is_table = not (self.dataset or isinstance(data, HeteroData | tuple))
+        if self.dataset and raw_dir is None and holds_a_log(Path(data)):
+            raise ValueError(
+                f"'{data}' is the name of a dataset, and of your own data here: write "
+                f"'./{data}' for yours, or start from another folder for the dataset"
+            )
         if raw_dir is not None and not (
             self.dataset and issubclass(DATASETS[self.dataset], PublishedDataset)
         ):
@@ -74,11 +80,9 @@ class Source:
     @classmethod
     def among(cls, data: Any, raw_dir: str | Path | None) -> 'Source':
         """Returns one of several, where `raw_dir` has a folder for each dataset."""
-        name = cls(data).dataset
-        is_published = name and issubclass(DATASETS[name], PublishedDataset)
-        return cls(
-            data, Path(raw_dir, name) if raw_dir and name and is_published else None
-        )
+        name = data.lower() if isinstance(data, str) else ''
+        is_published = name in DATASETS and issubclass(DATASETS[name], PublishedDataset)
+        return cls(data, Path(raw_dir, name) if raw_dir and is_published else None)
 
     @cached_property
     def label(self) -> str:
@@ -119,11 +123,14 @@ class Source:
         reading = dict(ReadConfig.of(settings))
         known = [[] if old is None else old.ids(side) for side in (0, 1)]
         if items is not None:
-            options = settings | {'known_items': known[1]}
+            before = getattr(old and old.context, 'item_table', {}).get('kinds')
+            options = settings | {'known_items': known[1], 'known_kinds': before}
             data = call(add_item_table, options, data, items)
         for name, relation in self._relations:
-            options = {'edge_type': settings.get('edge_type'), 'known_ids': known}
-            data = add_relation(data, relation, name, **options, **reading)
+            key = settings.get('edge_type')
+            data = add_relation(
+                data, relation, name, edge_type=key, known_ids=known, **reading
+            )
         return data
 
     def _item_table(self) -> Any:

@@ -11,7 +11,7 @@ from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl.data import Fold, Split, target_edge_type
 from torch_geometric_gcl.data.events import TEST, TRAIN, VALID
 from torch_geometric_gcl.data.fold import GivenFold
-from torch_geometric_gcl.data.further import OF_EVENTS, further_inputs
+from torch_geometric_gcl.data.further import OF_EVENTS, VECTORS, further_inputs
 from torch_geometric_gcl.models import ZOO, RankingModel
 from torch_geometric_gcl.recommenders import Recommender
 from torch_geometric_gcl.recommenders.base import Device
@@ -94,9 +94,11 @@ def _unused_input(
     """Says what the model leaves of the data. Only a user knows that of their class."""
     train, name, lines = task.split.train, recommender.name, []
     has_table = model.takes_attributes and task.graph is not train
-    if getattr(train, 'item_table', {}).get('cells') and not has_table:
+    kinds = getattr(train, 'item_table', {}).get('kinds', {})
+    if kinds and not has_table:
         lines.append(f'{name} does not learn from the item table')
     used = {x for part in model.modules() for x in getattr(part, 'further_inputs', ())}
+    used |= {(task.edge_type[2], title + VECTORS) for title in kinds if has_table}
     unused = [
         repr(title)
         for title, source in further_inputs(train, task.edge_type).items()

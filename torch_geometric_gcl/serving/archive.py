@@ -24,7 +24,10 @@ def write(content: dict[str, Any], file: BinaryIO) -> None:
 
 def read(path: Path) -> dict[str, Any]:
     def resolve(entry: dict[str, Any]) -> Any:
-        is_array = len(entry) == 1 and isinstance(entry.get('array'), str)
+        name = entry.get('array')  # An item table may have a column of this title.
+        is_array = (
+            len(entry) == 1 and isinstance(name, str) and name.startswith('array-')
+        )
         return arrays[entry['array']] if is_array else entry
 
     with path.open('rb') as file:

@@ -65,7 +65,7 @@ def with_ages(history: Any, calendar: Calendar) -> tuple[list[str], np.ndarray]:
         raise ValueError("A 'history' has items, or else only (item, time) pairs")
     age = np.array([calendar.age(time) for _, time in entries])
     order = np.argsort(-age, kind='stable')
-    return [str(entries[n][0]) for n in order], age[order].astype(np.float32)
+    return listed(entries[n][0] for n in order), age[order].astype(np.float32)
 
 
 def without_times(rows: Histories) -> Histories:

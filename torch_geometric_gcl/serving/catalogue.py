@@ -1,12 +1,17 @@
 """The ids of a run, and what its item table says of the items."""
 
+import math
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
+
+from torch_geometric_gcl._utils.columns import ITEM, USER, Column, plain
 
 Ids = str | int | Iterable[str | int]
 Where = Mapping[str, Any]
@@ -15,8 +20,22 @@ Where = Mapping[str, Any]
 def listed(ids: Ids | None) -> list[str]:
     ids = ids.tolist() if hasattr(ids, 'tolist') else ids  # type: ignore[union-attr]
     if not is_collection(ids):
-        return [] if ids is None else [str(ids)]
-    return [str(name) for name in ids]  # type: ignore[union-attr]
+        return [] if ids is None else [as_id(ids)]
+    return [*map(as_id, ids)]  # type: ignore[arg-type]
+
+
+def as_id(value: Any) -> str:
+    """A whole float stands for its integer, as it does in a log."""
+    is_whole = isinstance(value, float | np.floating | Decimal) and value % 1 == 0
+    return str(int(value) if is_whole else value)
+
+
+def as_number(cell: str) -> float:
+    """The result is NaN for a cell that is no finite number."""
+    with suppress(ValueError):
+        if math.isfinite(value := float(cell)):
+            return value
+    return math.nan
 
 
 def is_collection(value: Any) -> bool:
@@ -28,25 +47,57 @@ def split_tags(cell: str) -> list[str]:
 
 
 class Catalogue:
-    """A subclass gives the `users`, the `items` and any `_item_table`."""
+    """A subclass gives the `users`, the `items`, any `_item_table`, and in `_titles`
+    the settings that name the log's columns."""
 
     users: list[str]
     items: list[str]
     _item_table: dict[str, Any] | None
+    _titles: Mapping[str, Any]
 
     def item_info(self, item: str) -> dict[str, str]:
         r"""Returns an item's cells in the run's item table, by title. A missing cell is
         :obj:`""`."""
-        [at] = self._find('item', [str(item)])
+        [at] = self._find('item', [as_id(item)])
         return {title: cells[at] for title, cells in self._columns.items()}
 
     def _column(self, title: str) -> list[str]:
-        if title not in self._columns:
+        found = [x for x in self._columns if x == title] or [
+            x for x in self._columns if plain(x) == plain(str(title))
+        ]
+        if len(found) != 1:
             raise ValueError(
                 f'The item table has no column {title!r}. Choose from: '
                 f'{", ".join(self._columns)}'
             )
-        return self._columns[title]
+        return self._columns[found[0]]
+
+    def _listed(self, column: Column, ids: Any) -> list[str]:
+        """Takes one id, several, or a data frame with a column of them."""
+        if not hasattr(ids, 'columns'):
+            return listed(ids)
+        if (found := self._in_frame(column, ids)) is not None:
+            return listed(found)
+        if (
+            len(titles := [*ids.columns]) > 1
+            or self._in_frame(_other(column), ids) is not None
+        ):
+            raise ValueError(f'The table needs a column {column.name!r} (got {titles})')
+        return listed(ids[titles[0]])
+
+    def _in_frame(self, column: Column, frame: Any) -> Any:
+        """Finds a column of a data frame, or its index, by its title as in a log."""
+        titles = [*frame.columns]
+        levels = getattr(getattr(frame, 'index', None), 'names', ())
+        titles += [x for x in levels if x is not None and x not in titles]
+        wanted = column.as_in(self._titles)._replace(optional=True)
+        try:
+            place = wanted.find([*map(str, titles)])
+        except ValueError as error:
+            raise ValueError(f'Cannot read the table: {error}') from None
+        if place is not None and place >= len(frame.columns):
+            return frame.index.get_level_values(titles[place])
+        return None if place is None else frame[titles[place]]
 
     def _find(
         self, kind: str, names: list[str], skip_unknown: bool = False
@@ -73,33 +124,45 @@ class Catalogue:
             raise TypeError("'allow' is one list for all users; 'deny' can be per user")
         mask = np.full(len(self.items), allow is None)
         for names, value in ((allow, True), (deny, False)):
-            mask[self._find('item', listed(names), skip)] = value
+            mask[self._find('item', self._listed(ITEM, names), skip)] = value
         for title, wanted in (where or {}).items():
-            mask &= np.any([self._having(title, x) for x in listed(wanted)], 0)
+            mask &= np.any([self._having(title, x) for x in _values(wanted)], 0)
         return mask
 
     def _having(self, title: str, value: str) -> np.ndarray:
-        """Returns the items whose cell is this value, has it as a tag, or is a number
-        in a range such as '10..20'."""
+        """Returns the items whose cell is this value, has it as a tag or as a level of
+        'a > b', or is a number in a range such as '10..20'. Letter case counts only if
+        some item has the value just so."""
         if title not in self._by_value:
             found: dict[str, list[int]] = {}
             for item, cell in enumerate(self._column(title)):
-                for key in {cell, *split_tags(cell)}:
+                tags = split_tags(cell)
+                for key in {
+                    cell,
+                    *tags,
+                    *(x for tag in tags for x in tag.split(' > ')),
+                }:
                     found.setdefault(key, []).append(item)
             self._by_value[title] = found
         found, mask = self._by_value[title], np.zeros(len(self.items), bool)
-        if value in found:
-            mask[found[value]] = True
-            return mask
+        keys = [value] if value in found else []
+        keys = keys or [key for key in found if _folded(key) == _folded(value)]
         low, dots, high = value.partition('..')
+        is_range = False
         with suppress(ValueError):
             bounds = float(low or '-inf'), float((high if dots else low) or 'inf')
-            for key in filter(None, found):
-                mask[found[key]] |= bounds[0] <= float(key) <= bounds[1]
-            if dots or mask.any():
-                return mask
-        some = ', '.join(repr(key[:40]) for key in [*filter(None, found)][:5])
-        raise ValueError(f'No item has {value!r} for {title!r} (some have {some})')
+            if not keys and value:
+                numbers = {key: as_number(key) for key in found}
+                keys = [
+                    key for key, x in numbers.items() if bounds[0] <= x <= bounds[1]
+                ]
+                is_range = bool(dots) and not all(map(math.isnan, numbers.values()))
+        if not (keys or is_range):
+            some = ', '.join(repr(key[:40]) for key in [*filter(None, found)][:5])
+            raise ValueError(f'No item has {value!r} for {title!r} (some have {some})')
+        for key in keys:
+            mask[found[key]] = True
+        return mask
 
     @cached_property
     def _by_value(self) -> dict[str, dict[str, list[int]]]:
@@ -122,6 +185,18 @@ class Catalogue:
             kind: {name: index for index, name in enumerate(ids)}
             for kind, ids in (('user', self.users), ('item', self.items))
         }
+
+
+def _other(column: Column) -> Column:
+    return ITEM if column is USER else USER
+
+
+def _values(wanted: Any) -> list[str]:
+    return [*map(str, wanted)] if is_collection(wanted) else [str(wanted)]
+
+
+def _folded(text: str) -> str:
+    return normalize('NFC', text).casefold()
 
 
 def name_unknown(kind: str, names: list[str]) -> str:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torch_geometric_gcl.serving.catalogue import Ids, Where
+from torch_geometric_gcl.serving.catalogue import Ids, Where, listed
 from torch_geometric_gcl.serving.histories import Histories
 from torch_geometric_gcl.serving.questions import Questions
 from torch_geometric_gcl.serving.requests import whole_number
@@ -47,7 +47,7 @@ class Explanations(Questions):
         if history is None:
             if user is None:
                 raise ValueError("Give a 'user' (--user) or a 'history' (--history)")
-            self._find('user', [str(user)])
+            self._find('user', listed(user))
         at, lists, ranker = self._learned_item(item), self._lists, self._lists.ranker
         users = np.array([self._user_index(self._one_user(user))])
         is_asked = (

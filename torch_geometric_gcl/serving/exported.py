@@ -32,6 +32,7 @@ class ExportedRun(Explanations):
     def __init__(self, content: dict[str, Any]) -> None:
         self.users, self.items = content['users'], content['items']
         self._item_table, self._name = content['item_table'], content['name']
+        self._titles = content.get('titles', {})
         self._calendar = Calendar(*content['calendar'])
         trained, known, barred, events, seen = (
             content[name] and Histories(**content[name])

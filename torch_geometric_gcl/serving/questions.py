@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torch_geometric_gcl.serving.catalogue import Ids, Where, listed
+from torch_geometric_gcl._utils.columns import USER
+from torch_geometric_gcl.serving.catalogue import Ids, Where
 from torch_geometric_gcl.serving.histories import Histories
 from torch_geometric_gcl.serving.lists import Ranked, Request
-from torch_geometric_gcl.serving.requests import Requests, sorted_out, whole_number
+from torch_geometric_gcl.serving.requests import Requests, whole_number
 from torch_geometric_gcl.serving.variety import Cap, with_caps
 
 BLOCK = 2**17  # Lines made at a time, when streaming.
@@ -61,7 +62,7 @@ class Questions(Requests):
             allow (List[str], optional): The only items to list. (default: all)
             deny (list or dict or DataFrame, optional): Items not to list. For each user
                 apart, give a dictionary from users to items, a list of (user, item)
-                pairs, or a data frame of these two columns.
+                pairs, or a data frame whose titles are found as in a log.
             skip_unknown (bool, optional): Whether an unknown id is skipped with a
                 warning, instead of being an error. (default: :obj:`False`)
             where (dict, optional): By column of the item table, the value or values
@@ -113,7 +114,7 @@ class Questions(Requests):
     ) -> Iterator[Recommendation]:
         r"""Yields the lines of :meth:`recommend`, by default for everyone, in memory
         that does not grow with the number of users."""
-        names = self.users if users is None else listed(users)
+        names = self.users if users is None else self._listed(USER, users)
         names, index = self._served(names, unknown_users, skip_unknown)
         options = allow, deny, where, skip_unknown, keep_seen, only
         request, caps = self._request(names, k, *options), self._caps(at_most)
@@ -140,11 +141,11 @@ class Questions(Requests):
 
         Args:
             pairs (list or dict or DataFrame): A list of (user, item) pairs, a
-                dictionary from users to items, or a data frame of these two columns.
+                dictionary from users to items, or a data frame with these two columns.
             skip_unknown (bool, optional): As for :meth:`recommend`.
             unknown_users (str, optional): As for :meth:`recommend`.
         """
-        alone, by_user = sorted_out('pairs', pairs)
+        alone, by_user = self._sorted_out('pairs', pairs)
         if alone:
             raise ValueError(f"'pairs' takes (user, item) pairs (got {alone[0]!r})")
         names, index = self._served([*by_user], unknown_users, skip_unknown)

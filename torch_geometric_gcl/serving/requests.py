@@ -1,17 +1,19 @@
 """Turning what a caller asks for, in the log's own ids, into indices."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from torch_geometric_gcl._utils.columns import ITEM, TIME, USER
 from torch_geometric_gcl.serving.baskets import Calendar, with_ages
 from torch_geometric_gcl.serving.catalogue import (
     Catalogue,
     Ids,
     Where,
+    as_id,
     is_collection,
     listed,
     name_unknown,
@@ -46,7 +48,7 @@ class Requests(Catalogue):
             raise ValueError(f"'only' must be 'new' or 'again' (got {only!r})")
         if (only, keep_seen) in (('new', True), ('again', False)):
             raise ValueError(f"'only' is {only!r}, which 'keep_seen' contradicts")
-        deny, by_user = sorted_out('deny', deny)
+        deny, by_user = self._sorted_out('deny', deny)
         mask, denied = self._candidates(allow, deny, where, skip_unknown), None
         if by_user:
             strangers = by_user.keys() - self._index['user'].keys() - set(names)
@@ -60,6 +62,47 @@ class Requests(Catalogue):
         length = min(whole_number('k', k), len(self.items))
         return Request(length, mask, denied, keep_seen, only == 'again')
 
+    def _sorted_out(
+        self, name: str, given: Any
+    ) -> tuple[list[str] | None, dict[str, list[str]]]:
+        """Returns the items that are given for all users, and those of each user. A
+        list may mix items and pairs."""
+        if isinstance(given, Mapping):
+            return None, {as_id(user): listed(items) for user, items in given.items()}
+        if hasattr(given, 'columns'):
+            given = self._entries(name, given)
+        given = given.tolist() if hasattr(given, 'tolist') else given
+        if not is_collection(given):
+            return None if given is None else listed(given), {}
+        shared: list[str] = []
+        by_user: dict[str, list[str]] = {}
+        for entry in given:
+            entry = entry.tolist() if hasattr(entry, 'tolist') else entry
+            if not is_collection(entry):
+                shared.append(as_id(entry))
+            elif len(pair := listed(entry)) == 2:
+                by_user.setdefault(pair[0], []).append(pair[1])
+            else:
+                raise ValueError(
+                    f"'{name}' takes items, or (user, item) pairs (got {entry!r})"
+                )
+        return shared, by_user
+
+    def _entries(self, name: str, frame: Any) -> Iterable:
+        """Returns a data frame's pairs, or its items if it has nothing else. Only
+        columns without titles are taken in their order."""
+        titles, ids = [*frame.columns], [self._in_frame(x, frame) for x in (USER, ITEM)]
+        if titles == [0, 1]:
+            ids = [frame[0], frame[1]]
+        if ids[0] is None and len(titles) == 1:
+            return self._listed(ITEM, frame)
+        if ids[0] is None or ids[1] is None:
+            raise ValueError(
+                f"A table for '{name}' needs the columns 'user' and 'item', or the "
+                f'titles that they have in the log (got {titles})'
+            )
+        return zip(*map(listed, ids), strict=True)
+
     def _rows(
         self, names: list[str], by_user: dict[str, list[str]], skip_unknown: bool
     ) -> Histories:
@@ -71,10 +114,13 @@ class Requests(Catalogue):
         return Histories.of([np.array(items, np.int64) for items in own])
 
     def _basket(self, history: Any, skip_unknown: bool = False) -> Histories:
+        if hasattr(history, 'columns'):
+            items, times = self._listed(ITEM, history), self._in_frame(TIME, history)
+            history = items if times is None else [*zip(items, times, strict=True)]
         names, age = with_ages(history, self._calendar)
-        items = self._find('item', names, skip_unknown)
+        found = self._find('item', names, skip_unknown)
         is_known = np.array([name in self._index['item'] for name in names], bool)
-        return Histories(np.array([0, len(items)]), items, None, age[is_known])
+        return Histories(np.array([0, len(found)]), found, None, age[is_known])
 
     def _served(
         self, names: list[str], unknown_users: str | None, skip_unknown: bool
@@ -101,7 +147,7 @@ class Requests(Catalogue):
         return names, index
 
     def _learned_item(self, item: str) -> int:
-        [at] = self._find('item', [str(item)]).tolist()
+        [at] = self._find('item', [as_id(item)]).tolist()
         if not self._lists.listable[at : at + 1].any():
             raise ValueError(
                 f'The model knows nothing of {item!r}, which has no training pair: '
@@ -113,7 +159,7 @@ class Requests(Catalogue):
         return self._index['user'].get(name, len(self.users))
 
     def _one_user(self, user: Ids | None) -> str:
-        name, *more = listed(user) or ['']
+        name, *more = self._listed(USER, user) or ['']
         if more:
             raise ValueError("A 'history' is that of one user")
         return name
@@ -125,36 +171,3 @@ def whole_number(name: str, value: int) -> int:
     if value < 1:
         raise ValueError(f"'{name}' must be at least 1 (got {value})")
     return int(value)
-
-
-def sorted_out(name: str, given: Any) -> tuple[list[str] | None, dict[str, list[str]]]:
-    """Returns the items that are given for all users, and those of each user. A list
-    may mix items and pairs."""
-    if isinstance(given, Mapping):
-        return None, {str(user): listed(items) for user, items in given.items()}
-    if hasattr(given, 'columns'):
-        titles = [*given.columns]
-        if not {'user', 'item'} <= {*titles} and len(titles) != 2:
-            raise ValueError(
-                f"A table for '{name}' needs the columns 'user' and 'item' (got "
-                f'{titles})'
-            )
-        titles = ['user', 'item'] if {'user', 'item'} <= {*titles} else titles
-        given = zip(*(listed(given[title]) for title in titles), strict=True)
-    given = given.tolist() if hasattr(given, 'tolist') else given
-    if not is_collection(given):
-        return None if given is None else listed(given), {}
-    shared: list[str] = []
-    by_user: dict[str, list[str]] = {}
-    for entry in given:
-        if not is_collection(
-            entry := entry.tolist() if hasattr(entry, 'tolist') else entry
-        ):
-            shared.append(str(entry))
-        elif len(pair := listed(entry)) == 2:
-            by_user.setdefault(pair[0], []).append(pair[1])
-        else:
-            raise ValueError(
-                f"'{name}' takes items, or (user, item) pairs (got {entry!r})"
-            )
-    return shared, by_user

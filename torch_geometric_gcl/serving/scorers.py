@@ -102,7 +102,7 @@ def _ease(state: State, query: Query) -> np.ndarray:
     else:
         middle = inverse @ _product(matrix, weight * r).astype(inverse.dtype)
         y = weight * r - _product(matrix, middle, True)
-    return r - y / (weight * state['diagonal'])
+    return (1 + state.get('self_weight', 0)) * r - y / (weight * state['diagonal'])
 
 
 def _counts(state: State, query: Query) -> np.ndarray:

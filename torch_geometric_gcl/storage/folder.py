@@ -18,7 +18,7 @@ FORMAT = 3
 FIRST = ''  # The first fit lies in the run's own folder, and each later one within it.
 UNFINISHED = "'{}' has not finished an epoch yet: resume it (--resume)"
 LOCK = '.lock'
-PARTIAL = re.compile(r'.*\.(pt|json)(\.\w{8})?\.partial')  # A kill leaves these.
+PARTIAL = re.compile(r'.*\.(pt|json|lock)(\.\w{8})?\.partial')  # A kill leaves these.
 
 
 @dataclass(frozen=True)

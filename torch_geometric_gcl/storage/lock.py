@@ -6,8 +6,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import count, takewhile
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
+from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl.storage.folder import LOCK, RunFolder
 
 
@@ -23,29 +24,53 @@ def locked(path: Path) -> Iterator[None]:
     new = [*takewhile(lambda folder: not folder.exists(), (path, *path.parents))]
     file = path / LOCK
     with ExitStack() as stack:
-        # The last holder removes the file, so a lock counts only on the one in place.
-        while True:
-            path.mkdir(parents=True, exist_ok=True)
-            try:
-                witness = stack.enter_context(file.open('ab'))
-                stack.enter_context(FileLock(file, timeout=0))
-                if os.path.samestat(os.fstat(witness.fileno()), file.stat()):
-                    break
-            except FileNotFoundError:
-                pass
-            except Timeout:
-                raise BusyError(
-                    f"Another command is writing to '{path}': wait for it, or choose "
-                    'another folder (--out)'
-                ) from None
-            stack.close()
+        stack.callback(_remove, new)
+        stack.enter_context(_lock(file))
         try:
             yield
         finally:
             with suppress(OSError):
                 file.unlink()
-                for folder in new:
-                    folder.rmdir()
+
+
+def _lock(file: Path) -> ExitStack:
+    """The last holder removes the file, so a lock counts only on the one in place."""
+    while True:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack, suppress(FileNotFoundError):
+            witness = stack.enter_context(file.open('ab'))
+            try:
+                stack.enter_context(FileLock(file, timeout=0))
+            except (OSError, NotImplementedError):
+                raise _refusal(file) from None
+            if os.path.samestat(os.fstat(witness.fileno()), file.stat()):
+                return stack.pop_all()
+
+
+def _refusal(file: Path) -> OSError:
+    """Tells why a lock has failed, by trying one that nobody else can hold."""
+    (own := disk.partial_of(file)).touch()
+    try:
+        with FileLock(own, timeout=0):
+            pass
+    except (OSError, NotImplementedError):
+        file.unlink(missing_ok=True)
+        return OSError(
+            f"Cannot lock '{file.parent}', since its file system has no locks: choose "
+            'a folder on another one (--out), or mount it with locks'
+        )
+    finally:
+        own.unlink(missing_ok=True)
+    return BusyError(
+        f"Another command is writing to '{file.parent}': wait for it, or choose "
+        'another folder (--out)'
+    )
+
+
+def _remove(folders: list[Path]) -> None:
+    with suppress(OSError):
+        for folder in folders:
+            folder.rmdir()
 
 
 @contextmanager

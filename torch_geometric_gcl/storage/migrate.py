@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl.data import EventLog, Split, target_edge_type
 from torch_geometric_gcl.data.interactions import DROPPED
 from torch_geometric_gcl.data.split import PUBLISHED, SERVED
@@ -62,6 +63,8 @@ def upgrade_split(split: Split, manifest: Manifest) -> Split:
     if (policy := POLICIES.get(manifest['format'])) is None:
         return split
     split.train.list_policy, key = policy, target_edge_type(split.train)
+    if (table := getattr(split.train, 'item_table', None)) is not None:
+        table['cosine_exponent'] = 0  # All neighbours by text weighed the same.
     for graph in (graph for graph in split if graph is not None):
         if manifest['format'] == 1:  # It ignored weights, and ranked all for everyone.
             split.train.protocol = PUBLISHED
@@ -93,12 +96,20 @@ def event_log(split: Split) -> EventLog:
     return EventLog.from_split(split)
 
 
-def as_it_was_read(data: Any, manifest: Manifest) -> HeteroData | Split:
-    """Returns a table's graph as the run's release read it, to compare their hashes."""
+def as_it_was_read(data: Any, manifest: Manifest, graphs: Path) -> HeteroData | Split:
+    """Returns a table's graph as the run's release read it, to compare their hashes.
+    That release read the cells of an item table otherwise, so those of the saved
+    `graphs` stand for them."""
     if manifest['format'] > 2 or isinstance(data, Split) or not hasattr(data, 'unread'):
         return data
     data, kinds = copy.copy(data), getattr(data, 'event_kinds', None)
     store, data.event_kinds = data[target_edge_type(data)], None
+    if hasattr(data, 'item_table') and graphs.exists():
+        saved = getattr(
+            Split.from_dict(disk.load_tensors(graphs)).train, 'item_table', {}
+        )
+        if saved.get('id') == data.item_table['id']:
+            data.item_table = saved
     for stem in ('', 'valid_edge_label_', 'edge_label_'):
         store.pop(f'{stem}quantity', None)
         if stem:

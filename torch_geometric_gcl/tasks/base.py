@@ -249,6 +249,10 @@ class Task(ABC):
             for x, k in wanted
         ]
 
+    def to_save(self, split: Split) -> Split:
+        r"""Adds to a split whatever the task would be slow to work out again."""
+        return split
+
     def describe(self) -> list[str]:
         r"""Returns lines that say what the graphs hold."""
         users, items = self.lists.size

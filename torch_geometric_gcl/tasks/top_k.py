@@ -54,6 +54,10 @@ class TopKTask(Task):
         order = torch.randperm(len(users), generator=generator)
         return pairs[:, torch.isin(pairs[0], users[order[:count]])]
 
+    def to_save(self, split: Split) -> Split:
+        transform = call(AttributesAsUsers, dict(self.config))
+        return split._replace(train=transform.with_neighbors(split.train))
+
     def _for_models(self, graph: HeteroData) -> HeteroData:
         if (half_life := self.config.age_half_life) not in (None, 'auto'):
             graph = WeighByAge(half_life, edge_type=self.edge_type)(graph)

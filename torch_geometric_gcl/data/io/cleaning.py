@@ -3,8 +3,9 @@
 import warnings
 from typing import TYPE_CHECKING
 
+from torch_geometric_gcl._utils.columns import Column
 from torch_geometric_gcl.data.io import values
-from torch_geometric_gcl.data.io.columns import Column
+from torch_geometric_gcl.data.io.files import EmptyError
 from torch_geometric_gcl.data.io.rows import Rows, literal
 from torch_geometric_gcl.data.io.table import Table
 
@@ -25,12 +26,14 @@ def load_rows(
     ids = {column: place for column, place in places.items() if column.is_id}
     if len(set(ids.values())) < len(ids):
         raise ValueError('one column is named for two kinds of id')
-    table, remarks = Table(db, name, _query(rows, places)), []
+    table, remarks = Table(db, name, _query(rows, places)), list[str]()
     for column, place in ids.items():
         if (cell := rows.cells[place]).is_no_id and column.kind != 'event':
             what = f'whose column {rows.header[place]!r} holds {cell.fault}'
             table.refuse(_x(column), f'"no {column.name}"', what)
 
+    if not ids:
+        return table, remarks
     is_odd = [f'{_x(x)} IS NULL OR {values.may_be_no_id(_x(x))}' for x in ids]
     is_title = _is_title(rows, ids)
     if has_odd := table.any(' OR '.join([*is_odd, is_title])):
@@ -54,7 +57,7 @@ def load_rows(
     if table.size > MAX_ROWS:
         raise ValueError(f'it has more than {MAX_ROWS:,} rows')
     if needed and not table.any(' AND '.join(f'{_x(x)} IS NOT NULL' for x in ids)):
-        raise ValueError(f'it has no rows of {" and ".join(x.name for x in ids)}')
+        raise EmptyError(f'it has no rows of {" and ".join(x.name for x in ids)}')
     for column, place in ids.items():
         title = rows.header[place]
         if column.kind != 'event' and values.as_whole_ids(table, column.name, title):

@@ -2,10 +2,11 @@
 
 import csv
 import warnings
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
 
-from torch_geometric_gcl.data.io.columns import Column
+from torch_geometric_gcl._utils.columns import Column
 from torch_geometric_gcl.data.io.files import MAX_LINE, Text
 from torch_geometric_gcl.data.io.rows import Cell, Rows, literal
 
@@ -13,58 +14,57 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 
-def split_line(
-    db: 'DuckDBPyConnection', text: Text, line: str, delimiter: str | None = None
-) -> tuple[str, list[str]]:
-    """Returns its delimiter and cells. DuckDB sees this line alone, so that a faulty
-    row below is reported as such."""
-    if len(line.encode()) >= MAX_LINE:
-        raise ValueError(f'it starts with a line longer than {MAX_LINE:,} bytes')
-    alone = text.path.with_name('line')
-    alone.write_bytes(line.encode())
-    options = f'{literal(alone)}, header = false, all_varchar = true'
-    if delimiter is None:
-        [(delimiter,)] = db.execute(
-            f'SELECT Delimiter FROM sniff_csv({options})'
-        ).fetchall()
-        delimiter = delimiter if delimiter and delimiter in line else ' '
-    cells = db.execute(
-        f"""FROM read_csv({options}, delim = {literal(delimiter)}, quote = '"',
-            strict_mode = false, hive_partitioning = false)"""
-    ).fetchone()
-    return delimiter, [(cell or '').strip() for cell in cells or ()]
+DELIMITERS = '\t', ';', ',', '|'
+
+
+class Header(NamedTuple):
+    """Holds a table's titles, and the number of lines before its first row."""
+
+    titles: list[str]
+    delimiter: str
+    skip: int
+
+
+def splits(
+    lines: list[str], delimiter: str | None, otherwise: str = ' '
+) -> Iterator[tuple[Header, list[list[str]]]]:
+    """Yields the first row and the further ones, by each delimiter that may part it."""
+    if len(lines[0].encode()) >= MAX_LINE:
+        raise ValueError(f'it has a line longer than {MAX_LINE:,} bytes')
+    found = [
+        x for x in DELIMITERS if x in ''.join(lines[: 1 + lines[0].count('"') % 2])
+    ]
+    for between in [delimiter] if delimiter else found or [otherwise]:
+        with _long_cells():
+            rows = csv.reader(lines, delimiter=between, skipinitialspace=between != ' ')
+            titles, skip = [*map(str.strip, next(rows))], rows.line_num
+            rest = [*filter(None, rows)]
+        yield Header(titles, between, skip), rest
 
 
 def find_header(
-    db: 'DuckDBPyConnection',
-    text: Text,
-    required: Sequence[Column],
-    delimiter: str | None,
-) -> tuple[str, int, list[str]]:
-    """Returns the delimiter, number and titles of the first line that names the
-    columns; or else of the likeliest, so that an error can say what it lacks."""
+    text: Text, required: Sequence[Column], delimiter: str | None, otherwise: str = ' '
+) -> Header:
+    """Finds the first line that names the columns; or else the likeliest header, which
+    is as wide as the rows under it."""
     tried = []
-    for number, line in enumerate(text.top, start=1):
-        if not line.strip():
-            continue
-        between, header = split_line(db, text, line, delimiter)
-        found = sum(any(map(column.fits, header)) for column in required)
-        tried.append(((found, len(header)), (between, number, header)))
-        if found == len(required) and (between != ' ' or len(header) <= 4):
-            return tried[-1][1]
+    for start in (n for n, line in enumerate(text.top) if line.strip()):
+        for header, rest in splits(text.top[start:], delimiter, otherwise):
+            titles = header.titles
+            merit = (
+                sum(any(map(column.fits, titles)) for column in required),
+                header.delimiter != ' ',
+                sum(map(bool, titles)) > max(len(titles) / 2, 1),
+                sum(len(row) == len(titles) for row in rest),
+            )
+            tried.append((merit, header._replace(skip=start + header.skip)))
     return max(tried, key=lambda entry: entry[0])[1]
 
 
-def rows_of(
-    db: 'DuckDBPyConnection',
-    text: Text,
-    delimiter: str,
-    skip: int,
-    header: list[str],
-    pads: bool,
-) -> Rows:
+def rows_of(db: 'DuckDBPyConnection', text: Text, found: Header, pads: bool) -> Rows:
     """With `pads`, a line may end early. A cell in quotes may span lines, unless each
     line is a whole row: then a quote is only a part of someone's review."""
+    header, delimiter, skip = found
     names = [f'c{n}' for n in range(len(header))]
 
     def source(quote: str, pads: bool) -> str:
@@ -74,7 +74,9 @@ def rows_of(
             columns = {dict.fromkeys(names, 'VARCHAR')}, max_line_size = {MAX_LINE},
             null_padding = {pads}, parallel = {not pads}, hive_partitioning = false)"""
 
-    quoted = Rows(source('"', pads), header, [*map(Cell, names)], has_header=skip > 0)
+    is_ours = header[:4] == ['user', 'rank', 'item', 'score']
+    cells = [Cell(_unguarded(name) if is_ours else name) for name in names]
+    quoted = Rows(source('"', pads), header, cells, has_header=skip > 0)
     if not text.has_quotes:
         return quoted
     with text.path.open('rb') as file:
@@ -98,6 +100,11 @@ def _count(db: 'DuckDBPyConnection', source: str) -> int | None:
         return None
 
 
+def _unguarded(name: str) -> str:
+    """Our own lists have an apostrophe before what looks like a formula."""
+    return rf"regexp_replace({name}, '^''(''*\s*[=+@-])', '\1')"
+
+
 def _unquoted(name: str, delimiter: str) -> Cell:
     text = f"""CASE WHEN regexp_full_match({name}, ' *"([^"]|"")*" *')
         THEN replace(trim({name})[2:-2], '""', '"') ELSE {name} END"""
@@ -109,8 +116,11 @@ def _unquoted(name: str, delimiter: str) -> Cell:
 
 def _warn_of_swallowed_rows(text: Text, delimiter: str, width: int) -> None:
     spans = []
-    with text.path.open(encoding='utf-8') as file, text.path.open('rb') as again:
-        limit = csv.field_size_limit(MAX_LINE)
+    with (
+        _long_cells(),
+        text.path.open(encoding='utf-8') as file,
+        text.path.open('rb') as again,
+    ):
         records, start = csv.reader(file, delimiter=delimiter[0]), 0
         for _ in records:
             lines = [again.readline() for _ in range(records.line_num - start)]
@@ -118,7 +128,6 @@ def _warn_of_swallowed_rows(text: Text, delimiter: str, width: int) -> None:
             if len(counts) > 1 and set(counts) == {width - 1}:
                 spans.append(f'{start + 1:,} to {records.line_num:,}')
             start = records.line_num
-        csv.field_size_limit(limit)
     if spans:
         warnings.warn(
             f'In {len(spans):,} place(s), lines that look like rows are within one '
@@ -126,3 +135,12 @@ def _warn_of_swallowed_rows(text: Text, delimiter: str, width: int) -> None:
             'are rows, remove the stray quotes',
             stacklevel=2,
         )
+
+
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    limit = csv.field_size_limit(2**30)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(limit)

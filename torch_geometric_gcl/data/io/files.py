@@ -1,6 +1,7 @@
 """Finding a log's files, and copying them to where DuckDB reads them."""
 
 import bz2
+import csv
 import gzip
 import lzma
 import re
@@ -8,11 +9,14 @@ import shutil
 import warnings
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from itertools import accumulate
+from io import BytesIO, StringIO, TextIOWrapper
+from itertools import filterfalse
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
-SUFFIXES = ('.csv', '.tsv', '.txt', '.json', '.jsonl', '.parquet', '.inter')
+WORKBOOKS = ('.xlsx', '.xlsm', '.xlsb', '.xls', '.ods')
+SUFFIXES = ('.csv', '.tsv', '.txt', '.json', '.jsonl', '.parquet', '.inter', *WORKBOOKS)
+UNICODE = ('ascii', 'utf-8', 'utf-8-sig', 'utf-16', 'utf-16-le', 'utf-16-be', 'utf-32')
 PACKINGS: dict[str, Callable[..., Any]] = {
     '.gz': gzip.open,
     '.gzip': gzip.open,
@@ -23,8 +27,7 @@ UNPACK, CONVERT = 'unpack it first', 'save the table as CSV or Parquet'
 FOREIGN = {  # What is not read: its name and the way on, by suffix.
     suffix: advice
     for suffixes, advice in {
-        '.xlsx .xlsm .xlsb .xls': f'an Excel workbook: {CONVERT}',
-        '.ods .numbers': f'a spreadsheet: {CONVERT}',
+        '.numbers': f'a spreadsheet: {CONVERT}',
         '.zip': f'a zip archive: {UNPACK}',
         '.tar .tgz .7z .rar': f'an archive of the kind {{}}: {UNPACK}',
         '.zst .zstd .lz4 .br .snappy .z': f'packed as {{}}: {UNPACK}',
@@ -35,8 +38,8 @@ FOREIGN = {  # What is not read: its name and the way on, by suffix.
     for suffix in suffixes.split()
 }
 SIGNATURES = {  # Only to name a file that has turned out to be no text.
-    b'PK\x03\x04': f'a zip archive or an Excel workbook: {UNPACK}, or {CONVERT}',
-    b'\xd0\xcf\x11\xe0': FOREIGN['.xls'],
+    b'PK\x03\x04': f"a zip archive or a workbook: {UNPACK}, or end its name in '.xlsx'",
+    b'\xd0\xcf\x11\xe0': "a workbook: end its name in '.xls'",
     b'\x1f\x8b': "packed by gzip: end its name in '.gz'",
     b'BZh': "packed by bzip2: end its name in '.bz2'",
     b'\xfd7zXZ': "packed by xz: end its name in '.xz'",
@@ -48,22 +51,21 @@ MAX_LINE = 2_000_000  # Bytes.
 MAX_TITLE_LINES = 20
 
 
+class EmptyError(ValueError):
+    """Says that a table has no rows, which is no fault in a list of ids."""
+
+
 class Text(NamedTuple):
     """Holds a file in UTF-8, whose lines end in a line feed, and its first lines."""
 
     path: Path
     top: list[str]
     has_quotes: bool
+    remark: str
 
     @property
     def first(self) -> str:
         return next(line for line in self.top if line.strip())
-
-    @property
-    def first_row(self) -> str:
-        """Returns the first line, and those that finish a quoted cell of it."""
-        rows = accumulate(self.top[self.top.index(self.first) :])
-        return next((row for row in rows if row.count('"') % 2 == 0), self.first)
 
 
 def suffix_of(file: Path) -> str:
@@ -77,36 +79,82 @@ def refuse_foreign(file: Path) -> None:
         raise ValueError(f'it is {FOREIGN[suffix].format(suffix)}')
 
 
-def copy_text(file: Path, encoding: str, copy: Path) -> Text:
-    """Empties the lines of only spaces, and drops the marks that joined files have."""
-    opener, has_quotes = PACKINGS.get(file.suffix.lower(), open), False
+def copy_text(file: Path, encoding: str | None, copy: Path) -> Text:
+    """Reads a file as Unicode if it is that, and otherwise in the `encoding`."""
+    import chardet
+
+    content = _unpacked(file)
+    found = chardet.detect(
+        content,
+        max_bytes=len(content) + 1,
+        include_encodings=[*UNICODE, encoding or 'cp1252'],
+        no_match_encoding='utf-8',
+        compat_names=False,
+    )
+    name = found['encoding'] or 'utf-8'  # Control characters make it look like no text.
+    remark = '' if name in UNICODE else f', in the encoding {name} (--encoding)'
     try:
-        with opener(file, 'rt', encoding=encoding) as old, copy.open('wb') as new:
-            while block := old.read(2**20):
-                block = f'\n{block}{old.readline(MAX_LINE)}'.replace('\n\ufeff', '\n')
-                if ' ' in block or '\t' in block:
-                    block = re.sub(r'\n[ \t]+$', '\n', block, flags=re.MULTILINE)
-                has_quotes |= '"' in block
-                new.write(block[1:].encode())
+        return _copied(TextIOWrapper(BytesIO(content), name), copy, remark)
     except UnicodeError as error:
-        with opener(file, 'rb') as old:
-            start = old.read(8)
         for signature, advice in SIGNATURES.items():
-            if start.startswith(signature):
+            if content.startswith(signature):
                 raise ValueError(f'it is {advice}') from None
         raise ValueError(
-            f"{error}. Name its encoding (--encoding), as 'cp1252' or 'utf-16'"
+            f"{error}. Name its encoding (--encoding), as 'cp1251' or 'shift_jis'"
         ) from None
+
+
+def copy_sheet(file: Path, is_title: Callable[[str], bool], copy: Path) -> Text:
+    """Reads a workbook as text that tabs part. It takes the first visible sheet that
+    has a wanted title near its top, or else the first."""
+    from python_calamine import CalamineError, SheetVisibleEnum, load_workbook
+
+    def lacks_title(name: str) -> bool:
+        top = book.get_sheet_by_name(name).to_python(nrows=MAX_TITLE_LINES + 1)
+        return not any(is_title(str(cell)) for row in top for cell in row)
+
+    try:
+        book = load_workbook(BytesIO(_unpacked(file)))
+        sheets = book.sheets_metadata
+        names = [x.name for x in sheets if x.visible == SheetVisibleEnum.Visible]
+        name = next(filterfalse(lacks_title, names), (names or book.sheet_names)[0])
+        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    except CalamineError as error:
+        raise ValueError(f'it is damaged, or no workbook ({error})') from None
+    text = StringIO(newline=None)
+    csv.writer(text, 'excel-tab').writerows(  # A spreadsheet keeps 15 digits.
+        [f'{x:.15g}' if isinstance(x, float) else x for x in row] for row in rows
+    )
+    text.seek(0)
+    return _copied(text, copy, f', sheet {name!r}')
+
+
+def _unpacked(file: Path) -> bytes:
+    with PACKINGS.get(file.suffix.lower(), open)(file, 'rb') as content:
+        return content.read()
+
+
+def _copied(old: TextIO, copy: Path, remark: str) -> Text:
+    """Empties the lines of only spaces, and drops the marks that joined files have."""
+    has_quotes = is_filled = False
+    with copy.open('wb') as new:
+        while block := old.read(2**20):
+            block = f'\n{block}{old.readline(MAX_LINE)}'.replace('\n\ufeff', '\n')
+            if ' ' in block or '\t' in block:
+                block = re.sub(r'\n[ \t]+$', '\n', block, flags=re.MULTILINE)
+            has_quotes |= '"' in block
+            is_filled |= not block.isspace()
+            new.write(block[1:].encode())
+    if not is_filled:
+        raise EmptyError('it is empty')
     with copy.open('rb') as text:
         lines = [text.readline(MAX_LINE) for _ in range(MAX_TITLE_LINES + 1)]
-    top = [line.decode(errors='replace') for line in lines]
+    top = [line.decode(errors='replace') for line in lines if line]
     if '\0' in top[0]:
-        raise ValueError(
-            "it has zero bytes. Name its encoding (--encoding), as 'utf-16-le'"
-        )
+        raise UnicodeError('it has zero bytes')
     if not any(map(str.strip, top)):
-        raise ValueError(f'it is empty, or its first {len(top)} lines are')
-    return Text(copy, top, has_quotes)
+        raise ValueError(f'its first {len(top)} lines are empty')
+    return Text(copy, top, has_quotes, remark)
 
 
 def copy_parquet(file: Path, copy: Path) -> None:

@@ -1,13 +1,14 @@
 """Telling the form of a log, from what the user says or else from its name."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from torch_geometric_gcl._utils.columns import Column
 from torch_geometric_gcl.data.config import Format, ReadConfig
-from torch_geometric_gcl.data.io import delimited, files, typed
-from torch_geometric_gcl.data.io.columns import Column
+from torch_geometric_gcl.data.io import delimited, files, layouts, records, typed
+from torch_geometric_gcl.data.io.delimited import Header
 from torch_geometric_gcl.data.io.files import Text
 from torch_geometric_gcl.data.io.pickles import read_matrix
 from torch_geometric_gcl.data.io.rows import Rows, check_width, shown
@@ -30,7 +31,8 @@ class Wanted(NamedTuple):
 
     columns: Sequence[Column]
     takes_columns: bool = False  # Whether `--columns` names those of this table.
-    takes_all: bool = False
+    takes_all: bool = False  # Whether any column may turn out to hold the ids.
+    is_list: bool = False  # Whether each line may be one id, without a header.
     is_beside_table: bool = False
     is_known: Callable[[list[str]], bool] = lambda words: False
 
@@ -58,11 +60,13 @@ def open_rows(
     scratch: Path,
 ) -> Rows:
     """DuckDB reads copies in `scratch`, so that it never sees the user's paths."""
-    form, titles = reading.format, reading.titles
+    form, titles, copy = reading.format, reading.titles, scratch / 'text'
     if not isinstance(log, Path):
         if form is not None or (titles and not hasattr(log, 'columns')):
             name = 'format' if form else 'columns'
             raise ValueError(f"'{name}' has no effect on it")
+        if isinstance(log, Mapping | list):
+            return records.of_value(db, log, wanted.required, copy)
         if hasattr(log, 'tocoo'):
             return typed.matrix(db, log)
         if not hasattr(log, 'columns'):
@@ -79,13 +83,35 @@ def open_rows(
     form = form or ('parquet' if log.is_dir() else BY_SUFFIX.get(suffix))
     if form == 'parquet':
         return typed.parquet(db, log, scratch, titles)
-    text = files.copy_text(log, reading.encoding, scratch / 'text')
+    if form is None and suffix in files.WORKBOOKS:
+        text, form = files.copy_sheet(log, wanted.required[0].fits, copy), 'tsv'
+    else:
+        text = files.copy_text(log, reading.encoding, copy)
     if form in ('json', 'jsonl'):
         if titles:
             raise ValueError(
                 "JSON names its own columns, so drop 'columns' (--columns)"
             )
-        return typed.json_records(db, text.path)
+        rows = records.of_text(db, text, wanted.required)
+    else:
+        rows = _of_text(db, text, wanted, reading.replace(format=form), suffix)
+    return rows._replace(remark=text.remark + rows.remark)
+
+
+def _of_text(
+    db: 'DuckDBPyConnection',
+    text: Text,
+    wanted: Wanted,
+    reading: ReadConfig,
+    suffix: str,
+) -> Rows:
+    form, titles, pads = reading.format, reading.titles, reading.skip_incomplete
+    delimiter = '\t' if form == 'tsv' else None
+    if wanted.is_list:
+        return _list(db, text, wanted, delimiter)
+    if wanted.takes_all:
+        found = delimited.find_header(text, wanted.required, delimiter)
+        return layouts.movies(db, text) or delimited.rows_of(db, text, found, pads)
     may_list = form in (None, 'adjacency') and not titles and len(wanted.required) == 2
     if may_list and (sequences := Words.of_sequences(db, text)) is not None:
         return sequences.adjacency(wanted.required)
@@ -98,7 +124,6 @@ def open_rows(
             names = ', '.join(column.name for column in wanted.required)
             raise ValueError(f'an adjacency list has only pairs, and it needs {names}')
         form = None  # Another file of the folder is meant.
-    delimiter = '\t' if form == 'tsv' else None
     if form == 'movielens' or (
         form is None and suffix in MOVIELENS and text.top[0][:1].isdigit()
     ):
@@ -106,20 +131,34 @@ def open_rows(
         if delimiter or form:
             titles = titles or ['user', 'item', 'rating', 'time']
     if titles:
-        return _named(db, text, wanted, titles, delimiter, reading.skip_incomplete)
+        return _named(db, text, wanted, titles, delimiter, pads)
     if form is None and suffix == '.txt' and not _has_header(text, wanted):
         rows = _without_header(db, text, wanted)
         if rows is not None:
             return rows
-    found = delimited.find_header(db, text, wanted.required, delimiter)
-    if not any(any(map(column.fits, found[2])) for column in wanted.columns):
+    found = delimited.find_header(text, wanted.required, delimiter)
+    if not any(any(map(column.fits, found.titles)) for column in wanted.columns):
         try:
-            wanted.required[0].find(found[2])
+            wanted.required[0].find(found.titles)
         except ValueError as error:
             raise ValueError(
                 f'{error}. If that line is no header, {wanted.without_header}'
             ) from None
-    return delimited.rows_of(db, text, *found, reading.skip_incomplete)
+    return delimited.rows_of(db, text, found, pads)
+
+
+def _list(
+    db: 'DuckDBPyConnection', text: Text, wanted: Wanted, delimiter: str | None
+) -> Rows:
+    """Reads a table that has the column, or else takes each line for an id."""
+    [column] = wanted.columns
+    found = delimited.find_header(text, [column], delimiter, ',')
+    has_header = any(map(column.fits, found.titles)) and not wanted.is_known(
+        [text.first.strip(), text.top[found.skip - 1].strip()]
+    )
+    if has_header and len(found.titles) > 1:
+        return delimited.rows_of(db, text, found, pads=True)
+    return Words(db, text).lines(column.name, found.skip if has_header else 0)
 
 
 def _named(
@@ -132,25 +171,51 @@ def _named(
 ) -> Rows:
     """A header that the file has after all must agree with the `titles`."""
     ids = [column for column in wanted.required if column.is_id]
-    if _has_header(text, Wanted(ids), named=False):
-        found = delimited.find_header(db, text, ids, delimiter)
-        if any(column.find(found[2]) != column.find(titles) for column in ids):
-            raise ValueError(
-                f'it has the header {str(found[2])[:200]}, so drop --columns'
-            )
-        header = titles if len(titles) == len(found[2]) else found[2]
-        return delimited.rows_of(db, text, *found[:2], header, pads)._replace(
-            file_header=found[2]
-        )
-    delimiter, cells = delimited.split_line(db, text, text.first_row, delimiter)
-    if delimiter != ' ' or text.has_quotes:
-        check_width(titles, len(cells))
-        return delimited.rows_of(db, text, delimiter, 0, titles, pads)
-    words = Words(db, text)
-    check_width(titles, len(text.first.split()))
+    if delimiter != '::' and _has_header(text, Wanted(ids), named=False):
+        found = delimited.find_header(text, ids, delimiter)
+        own = found.titles
+        if any(column.find(own) != column.find(titles) for column in ids):
+            raise ValueError(f'it has the header {str(own)[:200]}, so drop --columns')
+        found = found._replace(titles=titles if len(titles) == len(own) else own)
+        return delimited.rows_of(db, text, found, pads)._replace(file_header=own)
+    if delimiter == '::':
+        check_width(titles, text.first.count(delimiter) + 1)
+        return delimited.rows_of(db, text, Header(titles, delimiter, 0), pads)
+    found, rest = min(
+        delimited.splits(text.top[text.top.index(text.first) :], delimiter),
+        key=lambda entry: abs(len(entry[0].titles) - len(titles)),
+    )
+    if found.delimiter != ' ' or text.has_quotes:
+        check_width(titles, len(found.titles))
+        _refuse_header(titles, found.titles, rest, ids)
+        return delimited.rows_of(db, text, found._replace(titles=titles, skip=0), pads)
+    words, (first, *rest) = Words(db, text), filter(None, map(str.split, text.top))
+    check_width(titles, len(first))
+    _refuse_header(titles, first, rest, ids)
     if line := words.misfit(len(titles), may_be_short=pads):
         raise ValueError(f'{line} does not have {len(titles)} words')
     return words.table(titles)
+
+
+def _refuse_header(
+    titles: list[str], first: list[str], rest: list[list[str]], ids: list[Column]
+) -> None:
+    """A first row is a header if it has a known title, or if it has only words, above a
+    column whose other cells all have digits."""
+    places = [n for n, title in enumerate(titles) if title != '_']
+    is_titled = any(column.fits(first[n]) for column in ids for n in places)
+    is_unlike = not any(re.search(r'\d', first[n]) for n in places) and any(
+        rest and all(re.search(r'\d', ''.join(row[n : n + 1])) for row in rest)
+        for n in places
+        if first[n]
+    )
+    if is_titled or is_unlike:
+        raise ValueError(
+            f'its line 1, {str(first)[:200]}, seems to be a header: drop --columns, '
+            'and name its titles instead '
+            f'({", ".join(x.flag for x in ids if x.flag)}). If it is a row, put the '
+            f"line '{','.join(titles)}' above it"
+        )
 
 
 def _without_header(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData, TemporalData
 
+from torch_geometric_gcl._utils.columns import Column
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.interactions import (
@@ -18,9 +20,9 @@ from torch_geometric_gcl.data.interactions import (
     as_pairs,
     interaction_graph,
 )
-from torch_geometric_gcl.data.io.columns import Column
 from torch_geometric_gcl.data.io.files import find_files, is_split_folder, suffix_of
 from torch_geometric_gcl.data.io.layouts import parts_in
+from torch_geometric_gcl.data.io.spellings import warn_of_look_alikes
 from torch_geometric_gcl.data.io.tables import open_tables
 
 VALUES = 'rating', 'time', 'weight', 'quantity', 'event'
@@ -107,6 +109,8 @@ def read_log(
         kinds = {x.kind for group in wanted.values() for x in group if x.is_id}
         ids = {kind: tables.number(kind, 'test') for kind in kinds}
         found = {name: tables.fetch(name) for name in logs}
+    for kind in sorted(ids):
+        warn_of_look_alikes(kind, chain(*ids[kind]))
     has_dates: bool | None = tables.has_dates or None
     if reading.row_order or reading.time_format == 'number':
         has_dates = False

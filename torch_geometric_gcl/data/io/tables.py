@@ -3,18 +3,19 @@
 import lzma
 import re
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from torch_geometric_gcl._utils.columns import Column
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.io import formats, values
 from torch_geometric_gcl.data.io.cleaning import load_rows
-from torch_geometric_gcl.data.io.columns import Column
+from torch_geometric_gcl.data.io.files import EmptyError
 from torch_geometric_gcl.data.io.formats import Wanted
 from torch_geometric_gcl.data.io.rows import Rows, literal
 from torch_geometric_gcl.data.io.table import Table
@@ -22,6 +23,17 @@ from torch_geometric_gcl.data.io.times import read_times
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+
+
+class Cells(NamedTuple):
+    """Holds each column of a table by its title, as texts and as numbers. A missing
+    text is '', and a cell that is no number is NaN."""
+
+    label: str
+    remark: str
+    id_title: str
+    texts: dict[str, list[str]]
+    numbers: dict[str, np.ndarray]
 
 
 class Tables:
@@ -46,9 +58,8 @@ class Tables:
         is_split: bool,
     ) -> None:
         """Ids are numbered in the order in which their tables are loaded."""
-        wanted = Wanted(
-            columns, is_split, False, is_split and self._has_table, self._has
-        )
+        beside = is_split and self._has_table
+        wanted = Wanted(columns, is_split, is_beside_table=beside, is_known=self._has)
         with self._opened(log, wanted, reading) as rows:
             self._load(name, rows, columns, reading)
         self._has_table |= is_split and not rows.is_adjacency
@@ -60,24 +71,54 @@ class Tables:
                 column.find(rows.header)
             return [*rows.header]
 
+    def ids(self, log: Any, wanted: Wanted, reading: ReadConfig) -> list[tuple]:
+        """Returns the rows of the wanted columns of ids. There may be none."""
+        with suppress(EmptyError), self._opened(log, wanted, reading) as rows:
+            places = {x: x.find(rows.header) or 0 for x in wanted.columns}
+            table = load_rows(self._db, 'ids', rows, places, False)[0]
+            cells = ', '.join(f'"{x.name}"' for x in places)
+            query = f'SELECT {cells} FROM {table.sql}'
+            return [row for row in self._db.execute(query).fetchall() if all(row)]
+        return []
+
     def cells(
-        self, log: Any, column: Column, reading: ReadConfig
-    ) -> dict[str, list[str]]:
-        """Returns all columns of a table that has these ids, by title. A missing cell
-        is ''."""
+        self,
+        log: Any,
+        column: Column,
+        reading: ReadConfig,
+        choose: Callable[[dict[str, list[str]]], str],
+    ) -> Cells:
+        """Returns all of a table. From its texts, `choose` gives the title of its
+        ids."""
         with self._opened(log, Wanted([column], takes_all=True), reading) as rows:
-            place = column.find(rows.header)
             titles = [x or f'column {n + 1}' for n, x in enumerate(rows.header)]
             if len(set(titles)) < len(titles):
                 raise ValueError(f'its header repeats a title: {str(titles)[:200]}')
-            places = {
-                Column(f'c{n}', 'item' if n == place else 'text', optional=True): n
-                for n in range(len(titles))
-            }
-            table = load_rows(self._db, 'cells', rows, places, False)[0]
-            cells = ', '.join(f"coalesce({x.name}, '')" for x in places)
-            found = self._db.execute(f'SELECT {cells} FROM {table.sql}').fetchall()
-        return {title: [row[n] for row in found] for n, title in enumerate(titles)}
+            chosen = choose(self._texts(rows, titles, None)[1])
+            table, texts = self._texts(rows, titles, chosen)
+            numbers = {}
+            mark = values.decimal_mark(table, [f'c{n}' for n in range(len(titles))])
+            for n, title in enumerate(titles):
+                value = (
+                    f"coalesce({values.number(table, f'c{n}', 'DOUBLE', mark)}, 'NaN')"
+                )
+                found = self._db.execute(f'SELECT {value} AS x FROM {table.sql}')
+                numbers[title] = np.asarray(found.fetchnumpy()['x'])
+        return Cells(self._label, rows.remark, chosen, texts, numbers)
+
+    def _texts(
+        self, rows: Rows, titles: list[str], ids: str | None
+    ) -> tuple[Table, dict[str, list[str]]]:
+        places = {
+            Column(f'c{n}', 'item' if title == ids else 'text', optional=True): n
+            for n, title in enumerate(titles)
+        }
+        table = load_rows(self._db, 'cells', rows, places, False)[0]
+        cells = ', '.join(f"coalesce({x.name}, '')" for x in places)
+        found = self._db.execute(f'SELECT {cells} FROM {table.sql}').fetchall()
+        if not any(map(any, found)):
+            raise EmptyError('it has no rows')
+        return table, {x: [row[n] for row in found] for n, x in enumerate(titles)}
 
     def _has(self, words: list[str]) -> bool:
         """Returns whether one of them is an id of an earlier table."""
@@ -100,10 +141,12 @@ class Tables:
         with TemporaryDirectory(dir=self._scratch) as scratch:
             try:
                 yield formats.open_rows(self._db, log, wanted, reading, Path(scratch))
+            except EmptyError as error:
+                raise EmptyError(f'Cannot read {self._label}: {error}') from None
             except OSError as error:
                 cause = f"{error} (it is unpacked to '{self._scratch}' first)"
             except (*faults, zlib.error, lzma.LZMAError) as error:
-                copy = re.escape(scratch) + r'.(text|line|part-\d+)'
+                copy = re.escape(scratch) + r'.(text|part-\d+)'
                 cause = re.sub(copy, lambda _: str(log), _cause(error))
             else:
                 return
@@ -138,10 +181,14 @@ class Tables:
             self._db, name, rows, places, reading.skip_incomplete
         )
         self._tables[name], readings = table, {}
+        numeric = [f'"{x.name}"' for x in places if x.kind in ('number', 'weight')]
+        mark = values.decimal_mark(table, numeric)
         for column, place in places.items():
             with self._excusing(column, table):
                 if column.kind != 'verdict':
-                    readings[column] = self._value(table, column, reading, remarks)
+                    readings[column] = self._value(
+                        table, column, reading, mark, remarks
+                    )
                 elif 'rating' not in (x.name for x in readings):
                     remarks += _refusals(table, column, rows.header[place])
         self._readings[name] = readings
@@ -152,7 +199,12 @@ class Tables:
         self.notes.append('; '.join([read, *remarks]))
 
     def _value(
-        self, table: Table, column: Column, reading: ReadConfig, remarks: list[str]
+        self,
+        table: Table,
+        column: Column,
+        reading: ReadConfig,
+        mark: str | None,
+        remarks: list[str],
     ) -> str:
         x = f'{table.sql}."{column.name}"'
         if column.is_id:
@@ -163,10 +215,10 @@ class Tables:
             times = read_times(table, x, reading)
             self.has_dates |= times.are_dates
             return times.sql
-        number = values.number(table, x)
+        number = values.number(table, x, mark=mark)
         if table.any(f'{number} IS NULL'):
             what, blank = f'without a number for {column.name!r}', values.is_blank(x)
-            fix = 'Write numbers as 1234.5, with no mark between the thousands'
+            fix = 'Write numbers as 1234.5'
             table.refuse(x, f'{number} IS NULL AND NOT {blank}', what, fix)
             if not (column.may_be_blank and table.any(f'NOT {blank}')):
                 table.refuse(x, blank, what, '' if column.optional else values.SKIP)

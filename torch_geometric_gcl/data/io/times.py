@@ -42,6 +42,7 @@ ZONES = {  # The hours east of UTC, for abbreviations with one usual meaning.
     'PDT': -7,
     'HST': -10,
 }
+SERIALS = 36526, 51136  # A spreadsheet numbers the days from 2000 to 2040 so.
 FORMAT = "Give their format (--time-format), as '%d/%m/%Y %H:%M'"
 ZONE = "Name the zone (--time-zone), as 'Europe/London'"
 PLAIN = "If they are plain numbers, pass '--time-format number'"
@@ -77,6 +78,9 @@ def read_times(table: Table, x: str, reading: ReadConfig) -> Times:
         return _fit(table, iso, True) or _dates(table, x, reading.time_zone is not None)
     if form == 'unix':
         return _all(table, f'{found.sql} / {_unit(found.sql)}', True)
+    if form is None and SERIALS[0] <= found.first and found.last < SERIALS[1]:
+        moment = f"TIMESTAMP '1899-12-30' + to_seconds(round({found.sql} * 86400))"
+        return _all(table, f'epoch(({moment})::TIMESTAMPTZ)', True)
     if form is None:
         _refuse_disguised(table, x, found)
     return found

@@ -1,6 +1,8 @@
-"""The forms whose columns have types: data frames, matrices, Parquet and JSON."""
+"""The forms whose columns have types: data frames, matrices and Parquet."""
 
-from collections.abc import Collection, Sequence
+import json
+from collections.abc import Collection, Sequence, Set
+from decimal import Decimal
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,8 +11,8 @@ import numpy as np
 from torch import Tensor
 from torch_geometric.data import TemporalData
 
+from torch_geometric_gcl._utils.columns import Column
 from torch_geometric_gcl.data.io import files
-from torch_geometric_gcl.data.io.columns import Column
 from torch_geometric_gcl.data.io.rows import Cell, Rows, check_width, literal
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ def matrix(db: 'DuckDBPyConnection', log: Any, has_ratings: bool = True) -> Rows
     cells |= {'rating': coo.data.astype(float)} if has_ratings else {}
     db.register('log', {k: x[(coo.data != 0) & ~is_nan] for k, x in cells.items()})
     remark = f', without its {is_nan.sum():,} cells of NaN' if is_nan.any() else ''
-    return _described(db, 'log')._replace(remark=remark)
+    return described(db, 'log')._replace(remark=remark)
 
 
 def events(db: 'DuckDBPyConnection', log: TemporalData) -> Rows:
@@ -47,7 +49,7 @@ def events(db: 'DuckDBPyConnection', log: TemporalData) -> Rows:
         if isinstance(value, Tensor) and value.shape == (len(log),)
     }
     db.register('log', cells)
-    return _described(db, 'log')
+    return described(db, 'log')
 
 
 def frame(
@@ -57,10 +59,16 @@ def frame(
     ids: Sequence[Column],
     titles: list[str] | None,
 ) -> Rows:
-    """Of a pandas frame, DuckDB sees only the wanted `columns`, by default all."""
+    """Of a pandas frame, DuckDB sees only the wanted `columns`, by default all. An
+    index counts as a column if it has a name."""
     if not hasattr(log, 'iloc'):
         db.register('log', log)
-        return _described(db, 'log', titles)
+        return described(db, 'log', titles)
+    names = [name for name in log.index.names if name not in log.columns]
+    if not titles and any(names):
+        log = log.reset_index([name for name in names if name])
+    elif columns is None and log.index.inferred_type == 'string' and names:
+        log = log.reset_index()
     header = titles or [*map(str, log.columns)]
     check_width(header, log.shape[1])
     used = [
@@ -76,7 +84,7 @@ def frame(
             is_id = any(column.fits(header[n]) for column in ids)
             part[f'c{n}'] = _of_one_type(part[f'c{n}'], header[n], is_id)
         db.register('log', part)
-        for n, cell in zip(used, _described(db, 'log').cells, strict=True):
+        for n, cell in zip(used, described(db, 'log').cells, strict=True):
             cells[n] = cell
     return Rows('log', header, cells)
 
@@ -90,14 +98,28 @@ def _of_one_type(cells: Any, title: str, is_id: bool) -> Any:
         return cells
     cells = cells.astype(object)
     types = set(map(type, cells.dropna()))
-    if types in ({str}, {bytes}) or (not is_id and types <= {list, np.ndarray}):
+    if types in ({str}, {bytes}):
         return cells
     texts = cells.copy()
     texts[cells.notna()] = [
-        _as_id(cell, title, row) if is_id else str(cell)
+        _as_id(cell, title, row) if is_id else _as_text(cell)
         for row, cell in cells.dropna().items()
     ]
     return texts
+
+
+def as_json(value: Any) -> str:
+    def plain(x: Any) -> Any:
+        if isinstance(x, Set):
+            return sorted(x, key=str)
+        return x.tolist() if hasattr(x, 'tolist') else str(x)
+
+    return json.dumps(value, default=plain, ensure_ascii=False)
+
+
+def _as_text(cell: Any) -> str:
+    is_nested = isinstance(cell, Collection) and not isinstance(cell, str)
+    return as_json(cell) if is_nested else str(cell)
 
 
 def _as_id(cell: Any, title: str, row: int) -> str:
@@ -114,7 +136,8 @@ def _as_id(cell: Any, title: str, row: int) -> str:
             f'its column {title!r} holds {fault}; the first is row {row + 1:,}, '
             f'with {str(cell)[:40]!r}'
         )
-    return str(int(cell) if isinstance(cell, Integral) else cell)
+    is_whole = isinstance(cell, Decimal) and cell == cell.to_integral()
+    return str(int(cell) if is_whole or isinstance(cell, Integral) else cell)
 
 
 def parquet(
@@ -136,34 +159,16 @@ def parquet(
     source = f"""read_parquet([{', '.join(map(literal, copies))}],
         hive_partitioning = false, union_by_name = true)"""
     remark = f', in {len(parts):,} Parquet part(s)' if path.is_dir() else ''
-    return _described(db, source, titles)._replace(remark=remark)
+    return described(db, source, titles)._replace(remark=remark)
 
 
-def json_records(db: 'DuckDBPyConnection', file: Path) -> Rows:
-    """Each value is kept as JSON, so that no text is taken for a date or a UUID."""
-    start = f'read_json({literal(file)}, hive_partitioning = false'
-    header = _described(db, f'{start}, sample_size = -1, maximum_depth = 1)').header
-    types = ', '.join(f"{literal(title)}: 'JSON'" for title in header)
-    cells = [
-        Cell(
-            f"#{n} ->> '$'",
-            rf"""CASE WHEN suffix(#{n}, '.0') AND strlen(#{n}) < 18
-                THEN (#{n}::VARCHAR)[:-3] ELSE #{n} ->> '$' END""",
-            f"(#{n}::VARCHAR)[1] IN ('[', '{{', 't', 'f')",
-            NOT_ONE,
-        )
-        for n in range(1, len(header) + 1)
-    ]
-    return Rows(f'{start}, columns = {{{types}}})', header, cells)
-
-
-def _described(
+def described(
     db: 'DuckDBPyConnection', source: str, titles: list[str] | None = None
 ) -> Rows:
-    described = db.execute(f'DESCRIBE FROM {source}').fetchall()
-    header = titles or [row[0] for row in described]
-    check_width(header, len(described))
-    cells = [_cell(f'#{n}', row[1]) for n, row in enumerate(described, start=1)]
+    columns = db.execute(f'DESCRIBE FROM {source}').fetchall()
+    header = titles or [row[0] for row in columns]
+    check_width(header, len(columns))
+    cells = [_cell(f'#{n}', row[1]) for n, row in enumerate(columns, start=1)]
     return Rows(source, header, cells)
 
 
@@ -173,6 +178,8 @@ def _cell(x: str, kind: str) -> Cell:
         is_whole = f'({x} = floor({x}) AND abs({x}) < {EXACT[kind]})'
         whole = f'CASE WHEN {is_whole} THEN {x}::BIGINT::VARCHAR ELSE {text} END'
         return Cell(text, whole, f'NOT {is_whole} AND NOT isnan({x})', INEXACT)
+    if kind.startswith('DECIMAL') and not kind.endswith(']'):
+        return Cell(rf"regexp_replace({x}::VARCHAR, '\.0*$|(\.\d*[1-9])0+$', '\1')")
     if kind.endswith(']') or kind.startswith(('STRUCT', 'MAP', 'BOOLEAN')):
         return Cell(f'to_json({x})::VARCHAR', None, f'{x} IS NOT NULL', NOT_ONE)
     return Cell(f'{x}::VARCHAR')

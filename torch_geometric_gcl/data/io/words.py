@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Self
 
-from torch_geometric_gcl.data.io.columns import Column
+from torch_geometric_gcl._utils.columns import Column
 from torch_geometric_gcl.data.io.files import Text
 from torch_geometric_gcl.data.io.rows import Cell, Rows, literal, shown
 
@@ -57,6 +57,19 @@ class Words:
         if rest:
             cells[-1] = Cell(f"array_to_string(words[{len(titles)}:], ' ')")
         return Rows('words', titles, cells, ', which has no header', has_header=False)
+
+    def fields(self, titles: list[str], delimiter: str) -> Rows:
+        """Parts the lines by a delimiter, in a form that knows no quotes."""
+        fields = f'string_split(line, {literal(delimiter)})'
+        if line := self._find(f'len({fields}) != {len(titles)}'):
+            raise ValueError(f'{line} does not have {len(titles)} fields')
+        cells = [Cell(f'{fields}[{n + 1}]') for n in range(len(titles))]
+        return self.table(titles)._replace(cells=cells)
+
+    def lines(self, title: str, skip: int) -> Rows:
+        """Takes each line after the first `skip` for one cell."""
+        source = f'words WHERE number > {skip}'
+        return Rows(source, [title], [Cell('line')], has_header=skip > 0)
 
     def adjacency(self, columns: Sequence[Column]) -> Rows:
         """A line that starts with the first column's title is a header."""

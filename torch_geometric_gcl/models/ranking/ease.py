@@ -45,6 +45,10 @@ class EASE(ScoringModel):
             (default: :obj:`0.3`)
         max_items (int, optional): More items than this are refused.
             (default: :obj:`20000`)
+        self_weight (float, optional): What replaces :math:`W_{jj}`, which matters where
+        lists keep the items that
+            their user has. (default: :obj:`0.0`, and in a run with such lists
+            :obj:`1.0`)
     """
 
     is_additive = True
@@ -62,6 +66,7 @@ class EASE(ScoringModel):
         item_exponent: float = 0.2,
         user_exponent: float = 0.3,
         max_items: int = 20_000,
+        self_weight: float = 0.0,
     ) -> None:
         super().__init__(data, edge_type=edge_type)
         side = inverse_size(self.num_users, self.num_items)
@@ -78,6 +83,7 @@ class EASE(ScoringModel):
         self.l2_weight, self.dropout = check.positive('l2_weight', l2_weight), dropout
         self.item_exponent = check.finite('item_exponent', item_exponent)
         self.user_exponent = check.finite('user_exponent', user_exponent)
+        self.self_weight = check.non_negative('self_weight', self_weight)
         self.register_buffer('inverse', torch.empty(side, side, device=self.device))
         self.register_buffer(
             'diagonal', torch.zeros(self.num_items, device=self.device)
@@ -117,6 +123,7 @@ class EASE(ScoringModel):
             'diagonal': self.diagonal,
             'matrix': exported_matrix(x) if self._on_users else None,
             'weight': self._item_weight(scale),
+            'self_weight': self.self_weight,
         }
 
     def score(self, history: ops.CSR) -> Tensor:
@@ -128,4 +135,6 @@ class EASE(ScoringModel):
         else:
             weighted = history.with_weight(history.weight * weight[history.index[1], 0])
             y = ops.spmm(weighted, self.inverse).T
-        return (r - y / (weight * self.diagonal.unsqueeze(1))).T
+        return (
+            (1 + self.self_weight) * r - y / (weight * self.diagonal.unsqueeze(1))
+        ).T

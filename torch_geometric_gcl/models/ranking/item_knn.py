@@ -1,6 +1,7 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
@@ -39,6 +40,10 @@ class ItemKNN(ScoringModel):
             (default: :obj:`100`)
         shrinkage (float, optional): :math:`h`, which distrusts rare items.
             (default: :obj:`10.0`)
+        self_weight (float, optional): :math:`s_{jj}`, which matters where lists keep
+        the items that
+            their user has. (default: :obj:`0.0`, and in a run with such lists
+            :obj:`1.0`)
     """
 
     is_additive = True
@@ -52,11 +57,13 @@ class ItemKNN(ScoringModel):
         edge_type: EdgeType | str | None = None,
         num_similar: int = 100,
         shrinkage: float = 10.0,
+        self_weight: float = 0.0,
     ) -> None:
         super().__init__(data, edge_type=edge_type)
         self.num_similar = check.count('num_similar', num_similar)
         self.shrinkage = check.non_negative('shrinkage', shrinkage)
-        shape = self.num_items, min(num_similar, self.num_items)
+        self.self_weight = check.non_negative('self_weight', self_weight)
+        shape = self.num_items, min(num_similar, self.num_items) + (self_weight > 0)
         self.register_buffer(
             'neighbor', self.edge_index.new_zeros(shape, dtype=torch.int32)
         )
@@ -76,11 +83,14 @@ class ItemKNN(ScoringModel):
 
         own, k = (
             ops.CSR(items.expand(2, -1), size=(len(count),) * 2),
-            self.neighbor.size(1),
+            min(self.num_similar, self.num_items),
         )
         value, index = top_k_of_product(
             pairs.t(), pairs, items, k, own, None, self._priority(), cosine
         )
+        if self.self_weight:
+            value = F.pad(value, (0, 1), value=self.self_weight)
+            index = torch.cat([index, items.unsqueeze(1)], 1)
         self.similarity.zero_()[items], self.neighbor[items] = (
             value.clamp_(min=0),
             index.int(),

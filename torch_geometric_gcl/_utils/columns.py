@@ -1,15 +1,17 @@
 """Finding a column under the titles that people give it."""
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+from unicodedata import normalize
 
 #: Any other kind of column is a set of ids. A verdict is only remarked on.
 VALUES = ('number', 'weight', 'time', 'text', 'verdict')
 
 
 class Column(NamedTuple):
-    """`titles` are further headers, in `plain` form. `title` is the user's choice."""
+    """`titles` are further headers, in `plain` form. `title` is the user's choice, and
+    `usual` the title that they have chosen in another table."""
 
     name: str
     kind: str
@@ -18,6 +20,7 @@ class Column(NamedTuple):
     title: str | None = None
     flag: str = ''  # The option that names it.
     may_be_blank: bool = False
+    usual: str | None = None
 
     def named(self, title: str | int | None) -> Self:
         """A column that the user has named must be there."""
@@ -25,11 +28,17 @@ class Column(NamedTuple):
             self if title is None else self._replace(title=str(title), optional=False)
         )
 
+    def as_in(self, settings: Mapping[str, Any]) -> Self:
+        """Returns the column of a further table, beside a log with these settings."""
+        title = settings.get(f'{self.name}_col')
+        return self._replace(usual=None if title is None else str(title), flag='')
+
     @property
     def spellings(self) -> tuple[str, ...]:
         if self.title is not None:
             return (plain(self.title),)
-        return self.name, f'{self.name}id', *self.titles
+        usual = () if self.usual is None else (plain(self.usual),)
+        return self.name, f'{self.name}id', *self.titles, *usual
 
     @property
     def is_id(self) -> bool:
@@ -40,7 +49,8 @@ class Column(NamedTuple):
 
     def find(self, header: Sequence[str]) -> int | None:
         """Returns its place in a header, if it has one."""
-        found = [n for n, title in enumerate(header) if title == self.title] or [
+        chosen = self.usual if self.title is None else self.title
+        found = [n for n, title in enumerate(header) if title == chosen] or [
             n for n, title in enumerate(header) if self.fits(title)
         ]
         if len(found) > 1 or not (found or self.optional):
@@ -55,7 +65,11 @@ class Column(NamedTuple):
 def plain(title: str) -> str:
     """Returns the title without letter case, separators, or the type that RecBole
     appends."""
-    return re.sub(r':(token|float)(_seq)?$|[\W_]', '', title.casefold())
+    return re.sub(r'[\W_]', '', without_type(normalize('NFKC', title)).casefold())
+
+
+def without_type(title: str) -> str:
+    return re.sub(r'(?i):(token|float)(_seq)?$', '', title)
 
 
 USER = Column(
