@@ -20,12 +20,12 @@ PAGES = {
     if (blocks := BLOCK.findall(page.read_text('utf-8')))
     and any(kind == 'python' or 'torch-gcl ' in code for kind, code in blocks)
 }
-# The released manual's pages run too, wherever today's have other examples.
+# A page of the released manual runs too, unless one of today's has all its examples.
 RELEASED = json.loads((ROOT / 'test' / 'released' / 'manual.json').read_text('utf-8'))
 PAGES |= {
     f'released {name}': blocks
     for name, blocks in RELEASED.items()
-    if [*map(tuple, blocks)] != PAGES.get(name)
+    if not any({*map(tuple, blocks)} <= {*today} for today in PAGES.values())
 }
 
 
