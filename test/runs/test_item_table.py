@@ -125,11 +125,17 @@ def test_text_joins_each_item_to_its_nearest(encoder, monkeypatch):
         near = number[row > 0]
         assert len(near) == 10 and item in near and (near % 2 == item % 2).all()
     assert found.sum(1).mean() == pytest.approx(3)
-    # Each title has two words of half of the items, and one of its own.
-    cosine = 1 if encoder else 1 / (1 + np.log(60) ** 2 / (2 * np.log(2) ** 2))
-    assert_near(
-        found[0].topk(10).values / found.max(), torch.tensor([1] + [cosine**2] * 9)
-    )
+    # All neighbours are equally near, and weigh together as much as the item itself.
+    assert_near(found[0].topk(10).values, torch.tensor([1.5] + [1.5 / 9] * 9))
+
+
+def test_a_neighbor_weighs_as_the_square_of_its_cosine():
+    x = torch.rand(50, 3, dtype=torch.float64)
+    out = AttributesAsUsers()(added({'item': table(50).item, 'e': x.tolist()}))
+    found = dense(*out[EDGE_TYPE].values(), out[EDGE_TYPE].size())[40:]
+    cosine = torch.cosine_similarity(x[:, None], x[None], dim=2)
+    expected = cosine.topk(10).values[:, 1:] ** 2
+    assert_near(found.topk(10).values[:, 1:], expected / expected.sum(1).mean() / 2)
 
 
 @pytest.mark.parametrize('name', ['ItemKNN', 'EASE'])

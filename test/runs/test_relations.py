@@ -38,7 +38,7 @@ def factors(run):
         ('Brand\tSKU\tweight\nacme\ti1\t2', ('item', 'brand'), 'i1 acme'),
         ('head,relation,tail\ni1,by,i1', ('item', 'tail'), 'i1 i1'),
         ('item,similar,note\ni1,i3,x', ('item', 'item'), 'i1 i3'),
-        ('item,user\ni1,u2', ('item', 'user'), 'i1 u2'),
+        ('item,user\ni1,u2', ('user', 'item'), 'u2 i1'),
     ],
 )
 def test_the_titles_tell_what_a_table_joins(text, ends, pairs):

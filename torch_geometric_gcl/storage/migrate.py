@@ -64,7 +64,7 @@ def upgrade_split(split: Split, manifest: Manifest) -> Split:
         return split
     split.train.list_policy, key = policy, target_edge_type(split.train)
     if (table := getattr(split.train, 'item_table', None)) is not None:
-        table['cosine_exponent'] = 0  # All neighbours by text weighed the same.
+        table['has_even_neighbors'] = True
     for graph in (graph for graph in split if graph is not None):
         if manifest['format'] == 1:  # It ignored weights, and ranked all for everyone.
             split.train.protocol = PUBLISHED

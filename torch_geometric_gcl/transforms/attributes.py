@@ -51,9 +51,10 @@ class AttributesAsUsers(BaseTransform):
     - Each category, each tag and each tenth of a column of numbers becomes one more
       user, who has the items that it describes.
     - For text, and for each column of vectors, an item's ten nearest items, itself
-      among them, become the items of one more user. Each edge weighs in proportion to
-      the square of its cosine. This is the fixed neighbour graph of `FREEDOM
-      <https://arxiv.org/abs/2211.06924>`_, as a part of the bipartite graph.
+      among them, become the items of one more user. A neighbour weighs in proportion
+      to the square of its cosine, and the items themselves have half of all the
+      weight, however small the cosines are. This is the fixed neighbour graph of
+      `FREEDOM <https://arxiv.org/abs/2211.06924>`_, as a part of the bipartite graph.
 
     A node that would have only one item is left out. The relation keeps only its
     :obj:`edge_index` and :obj:`edge_weight`, and its reverses are removed. A graph
@@ -145,11 +146,11 @@ class AttributesAsUsers(BaseTransform):
                     own += (f'{title}={tag}' for tag in split_tags(cell))
         yield self.attribute_weight, self.attribute_exponent, _grouped(values)
         found = self._neighbors(data, key) if self.text_weight else {}
-        power = table.get('cosine_exponent', 2)  # A saved run may have its own.
+        is_even = table.get('has_even_neighbors')  # A saved run may have them.
         for prefix, (pairs, cosine) in found.items():
             names = [f'{prefix} {name}' for name in table['id']]
-            groups = Groups(names, pairs.cpu(), cosine.cpu() ** power)
-            yield self.text_weight / NUM_NEIGHBORS, 0, groups
+            each = None if is_even else _neighbor_weights(pairs, cosine).cpu()
+            yield self.text_weight / NUM_NEIGHBORS, 0, Groups(names, pairs.cpu(), each)
 
     def _neighbors(self, data: HeteroData, key: EdgeType) -> dict[str, Neighbors]:
         """Searches the texts, and each column of vectors."""
@@ -227,6 +228,12 @@ def _by_text(
 def _by_vector(x: Tensor) -> Neighbors:
     x = F.normalize(x)
     return _with_itself(*ops.top_k(x, x, NUM_NEIGHBORS - 1, exclude=_diagonal(len(x))))
+
+
+def _neighbor_weights(pairs: Tensor, cosine: Tensor) -> Tensor:
+    """Long texts have small cosines, beside which an item's own 1 would drown them."""
+    is_own, weight = pairs[0] == pairs[1], cosine.square()
+    return weight.where(~is_own, weight[~is_own].sum() / is_own.sum())
 
 
 def _diagonal(size: int) -> ops.CSR:
