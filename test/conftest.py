@@ -1,4 +1,5 @@
 import ctypes
+import gc
 import importlib.util
 import os
 
@@ -25,6 +26,10 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 settings.load_profile('seeded')
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The collector would walk all imported modules again and again.
 
 
 @pytest.fixture(autouse=True)

@@ -24,6 +24,7 @@ KEY = ('user', 'likes', 'item')
 REVERSE = ('item', 'liked_by', 'user')
 
 LEARNED = [cls for cls in models.ZOO.values() if hasattr(cls, 'reset_parameters')]
+FEW_STEPS = {'batch_size': 512, 'learning_rate': 0.02}  # For `check_model`.
 
 seeds = st.integers(0, 2**16)
 widths = st.sampled_from([1, 7, 16, 33, 64, 300])

@@ -19,6 +19,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl._utils import devices
+from torch_geometric_gcl.recommenders import baselines
 
 KIND, CPU = 'other', torch.device('cpu')
 INDEXING = ('index', 'index_put', 'index_put_', '_index_put_impl_')
@@ -192,6 +193,8 @@ def live(name):
         options['precision'] = 'float32'
     if name == 'Auto':
         options['decay_epochs'] = 1
+    elif name != 'XSimGCL':  # The later fits would only repeat the first.
+        options |= {'refit': False, 'batch_size': 1024}
     gcl.train(name, data, epochs=1, **options)
     gcl.train(name, data, epochs=1 if name == 'Auto' else 2, resume=True, **options)
     served = gcl.Run.load(name, device=DEVICE)
@@ -213,6 +216,7 @@ if __name__ == '__main__':
     devices.WITHOUT_FLOAT64 = (KIND,)
     torch._C._set_only_lift_cpu_tensors(True)
     torch.Generator, torch.sparse.mm = Generator, through_the_host(torch.sparse.mm)
+    baselines.SHARE = 0  # The models that a run is scored beside have their own turn.
     dry_kernels.install(KIND, launch, through_the_host)
     with (
         Everywhere(),

@@ -61,6 +61,8 @@ def reader(monkeypatch):
     Path('sold-out.txt').write_text('sku-3\n')
     for name in ('lastfm', 'yelp2018'):
         monkeypatch.setitem(gcl.datasets.DATASETS, name, lambda: [small_demo('SGL')])
+    monkeypatch.setitem(gcl.datasets.Demo.__init__.__kwdefaults__, 'num_users', 120)
+    monkeypatch.setitem(gcl.datasets.Demo.__init__.__kwdefaults__, 'num_items', 100)
 
     def is_done(trainer, history):
         return len(history.epochs) >= (trainer.epochs if trainer.epochs <= 20 else 1)

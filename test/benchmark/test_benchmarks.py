@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 from formulas import as_dense
@@ -39,6 +40,7 @@ from benchmark import (
     tables,
     week,
 )
+from benchmark import text as titles
 from benchmark.field import Field
 from benchmark.graphs import power_law
 from torch_geometric_gcl import models
@@ -171,6 +173,30 @@ def test_fold_in():
     fold_in.main(['--data', 'demo', '--epochs', '3'])
     [figures] = measured('new users').values()
     assert 0.5 < figures['folded'] / figures['trained'] < 1.5
+
+
+def test_text():
+    Path('online-retail').mkdir()
+    log = shop(num_items=400).assign(quantity=1)
+    log.to_csv('online-retail/log.csv.gz', index=False)
+    items = ((f'i{n}', f'kind{n % 4} part{n}', n) for n in range(400))
+    pd.DataFrame(items, columns=['item', 'title', 'price']).to_csv(
+        'online-retail/items.csv.gz'
+    )
+    titles.main(
+        [
+            '--data-dir',
+            '.',
+            '--models',
+            'EASE',
+            '--seeds',
+            '1',
+            '--only',
+            'titles by TF-IDF',
+        ]
+    )
+    [figures] = measured('text').values()
+    assert figures['new'] > figures['chance'] == 0.5
 
 
 def test_accuracy():

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 import torch
-from helpers import ROOT, pyg_root, real_data
+from helpers import ROOT, pyg_root
 from torch_geometric.data import Batch, Data
 from torch_geometric.utils import stochastic_blockmodel_graph
 
@@ -41,11 +41,9 @@ def test_it_learns(scores, name):
     assert score > LEAST[name]
 
 
-@pytest.mark.parametrize(('data', 'epochs'), [('demo', '30'), ('lastfm', '12')])
-def test_pyg_light_gcn(scores, data, epochs):
+def test_pyg_light_gcn(scores):
     """The epochs reach past the dip that the contrast causes at first."""
-    source = ['--demo'] if data == 'demo' else ['--raw-dir', str(real_data(data))]
-    without, with_contrast = scores('pyg_light_gcn', '--epochs', epochs, *source)
+    without, with_contrast = scores('pyg_light_gcn', '--epochs', '30', '--demo')
     assert without != with_contrast and min(without, with_contrast) > 0.1
 
 

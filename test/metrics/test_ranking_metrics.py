@@ -3,6 +3,7 @@ from statistics import fmean
 import pytest
 import pytrec_eval
 import torch
+from torch_geometric import metrics
 
 from torch_geometric_gcl.metrics import ranking_metrics
 
@@ -39,6 +40,14 @@ def test_against_trec_eval(k):
     expected[f'coverage@{k}'] = len(set().union(*lists.values())) / 30
     assert len(truth) < 40
     assert ours == pytest.approx(expected, abs=1e-6)
+
+
+def test_against_pyg():
+    ranked, targets = torch.rand(40, 30).argsort()[:, :10], (torch.rand(40, 30) < 0.1)
+    ours = ranking_metrics(ranked, targets := targets.nonzero().T, 30, [10])
+    for name in ('Recall', 'NDCG', 'Precision', 'MRR', 'MAP'):
+        (metric := getattr(metrics, f'LinkPred{name}')(10)).update(ranked, targets)
+        assert ours[f'{name.lower()}@10'] == pytest.approx(float(metric.compute()))
 
 
 def test_by_hand():

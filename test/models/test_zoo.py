@@ -2,7 +2,16 @@ import inspect
 
 import pytest
 import torch
-from helpers import KEY, LEARNED, ROOT, assert_near, build, first_batch, random_graph
+from helpers import (
+    FEW_STEPS,
+    KEY,
+    LEARNED,
+    ROOT,
+    assert_near,
+    build,
+    first_batch,
+    random_graph,
+)
 
 from torch_geometric_gcl import models, ops
 from torch_geometric_gcl._utils.keywords import keywords
@@ -12,7 +21,7 @@ from torch_geometric_gcl.testing import check_model
 
 @pytest.mark.parametrize('name', models.ZOO)
 def test_contract(name):
-    check_model(models.ZOO[name])
+    check_model(models.ZOO[name], **FEW_STEPS)
 
 
 @pytest.mark.parametrize('name', models.ZOO)

@@ -55,20 +55,24 @@ def first_time(run, part):
 def likes(log, options):
     """The rows that are likes, and the pairs that are barred, row by row."""
     lowest = {'middle': 3, None: 0}.get(x := options.get('min_rating', 'middle'), x)
-    rows, barred = [], set()
-    for pair, own in log.groupby(['user', 'item']):
+    by_pair, rows, barred = {}, [], set()
+    for row in log.itertuples():
+        by_pair.setdefault((row.user, row.item), []).append(row)
+
+    def is_void(row):
+        return row.rating < lowest or ('event_col' in options and row.event == 'skip')
+
+    for pair, own in by_pair.items():
         stack = []
-        for row in own.itertuples():
+        for row in own:
             stack.append([row, max(amount := getattr(row, 'quantity', 1), 0)])
             for entry in reversed(stack) if amount < 0 else ():
                 taken = min(entry[1], -amount)
                 entry[1], amount = entry[1] - taken, amount + taken
-        is_void = own.rating < lowest
-        is_void |= is_void.iloc[-1]
-        is_void |= own.event == 'skip' if 'event_col' in options else False
-        kept = [row.Index for row, left in stack if left and not is_void[row.Index]]
+        kept = [row.Index for row, left in stack if left and not is_void(row)]
+        kept = [] if own[-1].rating < lowest else kept
         rows += kept
-        barred |= {pair} if is_void.any() and not kept else set()
+        barred |= {pair} if any(map(is_void, own)) and not kept else set()
     return log.loc[rows], barred
 
 

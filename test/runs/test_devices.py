@@ -16,10 +16,10 @@ NAMES = ['Auto', *gcl.models.ZOO]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize('share', range(3))
+@pytest.mark.parametrize('share', range(2))
 def test_a_life_on_a_second_device_and_then_on_the_cpu(share):
     pytest.importorskip('triton')
-    script, names = ROOT / 'test' / 'second_device.py', NAMES[share::3]
+    script, names = ROOT / 'test' / 'second_device.py', NAMES[share::2]
     subprocess.run([sys.executable, script, *names], check=True)
     for name in names:
         run, there = gcl.Run.load(name), json.loads(Path(f'{name}.json').read_text())

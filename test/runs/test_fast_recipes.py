@@ -18,7 +18,7 @@ FAST = tomllib.loads(
 
 @pytest.mark.parametrize('name', [name for name in FAST if name in gcl.models.ZOO])
 def test_each_recipe_keeps_the_contract(name):
-    check_model(gcl.models.ZOO[name], preset='fast', embedding_dim=16)
+    check_model(gcl.models.ZOO[name], preset='fast', embedding_dim=16, batch_size=512)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,8 @@ def test_which_preset_a_run_gets(dataset, asked, got):
 def test_paper_is_what_the_first_release_ran():
     saved = gcl.Run.load(ROOT / 'test/released/format-1/SGL').settings
     given = {
-        key: saved[key] for key in ('embedding_dim', 'epochs', 'batch_size', 'cutoffs')
+        key: saved[key]
+        for key in ('embedding_dim', 'epochs', 'batch_size', 'cutoffs', 'encoding')
     }
     assert (
         resolve(

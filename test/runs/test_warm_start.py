@@ -58,7 +58,8 @@ def test_an_automatic_width_stays_as_the_log_grows():
     train('XSimGCL', out='old', embedding_dim='auto', epochs=1)
     with open('log.csv', 'a') as file:
         file.writelines(f'new-{n},sku-0\n' for n in range(2**16))
-    assert train(warm_start='old', epochs=1).model.embedding_dim == 256
+    run = train(warm_start='old', epochs=1, batch_size=2**17, max_anchors=64)
+    assert run.model.embedding_dim == 256
 
 
 def test_bad_warm_starts(old):

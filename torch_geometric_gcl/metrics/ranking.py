@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -7,28 +6,16 @@ from torch import Tensor
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
 
-PER_USER = {
-    'recall': 'LinkPredRecall',
-    'ndcg': 'LinkPredNDCG',
-    'precision': 'LinkPredPrecision',
-    'hit_ratio': 'LinkPredHitRatio',
-    'mrr': 'LinkPredMRR',
-    'map': 'LinkPredMAP',
-}
+PER_USER = 'recall', 'ndcg', 'precision', 'hit_ratio', 'mrr', 'map'
 NAMES = (*PER_USER, 'coverage')
 MARGIN = '_margin'  # It follows the name of a metric.
-
-
-def _alone(metric: Any) -> Any:
-    """With torchmetrics, it would otherwise add up the lists of all processes."""
-    metric.distributed_available_fn = lambda: False
-    return metric
+BLOCK = 2**20  # So many places of lists are compared with their targets at a time.
 
 
 def ranking_metrics(
     ranked: Tensor, targets: Tensor, num_items: int, cutoffs: Sequence[int] = (10, 20)
 ) -> dict[str, float]:
-    r"""Scores ranked lists with :mod:`torch_geometric.metrics`, under keys such
+    r"""Scores ranked lists as :mod:`torch_geometric.metrics` does, under keys such
     as :obj:`"recall@20"`. For a user with targets :math:`T` and hits at the
     ranks :math:`r_1 < \dots < r_h \le k`:
 
@@ -53,46 +40,43 @@ def ranking_metrics(
     Shapes:
         - **input:** ranked :math:`(U, \max k)`, targets :math:`(2, T)`
     """
-    from torch_geometric import metrics  # It loads torchmetrics, where installed.
-
     ranked, targets = checked_lists(ranked, targets, num_items, cutoffs)
-    # PyG could take -1 for a hit.
-    nothing = max(num_items, int(targets[1].max()) + 1)
-    collection = metrics.LinkPredMetricCollection(
-        {
-            f'{name}@{k}': _alone(getattr(metrics, cls)(k))
-            for k in cutoffs
-            for name, cls in PER_USER.items()
-        }
-    )
-    collection.update(ranked.where(ranked >= 0, nothing), targets)
-    out = {name: float(value) for name, value in collection.compute().items()}
+    out = {
+        f'{name}@{k}': float(x.mean().float())
+        for k in cutoffs
+        for name, x in _by_user(ranked, targets, k).items()
+    }
     for k in cutoffs:
         listed = ranked[:, :k][ranked[:, :k] >= 0]
-        coverage = _alone(metrics.LinkPredCoverage(1, num_items))
-        coverage.update(listed.view(-1, 1), torch.empty_like(targets[:, :0]))
-        out[f'coverage@{k}'] = float(coverage.compute())
+        out[f'coverage@{k}'] = len(listed.unique()) / num_items
     return out
 
 
 def user_metrics(ranked: Tensor, targets: Tensor, k: int) -> dict[str, Tensor]:
     """Returns the values of each user who has a target, in float64. Their means are the
     `ranking_metrics`."""
-    ranked, (row, item) = checked_lists(ranked, targets, 2**31, [k])
-    count = row.bincount(minlength=len(ranked))
-    at, rank = (ranked[row, :k] == item.unsqueeze(1)).nonzero().T
+    return _by_user(*checked_lists(ranked, targets, 2**31, [k]), k)
+
+
+def _by_user(ranked: Tensor, targets: Tensor, k: int) -> dict[str, Tensor]:
+    count = targets[0].bincount(minlength=len(ranked))
     is_hit = torch.zeros(len(ranked), k, dtype=torch.float64)
-    is_hit[row[at], rank] = 1
+    for row, item in targets.split(max(BLOCK // k, 1), 1):
+        at, rank = (ranked[row, :k] == item.unsqueeze(1)).nonzero().T
+        is_hit[row[at], rank] = 1
     is_hit, count = is_hit[count > 0], count[count > 0]
     hits, ranks = is_hit.sum(1), torch.arange(1, k + 1, dtype=torch.float64)
     gain = 1 / (ranks + 1).log2()
+    at, rank = is_hit.nonzero().T  # A user's hits are in the order of their ranks.
+    nth = torch.arange(1, len(at) + 1) - (hits.cumsum(0) - hits)[at]
+    zero, precision = torch.zeros_like(hits), nth / ranks[rank]
     return {
         'recall': hits / count,
         'ndcg': is_hit @ gain / gain.cumsum(0)[count.clamp(max=k) - 1],
         'precision': hits / k,
         'hit_ratio': hits.clamp(max=1),
-        'mrr': (is_hit / ranks).amax(1),
-        'map': (is_hit * is_hit.cumsum(1) / ranks).sum(1) / count.clamp(max=k),
+        'mrr': zero.index_add(0, at, precision * (nth == 1)),
+        'map': zero.index_add(0, at, precision) / count.clamp(max=k),
     }
 
 
