@@ -3,6 +3,9 @@ import gc
 import importlib.util
 import os
 
+# Read when NumPy is imported. Idle threads would spin on the other workers' cores.
+os.environ.setdefault('OPENBLAS_NUM_THREADS', '1')
+
 import numpy as np
 import pytest
 import torch
@@ -16,6 +19,7 @@ if not torch.cuda.is_available():
 from torch_geometric_gcl import ops
 from torch_geometric_gcl.cli import main
 from torch_geometric_gcl.ops.backends import guarded, library
+from torch_geometric_gcl.recommenders.blend import learning
 
 settings.register_profile(
     'seeded',
@@ -38,7 +42,15 @@ def isolated(tmp_path, monkeypatch):
     torch.manual_seed(0)
     torch.set_num_threads(1)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, 'fsync', lambda file: None)  # No test cuts the power.
     monkeypatch.setenv('TORCH_GCL_HOME', str(tmp_path / 'home'))
+
+
+@pytest.fixture
+def short_blends(monkeypatch):
+    """For tests that do not ask how well a blend ranks."""
+    for name in ('FINAL', 'TRIAL'):
+        monkeypatch.setattr(learning, name, (8, 16))
 
 
 @pytest.fixture

@@ -15,11 +15,11 @@ import dry_kernels
 import torch
 from torch.utils import backend_registration as registration
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl._utils import devices
 from torch_geometric_gcl.recommenders import baselines
+from torch_geometric_gcl.recommenders.blend import learning
 
 KIND, CPU = 'other', torch.device('cpu')
 INDEXING = ('index', 'index_put', 'index_put_', '_index_put_impl_')
@@ -93,9 +93,27 @@ class Generator(torch.Generator):
         return self.homes[self._cdata]
 
 
+def tree_map_only(kind, function, tree):
+    """Torch's own takes most of the time of a small op."""
+    if isinstance(tree, kind):
+        return function(tree)
+    if isinstance(tree, dict):
+        return {key: tree_map_only(kind, function, x) for key, x in tree.items()}
+    if isinstance(tree, list | tuple) and not isinstance(tree, torch.Size):
+        make = getattr(tree, '_make', type(tree))
+        return make([tree_map_only(kind, function, x) for x in tree])
+    return tree
+
+
+def tree_leaves(tree):
+    tree_map_only((torch.Tensor, torch._C.Generator), (leaves := []).append, tree)
+    return leaves
+
+
 def held(tree):
-    tree = tree_map_only(torch.device, lambda _: CPU, tree)
-    return tree_map_only(Remote, lambda x: x.held, tree)
+    return tree_map_only(
+        (Remote, torch.device), lambda x: getattr(x, 'held', CPU), tree
+    )
 
 
 def remote(tree):
@@ -217,6 +235,7 @@ if __name__ == '__main__':
     torch._C._set_only_lift_cpu_tensors(True)
     torch.Generator, torch.sparse.mm = Generator, through_the_host(torch.sparse.mm)
     baselines.SHARE = 0  # The models that a run is scored beside have their own turn.
+    learning.FINAL = learning.TRIAL = 3, 16
     dry_kernels.install(KIND, launch, through_the_host)
     with (
         Everywhere(),

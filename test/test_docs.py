@@ -49,7 +49,7 @@ def write_shop():
 
 
 @pytest.fixture
-def reader(monkeypatch):
+def reader(monkeypatch, short_blends, page):
     """Provides what the pages say that their reader has; gives the names."""
     rows = (
         f'{user or "ann"},sku-{(3 * user + day) % 40},{1 + day % 5},2024-03-{day:02}\n'
@@ -64,8 +64,12 @@ def reader(monkeypatch):
     monkeypatch.setitem(gcl.datasets.Demo.__init__.__kwdefaults__, 'num_users', 120)
     monkeypatch.setitem(gcl.datasets.Demo.__init__.__kwdefaults__, 'num_items', 100)
 
+    most = (
+        20 if 'check_model' in str(PAGES[page]) else 2
+    )  # The contract needs to learn.
+
     def is_done(trainer, history):
-        return len(history.epochs) >= (trainer.epochs if trainer.epochs <= 20 else 1)
+        return len(history.epochs) >= (trainer.epochs if trainer.epochs <= most else 1)
 
     monkeypatch.setattr(gcl.training.Trainer, 'is_done', is_done)
     data = KarateClub()[0]

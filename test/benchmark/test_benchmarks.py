@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -45,6 +46,8 @@ from benchmark.field import Field
 from benchmark.graphs import power_law
 from torch_geometric_gcl import models
 from torch_geometric_gcl.ops.backends import cpp
+
+pytestmark = pytest.mark.usefixtures('short_blends')
 
 ONCE = ['--rounds', '1', '--burst', '0']
 TOY_GPU = ['--device', 'cpu', '--scales', '0.004', *ONCE]
@@ -146,7 +149,10 @@ def test_scale(mode):
 
 
 @pytest.mark.slow
-def test_ranks():
+def test_ranks(monkeypatch):
+    fork = partial(torch.multiprocessing.start_processes, start_method='fork')
+    monkeypatch.setattr(torch.multiprocessing, 'spawn', fork)  # It spares the imports.
+    monkeypatch.setattr(ranks, 'apart', lambda work, *args: work(*args))
     ranks.main(['--scales', '0.1'])
     table, batch = 6972 * 64 * 4 / 1e6, 3 * 2048 * 64 * 4 / 1e6
     wanted = {'alone': 4 * table, 'held': 2 * table, 'sent': batch, 'ddp': table}

@@ -11,6 +11,8 @@ from helpers import assert_near, small_demo, train, write_log
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl.serving import questions
 
+pytestmark = pytest.mark.usefixtures('short_blends')
+
 WHOLE = {'valid_ratio': 0, 'test_ratio': 0}
 IDS = ['007', '7', 'NA', '9007199254740993123', '=1+1', 'a,"b"', 'é\nü']
 

@@ -12,6 +12,8 @@ from torch_geometric_gcl._utils import memory
 from torch_geometric_gcl.recommenders.auto import trials
 from torch_geometric_gcl.tasks.top_k import TopKTask
 
+pytestmark = pytest.mark.usefixtures('short_blends')
+
 
 def small():
     return gcl.datasets.Demo(num_users=150, num_items=120)[0]

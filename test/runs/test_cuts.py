@@ -18,9 +18,10 @@ from hypothesis import strategies as st
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl.models import ZOO
 
-pytestmark = pytest.mark.filterwarnings(
-    'ignore:.*(popular items|no training loop|weights)'
-)
+pytestmark = [
+    pytest.mark.filterwarnings('ignore:.*(popular items|no training loop|weights)'),
+    pytest.mark.usefixtures('short_blends'),
+]
 
 WHOLE, SMALL = {'valid_ratio': 0, 'test_ratio': 0}, {'epochs': 1, 'cutoffs': [5]}
 START, DAY = 1_704_067_200, 86_400

@@ -19,7 +19,10 @@ import torch_geometric_gcl as gcl
 from torch_geometric_gcl.serving import ExportedRun
 from torch_geometric_gcl.storage import together
 
-pytestmark = pytest.mark.filterwarnings('ignore:.*(no training loop|only its vectors)')
+pytestmark = [
+    pytest.mark.filterwarnings('ignore:.*(no training loop|only its vectors)'),
+    pytest.mark.usefixtures('short_blends'),
+]
 WRITES = 'fsync', 'replace', 'unlink', 'link', 'mkdir', 'rmdir'
 
 

@@ -13,6 +13,8 @@ from helpers import train, write_log
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl.storage.lock import locked
 
+pytestmark = pytest.mark.usefixtures('short_blends')
+
 TRAIN = 'train XSimGCL --data log.csv --epochs 2'
 FORK = multiprocessing.get_context('fork')
 

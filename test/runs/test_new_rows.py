@@ -22,7 +22,10 @@ from hypothesis import strategies as st
 
 import torch_geometric_gcl as gcl
 
-pytestmark = pytest.mark.filterwarnings('ignore:.*(popular items|no training loop)')
+pytestmark = [
+    pytest.mark.filterwarnings('ignore:.*(popular items|no training loop)'),
+    pytest.mark.usefixtures('short_blends'),
+]
 
 LOG = timed_log(num_users=60).drop(columns='rating')
 OLD, NEW = LOG[LOG.time < 90], LOG[LOG.time >= 90]

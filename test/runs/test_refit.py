@@ -4,6 +4,8 @@ from helpers import pair_set, small_demo, train, write_log
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl.data.relations import checked_pairs
 
+pytestmark = pytest.mark.usefixtures('short_blends')
+
 
 @pytest.mark.filterwarnings('ignore:.*no training loop')
 @pytest.mark.parametrize(

@@ -10,7 +10,10 @@ from helpers import by_user, shop, train
 
 from torch_geometric_gcl.serving import ExportedRun
 
-pytestmark = pytest.mark.filterwarnings('ignore:.*no training loop')
+pytestmark = [
+    pytest.mark.filterwarnings('ignore:.*no training loop'),
+    pytest.mark.usefixtures('short_blends'),
+]
 
 LOG = shop()
 ITEMS = pd.DataFrame({'item': [f'i{n}' for n in range(80)]})

@@ -11,7 +11,10 @@ import torch_geometric_gcl as gcl
 from torch_geometric_gcl.models import ZOO
 from torch_geometric_gcl.serving import ExportedRun, archive
 
-pytestmark = pytest.mark.filterwarnings('ignore:.*(popular items|no training loop)')
+pytestmark = [
+    pytest.mark.filterwarnings('ignore:.*(popular items|no training loop)'),
+    pytest.mark.usefixtures('short_blends'),
+]
 
 ITEMS = pd.DataFrame({'item': f'i{n}', 'shelf': 'abc'[n % 3]} for n in range(55))
 RICH = {'items': ITEMS, 'weight_col': 'rating', 'repeats': 'sum', 'min_rating': 2}

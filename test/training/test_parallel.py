@@ -109,7 +109,7 @@ def test_two_ranks_follow_one(model, options):
 def test_ranks_that_share_batches_stay_equal(name):
     sampled = 'samples' in gcl.models.ZOO[name].parallel
     options = {'num_neighbors': [3, 3]} if sampled else {}
-    run = together(2, name, small_demo(name), epochs=2, **options)
+    run = together(2, name, small_demo(name), epochs=2, batch_size=131, **options)
     assert len(run.scored_fit('valid').history.epochs) == 2
 
 

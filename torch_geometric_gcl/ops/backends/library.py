@@ -68,7 +68,7 @@ def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
     So it comes from NumPy, which asks Linux for huge pages. Up to a size, its memory
     is used again once the last tensor that views it has gone.
     """
-    size = dtype.itemsize * int(np.prod(shape))
+    size = dtype.itemsize * math.prod(shape)
     if size < HUGE_PAGE:
         return torch.empty(shape, dtype=dtype, device='cpu')
     block = _take_block((size // HUGE_PAGE + 2) * HUGE_PAGE)
