@@ -38,8 +38,8 @@ class SimCLR(RankingModel):
             (default: :obj:`(256, 256)`)
         dropout (float, optional): The rate after each. (default: :obj:`0.2`)
         augmentation (str, optional): :obj:`"mask-noise"` for one view of each kind,
-            or :obj:`"mask"` or :obj:`"noise"` for two of one. Two masks at a ratio
-            of 0.2 are what tutorials call RecDCL. (default: :obj:`"mask-noise"`)
+            or :obj:`"mask"` or :obj:`"noise"` for two of one.
+            (default: :obj:`"mask-noise"`)
         mask_ratio (float, optional): The share of entries that is masked.
             (default: :obj:`0.1`)
         noise (float, optional): Its standard deviation. (default: :obj:`0.1`)

@@ -14,7 +14,7 @@ from torch_geometric_gcl.nn import SampledSoftmaxLoss
 
 
 class LongTail(EmbeddingModel):
-    r"""The long-tail model of common tutorials, which has no paper. The score is
+    r"""A model that favours rare items, and follows no paper. The score is
     :math:`\cos(\mathbf{e}_u, \mathbf{e}_i)`. With :math:`n_i` an item's training
     pairs and :math:`\ell` the :class:`~torch_geometric_gcl.nn.SampledSoftmaxLoss`,
     the one term, :obj:`contrast`, is

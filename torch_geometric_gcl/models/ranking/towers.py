@@ -50,7 +50,7 @@ class TowerModel(EmbeddingModel):
 
 
 class RCL(TowerModel):
-    r"""Recommendation contrastive learning, a model of common tutorials that has
+    r"""Recommendation contrastive learning, a model of two towers that follows
     no paper. A user's vector is :math:`\mathrm{MLP}(\mathbf{e}_u)` at unit length,
     and likewise an item's. The one term, :obj:`contrast`, is the
     :class:`~torch_geometric_gcl.nn.SampledSoftmaxLoss` of the batch's negatives.
@@ -95,7 +95,7 @@ class RCL(TowerModel):
 
 
 class TwoTower(TowerModel):
-    r"""The two-tower model of common tutorials, which has no paper. The score is
+    r"""A two-tower model with dropout views, which follows no paper. The score is
     :math:`\mathrm{MLP}_U(\mathbf{e}_u)^{\top} \mathrm{MLP}_I(\mathbf{e}_i)`.
 
     The terms are :obj:`bpr` (a mean) and :obj:`contrast`. For that, the batch's
