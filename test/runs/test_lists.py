@@ -30,6 +30,18 @@ def test_every_user_is_explained_by_the_score_that_was_served(name):
             assert run.recommend(history=own, k=1)[0].item == best.item
 
 
+@pytest.mark.parametrize('shares', [[1, 1], None])
+@pytest.mark.parametrize('other', ['Popularity', 'Trending', 'EASE'])
+def test_a_blend_explains_the_whole_score_of_a_history(other, shares):
+    run = train('Blend', timed_log(), members=['ItemKNN', other], shares=shares)
+    run.export('out')
+    history = ['i1', 'i2', 'i6']
+    for served in (run, ExportedRun.load('out')):
+        for line in served.recommend(history=history, k=3):
+            reasons = served.explain(line.item, history=history)
+            assert sum(x.score for x in reasons) == pytest.approx(line.score, abs=1e-4)
+
+
 @pytest.mark.parametrize('name', ['MFBPR', 'XSimGCL', 'SASRec', 'EASE', 'Popularity'])
 def test_an_item_without_a_training_pair_is_never_listed(name):
     run = train(name, timed_log(), **SMALL)

@@ -103,12 +103,14 @@ class BlendRanker(ArrayRanker):
     def contributions(self, history: Histories, item: int) -> np.ndarray:
         if history.age is not None:
             return self._by_omission(history, item)
-        weight, mean = self._moments(self._signals(None, history), history)
+        weight, mean = self._moments(signals := self._signals(None, history), history)
         own = [
             scorers.contributions(m, _query(None, history), item) * m['listable'][item]
             for m in self.model['members']
         ]
-        return weight @ (np.stack(own) - mean[:, None] / len(history.item))
+        parts = weight @ np.stack(own)
+        score = weight @ (np.stack(signals)[:, item] - mean)
+        return parts + (score - parts.sum()) / len(parts)
 
     def _by_omission(self, history: Histories, item: int) -> np.ndarray:
         def score(rows: Histories) -> np.ndarray:

@@ -375,16 +375,17 @@ class Blend(ScoringModel):
         return best_of(torch.from_numpy(score).to(self.device), k, own, row, order)
 
     def _contributions(self, history: Tensor, item: int, weight: Tensor) -> Tensor:
-        """Each item bears an equal part of the means, so they sum to the score."""
+        """The means, and what a member owes to no item, are spread evenly."""
         rows = _rows_of(self._as_row(history, weight))
-        mean, scale = self._moments(self.panel.personal(None, rows), rows)
-        own = torch.stack(
-            [
-                m.contributions(history, item, weight) * m.listable_items()[item]
-                for m in self.each()
-            ]
-        )
-        return (self.shares * scale.view(-1)) @ (own - mean.view(-1, 1) / len(history))
+        signals = self.panel.personal(None, rows)
+        mean, scale = self._moments(signals, rows)
+        own = [
+            m.contributions(history, item, weight) * m.listable_items()[item]
+            for m in self.each()
+        ]
+        parts = (self.shares * scale.view(-1)) @ torch.stack(own)
+        score = mixed(signals, self.shares, mean, scale)[0, item]
+        return parts + (score - parts.sum()) / len(history)
 
     def _as_row(self, history: Tensor, weight: Tensor | None) -> ops.CSR:
         index = torch.stack([torch.zeros_like(history), history])
