@@ -155,6 +155,11 @@ def network(weights: Weights, features: Any, context: Any) -> Any:
     return linear[:, 0] + hidden @ weights['output']
 
 
+def summing_to(score: Any, shares: Any) -> Any:
+    """Spreads evenly what the `shares`, an array or a tensor, lack of the `score`."""
+    return shares + (score - shares.sum()) / len(shares)
+
+
 def shares_by_omission(
     score: Callable[[Histories], np.ndarray], events: Histories
 ) -> np.ndarray:
@@ -167,8 +172,7 @@ def shares_by_omission(
         copies = events.take(np.zeros_like(lacking))
         scores.append(score(copies.where((owner != lacking[:, None]).ravel())))
     whole, *without = np.concatenate(scores)
-    drop = whole - np.array(without)
-    return ((drop + (whole - drop.sum()) / len(items)) / count)[owner]
+    return (summing_to(whole, whole - np.array(without)) / count)[owner]
 
 
 def squash(x: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from torch_geometric_gcl.serving.blending import summing_to
 from torch_geometric_gcl.serving.catalogue import Ids, Where, listed
 from torch_geometric_gcl.serving.histories import Histories
 from torch_geometric_gcl.serving.questions import Questions
@@ -64,7 +65,7 @@ class Explanations(Questions):
         share = ranker.contributions(read, at)
         if is_asked and ranker.knows_users:
             [score] = ranker.scores(None, users, Histories.of([np.array([at])]))
-            share = share + (score - share.sum()) / len(share)
+            share = summing_to(score, share)
         totals: dict[str, float] = {}  # A history may hold an item several times.
         for index, value in zip(read.item.tolist(), share.tolist(), strict=True):
             totals[self.items[index]] = totals.get(self.items[index], 0) + value

@@ -6,7 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from torch_geometric_gcl.serving import scorers
-from torch_geometric_gcl.serving.blending import Mixer, relative_to, shares_by_omission
+from torch_geometric_gcl.serving.blending import (
+    Mixer,
+    relative_to,
+    shares_by_omission,
+    summing_to,
+)
 from torch_geometric_gcl.serving.histories import Histories
 from torch_geometric_gcl.serving.lists import Exclusions, Ranked
 from torch_geometric_gcl.serving.readings import Reading, read
@@ -108,9 +113,8 @@ class BlendRanker(ArrayRanker):
             scorers.contributions(m, _query(None, history), item) * m['listable'][item]
             for m in self.model['members']
         ]
-        parts = weight @ np.stack(own)
         score = weight @ (np.stack(signals)[:, item] - mean)
-        return parts + (score - parts.sum()) / len(parts)
+        return summing_to(score, weight @ np.stack(own))
 
     def _by_omission(self, history: Histories, item: int) -> np.ndarray:
         def score(rows: Histories) -> np.ndarray:

@@ -18,7 +18,12 @@ from torch_geometric_gcl.models.ranking.scoring import ScoringModel
 from torch_geometric_gcl.ops.dense_ranking import BLOCK, best_of
 from torch_geometric_gcl.ops.ranking import check_length
 from torch_geometric_gcl.serving.baskets import without_times
-from torch_geometric_gcl.serving.blending import Mixer, relative_to, shares_by_omission
+from torch_geometric_gcl.serving.blending import (
+    Mixer,
+    relative_to,
+    shares_by_omission,
+    summing_to,
+)
 from torch_geometric_gcl.serving.histories import Histories
 from torch_geometric_gcl.tasks.rankers import as_matrix
 
@@ -383,9 +388,8 @@ class Blend(ScoringModel):
             m.contributions(history, item, weight) * m.listable_items()[item]
             for m in self.each()
         ]
-        parts = (self.shares * scale.view(-1)) @ torch.stack(own)
         score = mixed(signals, self.shares, mean, scale)[0, item]
-        return parts + (score - parts.sum()) / len(history)
+        return summing_to(score, (self.shares * scale.view(-1)) @ torch.stack(own))
 
     def _as_row(self, history: Tensor, weight: Tensor | None) -> ops.CSR:
         index = torch.stack([torch.zeros_like(history), history])
