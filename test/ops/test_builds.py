@@ -16,7 +16,7 @@ OPS = ROOT / 'torch_geometric_gcl' / 'ops'
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize('card', ['sm_80', 'sm_90', 'sm_120', 'gfx942'])
+@pytest.mark.parametrize('card', ['sm_80', 'sm_86', 'sm_90', 'sm_120', 'gfx942'])
 def test_every_triton_kernel_compiles(card):
     pytest.importorskip('triton')
     script = ROOT / 'test' / 'ops' / 'compile_kernels.py'
