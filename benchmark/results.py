@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import disk
-from torch_geometric_gcl.ops.backends.library import instruction_sets
+from torch_geometric_gcl._utils.native import instruction_sets
 
 #: What is measured here, and what the manual shows.
 MEASURED, PUBLISHED = Path('runs/results.json'), Path(__file__).with_suffix('.json')

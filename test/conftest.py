@@ -17,8 +17,9 @@ if not torch.cuda.is_available():
     os.environ['TRITON_INTERPRET'] = '1'
 
 from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import native
 from torch_geometric_gcl.cli import main
-from torch_geometric_gcl.ops.backends import guarded, library
+from torch_geometric_gcl.ops.backends import guarded
 from torch_geometric_gcl.recommenders.blend import learning
 
 settings.register_profile(
@@ -100,11 +101,11 @@ def device(request, monkeypatch, unchecked):
     """Runs a test on every back end and instruction set; gives the device."""
     name = request.param
     if name not in ('reference', 'triton'):
-        if name not in library.instruction_sets():
+        if name not in native.instruction_sets():
             pytest.skip(f'{name} is not built, or this CPU lacks it')
         other = os.environ.get('TORCH_GCL_TEST_CORE')  # A build with a sanitizer.
-        core = ctypes.CDLL(other) if other else library.load(name)
-        monkeypatch.setattr(library, 'core', lambda: core)
+        core = ctypes.CDLL(other) if other else native.load(name)
+        monkeypatch.setattr(native, 'core', lambda: core)
         name = 'cpp'
     with ops.use_backend(name):
         yield request.getfixturevalue('kernel_device') if name == 'triton' else 'cpu'

@@ -20,11 +20,13 @@ if TYPE_CHECKING:
         transforms,
     )
     from torch_geometric_gcl.runs import (
+        AudienceMember,
         Comparison,
         Recommendation,
         Run,
         ScoredItem,
         ScoredUser,
+        SimilarItem,
         Tuning,
         compare,
         report,
@@ -33,11 +35,13 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    'AudienceMember',
     'Comparison',
     'Recommendation',
     'Run',
     'ScoredItem',
     'ScoredUser',
+    'SimilarItem',
     'Tuning',
     '__version__',
     'compare',

@@ -3,6 +3,8 @@ import torch
 from formulas import ITEMS, USERS, Case
 from helpers import assert_near, graph
 
+from torch_geometric_gcl.data.nodes import tie_keys
+from torch_geometric_gcl.data.relations import node_ids
 from torch_geometric_gcl.models import ItemKNN
 
 
@@ -12,7 +14,7 @@ def test_scores(count, shrinkage):
     degree = case.matrix.sum(0)
     divisor = (degree.outer(degree).sqrt() + shrinkage).clamp(min=1e-9)
     similar = (case.matrix.T @ case.matrix / divisor).fill_diagonal_(0)
-    hashed = ItemKNN(case.data)._priority()
+    hashed = -tie_keys(node_ids(case.data, 'item'))
     for row in similar:
         order = sorted(
             range(ITEMS),

@@ -3,6 +3,8 @@ import torch
 from helpers import KEY, assert_near, dense, random_graph
 
 from torch_geometric_gcl import ops
+from torch_geometric_gcl.data.nodes import tie_keys
+from torch_geometric_gcl.data.relations import node_ids
 from torch_geometric_gcl.models import ScoringModel
 from torch_geometric_gcl.testing import check_model
 
@@ -27,7 +29,7 @@ def test_one_method_gives_every_answer():
     model, pairs = Nearest(data), data[KEY].edge_index
     has = dense(pairs, torch.ones(pairs.size(1)), (150, 19))
     scores, count, users = nearest(has), has.sum(0), torch.randperm(150)
-    allowed, hashed = torch.arange(19) != 5, model._priority()
+    allowed, hashed = torch.arange(19) != 5, -tie_keys(node_ids(data, 'item'))
     _, index = model.recommend(users, 19, candidates=allowed)
     for user, items in zip(users, index.tolist(), strict=True):
         free = [i for i in range(1, 19) if i != 5 and not has[user, i]]

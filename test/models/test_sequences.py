@@ -124,7 +124,7 @@ def test_short_histories_ties_and_repeats():
     assert split.valid[KEY].edge_label_index.T.tolist() == [[3, 4], [4, 0]]
     task = NextItemTask(split)
     known = task.lists.histories('known')
-    assert known.split(known.item)[4].tolist() == [6, 7, 0, 1, 6]
+    assert known.item[known.owner == 4].tolist() == [6, 7, 0, 1, 6]
     [batch] = task.batches('cpu')
     pairs = zip(batch['item'].sequence, batch['item'].dst_pos_index, strict=True)
     assert sorted((int(a), int(b)) for a, b in pairs) == [(6, 7), (8, 5)]

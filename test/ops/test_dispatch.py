@@ -5,8 +5,8 @@ import torch
 from helpers import assert_near, random_index
 
 from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils import native
 from torch_geometric_gcl.ops import dispatch
-from torch_geometric_gcl.ops.backends import library
 
 
 def every_op(adj, x, weight):
@@ -82,7 +82,7 @@ def test_a_back_end_can_be_forced(monkeypatch):
 
 @pytest.mark.parametrize(('kind', 'hint'), [('cpu', 'compiler'), ('cuda', 'Triton')])
 def test_a_missing_back_end_warns_once(monkeypatch, request, kind, hint):
-    monkeypatch.setattr(library, 'instruction_sets', tuple)
+    monkeypatch.setattr(native, 'instruction_sets', tuple)
     monkeypatch.setattr(dispatch.importlib.util, 'find_spec', lambda name: None)
     dispatch._automatic.cache_clear()
     request.addfinalizer(dispatch._automatic.cache_clear)

@@ -9,7 +9,6 @@ import torch.nn.functional as F
 from helpers import assert_near, small_demo, train, write_log
 
 import torch_geometric_gcl as gcl
-from torch_geometric_gcl.serving import questions
 
 pytestmark = pytest.mark.usefixtures('short_blends')
 
@@ -45,7 +44,7 @@ def test_a_list_is_the_best_of_what_is_allowed(run, seen):
 
 def test_everyone_is_streamed_in_blocks(run, monkeypatch):
     alone = [line[:3] for user in run.users for line in run.recommend(user, 3)]
-    monkeypatch.setattr(questions, 'BLOCK', 20)
+    monkeypatch.setattr('torch_geometric_gcl.serving.lines.BLOCK', 20)
     assert [line[:3] for line in run.stream(k=3)] == alone
 
 
@@ -150,7 +149,7 @@ def test_exported_vectors_give_the_scores(odd_run, form):
     ids=['dict', 'pairs', 'frame'],
 )
 def test_each_user_has_a_deny_list(run, deny, monkeypatch):
-    monkeypatch.setattr(questions, 'BLOCK', 80)
+    monkeypatch.setattr('torch_geometric_gcl.serving.lines.BLOCK', 80)
     own = {'ann-0': [], 'ann-2': ['sku-30'], 'ann-1': ['sku-20', 'sku-21']}
     wanted = [x[:3] for user in own for x in run.recommend(user, 40, deny=own[user])]
     assert [line[:3] for line in run.recommend([*own], 40, deny=deny)] == wanted

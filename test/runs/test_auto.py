@@ -10,6 +10,8 @@ from helpers import pair_set, steady_log, train, write_log
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl._utils import memory
 from torch_geometric_gcl.recommenders.auto import trials
+from torch_geometric_gcl.recommenders.auto.record import Record
+from torch_geometric_gcl.recommenders.costs import Costs
 from torch_geometric_gcl.tasks.top_k import TopKTask
 
 pytestmark = pytest.mark.usefixtures('short_blends')
@@ -79,13 +81,13 @@ def test_without_time_it_still_answers(cli):
 
 
 def test_a_model_whose_lists_are_too_dear_is_left_out(monkeypatch):
-    estimate = trials.Costs.of
+    estimate = Costs.of
 
     def slow_to_serve(costs, model, settings):
         cost = estimate(costs, model, settings)
         return cost._replace(per_user=4.0) if model == 'EASE' else cost
 
-    monkeypatch.setattr(trials.Costs, 'of', slow_to_serve)
+    monkeypatch.setattr(Costs, 'of', slow_to_serve)
     found = notes(auto(valid_users=50))
     assert (found['EASE'], found['GraphFilter']) == ('too slow', None)
 
@@ -162,7 +164,7 @@ def test_after_a_kill_it_answers_and_resumes(victim, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(trials.Trials, '_finish', die)
-        patch.setattr(trials.Trials, 'save_winner', die_at_last)
+        patch.setattr(Record, 'save_winner', die_at_last)
         auto(out='run')
     cut = gcl.Run.load('run')
     before = cut.trials

@@ -112,8 +112,7 @@ def reported(metrics, prefix=''):
 def lines_at(run, part):
     """Every user's whole list at a cut, with its scores."""
     fit, count = run.scored_fit(part), len(run.items)
-    answers = gcl.runs.answers.Answers(fit)
-    answers._lists = fit.task.lists.of(fit.model, part)
+    answers = gcl.runs.answers.FitAnswers(fit, part)
     return {x[::2]: x.score for x in answers.stream(k=count)}
 
 
@@ -232,8 +231,7 @@ class Table(gcl.runs.source.Source):
 def test_the_other_tasks_score_the_lists_that_they_would_serve(name):
     run = train(name, small_demo(name), **SMALL)
     fit = run.scored_fit('test')
-    past = gcl.runs.answers.Answers(fit)
-    past._lists = fit.task.lists.of(fit.model, 'test')
+    past = gcl.runs.answers.FitAnswers(fit, 'test')
     held_out = [(past.users[u], past.items[i]) for u, i in fit.task.targets['test'].T]
     prefix = 'served_' * (run.task.name == 'cold-start')
     assert reported(run.metrics['test'], prefix) == by_hand(past, held_out)

@@ -47,8 +47,9 @@ def test_a_signal_at_each_write(whole, stop, moment):
         setattr(os, moment, interrupted)
         train(out=out)
 
-    # The manifest, the log, the graphs, two epochs and two scores each have a checksum.
-    for fatal in range(1, 16):
+    # The manifest, the log, the graphs, two epochs, the lists, the bundle and two
+    # scores each have a checksum.
+    for fatal in range(1, 20):
         assert exit_code(lambda n=fatal: work(f'run-{n}', n)) != 0
         assert_resumes(f'run-{fatal}', whole)
 

@@ -87,7 +87,7 @@ def take_another(file):
 def test_harm_to_any_file_is_named(harm):
     for seed, out in enumerate(('whole', 'other')):
         train(out=out, seed=seed, refit=True)
-    for file in sorted(Path('whole').rglob('*.[jp]*')):
+    for file in sorted(Path('whole').rglob('*.[jpn]*')):
         if harm is os.remove and file.name == 'metrics.json':  # It is then unfinished.
             continue
         copy = Path('run', *file.parts[1:])

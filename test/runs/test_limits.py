@@ -10,7 +10,8 @@ import torch
 from helpers import train, write_log
 
 from torch_geometric_gcl import ops
-from torch_geometric_gcl.ops.backends import cpp, library
+from torch_geometric_gcl._utils import native
+from torch_geometric_gcl.ops.backends import cpp
 from torch_geometric_gcl.ops.backends.reference import Noise
 
 pytestmark = pytest.mark.skipif(sys.platform != 'linux', reason='it needs RLIMIT_AS')
@@ -56,7 +57,7 @@ def test_the_ops(size):
     )
 
 
-@pytest.mark.skipif(not library.instruction_sets(), reason='no C++ core')
+@pytest.mark.skipif(not native.instruction_sets(), reason='no C++ core')
 @pytest.mark.parametrize('columns', [2**40, 2**62])
 def test_a_kernel_without_memory_raises(columns):
     x, adj = torch.randn(3, 4), ops.CSR(torch.tensor([[0], [1]]), size=(3, 3))

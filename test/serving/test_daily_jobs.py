@@ -106,9 +106,8 @@ def test_lists_hold_only_new_items_or_only_those_to_take_again(both):
     assert set(new) == {*ITEMS['item']} - HAD['u2']
 
 
-@pytest.mark.parametrize('name', ['SoftmaxGCL', 'learned'])
-def test_the_best_users_for_an_item_are_those_who_score_it_highest(name):
-    run = run_and_export(name)[0]
+def test_the_best_users_for_an_item_are_those_who_score_it_highest():
+    run = run_and_export('SoftmaxGCL')[0]
     lines = run.score([(user, 'i5') for user in run.users if 'i5' not in HAD[user]])
     best = sorted(lines, key=lambda line: -line.score)[:7]
     assert [x.user for x in run.audience('i5', 7, keep_seen=False)] == [

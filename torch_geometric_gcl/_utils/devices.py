@@ -44,3 +44,13 @@ def wait_for(device: torch.device) -> None:
     """Returns once this very device has done its work."""
     if device.type != 'cpu':
         torch.accelerator.synchronize(device)
+
+
+def is_poisoned(device: torch.device) -> bool:
+    """Returns whether a device is unusable. After an illegal access, CUDA answers
+    every later call with that error."""
+    try:
+        wait_for(device)
+    except RuntimeError:
+        return True
+    return False

@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from zipfile import ZipFile
 
-import torch
-
 from torch_geometric_gcl._utils import checksums
 
 
@@ -102,15 +100,25 @@ def load_json(path: Path, verifies: bool = True) -> Any:
 
 
 def save_tensors(value: Any, path: Path) -> None:
-    with replacing(path, is_recorded=True) as file:
+    """Saves a file. One that a run records does without torch's slow checksums."""
+    import torch  # The commands that only answer do without it.
+    from torch.utils.serialization import config
+
+    is_checked = config.save.compute_crc32 and not any(checksums.records_of(path))
+    checking = config.patch({'save.compute_crc32': is_checked})  # type: ignore[attr-defined]
+    with checking, replacing(path, is_recorded=True) as file:
         try:
             torch.save(value, file)
         except RuntimeError as error:  # How torch reports a full disk.
+            if not isinstance(error.__context__, OSError):  # Or a device's fault.
+                raise
             raise OSError(str(error.__context__)) from error
 
 
 def load_tensors(path: Path) -> Any:
     """Loads onto the CPU, and runs no code from the file."""
+    import torch
+
     with path.open('rb') as file:
         is_verified = checksums.verify(path, file)
         try:

@@ -5,36 +5,38 @@ import sys
 import traceback
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
 
 import typer
 
-from torch_geometric_gcl._utils import check
-from torch_geometric_gcl._utils.own_code import is_own
-from torch_geometric_gcl.cli import serving, training
-from torch_geometric_gcl.storage.tables import visible
-
-app = typer.Typer(
-    help='Contrastive learning for recommendation.',
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-)
-for command in (
-    training.train,
-    serving.evaluate,
-    serving.recommend,
-    serving.score,
-    serving.audience,
-    serving.similar,
-    serving.explain,
-    serving.report,
-    serving.export,
-    training.tune,
-    training.compare,
-    training.info,
-):
-    app.command()(command)
-
+#: The module of each command, and its help. A module is imported only for its commands.
+COMMANDS = {
+    'train': ('training', 'Train a model, and score it beside a trivial baseline.'),
+    'evaluate': (
+        'saved_runs',
+        'Score a saved run again on its held-out pairs, or on a later log.',
+    ),
+    'recommend': ('answering', "Print users' best new items as CSV, or save them."),
+    'score': ('answering', "Score given pairs, and rank each user's own candidates."),
+    'audience': ('answering', 'Print the best users for an item, or for many.'),
+    'similar': ('answering', 'Print the items most like one, or like each of many.'),
+    'explain': (
+        'answering',
+        "Print the items of a user's history that add most to an item's score.",
+    ),
+    'report': ('saved_runs', 'Write one HTML page about a run.'),
+    'export': (
+        'saved_runs',
+        'Save what serves the lists without torch, and any vectors.',
+    ),
+    'tune': ('training', "Search for a model's best settings, on validation only."),
+    'compare': (
+        'training',
+        'Train several models with several seeds on one split, and print a table.',
+    ),
+    'info': ('training', "Show the versions and back ends, or a model's settings."),
+}
 BAD_INPUT = (
     ValueError,
     TypeError,
@@ -49,23 +51,54 @@ BAD_INPUT = (
 def main(args: Sequence[str] | None = None) -> None:
     """Runs a command. Bad input ends in one line and exit status 1, unless
     `TORCH_GCL_DEBUG` is set. A fault in the user's own code shows its traceback."""
+    args = sys.argv[1:] if args is None else args
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
-            app(args, prog_name='torch-gcl')
+            _app(args[0] if args else None)(args, prog_name='torch-gcl')
         except BAD_INPUT as error:
             if os.environ.get('TORCH_GCL_DEBUG') or _is_in_own_code(error):
                 raise
-            print('error:', visible(' '.join(str(error).splitlines())), file=sys.stderr)
+            _complain('error:', [' '.join(str(error).splitlines())])
             sys.exit(1)
+
+
+def _app(chosen: str | None) -> typer.Typer:
+    """Returns the program with the chosen command. Of the others, it only has the names
+    and the help."""
+    app = typer.Typer(
+        help='Contrastive learning for recommendation.',
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+    )
+    for name, (module, text) in COMMANDS.items():
+        if name == chosen:
+            command = getattr(import_module(f'{__name__}.{module}'), name)
+            app.command(name, help=text)(command)
+        else:
+            app.command(name, help=text)(_not_chosen)
+    return app
+
+
+def _not_chosen() -> None:
+    raise ValueError("The command must come first: see 'torch-gcl --help'")
 
 
 def _is_in_own_code(error: Exception) -> bool:
     """It is no such fault if their code has only passed on a value that we refuse."""
+    from torch_geometric_gcl._utils.own_code import PACKAGE, is_own
+
     frames = traceback.extract_tb(error.__traceback__)
-    is_refusal = frames[-1].filename == check.__file__
+    is_refusal = Path(frames[-1].filename).resolve() == PACKAGE / '_utils' / 'check.py'
     return any(is_own(frame.filename) for frame in frames) and not is_refusal
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print('warning:', *map(visible, str(message).splitlines()), file=sys.stderr)
+    _complain('warning:', str(message).splitlines())
+
+
+def _complain(kind: str, lines: list[str]) -> None:
+    from torch_geometric_gcl.storage.tables import visible
+
+    print(kind, *map(visible, lines), file=sys.stderr)

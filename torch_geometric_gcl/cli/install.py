@@ -6,10 +6,10 @@ import torch
 import torch_geometric
 
 from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils.native import instruction_sets
 from torch_geometric_gcl._utils.version import __version__
 from torch_geometric_gcl.datasets import DATASETS
 from torch_geometric_gcl.models import ZOO
-from torch_geometric_gcl.ops.backends.library import instruction_sets
 from torch_geometric_gcl.ops.checks import Check, check_ops
 
 

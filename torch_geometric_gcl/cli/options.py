@@ -1,4 +1,4 @@
-"""The arguments that several commands share."""
+"""The arguments that the commands which train share."""
 
 import re
 from collections.abc import Callable
@@ -23,20 +23,6 @@ READING, SPLITTING = 'Reading', 'Splitting'
 ModelName = Annotated[
     str, Argument(help=f'Auto, {", ".join(ZOO)}, or module:Class.', show_default=False)
 ]
-RunPath = Annotated[Path, Argument(help='A run folder.', show_default=False)]
-OwnModel = Annotated[
-    list[str] | None,
-    Option(
-        '--model',
-        metavar='MODULE:CLASS',
-        help="The run's class, or a blend's member, if it is your own.",
-    ),
-]
-OwnParts = Annotated[
-    list[str] | None,
-    Option('--part', metavar='KEY=MODULE:CLASS(...)', help='A part that is your own.'),
-]
-Device = Annotated[str, Option(help='cpu, cuda, cuda:1, ...; or auto, for any GPU.')]
 Out = Annotated[Path | None, Option(help='The folder.', show_default='under runs/')]
 Resume = Annotated[bool, Option('--resume', help='Go on with what is in the folder.')]
 Assignments = Annotated[
@@ -64,9 +50,6 @@ Relations = Annotated[
         'be repeated.',
         rich_help_panel=READING,
     ),
-]
-Force = Annotated[
-    bool, Option('--force', help='Overwrite a file that is no earlier output.')
 ]
 
 

@@ -11,6 +11,7 @@ from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.cli import options as o
 from torch_geometric_gcl.cli import output
+from torch_geometric_gcl.cli.arguments import Device, Force, OwnParts
 from torch_geometric_gcl.cli.flags import given_flags, with_flags
 from torch_geometric_gcl.cli.install import check_devices, describe_install
 from torch_geometric_gcl.cli.variants import variants
@@ -33,7 +34,7 @@ def train(
     data: o.Data,
     out: o.Out = None,
     assignments: o.Assignments = None,
-    device: o.Device = 'cpu',
+    device: Device = 'cpu',
     resume: o.Resume = False,
     settings_file: Annotated[
         Path | None, Option('--settings', help="A JSON file, as tune's best.json.")
@@ -64,7 +65,6 @@ def train(
     relation: o.Relations = None,
     **flags: Any,
 ) -> None:
-    """Train a model, and score it beside a trivial baseline."""
     settings = o.settings_of(assignments, flags, settings_file)
     run = runs.train(
         model,
@@ -98,14 +98,13 @@ def tune(
     minutes: Annotated[float | None, Option(help='The time budget.')] = None,
     out: o.Out = None,
     assignments: o.Assignments = None,
-    device: o.Device = 'cpu',
+    device: Device = 'cpu',
     resume: o.Resume = False,
     raw_dir: o.RawDir = None,
     items: o.Items = None,
     relation: o.Relations = None,
     **flags: Any,
 ) -> None:
-    """Search for a model's best settings, on validation only."""
     settings = o.settings_of(assignments, flags)
     result = runs.tune(
         model,
@@ -164,10 +163,10 @@ def compare(
     plot: Annotated[
         Path | None, Option(help='An image of the scores over the grid or the noise.')
     ] = None,
-    force: o.Force = False,
+    force: Force = False,
     out: o.Out = None,
     assignments: o.Assignments = None,
-    device: o.Device = 'cpu',
+    device: Device = 'cpu',
     raw_dir: o.RawDir = None,
     items: o.Items = None,
     relation: o.Relations = None,
@@ -175,10 +174,9 @@ def compare(
         list[str] | None,
         Option('--model', metavar='MODULE:CLASS', help='Your class of a saved run.'),
     ] = None,
-    part: o.OwnParts = None,
+    part: OwnParts = None,
     **flags: Any,
 ) -> None:
-    """Train several models with several seeds on one split, and print a table."""
     settings = o.settings_of(assignments, flags)
     if (
         check.choice('format', form, dict.fromkeys([*FORMATS, *get_args(Format)]))
@@ -221,7 +219,6 @@ def info(
     ] = False,
     **flags: Any,
 ) -> None:
-    """Show the versions and back ends, or a model's settings."""
     if data is not None:
         check.lookup('dataset', data, DATASETS)
     if checks and model is not None:
@@ -246,4 +243,4 @@ def _users_in(file: Path | None, run: Path | None) -> list[str]:
         raise ValueError('--forget-users goes only with a warm start')
     folder = RunFolder(run)
     files = IdFiles(folder.read_manifest()['settings'], folder.read_log().ids(0), ())
-    return files.users(file) or []
+    return files.users(file)

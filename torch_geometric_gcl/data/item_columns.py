@@ -240,6 +240,18 @@ class ItemColumn:
         return mark if several and (is_named or is_tags) else None
 
 
+class TypedVectors(ItemColumn):
+    """Reads a column whose cells have come as lists of floats. Each of the `rows` is
+    one of the `matrix`, or -1 for an empty cell."""
+
+    def __init__(self, title: str, rows: np.ndarray, matrix: np.ndarray) -> None:
+        texts = ['' if row < 0 else 'a list of numbers' for row in rows]
+        super().__init__(title, texts, np.full(len(rows), np.nan), 'vector')
+        is_whole = np.isfinite(matrix).all(1)[rows] & (rows >= 0)
+        self.vectors = np.where(is_whole[:, None], matrix[rows], 0)
+        self._fitting = {*np.flatnonzero(is_whole).tolist()}
+
+
 def _tidied(text: str) -> str:
     """Makes texts equal that look the same."""
     return normalize('NFC', text).replace('\xa0', ' ').strip()

@@ -18,7 +18,8 @@ from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.further import VECTORS, with_vectors
 from torch_geometric_gcl.data.io.spellings import speller
 from torch_geometric_gcl.data.io.tables import Cells, open_tables
-from torch_geometric_gcl.data.item_columns import KINDS, ItemColumn
+from torch_geometric_gcl.data.io.vectors import rows_of
+from torch_geometric_gcl.data.item_columns import KINDS, ItemColumn, TypedVectors
 from torch_geometric_gcl.data.nodes import all_ids, with_nodes
 from torch_geometric_gcl.data.relations import target_edge_type
 
@@ -67,7 +68,8 @@ def add_item_table(
     logged = {x for x in (*all_ids(data, key, 1), *known_items) if x is not None}
     named = next((title for title, kind in given.items() if kind == 'id'), None)
     column = ID.as_in({'item_col': item_col}).named(named)
-    found = _with_parents(_read(table, column, encoding, logged))
+    named_kinds = {**(known_kinds or {}), **given}
+    found = _with_parents(_read(table, column, encoding, logged, named_kinds))
     ids, label = [*map(speller(logged), found.texts[found.id_title])], found.label
     if ids[-1].casefold().strip(':') in TOTALS and ids[-1] not in logged:
         ids[-1] = ''
@@ -134,7 +136,14 @@ def _given_kinds(kinds: Mapping[str, str] | str | None) -> dict[str, str]:
     }
 
 
-def _read(table: Any, column: Column, encoding: str | None, logged: set[str]) -> Cells:
+def _read(
+    table: Any,
+    column: Column,
+    encoding: str | None,
+    logged: set[str],
+    kinds: Mapping[str, str],
+) -> Cells:
+    others = {plain(title) for title, kind in kinds.items() if kind != 'vector'}
     if isinstance(table, str | os.PathLike):
         if not (table := Path(table)).exists():
             raise FileNotFoundError(f"There is no file '{table}'")
@@ -145,7 +154,13 @@ def _read(table: Any, column: Column, encoding: str | None, logged: set[str]) ->
         )
     with open_tables() as tables:
         choose = partial(_id_title, column, logged)
-        return tables.cells(table, column, ReadConfig(encoding=encoding), choose)
+        return tables.cells(
+            table,
+            column,
+            ReadConfig(encoding=encoding),
+            choose,
+            lambda title: plain(title) not in others,
+        )
 
 
 def _id_title(column: Column, logged: set[str], texts: Texts) -> str:
@@ -222,9 +237,11 @@ def _columns(
     for title, texts in cells.texts.items():
         if title == cells.id_title or (title.startswith('column ') and not any(texts)):
             continue
-        columns.append(
-            x := ItemColumn(title, texts, cells.numbers[title], kinds.get(title))
-        )
+        if title in cells.vectors:
+            x: ItemColumn = TypedVectors(title, rows_of(texts), cells.vectors[title])
+        else:
+            x = ItemColumn(title, texts, cells.numbers[title], kinds.get(title))
+        columns.append(x)
         if not x.fits:
             row = x.misfits[0]
             raise ValueError(

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
+from torch_geometric_gcl.data.frozen import once
 from torch_geometric_gcl.data.relations import count_nodes, node_ids, target_edge_type
 
 
@@ -24,7 +25,9 @@ def tie_keys(ids: Sequence[str]) -> Tensor:
 def tie_keys_of(data: HeteroData, node_type: str) -> Tensor | None:
     """Returns the `tie_keys`, unless the graph's list policy breaks ties by index."""
     by_index = getattr(data, 'list_policy', {}).get('ties_by_index')
-    return None if by_index else tie_keys(node_ids(data, node_type))
+    if by_index:
+        return None
+    return once(data, ('ties', node_type), lambda: tie_keys(node_ids(data, node_type)))
 
 
 def index_of(names: Iterable[str], ids: Iterable[str]) -> Tensor:

@@ -1,6 +1,7 @@
 """Finding relations and their reverses in a graph, without assuming names."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.sort import sorted_keys
+from torch_geometric_gcl.data.frozen import once
 
 
 def relations(data: HeteroData) -> list[EdgeType]:
@@ -136,13 +138,20 @@ def node_ids(data: HeteroData, node_type: str) -> list[str]:
     """Returns the id of each node; without `raw_ids`, its index."""
     ids = getattr(data, 'raw_ids', {}).get(node_type)
     ids = range(count_nodes(data, node_type)) if ids is None else ids
-    return [str(name) for name in (ids.tolist() if hasattr(ids, 'tolist') else ids)]
+    return [*map(str, ids.tolist() if hasattr(ids, 'tolist') else ids)]
 
 
 def checked_pairs(
     data: HeteroData, edge_type: EdgeType, distinct: bool = True
 ) -> tuple[Tensor, int, int]:
     """Returns the distinct pairs of a relation in their stored order, and its size."""
+    compute = partial(_checked_pairs, data, edge_type, distinct)
+    return once(data, ('pairs', edge_type, distinct), compute)
+
+
+def _checked_pairs(
+    data: HeteroData, edge_type: EdgeType, distinct: bool
+) -> tuple[Tensor, int, int]:
     pairs = data[edge_type].edge_index
     check.tensor('edge_index', pairs, 'index', (2, None))
     pairs = (pairs.as_tensor() if isinstance(pairs, EdgeIndex) else pairs).long()

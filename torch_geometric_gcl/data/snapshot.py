@@ -9,6 +9,7 @@ from torch import Tensor
 from torch_geometric_gcl.data.config import SplitConfig
 from torch_geometric_gcl.data.events import BARRED, TRAIN, EventLog
 from torch_geometric_gcl.data.weights import weights_of_events
+from torch_geometric_gcl.serving.baskets import RowRules
 
 SCALES = 1, 5, 7, 10, 20, 100  # These are the usual tops of a rating scale.
 FLOOR = 1e-12  # No weight decays below this, so the powers of a degree stay finite.
@@ -24,6 +25,7 @@ class Snapshot(NamedTuple):
         barred: One row for each pair that is never offered to its user.
         notes: Lines that count the rows that are no likes.
         event_weight: The weight of each of the `events`, if anything weighs them.
+        rules: What the rows' ratings, kinds and weights have meant.
     """
 
     events: Tensor
@@ -32,6 +34,7 @@ class Snapshot(NamedTuple):
     barred: Tensor
     notes: list[str]
     event_weight: Tensor | None = None
+    rules: RowRules = RowRules()
 
 
 def take_snapshot(log: EventLog, rows: Tensor, config: SplitConfig) -> Snapshot:
@@ -39,8 +42,12 @@ def take_snapshot(log: EventLog, rows: Tensor, config: SplitConfig) -> Snapshot:
     notes: list[str] = []
     if 'edge_label' in log.columns:
         rows = rows[log.columns['edge_label'][rows] > 0]
-    weight = _row_weights(log, rows, config)
-    is_barred = log.flag(BARRED)[rows] | _is_disliked(log, rows, config, notes)
+    factors, lowest = (
+        _event_factors(log, rows, config),
+        _lowest(log, rows, config, notes),
+    )
+    weight = _row_weights(log, rows, factors)
+    is_barred = log.flag(BARRED)[rows] | _is_disliked(log, rows, lowest, notes)
     if weight is not None and (count := int((weight == 0).sum())):
         notes.append(f'{count:,} row(s) of weight 0 are neither learned nor offered')
         is_barred |= weight == 0
@@ -53,8 +60,14 @@ def take_snapshot(log: EventLog, rows: Tensor, config: SplitConfig) -> Snapshot:
     barred = barred[one_of_each(log, barred) & ~among(log, barred, events)]
     counts = one_of_each(log, events, last=config.repeats == 'last')
     pairs = events if counts.all() else events[counts]
+    rules = RowRules(
+        lowest,
+        factors and dict(zip(log.context.event_kinds, factors, strict=False)),
+        'edge_weight' in log.columns,
+        1.0 if weight is None or not len(events) else float(weight[is_like].mean()),
+    )
     if weight is None and config.half_life is None and config.repeats != 'sum':
-        return Snapshot(events, pairs, None, barred, notes)
+        return Snapshot(events, pairs, None, barred, notes, None, rules)
     weight = (torch.ones(len(events)) if weight is None else weight[is_like]).double()
     if config.half_life is not None and len(events):
         time = log.needed('time')[events]
@@ -65,7 +78,7 @@ def take_snapshot(log: EventLog, rows: Tensor, config: SplitConfig) -> Snapshot:
     if config.repeats == 'sum':
         total = weight.new_zeros(len(log)).index_add_(0, log.pair[events], weight)
         merged = total[log.pair[events]]
-    return Snapshot(events, pairs, merged[counts], barred, notes, weight.float())
+    return Snapshot(events, pairs, merged[counts], barred, notes, weight.float(), rules)
 
 
 def of_target_kind(log: EventLog, rows: Tensor, config: Any) -> Tensor:
@@ -106,33 +119,52 @@ def among(log: EventLog, rows: Tensor, others: Tensor) -> Tensor:
     return has.gather(0, log.pair.gather(0, rows))
 
 
-def _row_weights(log: EventLog, rows: Tensor, config: SplitConfig) -> Tensor | None:
+def _event_factors(
+    log: EventLog, rows: Tensor, config: SplitConfig
+) -> list[float] | None:
+    """Returns the weight of each kind of event, and then of a row that has none."""
+    if not (kinds := getattr(log.context, 'event_kinds', None)):
+        return None
+    if config.event_weights is not None or config.target_event is None:
+        return [*weights_of_events(kinds, config.event_weights), 1]
+    event = log.columns['event'][rows].long()
+    count = (event % (len(kinds) + 1)).bincount(minlength=len(kinds) + 1)
+    return (count.max() / count.clamp(min=1)).sqrt().tolist()  # A rare one says more.
+
+
+def _row_weights(
+    log: EventLog, rows: Tensor, factors: list[float] | None
+) -> Tensor | None:
     weight = log.columns['edge_weight'][rows] if 'edge_weight' in log.columns else None
-    if kinds := getattr(log.context, 'event_kinds', None):
-        event = log.columns['event'][rows].long()
-        if config.event_weights is None and config.target_event is not None:
-            count = (event % (len(kinds) + 1)).bincount(minlength=len(kinds) + 1)
-            factors = (count.max() / count.clamp(min=1)).sqrt()  # A rare one says more.
-        else:
-            factors = torch.tensor([*weights_of_events(kinds, config.event_weights), 1])
-        factor = factors[event].float()
-        return factor if weight is None else factor * weight
-    return weight
+    if factors is None:
+        return weight
+    factor = torch.tensor(factors)[log.columns['event'][rows].long()].float()
+    return factor if weight is None else factor * weight
+
+
+def _lowest(
+    log: EventLog, rows: Tensor, config: SplitConfig, notes: list[str]
+) -> float | None:
+    """Returns the lowest rating of a like, if ratings count."""
+    if config.min_rating != 'middle':
+        return config.min_rating
+    if 'rating' not in (*log.columns, *getattr(log.context, 'unread', ())):
+        return None
+    rating = log.needed('rating')[rows].float()
+    lowest = _middle(rating[~rating.isnan()])
+    if lowest is None:
+        notes.append('The ratings are on no usual scale, so all rows count as likes')
+    return lowest
 
 
 def _is_disliked(
-    log: EventLog, rows: Tensor, config: SplitConfig, notes: list[str]
+    log: EventLog, rows: Tensor, lowest: float | None, notes: list[str]
 ) -> Tensor:
     """Marks each low rating, and all rows of a pair whose latest rating is low."""
-    lowest, nothing = config.min_rating, torch.zeros(len(rows), dtype=torch.bool)
-    is_absent = 'rating' not in (*log.columns, *getattr(log.context, 'unread', ()))
-    if lowest is None or (lowest == 'middle' and is_absent):
-        return nothing
+    if lowest is None:
+        return torch.zeros(len(rows), dtype=torch.bool)
     rating = log.needed('rating')[rows].float()
     is_rated = ~rating.isnan()
-    if lowest == 'middle' and (lowest := _middle(rating[is_rated])) is None:
-        notes.append('The ratings are on no usual scale, so all rows count as likes')
-        return nothing
     is_low, rated = rating < lowest, rows[is_rated]
     final = rated[one_of_each(log, rated, last=True) & is_low[is_rated]]
     notes.append(

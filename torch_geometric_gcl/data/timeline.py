@@ -10,12 +10,13 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl.data.clock import Clock
+from torch_geometric_gcl.data.frozen import once
 from torch_geometric_gcl.data.interactions import EVENT_TIMES, EVENT_WEIGHTS, EVENTS
 from torch_geometric_gcl.data.relations import checked_pairs
 from torch_geometric_gcl.data.sequences import time_order
 from torch_geometric_gcl.data.weights import checked_weights
-from torch_geometric_gcl.serving.histories import Histories
-from torch_geometric_gcl.serving.readings import MOST_HALVINGS
+from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.scoring.readings import MOST_HALVINGS
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,14 +30,18 @@ class Timeline:
 
     @classmethod
     def of(cls, data: HeteroData, key: EdgeType) -> Self:
-        """Raises a `ValueError` if the rows have no times."""
+        """Returns a relation's rows. It raises a `ValueError` if they have no times."""
+        return once(data, ('timeline', key), lambda: cls._read(data, key))
+
+    @classmethod
+    def _read(cls, data: HeteroData, key: EdgeType) -> Self:
         store = data[key]
         if EVENT_TIMES in store:
-            pairs, time = store[EVENTS].long(), store[EVENT_TIMES]
+            pairs, time = store[EVENTS], store[EVENT_TIMES]
             weight = store.get(EVENT_WEIGHTS)
         else:
             order, weight = time_order(data, key), checked_weights(data, key)
-            pairs = checked_pairs(data, key, distinct=False)[0][:, order]
+            pairs = checked_pairs(data, key, distinct=False)[0].int()[:, order]
             time, weight = store.time[order], None if weight is None else weight[order]
         if hasattr(data, 'clock'):
             clock, time = Clock(data.clock), time.cpu()
@@ -68,16 +73,21 @@ class Timeline:
         halvings = (self.age / (half_life or torch.inf)).clamp(max=MOST_HALVINGS)
         return (-halvings).exp2() * (1 if self.weight is None else self.weight)
 
-    def by_user(self, num_users: int, present: float | None = None) -> Histories:
-        """Returns the rows of each user, with their ages at some `present`."""
-        user, order = self.pairs[0].sort(stable=True)
-        age = self.age if present is None else self.age_at(present)
-        return Histories(
-            torch.searchsorted(user, torch.arange(num_users + 1)).numpy(),
-            self.pairs[1, order].int().numpy(),
-            None if self.weight is None else self.weight[order].numpy(),
-            age[order].numpy(),
-        )
+    def by_user(self, present: float | None = None) -> Histories:
+        """Returns the rows of each user, with their ages at some `present`. They end
+        with the last user who has any."""
+        if present is None or present == self.present:
+            return self._by_user
+        return self._grouped(self.age_at(present))
+
+    @cached_property
+    def _by_user(self) -> Histories:
+        return self._grouped(self.age)
+
+    def _grouped(self, age: Tensor) -> Histories:
+        user, item = self.pairs.numpy()
+        weight = None if self.weight is None else self.weight.numpy()
+        return Histories.grouped(user, item, 0, weight, age.numpy())
 
 
 def has_times(data: HeteroData, key: EdgeType) -> bool:

@@ -36,6 +36,7 @@ from torch_geometric_gcl.data.subset import (
     pair_subset,
     select_edges,
 )
+from torch_geometric_gcl.serving.baskets import RowRules
 
 #: These columns say what a row means, which a graph's pairs and weights have taken in.
 SPENT = {
@@ -215,6 +216,7 @@ class View:
         train[key].update(select_edges(columns, rows))
         train[key].edge_index, train[key].edge_weight = pairs, weight
         train.target_edge_type = key
+        train.row_rules = None if core.rules == RowRules() else core.rules._asdict()
         self._add_times(train, core)
         for relation in log.reverse_types if weight is not None else ():
             back = pair_keys(train[relation].edge_index.flip(0))

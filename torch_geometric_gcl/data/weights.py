@@ -9,6 +9,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.degrees import degree
+from torch_geometric_gcl.data.frozen import once
 from torch_geometric_gcl.data.relations import first_occurrence, pair_keys, place_of
 
 
@@ -31,6 +32,10 @@ def checked_weights(data: HeteroData, key: EdgeType) -> Tensor | None:
 def pair_weights(data: HeteroData, key: EdgeType) -> Tensor | None:
     """Returns the weight of each of the `checked_pairs`, or `None` if all are 1. As in
     PyG, the weights of a repeated edge add up."""
+    return once(data, ('weights', key), lambda: _pair_weights(data, key))
+
+
+def _pair_weights(data: HeteroData, key: EdgeType) -> Tensor | None:
     if (weight := checked_weights(data, key)) is None or (weight == 1).all():
         return None
     keys = pair_keys(data[key].edge_index)

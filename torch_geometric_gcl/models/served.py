@@ -1,7 +1,6 @@
 """What a model keeps between answers, for as long as its weights stay the same."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 from torch_geometric_gcl.models.base import Model
@@ -17,23 +16,9 @@ class ServedModel(Model):
         parameter or a buffer has changed. As for autograd, an edit through :obj:`.data`
         is not noticed. :meth:`train`, :meth:`eval`, :meth:`to` and
         :meth:`load_state_dict` end this."""
-        self.eval()._kept = {}
+        if self._kept is None:
+            self.eval()._kept = {}
         return self
-
-    @contextmanager
-    def _keeping(self) -> Iterator[None]:
-        """Within one answer, the weights do not change, served or not."""
-        fresh = [
-            m for m in self.modules() if isinstance(m, ServedModel) and m._kept is None
-        ]
-        for model in fresh:
-            model._kept = {}
-            model._once('sketch', lambda: None)  # One answer would not repay it.
-        try:
-            yield
-        finally:
-            for model in fresh:
-                model._kept = None
 
     def _once(self, name: str, compute: Callable[[], T]) -> T:
         if self._kept is None:
@@ -46,9 +31,10 @@ class ServedModel(Model):
         ]
         if self._kept.get('state') != state:
             self._kept = {'state': state}
-        if name not in self._kept:
-            self._kept[name] = compute()
-        return self._kept[name]
+        kept = self._kept  # If `compute` changes the state, this is dropped whole.
+        if name not in kept:
+            kept[name] = compute()
+        return kept[name]
 
     def train(self, mode: bool = True) -> Self:
         self._kept = None

@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,9 @@ from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data import degrees
 from torch_geometric_gcl.data.degrees import degree_power, normalized_pairs
-from torch_geometric_gcl.ops.backends.library import new_empty
+from torch_geometric_gcl.ops.backends.buffers import new_empty
 from torch_geometric_gcl.ops.svd import truncated_svd
+from torch_geometric_gcl.scoring.dense import horner
 
 NUM_ITERATIONS = 6  # Of the SVD.
 
@@ -126,27 +126,16 @@ class GraphFilter(torch.nn.Module):
             signals.append(self._scaled(self.basis @ weights, gamma - beta))
             polynomials.append(self.low_rank_coefficients)
 
-        y = None  # Horner's rule, for both polynomials at once.
-        for factors in reversed([*zip_longest(*polynomials, fillvalue=0)]):
-            if y is not None:
-                y = ops.spmm(self.matrix.t(), ops.spmm(self.matrix, y))
-            for signal, factor in zip(signals, factors, strict=True):
-                if factor:
-                    y = (
-                        _times(signal, factor)
-                        if y is None
-                        else y.add_(signal, alpha=factor)
-                    )
-        return self._scaled(0 * x if y is None else y, beta).T
+        def step(y: Tensor) -> Tensor:
+            return ops.spmm(self.matrix.t(), ops.spmm(self.matrix, y))
+
+        return self._scaled(horner(step, signals, polynomials), beta).T
 
     def _scaled(self, x: Tensor, exponent: float) -> Tensor:
         if exponent == 0:
             return x.contiguous()
-        return _times(x, degree_power(self.degree, exponent).unsqueeze(1))
-
-
-def _times(x: Tensor, factor: Tensor | float) -> Tensor:
-    return new_empty(x.shape, x).copy_(x).mul_(factor)
+        factor = degree_power(self.degree, exponent).unsqueeze(1)
+        return new_empty(x.shape, x).copy_(x).mul_(factor)
 
 
 def plateau(flatness: float) -> list[float]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils.ranks import ALONE, Ranks
-from torch_geometric_gcl.ops.backends.library import new_empty
+from torch_geometric_gcl.ops.backends.buffers import new_empty
 
 
 def unit_rows(x: Tensor, ranks: Ranks = ALONE) -> Tensor:

@@ -11,6 +11,7 @@ from torch_geometric_gcl.ops.ranking import top_k
 from torch_geometric_gcl.ops.relational import relational_spmm
 from torch_geometric_gcl.ops.sampling import sample_negatives
 from torch_geometric_gcl.ops.segment import scatter, softmax
+from torch_geometric_gcl.ops.sparse_ranking import top_k_of_product
 
 __all__ = [
     'CSR',
@@ -26,5 +27,6 @@ __all__ = [
     'softmax',
     'spmm',
     'top_k',
+    'top_k_of_product',
     'use_backend',
 ]

@@ -8,7 +8,7 @@ from torch_geometric import EdgeIndex
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.sort import sorted_keys
-from torch_geometric_gcl.ops.backends.library import new_empty
+from torch_geometric_gcl.ops.backends.buffers import new_empty
 
 MAX_SIZE = 2**31 - 1  # Columns and edges are stored as int32.
 CHUNK = 128  # A GPU cuts long rows at multiples of this many entries.

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl._utils import check
-from torch_geometric_gcl.ops.backends import cpp, library, reference
+from torch_geometric_gcl._utils import check, native
+from torch_geometric_gcl.ops.backends import cpp, reference
 from torch_geometric_gcl.ops.backends.guarded import Guarded
 
 BACKENDS = ('auto', 'reference', 'cpp', 'triton')
@@ -79,7 +79,7 @@ def _asked() -> str:
 
 def _is_installed(name: str) -> bool:
     if name == 'cpp':
-        return bool(library.instruction_sets())
+        return bool(native.instruction_sets())
     return importlib.util.find_spec('triton') is not None
 
 

@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl._utils import check
-from torch_geometric_gcl.ops.backends import cpp, library
+from torch_geometric_gcl._utils import check, native
+from torch_geometric_gcl.ops.backends import cpp
 
 
 def _is_native(index: Tensor) -> bool:
     is_plain = check.on_host(index) and index.dtype == torch.int64
-    return is_plain and bool(library.instruction_sets())
+    return is_plain and bool(native.instruction_sets())
 
 
 def products_above(index: Tensor, source: Tensor, target: Tensor, bar: int) -> Tensor:

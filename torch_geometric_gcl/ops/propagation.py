@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check
-from torch_geometric_gcl.ops.backends.library import new_empty
+from torch_geometric_gcl.ops.backends.buffers import new_empty
 from torch_geometric_gcl.ops.backends.reference import Noise
 from torch_geometric_gcl.ops.csr import CSR, Rows, check_csr, unpack
 from torch_geometric_gcl.ops.dispatch import autocast, backend_for, sum_dtype

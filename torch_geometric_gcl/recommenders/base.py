@@ -2,19 +2,19 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import torch
 
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl.data import Split
-from torch_geometric_gcl.models import ZOO, Model, RankingModel
+from torch_geometric_gcl.models import ZOO, Model, MultiViewGCL, RankingModel
+from torch_geometric_gcl.models.ranking.relation_views import with_nearest
 from torch_geometric_gcl.recommenders.warm_start import WarmStart
-from torch_geometric_gcl.serving.baskets import Calendar
+from torch_geometric_gcl.serving.baskets import Calendar, RowRules
 from torch_geometric_gcl.serving.lists import Lists
 from torch_geometric_gcl.settings import parts
 from torch_geometric_gcl.settings.layers import as_saved, defaults, layers, merge
@@ -67,7 +67,7 @@ class Fit:
 
     def for_refit(self, will_learn_test: bool = False) -> 'Recommender':
         """Returns a recommender that makes the same choices without validation.
-        `will_learn_test` says that its `after_test` is going to be called."""
+        `will_learn_test` says that its `learning_test` is going to be called."""
         return self.recommender.repeating(self, will_learn_test)
 
     def evaluate(self, part: str) -> dict[str, float]:
@@ -78,39 +78,15 @@ class Fit:
         return self.task.lists.calendar._replace(zone=zone)
 
     def titles(self) -> Settings:
-        """Returns the settings that name the log's users, items and times."""
-        names = 'user_col', 'item_col', 'time_col'
-        return {name: self.recommender.settings.get(name) for name in names}
+        """Returns the settings that name the log's columns, and its encoding."""
+        settings = self.recommender.settings
+        return {k: x for k, x in settings.items() if k.endswith(('_col', 'encoding'))}
+
+    def row_rules(self) -> RowRules:
+        return RowRules(**getattr(self.task.split.train, 'row_rules', {}))
 
     def lists(self) -> Lists:
         return self.task.lists.of(self.model)
-
-    def export(self) -> dict[str, Any]:
-        """Returns what `ExportedRun` needs for the lists, as tensors and arrays."""
-        model, lists = self.model.export(), self.lists()
-        every = np.arange(len(lists.known))
-        trained, known = lists.ranker.trained(every), lists.events or lists.known
-        is_same = all(map(np.array_equal, vars(trained).values(), vars(known).values()))
-        rows = {
-            'trained': None if is_same else trained,
-            'known': lists.known,
-            'dropped': lists.barred,
-            'events': lists.events,
-            'seen': lists.seen,
-        }
-        return {
-            'name': type(self.model).__name__,
-            'model': model,
-            'policy': vars(lists.policy),
-            'reading': lists.reading and vars(lists.reading),
-            'calendar': self.calendar(),
-            'popular': {
-                'scores': lists.popular_score,
-                'priority': -lists.popular_order.argsort(),
-            },
-            'listable': lists.listable,
-            'is_trained': lists.is_trained,
-        } | {name: x and vars(x) for name, x in rows.items()}
 
     @property
     def has_loop(self) -> bool:
@@ -129,6 +105,7 @@ class Recommender(ABC):
         given: The settings that the user has given.
         origins: The names of the settings that each preset or caller has decided.
         dataset: The name that its presets go by.
+        solved: The state that is known already, on the split that it is fitted on next.
         may_change: The settings that may change when a run is resumed.
         searches: Whether it tries the baselines itself, and spends rows on choosing.
     """
@@ -141,6 +118,7 @@ class Recommender(ABC):
     given: Settings = field(default_factory=dict)
     origins: dict[str, list[str]] = field(default_factory=dict)
     dataset: str | None = None
+    solved: Mapping[str, torch.Tensor] = field(default_factory=dict)
 
     @abstractmethod
     def fit(self, split: Split, context: FitContext) -> Fit:
@@ -200,17 +178,25 @@ class Recommender(ABC):
         """Chooses on validation the half-lives that are set to 'auto'."""
         return self
 
+    def tuned_quickly(self, split: Split, device: Device) -> Self:
+        """Does the same on the usual small sample, whatever its 'valid_users' is."""
+        own = {'valid_users': self.settings['valid_users']}
+        tuned = self.with_settings({'valid_users': None}).tuned(split, device)
+        return replace(tuned, settings=tuned.settings | own)
+
     def repeating(self, fit: Fit, will_learn_test: bool) -> Self:
         """Does what `Fit.for_refit` says."""
         return self.with_settings(fit.chosen)
 
-    def after_test(self, fit: Fit) -> Self:
-        """Once its `fit` has been scored, it may learn from the test part too."""
+    def learning_test(self, fit: Fit) -> Self:
+        """Returns a recommender for the last fit, which may have learned from the test
+        part too. The `fit` that is scored on that part stays as it is."""
         return self
 
     def with_settings(self, changes: Settings) -> Self:
-        """The result has no `given` settings to warn about."""
-        return replace(self, settings=self.settings | changes, given={})
+        """Returns a recommender with other settings, for any split. It has no `given`
+        ones to warn about."""
+        return replace(self, settings=self.settings | changes, given={}, solved={})
 
     def resumed(self, manifest: dict[str, Any]) -> 'Recommender':
         """Takes the saved settings, since presets change. It raises a `ValueError` if
@@ -234,6 +220,18 @@ class Recommender(ABC):
 
     def reopen(self, checkpoint: Path, before: Settings, task: Task) -> None:  # noqa: B027
         """Makes a saved fit ready to go on, after its `may_change` have changed."""
+
+    def to_save(self, split: Split, task: Task) -> Split:
+        """Adds to a split whatever its models would be slow to work out again."""
+        train = with_nearest(split.train, task.edge_type, self.nearest_counts())
+        return task.to_save(split._replace(train=train))
+
+    def nearest_counts(self) -> set[int]:
+        """Returns how many nearest vectors its models search for."""
+        is_viewing = (
+            issubclass(self.cls, MultiViewGCL) and 'num_similar' in self.settings
+        )
+        return {self.settings['num_similar']} if is_viewing else set()
 
     def task_for(self, split: Split) -> Task:
         kind = self.cls.task

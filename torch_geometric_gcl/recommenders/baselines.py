@@ -9,7 +9,7 @@ from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl.models import ZOO, GlobalMean, Popularity
 from torch_geometric_gcl.models.blend.blend import TASKS
 from torch_geometric_gcl.models.ranking.ease import inverse_size
-from torch_geometric_gcl.ops.backends.library import release_spare
+from torch_geometric_gcl.ops.backends.buffers import release_spare
 from torch_geometric_gcl.recommenders.base import Fit, FitContext, Recommender
 from torch_geometric_gcl.recommenders.costs import START, Costs
 from torch_geometric_gcl.recommenders.half_lives import AGE
@@ -43,12 +43,12 @@ def simple_baseline(fit: Fit, seconds: float) -> Recommender | None:
         return None
     for name, own in chain(_timed(fit), _affordable(fit, SHARE * seconds)):
         rival = _baseline_of(fit, name, own)
-        rival = rival.tuned(task.split, fit.model.device)
+        rival = rival.tuned_quickly(task.split, fit.model.device)
         own = own | {AGE: rival.settings[AGE]} if name in TIMED else own
-        rival = replace(rival, given=own)
         if task.split.valid is None:
-            return rival
+            return replace(rival, given=own, solved={})
         tried = rival.fit(task.split, FitContext(fit.model.device))
+        rival = replace(rival, given=own, solved={})
         found.append((tried.task.validation_score(tried.model), rival))
         del tried
         release_spare()

@@ -1,8 +1,11 @@
 """Choosing on validation the half-lives that are set to 'auto'."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
+
+from torch import Tensor
 
 from torch_geometric_gcl._utils.climb import climb
 from torch_geometric_gcl._utils.config import Settings
@@ -12,25 +15,25 @@ from torch_geometric_gcl.models import RankingModel
 from torch_geometric_gcl.models.timed.base import TimedModel
 from torch_geometric_gcl.models.timed.sequential_rules import USUAL_HISTORY
 from torch_geometric_gcl.recommenders.base import Device, Fit, FitContext, Recommender
-from torch_geometric_gcl.serving.readings import Reading
+from torch_geometric_gcl.scoring.readings import Reading
 
 AGE, HISTORY = 'age_half_life', 'history_half_life'
 AGES = tuple(4 * 3.0**n for n in range(-7, 2))  # In the periods of the log.
 HISTORIES = 0.25, 1.0, USUAL_HISTORY, 16.0, 64.0, None  # In rows.
-USERS = 4000  # The choice goes by a sample of so many.
+USERS, PAIRS = 4000, 16_000  # The choice goes by a sample of at most so many of each.
 
 
 def choose_half_lives(
     recommender: Recommender, split: Split, device: Device
-) -> Settings:
-    """Returns a value for each. A model that only counts rows is built once, and any
-    other is fitted at each age. Rows that 'half_life' has weighed decay no further."""
+) -> tuple[Settings, dict[str, Tensor]]:
+    """Returns a value for each, and what a model without a loop has solved at those. A
+    model that only counts rows is built once, and any other is fitted at each age. Rows
+    that 'half_life' has weighed decay no further."""
     settings = recommender.settings
     if 'auto' not in (settings.get(AGE), settings.get(HISTORY)):
-        return {}
-    rows = Timeline.of(
-        split.train, target_edge_type(split.train, settings['edge_type'])
-    )
+        return {}, {}
+    key = target_edge_type(split.train, settings['edge_type'])
+    rows = Timeline.of(split.train, key)
     ages = [*(rows.clock.spell_span(x * rows.period) for x in AGES), None]
     usual = getattr(recommender.cls, 'usual_half_life', 4.0)
     start = min(range(len(AGES)), key=lambda n: abs(AGES[n] / usual - 1))
@@ -40,9 +43,11 @@ def choose_half_lives(
     ladders = {name: x for name, x in ladders.items() if settings[name] == 'auto'}
     chosen = {name: rungs[start] for name, (rungs, start) in ladders.items()}
     if split.valid is None:
-        return chosen
+        return chosen, {}
 
-    sampled = {'valid_users': settings['valid_users'] or USERS}
+    held_out = split.valid[key].edge_label_index[0]
+    enough = math.ceil(len(held_out.unique()) * PAIRS / len(held_out))
+    sampled = {'valid_users': settings['valid_users'] or min(USERS, enough)}
     fits: dict[Any, Fit] = {}  # Only the latest is kept, by its age.
 
     def fit_at(own: Settings) -> Fit:
@@ -64,7 +69,8 @@ def choose_half_lives(
 
     for name, (rungs, start) in ladders.items():
         chosen[name] = climb(partial(value, name), rungs, start)
-    return chosen
+    last = fits.get((settings | chosen)[AGE])
+    return chosen, {} if last is None or last.has_loop else last.model.state_dict()
 
 
 def read_latest(model: RankingModel, half_life: float | None) -> None:

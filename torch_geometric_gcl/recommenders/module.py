@@ -15,6 +15,7 @@ from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import BuyAgain, RankingModel
 from torch_geometric_gcl.models.timed.base import TimedModel
+from torch_geometric_gcl.ops.backends.buffers import release_spare
 from torch_geometric_gcl.recommenders.base import Device, Fit, FitContext, Recommender
 from torch_geometric_gcl.recommenders.half_lives import (
     AGE,
@@ -54,8 +55,8 @@ class ModuleRecommender(Recommender):
         return replace(self, settings=settings | short, origins=origins)
 
     def tuned(self, split: Split, device: Device) -> Self:
-        chosen = choose_half_lives(self, split, device)
-        return replace(self, settings=self.settings | chosen)
+        chosen, solved = choose_half_lives(self, split, device)
+        return replace(self, settings=self.settings | chosen, solved=solved)
 
     def build(self, split: Split, device: Device) -> Fit:
         check_sizes(self.settings, split, device := devices.available(device))
@@ -75,6 +76,8 @@ class ModuleRecommender(Recommender):
         model, task, file = fit.model, fit.task, context.checkpoint
         trainer.check(model, task)
         self._warn_of_unused(model, task)
+        for name, known in self.solved.items():
+            model.get_buffer(name).copy_(known)
         frozen, start = {}, context.start
         if start is not None and (start.freeze or not (file and file.exists())):
             with seeded(self.settings['seed'], epoch=0):
@@ -88,6 +91,7 @@ class ModuleRecommender(Recommender):
             callbacks=context.callbacks,
             frozen=Ranks.current().from_first(frozen),
         )
+        release_spare()
         return _finished(fit, history)
 
     def load(self, split: Split, checkpoint: Path, device: Device) -> Fit:

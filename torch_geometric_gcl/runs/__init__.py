@@ -6,14 +6,22 @@ from torch_geometric_gcl.runs.studies.comparison import compare
 from torch_geometric_gcl.runs.studies.comparison_table import Comparison
 from torch_geometric_gcl.runs.studies.tuning import Tuning, tune
 from torch_geometric_gcl.runs.training import train
-from torch_geometric_gcl.serving import Recommendation, ScoredItem, ScoredUser
+from torch_geometric_gcl.serving import (
+    AudienceMember,
+    Recommendation,
+    ScoredItem,
+    ScoredUser,
+    SimilarItem,
+)
 
 __all__ = [
+    'AudienceMember',
     'Comparison',
     'Recommendation',
     'Run',
     'ScoredItem',
     'ScoredUser',
+    'SimilarItem',
     'Tuning',
     'compare',
     'report',

@@ -3,21 +3,28 @@
 from functools import cached_property
 
 from torch_geometric_gcl.recommenders import Fit
+from torch_geometric_gcl.serving.answers import Answers
 from torch_geometric_gcl.serving.baskets import Calendar
-from torch_geometric_gcl.serving.explanations import Explanations
 from torch_geometric_gcl.serving.lists import Lists
 
 
-class Answers(Explanations):
-    def __init__(self, fit: Fit) -> None:
+class FitAnswers(Answers):
+    """Answers with a fit's model, whose weights a caller may go on to change."""
+
+    def __init__(self, fit: Fit, part: str = 'known') -> None:
         self.fit, self.model, self.task = fit, fit.model, fit.task
         self.users, self.items = fit.task.split.ids(0), fit.task.split.ids(1)
         self._item_table = getattr(fit.task.split.train, 'item_table', None)
-        self._titles = fit.titles()
+        self._titles, self._row_rules = fit.titles(), fit.row_rules()
+        self._part = part
+        self._latest: Lists | None = None
 
-    @cached_property
+    @property
     def _lists(self) -> Lists:  # type: ignore[override]
-        return self.fit.lists()
+        scorer = self.model.serve().scorer()
+        if self._latest is None or self._latest.scorer is not scorer:
+            self._latest = self.task.lists.of(self.model, self._part)
+        return self._latest
 
     @cached_property
     def _calendar(self) -> Calendar:  # type: ignore[override]

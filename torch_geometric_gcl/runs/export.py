@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.recommenders import Fit
+from torch_geometric_gcl.scoring.base import resolved
+from torch_geometric_gcl.scoring.kernels import as_numpy
+from torch_geometric_gcl.scoring.saving import state_of
 from torch_geometric_gcl.serving import archive
 from torch_geometric_gcl.storage.lock import locked
 from torch_geometric_gcl.storage.outputs import check_replaceable, is_bundle, is_vectors
@@ -31,7 +33,7 @@ def export(fit: Fit, folder: Path, format: str, force: bool) -> None:
     bundle, writers = folder / archive.NAME, dict[str, Writer]()
     check_replaceable(bundle, is_bundle, force)
     try:
-        writers[archive.NAME] = partial(archive.write, _bundle(fit))
+        writers[archive.NAME] = partial(archive.write, bundle_of(fit))
     except NotImplementedError as error:
         if not fit.model.has_vectors:
             raise ValueError(
@@ -60,14 +62,34 @@ def export(fit: Fit, folder: Path, format: str, force: bool) -> None:
         replace_together(folder, writers, obsolete)
 
 
-def _bundle(fit: Fit) -> dict[str, Any]:
-    split, table = fit.task.split, getattr(fit.task.split.train, 'item_table', None)
+def bundle_of(fit: Fit) -> dict[str, Any]:
+    """Returns what `ExportedRun` is made from. It raises `NotImplementedError` if the
+    model needs torch to score."""
+    lists, split = fit.lists(), fit.task.split
+    model = state_of(lists.scorer)
+    table = getattr(split.train, 'item_table', None)
+    rows = {
+        'trained': resolved(lists.trained),
+        'known': lists.known,
+        'dropped': lists.barred,
+        'events': lists.events,
+        'seen': lists.seen,
+    }
     return {
         'users': split.ids(0),
         'items': split.ids(1),
         'item_table': table and {key: table[key] for key in ('id', 'cells', 'kinds')},
         'titles': fit.titles(),
-    } | _as_arrays(fit.export())
+        'name': type(fit.model).__name__,
+        'model': model,
+        'policy': vars(lists.policy),
+        'reading': lists.reading and vars(lists.reading),
+        'calendar': fit.calendar(),
+        'row_rules': fit.row_rules()._asdict(),
+        'popular': {'scores': lists.popular.scores, 'order': lists.popular.order},
+        'listable': lists.listable,
+        'is_trained': lists.is_trained,
+    } | {name: None if x is None else vars(x) for name, x in rows.items()}
 
 
 def _vectors(fit: Fit) -> Iterator[tuple[list[str], np.ndarray]]:
@@ -76,12 +98,4 @@ def _vectors(fit: Fit) -> Iterator[tuple[list[str], np.ndarray]]:
     masks = lists.is_trained | lists.policy.lists_unlearned, lists.listable
     for side, (x, mask) in enumerate(zip(fit.model.vectors(), masks, strict=True)):
         ids = [*compress(fit.task.split.ids(side), mask)]
-        yield ids, _as_arrays(x[: len(mask)].float())[mask]
-
-
-def _as_arrays(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return np.asarray(value.detach().cpu())
-    if isinstance(value, dict):
-        return {key: _as_arrays(entry) for key, entry in value.items()}
-    return [*map(_as_arrays, value)] if isinstance(value, list) else value
+        yield ids, as_numpy(x[: len(mask)].float())[mask]

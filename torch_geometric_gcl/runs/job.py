@@ -30,6 +30,8 @@ from torch_geometric_gcl.tasks import Task
 #: A later fit is made anew if a resumed run has come to choose these otherwise.
 CHOICES = 'epochs', 'patience', 'members', 'shares', 'popularity_weight'
 
+LARGE = 10**7  # A log of more rows is read again for each fit, and not held.
+
 
 class Job:
     """Takes the arguments of `train`, and writes nothing before `begin`.
@@ -138,8 +140,9 @@ class Job:
         if not folder.data.exists():
             if stage == FIRST and self._fold and self._fold.log is not None:
                 disk.save_tensors(self._fold.log.to_dict(), folder.events)
-            disk.save_tensors(task.to_save(split).to_dict(), folder.data)
-        if isinstance(self._fold, Fold) and self.folder.events.exists():
+            disk.save_tensors(recommender.to_save(split, task).to_dict(), folder.data)
+        is_large = isinstance(self._fold, Fold) and len(self._fold.log) > LARGE
+        if is_large and self.folder.events.exists():
             self._fold = None  # A training has better uses for its memory.
 
     def _resume(self, recommender: Recommender, given: Settings) -> dict[str, Any]:
@@ -196,6 +199,11 @@ class Job:
         self._fold = fold
         self._first = self._view(TRAIN)
         if not self._saved:
+            if 'scored_users' in asked.settings.keys() - asked.given.keys():
+                usual = asked.settings['scored_users'] or self._source.scored_users(
+                    data
+                )
+                decided = decided | {'scored_users': usual}
             asked = replace(asked, settings=asked.settings | as_saved(decided))
             self.recommender = asked.sized(self._first, self.start)
         return fold

@@ -115,6 +115,10 @@ def score_later(
         'notes': [*getattr(new.context, 'notes', ())],
     }
     if len(user):
+        pairs = task.scored(pairs)
+        if len(pairs[0]) < len(user):
+            count = task.config.scored_users
+            scores['notes'].append(f'The scores go by a sample of {count:,} users')
 
         def score(model: RankingModel) -> dict[str, float]:
             by_novelty = task.by_novelty(model, 'known', pairs)

@@ -1,5 +1,5 @@
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -11,18 +11,20 @@ from torch_geometric_gcl.data import EventLog
 from torch_geometric_gcl.metrics import embedding_metrics
 from torch_geometric_gcl.recommenders import Fit
 from torch_geometric_gcl.recommenders.baselines import trivial_baseline
-from torch_geometric_gcl.runs.answers import Answers
+from torch_geometric_gcl.runs.answers import FitAnswers
 from torch_geometric_gcl.runs.export import export
 from torch_geometric_gcl.runs.later import evaluate_later
 from torch_geometric_gcl.runs.opening import OwnModels, find_fit, open_fit
+from torch_geometric_gcl.runs.saved_lists import restore_lists
 from torch_geometric_gcl.serving.catalogue import Ids, listed
+from torch_geometric_gcl.serving.lines import Recommendation
 from torch_geometric_gcl.storage.folder import FIRST, RunFolder, scored_by, stages_of
 from torch_geometric_gcl.storage.tables import write_lists
 
 Scores = dict[str, Any]
 
 
-class Run(Answers):
+class Run(FitAnswers):
     r"""A trained model with its data, from :func:`train` or :meth:`load`.
 
     Attributes:
@@ -92,6 +94,14 @@ class Run(Answers):
         stage = scored_by(self._manifest).get(part, FIRST)
         return self._open(stage if stage in self._stages else FIRST)
 
+    def _with_saved_lists(self, part: str) -> Fit:
+        """Returns the `scored_fit`, which need not make the part's lists again."""
+        fit, stage = self.scored_fit(part), scored_by(self._manifest).get(part, FIRST)
+        folder = RunFolder(self.path)
+        if folder.metrics.exists():
+            restore_lists(fit, part, folder.stage(stage))
+        return fit
+
     @cached_property
     def log(self) -> EventLog:
         r"""Every row that the run has read."""
@@ -138,7 +148,8 @@ class Run(Answers):
     def metrics(self) -> dict[str, Any]:
         r"""The metrics under :obj:`"valid"` and :obj:`"test"`, and the
         :obj:`"best_epoch"`. A name such as :obj:`"recall_margin@20"` has half the width
-        of that metric's 95% interval over the users."""
+        of that metric's 95% interval over the users. If they go by a sample of the
+        users, :obj:`"is_sampled"` is there too."""
         file = RunFolder(self.path).metrics
         return disk.load_json(file) if file.exists() else self.evaluate()
 
@@ -160,7 +171,8 @@ class Run(Answers):
         :obj:`"test"` (:func:`~torch_geometric_gcl.metrics.group_recall`), and if the
         model has vectors, their geometry on the training pairs
         (:func:`~torch_geometric_gcl.metrics.embedding_metrics`)."""
-        model, task = (fit := self.scored_fit(part)).model, fit.task
+        fit = self._with_saved_lists(part)
+        model, task = fit.model, fit.task
         measures = task.breakdown(model, part)
         if model.has_vectors:
             user, item = model.vectors()
@@ -186,15 +198,9 @@ class Run(Answers):
         gets a leading :obj:`'`, unless :obj:`raw`. The columns of the item table that
         :obj:`show` names are added. A file that holds no such lists is overwritten only
         with :obj:`force`. The other arguments are those of :meth:`recommend`."""
-        lines, titles = self.stream(users, k, **options), listed(show)
-        write_lists(self._shown(lines, titles), Path(path), raw, titles, force)
-
-    def _shown(self, lines: Iterable[Any], titles: list[str]) -> Iterable[Sequence]:
-        """Adds to each line its item's cells in these columns."""
-        columns, index = [*map(self._column, titles)], self._index['item']
-        if not columns:
-            return lines
-        return ((*x, *(cells[index[x.item]] for cells in columns)) for x in lines)
+        titles, blocks = listed(show), self._recommended(users, k, **options)
+        header = *Recommendation._fields, *titles
+        write_lists(self._shown(blocks, titles), Path(path), header, raw, force)
 
     def export(
         self, folder: str | Path, format: str = 'parquet', *, force: bool = False
@@ -219,7 +225,10 @@ class Run(Answers):
     def _score(self, model_of: Callable[[Fit], Fit]) -> Scores:
         scores: Scores = {'valid': {}, 'test': {}}
         for part in scored_by(self._manifest):
-            scores[part] = model_of(self.scored_fit(part)).evaluate(part)
+            fit = model_of(self.scored_fit(part))
+            scores[part] = fit.evaluate(part)
+            if fit.task.is_scored_by_sample(part):
+                scores['is_sampled'] = True
         return scores
 
     def __repr__(self) -> str:

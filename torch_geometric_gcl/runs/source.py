@@ -40,6 +40,9 @@ Data: TypeAlias = HeteroData | Split
 #: These only describe the data, so they are no part of its hash.
 UNHASHED = {'notes', 'unread', 'has_dates', 'test_only_ids', 'protocol', 'list_policy'}
 
+#: The margin of a recall is then below 0.007, and at a recall of 0.1 about 0.004.
+SCORED_USERS = 20_000
+
 
 class Source:
     """A string that is a dataset's name means the dataset, and './name' is a path. It
@@ -176,6 +179,11 @@ class Source:
         """Published data keeps all its ratings, and a matrix may hold counts."""
         keeps_all = is_published(data) or hasattr(self._data, 'tocoo')
         return {'min_rating': None} if keeps_all and 'min_rating' not in given else {}
+
+    def scored_users(self, data: Data) -> int | None:
+        """Returns how many users a run scores by default. Published data and a given
+        split are for comparisons, and so score all."""
+        return None if isinstance(data, Split) or is_published(data) else SCORED_USERS
 
     def fold(
         self, task: type[Task], data: Data, settings: Settings, given: Settings

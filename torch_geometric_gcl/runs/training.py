@@ -2,34 +2,28 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from torch_geometric_gcl._utils import check, devices, disk
+from torch_geometric_gcl._utils import check, devices
 from torch_geometric_gcl._utils.memory import naming_sizes
-from torch_geometric_gcl._utils.ranks import Ranks, joined
-from torch_geometric_gcl.data import Split
+from torch_geometric_gcl._utils.ranks import joined
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.recommenders import (
-    Fit,
     FitContext,
-    Recommender,
     recommender_of,
 )
-from torch_geometric_gcl.recommenders.baselines import simple_baseline, trivial_baseline
+from torch_geometric_gcl.runs.fits import Training
 from torch_geometric_gcl.runs.job import Job
-from torch_geometric_gcl.runs.opening import find_fit, open_fit
 from torch_geometric_gcl.runs.reports.scores import verdict
-from torch_geometric_gcl.runs.run import Run, with_warm_scores
+from torch_geometric_gcl.runs.run import Run
 from torch_geometric_gcl.runs.source import Source
 from torch_geometric_gcl.serving.catalogue import Ids, listed
-from torch_geometric_gcl.settings.layers import as_saved, data_settings
+from torch_geometric_gcl.settings.layers import as_saved
 from torch_geometric_gcl.settings.parts import OwnPart
-from torch_geometric_gcl.storage.folder import FIRST, RunFolder, scored_by, stages_of
+from torch_geometric_gcl.storage.folder import stages_of
 from torch_geometric_gcl.storage.lock import locked_run_folder
 
 
@@ -125,11 +119,9 @@ def train(
         ranks, device = stack.enter_context(joined(devices.chosen(device)))
         job = None
         if ranks.rank == 0:
-            source = (
-                data
-                if isinstance(data, Source)
-                else Source(data, raw_dir, items, relations)
-            )
+            source = data
+            if not isinstance(data, Source):
+                source = Source(data, raw_dir, items, relations)
             name = f'{recommender.name.lower()}-{source.label}'
             folder = stack.enter_context(locked_run_folder(out, name, resume))
             job = Job(
@@ -138,12 +130,9 @@ def train(
             recommender = job.recommender
         own = as_saved({k: x for k, x in settings.items() if k != 'members'})
         parts = {k: x for k, x in own.items() if isinstance(x, OwnPart)}
-        plan = job and (
-            job.folder,
-            job.manifest,
-            recommender.name,
-            recommender.settings,
-        )
+        plan = None
+        if job is not None:
+            plan = job.folder, job.manifest, recommender.name, recommender.settings
         folder, manifest, name, saved = ranks.from_first(plan)
         if job is None:
             recommender = recommender_of(model if name == recommender.name else name)
@@ -157,94 +146,8 @@ def train(
             started=started,
             num_refits=len(stages_of(manifest)) - 1,
         )
-        run = _fit_and_score(recommender, job, folder, manifest, context, parts)
+        run = Training(recommender, job, folder, manifest, context, parts).run()
     loses, sentence = verdict(run)
     if loses and ranks.rank == 0:
         warnings.warn(sentence, stacklevel=2)
     return run
-
-
-def _fit_and_score(
-    recommender: Recommender,
-    job: Job | None,
-    folder: RunFolder,
-    manifest: dict[str, Any],
-    context: FitContext,
-    parts: dict[str, Any],
-) -> Run:
-    """The first fit makes every choice on validation, and the later ones repeat them on
-    more rows. Only rank 0 has the job."""
-    ranks, fits, rival = Ranks.current(), dict[str, Fit](), None
-    first, origins = recommender.settings, recommender.origins
-    metrics: dict[str, Any] = {'valid': {}, 'test': {}}
-    baseline: dict[str, Any] = {'model': None, 'valid': {}, 'test': {}}
-    for stage in (stages := stages_of(manifest)):
-        split = _shared(job.split(stage) if job else None)
-        if stage == FIRST:
-            recommender = recommender.tuned(split, context.device)
-        calls = [partial(_tell, callback, stage) for callback in context.callbacks]
-        own = replace(
-            context, checkpoint=folder.stage(stage).checkpoint, callbacks=calls
-        )
-        if job is not None:
-            fits.clear()  # The folder has them, and the memory is needed.
-            begin = partial(job.begin, stage, recommender, split, context)
-            own = replace(own, on_ready=begin)
-        start = time.perf_counter()
-        fit = fits[stage] = recommender.fit(split, own)
-        if stage == FIRST:
-            epochs = sum(record['seconds'] for record in fit.history.epochs)
-            seconds = max(time.perf_counter() - start, epochs)
-            if ranks.size == 1:
-                has_time = fit.has_loop and not recommender.searches
-                rival = simple_baseline(fit, seconds if has_time else 0)
-            recommender = fit.for_refit({'test', 'refit'} <= {*stages})
-            metrics['best_epoch'] = fit.history.best_epoch
-
-        scored = [part for part, by in scored_by(manifest).items() if by == stage]
-        scores = _scores(fit, scored)
-        trivial = trivial_baseline(fit)
-        metrics |= scores
-        baseline |= {'model': trivial.recommender.name, **_scores(trivial, scored)}
-        if rival is not None and scored:
-            entry = baseline.setdefault('cheap', {'model': rival.name, 'valid': {}})
-            entry['settings'] = rival.given
-            entry |= _scores(rival.fit(split, FitContext(context.device)), scored)
-        if job is not None and stage != FIRST:
-            done = {'valid': {}, 'test': {}, 'best_epoch': fit.history.best_epoch}
-            disk.save_json(done | scores, folder.stage(stage).metrics)
-        if stage == 'test' and 'refit' in stages:
-            recommender = recommender.after_test(fit)
-        classes = fit.recommender.own_classes()
-        del fit, trivial, split, own
-
-    def reopen(stage: str) -> Fit:
-        return fits.get(stage) or open_fit(
-            find_fit(folder, stage), context.device, classes, parts
-        )
-
-    manifest = manifest | {'settings_from': origins}
-    run = Run(folder.path, manifest, stages_of(manifest), reopen)
-    names = data_settings(classes[0].task)
-    run.settings |= {k: x for k, x in first.items() if k in names}
-    run.metrics, run.baseline = with_warm_scores(manifest, metrics, baseline)
-    if job is not None:
-        disk.save_json(run.baseline, folder.baseline)
-        disk.save_json(run.metrics, folder.metrics)
-    return run
-
-
-def _shared(split: Split | None) -> Split:
-    """Returns the graphs of rank 0."""
-    if (ranks := Ranks.current()).size == 1 and split is not None:
-        return split
-    return Split.from_dict(ranks.from_first(split and split.to_dict()))
-
-
-def _scores(fit: Fit, parts: list[str]) -> dict[str, dict[str, float]]:
-    with fit.task.among(Ranks.current()):
-        return {part: fit.evaluate(part) for part in parts}
-
-
-def _tell(callback: Callable, stage: str, record: dict[str, Any]) -> None:
-    callback(record | {'fit': stage} if stage else record)

@@ -2,20 +2,28 @@
 in JSON, where {"array": name} stands for each of the others."""
 
 import json
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 from zipfile import BadZipFile
 
 import numpy as np
 
-NAME, FORMAT = 'bundle.npz', 3
+from torch_geometric_gcl.serving import migrate
+
+NAME, FORMAT = 'bundle.npz', 4
 
 
 def write(content: dict[str, Any], file: BinaryIO) -> None:
     arrays: dict[str, Any] = {}
 
     def put_aside(array: Any) -> dict[str, str]:
-        arrays[name := f'array-{len(arrays)}'] = np.ascontiguousarray(array)
+        """Members of a blend may have the same rows, which are stored once."""
+        array = np.ascontiguousarray(array)
+        name = next((k for k, x in arrays.items() if _is_same(x, array)), None)
+        if name is None:
+            name = f'array-{len(arrays)}'
+            arrays[name] = array
         return {'array': name}
 
     header = json.dumps({'format': FORMAT, **content}, default=put_aside).encode()
@@ -28,11 +36,12 @@ def read(path: Path) -> dict[str, Any]:
         is_array = (
             len(entry) == 1 and isinstance(name, str) and name.startswith('array-')
         )
-        return arrays[entry['array']] if is_array else entry
+        return load(name) if is_array else entry
 
     with path.open('rb') as file:
         try:
             arrays = np.lib.npyio.NpzFile(file)
+            load = cache(arrays.__getitem__)
             content = json.loads(arrays['header'].tobytes(), object_hook=resolve)
             found = int(content['format'])
         except (BadZipFile, KeyError, ValueError, EOFError) as error:
@@ -42,11 +51,10 @@ def read(path: Path) -> dict[str, Any]:
             f"'{path}' has format {found}, and this release reads up to {FORMAT}: "
             'upgrade torch_geometric_gcl'
         )
-    if found == 1:  # It had only two of the rules, and listed a basket's own items.
-        rules = {name: content[name] for name in ('keep_seen', 'folds_in')}
-        content['policy'] = rules | {'keeps_basket': True}
-    if found < 3:  # It knew no times, and a blend read each member's own score.
-        content |= {'calendar': (), 'events': None, 'reading': None, 'seen': None}
-        members = content['model'].get('members', ())
-        content['model']['signals'] = [(n, None) for n in range(len(members))]
-    return content
+    return content if found == FORMAT else migrate.upgrade(content, found)
+
+
+def _is_same(a: np.ndarray, b: np.ndarray) -> bool:
+    if (a.dtype, a.shape) != (b.dtype, b.shape):
+        return False
+    return np.array_equal(a[:64], b[:64]) and np.array_equal(a, b)

@@ -25,7 +25,9 @@ def listed(ids: Ids | None) -> list[str]:
 
 
 def as_id(value: Any) -> str:
-    """A whole float stands for its integer, as it does in a log."""
+    """Returns an id as text. A whole float stands for its integer, as in a log."""
+    if type(value) is str:
+        return value
     is_whole = isinstance(value, float | np.floating | Decimal) and value % 1 == 0
     return str(int(value) if is_whole else value)
 
@@ -120,8 +122,6 @@ class Catalogue:
         """Returns a mask of the items that may be listed, unless all may."""
         if allow is None and deny is None and not where:
             return None
-        if isinstance(allow, Mapping) and any(map(is_collection, allow.values())):
-            raise TypeError("'allow' is one list for all users; 'deny' can be per user")
         mask = np.full(len(self.items), allow is None)
         for names, value in ((allow, True), (deny, False)):
             mask[self._find('item', self._listed(ITEM, names), skip)] = value
@@ -182,9 +182,13 @@ class Catalogue:
     @cached_property
     def _index(self) -> dict[str, dict[str, int]]:
         return {
-            kind: {name: index for index, name in enumerate(ids)}
+            kind: dict(zip(ids, range(len(ids)), strict=True))
             for kind, ids in (('user', self.users), ('item', self.items))
         }
+
+    @cached_property
+    def _item_ids(self) -> np.ndarray:
+        return np.array(self.items, object)
 
 
 def _other(column: Column) -> Column:

@@ -1,18 +1,18 @@
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
+from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.scoring.native import host_kernels
+from torch_geometric_gcl.scoring.readings import Reading
+from torch_geometric_gcl.scoring.saving import scorer_of
+from torch_geometric_gcl.scoring.shared import Shared
 from torch_geometric_gcl.serving import archive
-from torch_geometric_gcl.serving.baskets import Calendar
-from torch_geometric_gcl.serving.explanations import Explanations
-from torch_geometric_gcl.serving.histories import Histories
+from torch_geometric_gcl.serving.answers import Answers
+from torch_geometric_gcl.serving.baskets import Calendar, RowRules
 from torch_geometric_gcl.serving.lists import ListPolicy, Lists
-from torch_geometric_gcl.serving.rankers import ranker_of
-from torch_geometric_gcl.serving.readings import Reading
 
 
-class ExportedRun(Explanations):
+class ExportedRun(Answers):
     r"""Gives the answers of a :class:`~torch_geometric_gcl.Run` from the files that its
     :meth:`~torch_geometric_gcl.Run.export` has written. It needs only NumPy, and
     threads may share one.
@@ -32,21 +32,23 @@ class ExportedRun(Explanations):
     def __init__(self, content: dict[str, Any]) -> None:
         self.users, self.items = content['users'], content['items']
         self._item_table, self._name = content['item_table'], content['name']
-        self._titles = content.get('titles', {})
+        self._titles = content['titles']
         self._calendar = Calendar(*content['calendar'])
+        self._row_rules = RowRules(**content['row_rules'])
         trained, known, barred, events, seen = (
             content[name] and Histories(**content[name])
             for name in ('trained', 'known', 'dropped', 'events', 'seen')
         )
+        kernels = host_kernels()
         self._lists = Lists(
-            ranker_of(content['model'], trained or events or known),
+            scorer_of(content['model'], kernels),
+            Shared(kernels=kernels, name=self._name, **content['popular']),
             ListPolicy(**content['policy']),
             known,
-            barred or Histories.of([]),
+            trained,
+            barred or Histories.empty(0),
             content['is_trained'],
             content['listable'],
-            np.argsort(-content['popular']['priority']),
-            content['popular']['scores'],
             events=events,
             reading=content['reading'] and Reading(**content['reading']),
             seen=seen,

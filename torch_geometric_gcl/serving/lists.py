@@ -1,14 +1,15 @@
 """What a list may hold. The metrics, a run and an exported run all ask here."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from torch_geometric_gcl.serving.histories import Histories
-from torch_geometric_gcl.serving.readings import Reading
-
-Ranked = tuple[np.ndarray, np.ndarray]  # Scores and indices. A short list ends in -1.
+from torch_geometric_gcl.scoring.base import Lazy, Query, Reasons, Scorer, resolved
+from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.scoring.kernels import Ranked, best_entries, empty_lists
+from torch_geometric_gcl.scoring.readings import Reading
+from torch_geometric_gcl.scoring.shared import Shared
 
 
 @dataclass(frozen=True)
@@ -35,59 +36,36 @@ class ListPolicy:
 
 
 class Request(NamedTuple):
-    """Holds what a caller asks of the lists."""
+    """Holds what a caller asks of the lists. Each `Histories` has a row for each list.
+
+    Attributes:
+        candidates: A mask of the only items to list.
+        denied: The items that a list also leaves out.
+        keep_seen: If it is `None`, the policy decides.
+        only_again: Whether a list holds only items that its user has.
+        allowed: The only items that a list may hold.
+        basket: The items that follow those which the user has in the log.
+    """
 
     k: int
-    candidates: np.ndarray | None = None  # This marks the only items to list.
-    denied: Histories | None = None  # Each list also leaves out its row of this.
-    keep_seen: bool | None = None  # None leaves it to the policy.
-    only_again: bool = False  # If so, a list holds only items that its user has.
+    candidates: np.ndarray | None = None
+    denied: Histories | None = None
+    keep_seen: bool | None = None
+    only_again: bool = False
+    allowed: Histories | None = None
+    basket: Histories | None = None
+
+    def take(self, lists: np.ndarray) -> 'Request':
+        """Returns the request for some of the lists."""
+        own = {k: x for k, x in self._asdict().items() if isinstance(x, Histories)}
+        return self._replace(**{name: x.take(lists) for name, x in own.items()})
 
 
-class Exclusions(NamedTuple):
-    """Each list leaves out its user's row of `by_user`, and its own row of `more`."""
+class Group(NamedTuple):
+    """Holds the places of some users among others, and the query that asks for them."""
 
-    users: np.ndarray
-    by_user: Histories
-    more: Histories | None = None
-
-    def take(self, lists: np.ndarray) -> 'Exclusions':
-        more = None if self.more is None else self.more.take(lists)
-        return Exclusions(self.users[lists], self.by_user, more)
-
-    def rows(self) -> Histories:
-        return self.by_user.take(self.users).then(self.more)
-
-
-class Ranker(Protocol):
-    """Stands for a model. Each method that takes `histories` answers for those, or
-    without any for the trained users that it is given."""
-
-    @property
-    def knows_users(self) -> bool:
-        """Whether a trained user's score has a part that their items do not give."""
-
-    def top_k(
-        self,
-        histories: Histories | None,
-        k: int,
-        exclude: Exclusions,
-        mask: np.ndarray | None,
-    ) -> Ranked:
-        """Finds the best items outside some exclusions and within a mask."""
-
-    def scores(
-        self, histories: Histories | None, users: np.ndarray, items: Histories
-    ) -> np.ndarray:
-        """Scores each entry of a row of items for each user."""
-
-    def trained(self, users: np.ndarray) -> Histories:
-        """Returns the rows of these users that the model has learned."""
-
-    def contributions(self, history: Histories, item: int) -> np.ndarray:
-        """Returns what each entry of one history adds to an item's score."""
-
-    def similar(self, item: int, k: int, mask: np.ndarray | None) -> Ranked: ...
+    at: np.ndarray
+    query: Query
 
 
 @dataclass(frozen=True)
@@ -97,56 +75,43 @@ class Lists:
     number of users on stands for an unknown user.
 
     Attributes:
+        popular: It scores for a user without any item.
         known: Each user's items.
+        trained: The rows of each user that the model has learned.
         barred: The items that each user is never offered.
         is_trained: A mask of the users that the model has learned anything about.
         listable: A mask of the items that the model knows anything about. It ends with
             the model's items, after which the log may have more.
-        popular_order: The items, from the most popular on.
-        popular_score: The score of each item in a list of popular ones.
-        takes_histories: Whether the model can score a user who is known only by items.
-        is_sequential: Whether it scores every user in that way, oldest item first.
         events: Each user's rows with their ages, if the model reads those.
         reading: If there is one, it weighs the rows, and every user is folded in.
         seen: The items that are no longer new to each user, if not all that are known.
+        has_later_rows: Whether a trained user's `events` go on after their training.
     """
 
-    ranker: Ranker
+    scorer: Scorer
+    popular: Shared
     policy: ListPolicy
     known: Histories
+    trained: Lazy[Histories]
     barred: Histories
     is_trained: np.ndarray
     listable: np.ndarray
-    popular_order: np.ndarray
-    popular_score: np.ndarray
-    takes_histories: bool = True
-    is_sequential: bool = False
     events: Histories | None = None
     reading: Reading | None = None
     seen: Histories | None = None
-    _left_out: dict[bool, Histories] = field(default_factory=dict)
+    has_later_rows: bool = False
 
-    def rank(
-        self, users: np.ndarray, request: Request, basket: Histories | None = None
-    ) -> Ranked:
-        """Returns a list for each user. A `basket` follows the items of a lone user."""
+    def rank(self, users: np.ndarray, request: Request) -> Ranked:
+        """Returns a list for each user."""
         k, mask = request.k, self.allowed(request.candidates)
-        exclude = self.exclusions(users, request, basket)
-        if request.only_again:
-            own = self.had.take(users).distinct()
-            own = own.where(~exclude.rows().has(own))
-            own = own if mask is None else own.where(mask[own.item])
-            return self.ordered(own, self.scores(users, own, basket), k)
-        if basket is None and self.is_asked(users).all():
-            return self.ranker.top_k(None, k, exclude, mask)
-
-        score = np.full((len(users), k), -np.inf, np.float32)
-        index = np.full((len(users), k), -1)
-        groups, empty = self._groups(users, basket)
-        for at, rows in groups:
-            score[at], index[at] = self.ranker.top_k(rows, k, exclude.take(at), mask)
-        if len(at := empty):
-            score[at], index[at] = self._popular(k, exclude.take(at).rows(), mask)
+        barred = self.exclusions(users, request)
+        if request.only_again or request.allowed is not None:
+            own = self._own_candidates(users, request, barred, mask)
+            return self.ordered(own, self.scores(users, own, request.basket), k)
+        score, index = empty_lists(len(users), k)
+        for scorer, (at, query) in self._askings(users, request.basket):
+            own = barred if len(at) == len(users) else barred.take(at)
+            score[at], index[at] = scorer.top(query, k, own, mask)
         return score, index
 
     def scores(
@@ -154,26 +119,33 @@ class Lists:
     ) -> np.ndarray:
         """Scores each entry of a row of items for each user, as their list would. An
         item that the model knows nothing of gets -inf."""
-        is_known = np.append(self.listable, False)[items.item.clip(max=self.num_items)]
-        items, out = items.where(is_known), np.full(len(is_known), -np.inf, np.float32)
-        scores = self.popular_score[items.item].astype(np.float32)
-        for at, own in self._groups(users, basket)[0]:
-            entries = np.isin(items.owner, at)
-            scores[entries] = self.ranker.scores(own, users[at], items.take(at))
-        out[is_known] = scores
+        is_known = self.knows(items.item)
+        out = np.full(len(is_known), -np.inf, np.float32)
+        entries = Histories(items.ptr, np.arange(len(out))).where(is_known)
+        items = items.where(is_known)
+        for scorer, (at, query) in self._askings(users, basket):
+            out[entries.take(at).item] = scorer.at(query, items.take(at))
         return out
 
     def ordered(self, items: Histories, scores: np.ndarray, k: int) -> Ranked:
         """Makes a list of each row's best entries. A tie goes to the more popular."""
-        place = np.append(np.argsort(self.popular_order), self.num_items)
-        ties, row = place[items.item.clip(max=self.num_items)], items.owner
-        order, rank = np.lexsort((ties, -scores, row)), np.arange(len(row))
-        rank -= items.ptr[row]
-        cell, order = (row[rank < k], rank[rank < k]), order[rank < k]
-        score = np.full((len(items), k), -np.inf, np.float32)
-        index = np.full((len(items), k), -1)
-        score[cell], index[cell] = scores[order], items.item[order]
-        return score, index
+        place = self.popular.ranking.place[items.item.clip(max=self.num_items - 1)]
+        ties = np.where(items.item < self.num_items, place, self.num_items)
+        return best_entries(Histories(items.ptr, items.item, scores), k, ties)
+
+    def explain(self, user: int, item: int, basket: Histories | None) -> Reasons:
+        """Returns the share of the user's items in the score of one."""
+        users, policy = np.array([user]), self.policy
+        is_asked = basket is None and policy.folds_in and self.is_asked(users)[0]
+        if is_asked:
+            rows = resolved(self.trained).take(users)
+        else:
+            rows = self.histories(users, basket)
+        if not policy.folds_in:  # No list of such a run reads the item itself.
+            rows = rows.where(rows.item != item)
+        if len(rows.item) == 0:
+            raise ValueError('The history is empty: such a user gets popular items')
+        return self.scorer.explain(Query(users if is_asked else None, rows), item)
 
     @property
     def num_items(self) -> int:
@@ -184,9 +156,17 @@ class Lists:
         """Returns the items that are no longer new to each user."""
         return self.known if self.seen is None else self.seen
 
+    def knows(self, items: np.ndarray) -> np.ndarray:
+        """Marks those of some items that the model knows anything about."""
+        return self.listable[items.clip(max=self.num_items - 1)] & (
+            items < self.num_items
+        )
+
     def is_asked(self, users: np.ndarray) -> np.ndarray:
         """Marks the users that the model scores by their index."""
-        return self.has_trained(users) & (not (self.is_sequential or self.reading))
+        return self.has_trained(users) & (
+            not (self.scorer.is_sequential or self.reading)
+        )
 
     def has_trained(self, users: np.ndarray) -> np.ndarray:
         count = len(self.is_trained)
@@ -195,24 +175,23 @@ class Lists:
     def count_popular(self, users: np.ndarray, basket: Histories | None = None) -> int:
         """Counts the users who get the popular items."""
         users = users[~self.has_trained(users)] if basket is None else users
-        return (
-            int((self.histories(users, basket).lengths == 0).sum()) if len(users) else 0
-        )
+        if len(users) == 0:
+            return 0
+        return int((self.histories(users, basket).lengths == 0).sum())
 
     def histories(
         self, users: np.ndarray, basket: Histories | None = None
     ) -> Histories:
         """Returns what is folded in for these users: their items that the model knows.
-        Each item of a basket has the weight of an average pair."""
+        An item of a basket that has no weight has that of an average pair."""
         source = self.known if self.events is None else self.events
         if basket is None:
             is_read = self.has_trained(users) | self.policy.folds_in
-            rows = source.take(
-                np.where(is_read & self.takes_histories, users, len(source))
-            )
+            is_read &= self.scorer.takes_histories
+            rows = source.take(np.where(is_read, users, len(source)))
         else:
             rows = source.take(users).then(basket.where(basket.item < self.num_items))
-            reads_repeats = self.is_sequential and self.policy.reads_repeats
+            reads_repeats = self.scorer.is_sequential and self.policy.reads_repeats
             if not reads_repeats and self.events is None:
                 rows = rows.distinct()
         rows = rows.where(self.listable[rows.item])
@@ -224,40 +203,60 @@ class Lists:
         mask = mask if candidates is None else mask & candidates[: len(mask)]
         return None if mask.all() else mask
 
-    def exclusions(
-        self, users: np.ndarray, request: Request, basket: Histories | None = None
-    ) -> Exclusions:
-        asked, policy, more = request.keep_seen, self.policy, request.denied
+    def exclusions(self, users: np.ndarray, request: Request) -> Histories:
+        """Returns the items that each user's list leaves out."""
+        asked, policy = request.keep_seen, self.policy
         keep_seen = request.only_again or (policy.keep_seen if asked is None else asked)
-        if basket is not None and not (asked or (keep_seen and policy.keeps_basket)):
-            more = basket.then(more)
-        if more is not None:
-            more = more.where(more.item < self.num_items)
-        if keep_seen not in self._left_out:
-            both = self.barred if keep_seen else self.had.then(self.barred)
-            self._left_out[keep_seen] = both
-        return Exclusions(users, self._left_out[keep_seen], more)
+        parts = [self.barred.take(users), request.denied]
+        if not keep_seen:
+            parts.append(self.had.take(users))
+        if not (asked or (keep_seen and policy.keeps_basket)):
+            parts.append(request.basket)
+        rows = Histories.joined([x for x in parts if x is not None])
+        return rows.where(rows.item < self.num_items)
 
-    def _popular(self, k: int, barred: Histories, mask: np.ndarray | None) -> Ranked:
-        order, index = self.popular_order, np.full((len(barred), k), -1)
-        order = order if mask is None else order[mask[order]]
-        for row, own in enumerate(barred.split(barred.item)):
-            best = order[: k + len(own)]
-            best = (best[~np.isin(best, own)] if len(own) else best)[:k]
-            index[row, : len(best)] = best
-        return np.where(index >= 0, self.popular_score[index], -np.inf), index
-
-    def _groups(
-        self, users: np.ndarray, basket: Histories | None
-    ) -> tuple[list[tuple[np.ndarray, Histories | None]], np.ndarray]:
-        """Returns the places of the users that the model is asked about, by index and
-        by history, and then those of the users who have no item."""
+    def groups(
+        self, users: np.ndarray, basket: Histories | None = None
+    ) -> tuple[Group, Group, Group]:
+        """Parts some users into those whom the model is asked about by their index, by
+        their history, and those who have no item."""
         is_asked = self.is_asked(users) & (basket is None)
-        rest = np.flatnonzero(~is_asked)
-        histories = self.histories(users[rest], basket)
-        has_items = histories.lengths > 0
-        groups = [
-            (np.flatnonzero(is_asked), None),
-            (rest[has_items], histories.take(np.flatnonzero(has_items))),
-        ]
-        return [group for group in groups if len(group[0])], rest[~has_items]
+        asked, rest = np.flatnonzero(is_asked), np.flatnonzero(~is_asked)
+        rows = self.histories(users[rest], basket)
+        full, empty = np.flatnonzero(rows.lengths), np.flatnonzero(rows.lengths == 0)
+        return (
+            Group(asked, self.by_index(users[asked])),
+            Group(rest[full], Query(rows=rows.take(full))),
+            Group(rest[empty], Query(rows=rows.take(empty))),
+        )
+
+    def by_index(self, users: np.ndarray) -> Query:
+        """Returns the query for trained users. A blend's members get any later rows, as
+        they would if they stood alone."""
+        if not (self.has_later_rows and self.events is not None):
+            return Query(users)
+        rows = self.events.take(users)
+        return Query(users, rows.where(self.listable[rows.item]))
+
+    def _askings(
+        self, users: np.ndarray, basket: Histories | None
+    ) -> list[tuple[Scorer, Group]]:
+        scorers = self.scorer, self.scorer, self.popular
+        both = zip(scorers, self.groups(users, basket), strict=True)
+        return [(scorer, group) for scorer, group in both if len(group.at)]
+
+    def _own_candidates(
+        self,
+        users: np.ndarray,
+        request: Request,
+        barred: Histories,
+        mask: np.ndarray | None,
+    ) -> Histories:
+        """Returns the items of the lists that are each limited to their own few."""
+        had = self.had.take(users)
+        own = had if request.allowed is None else request.allowed
+        own = own.where(own.item < self.num_items).rising()
+        if request.only_again and request.allowed is not None:
+            own = own.where(had.has(own))
+        own = own.where(~barred.has(own))
+        return own if mask is None else own.where(mask[own.item])

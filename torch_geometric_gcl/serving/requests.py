@@ -2,13 +2,29 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from torch_geometric_gcl._utils.columns import ITEM, TIME, USER
-from torch_geometric_gcl.serving.baskets import Calendar, with_ages
+from torch_geometric_gcl._utils.columns import (
+    EVENT,
+    ITEM,
+    QUANTITY,
+    RATING,
+    TIME,
+    USER,
+    WEIGHT,
+)
+from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.serving.baskets import (
+    Basket,
+    Calendar,
+    RowRules,
+    basket_of,
+    basket_of_rows,
+)
 from torch_geometric_gcl.serving.catalogue import (
     Catalogue,
     Ids,
@@ -18,7 +34,6 @@ from torch_geometric_gcl.serving.catalogue import (
     listed,
     name_unknown,
 )
-from torch_geometric_gcl.serving.histories import Histories
 from torch_geometric_gcl.serving.lists import Lists, Request
 
 UNKNOWN_USERS = ('error', 'skip', 'popular')
@@ -26,16 +41,18 @@ ONLY = (None, 'new', 'again')
 
 
 class Requests(Catalogue):
-    """A subclass gives the `_lists`, which go by index, and the `_calendar`."""
+    """A subclass gives the `_lists`, which go by index, and the `_calendar` and the
+    `_row_rules` by which a history is read."""
 
     _lists: Lists
     _calendar: Calendar
+    _row_rules: RowRules
 
     def _request(
         self,
         names: list[str],
         k: int,
-        allow: Ids | None = None,
+        allow: Any = None,
         deny: Any = None,
         where: Where | None = None,
         skip_unknown: bool = False,
@@ -48,19 +65,46 @@ class Requests(Catalogue):
             raise ValueError(f"'only' must be 'new' or 'again' (got {only!r})")
         if (only, keep_seen) in (('new', True), ('again', False)):
             raise ValueError(f"'only' is {only!r}, which 'keep_seen' contradicts")
-        deny, by_user = self._sorted_out('deny', deny)
-        mask, denied = self._candidates(allow, deny, where, skip_unknown), None
-        if by_user:
-            strangers = by_user.keys() - self._index['user'].keys() - set(names)
-            if strangers and not skip_unknown:
-                raise ValueError(
-                    f"{name_unknown('user', sorted(strangers))} in 'deny', which gives "
-                    "each user's items. 'skip_unknown' (--skip-unknown) allows that"
-                )
-            denied = self._rows(names, by_user, skip_unknown)
+        deny, denied = self._for_each('deny', deny, names, skip_unknown)
+        allow, allowed = self._for_each('allow', allow, names, skip_unknown)
+        if allowed is not None and allow:  # These are allowed to all users as well.
+            shared = self._find('item', allow, skip_unknown)
+            allowed = allowed.then(Histories.of([shared] * len(names)))
+        allow = allow if allowed is None else None
+        mask = self._candidates(allow, deny, where, skip_unknown)
         keep_seen = False if only == 'new' else keep_seen
         length = min(whole_number('k', k), len(self.items))
-        return Request(length, mask, denied, keep_seen, only == 'again')
+        return Request(length, mask, denied, keep_seen, only == 'again', allowed)
+
+    def _for_each(
+        self, option: str, given: Any, names: list[str], skip_unknown: bool
+    ) -> tuple[list[str] | None, Histories | None]:
+        """Returns the items that an option gives for all users, and any rows that it
+        gives for each of these."""
+        is_table = hasattr(given, 'columns')
+        has_pairs = is_table and all(
+            self._in_frame(x, given) is not None for x in (USER, ITEM)
+        )
+        if (
+            option == 'allow'
+            and is_table
+            and not has_pairs
+            and [*given.columns] != [0, 1]
+        ):
+            return self._listed(ITEM, given), None
+        is_flat = isinstance(given, Mapping) and not _has_collections(given)
+        if option == 'allow' and is_flat:  # Its keys are the items.
+            return listed(given), None
+        shared, by_user = self._sorted_out(option, given)
+        if not by_user:
+            return shared, None
+        strangers = {x for x in by_user if x not in self._index['user']} - {*names}
+        if strangers and not skip_unknown:
+            raise ValueError(
+                f"{name_unknown('user', sorted(strangers))} in '{option}', which gives "
+                "each user's items. 'skip_unknown' (--skip-unknown) allows that"
+            )
+        return shared, self._rows(names, by_user, skip_unknown)
 
     def _sorted_out(
         self, name: str, given: Any
@@ -77,6 +121,12 @@ class Requests(Catalogue):
         shared: list[str] = []
         by_user: dict[str, list[str]] = {}
         for entry in given:
+            if type(entry) is tuple and [*map(type, entry)] == [
+                str,
+                str,
+            ]:  # It is quicker.
+                by_user.setdefault(entry[0], []).append(entry[1])
+                continue
             entry = entry.tolist() if hasattr(entry, 'tolist') else entry
             if not is_collection(entry):
                 shared.append(as_id(entry))
@@ -108,19 +158,74 @@ class Requests(Catalogue):
     ) -> Histories:
         """Returns a row of items for each of these users."""
         index = self._index['item']
-        every = [item for items in by_user.values() for item in items]
-        self._find('item', [*dict.fromkeys(every)], skip_unknown)
-        own = ([index[x] for x in by_user.get(n, ()) if x in index] for n in names)
-        return Histories.of([np.array(items, np.int64) for items in own])
+        every = dict.fromkeys(chain.from_iterable(by_user.values()))
+        self._find('item', [*every], skip_unknown)
+        rows = [by_user.get(name, ()) for name in names]
+        items = np.array([index.get(x, -1) for row in rows for x in row], np.int64)
+        ptr = np.cumsum([0, *map(len, rows)])
+        return Histories(ptr, items).where(items >= 0)
 
-    def _basket(self, history: Any, skip_unknown: bool = False) -> Histories:
+    def _baskets(self, user: Ids | None, history: Any) -> dict[str, Basket]:
+        """Returns each user's history. It is that of the one `user`, unless it names
+        its users itself."""
+        names = self._listed(USER, user)
         if hasattr(history, 'columns'):
-            items, times = self._listed(ITEM, history), self._in_frame(TIME, history)
-            history = items if times is None else [*zip(items, times, strict=True)]
-        names, age = with_ages(history, self._calendar)
-        found = self._find('item', names, skip_unknown)
-        is_known = np.array([name in self._index['item'] for name in names], bool)
-        return Histories(np.array([0, len(found)]), found, None, age[is_known])
+            baskets = self._baskets_in(history)
+        elif isinstance(history, Mapping) and _has_collections(history):
+            baskets = {as_id(k): self._baskets(None, x)[''] for k, x in history.items()}
+        else:
+            baskets = {'': basket_of(history, self._calendar)}
+        if len(baskets) == 1 and len(names) == 1:
+            return {names[0]: next(iter(baskets.values()))}
+        if '' in baskets and names:
+            raise ValueError(
+                "This 'history' is that of one user. For several, give a dictionary by "
+                "user, or a table with a column 'user'"
+            )
+        nothing = basket_of([], self._calendar)
+        return {name: baskets.get(name, nothing) for name in names} or baskets
+
+    def _baskets_in(self, frame: Any) -> dict[str, Basket]:
+        items = self._listed(ITEM, frame)
+        columns: dict[str, list] = {'item': items}
+        for column in (TIME, RATING, QUANTITY, WEIGHT, EVENT):
+            found = self._in_frame(column, frame)
+            if found is not None:
+                columns[column.name] = [*found]
+        users = self._in_frame(USER, frame)
+        rows: dict[str, list[int]] = {} if users is not None else {'': []}
+        for n, name in enumerate([''] * len(items) if users is None else listed(users)):
+            rows.setdefault(name, []).append(n)
+        return {
+            name: basket_of_rows(
+                {title: [cells[n] for n in own] for title, cells in columns.items()},
+                self._calendar,
+                self._row_rules,
+            )
+            for name, own in rows.items()
+        }
+
+    def _with_baskets(
+        self, request: Request, baskets: dict[str, Basket], skip_unknown: bool = False
+    ) -> Request:
+        """Adds to a request the history of each of its lists."""
+        index, own = self._index['item'], baskets.values()
+        names = [item for basket in own for item in basket.items]
+        self._find('item', names, skip_unknown)
+        item = np.array([index.get(name, -1) for name in names], np.int64)
+        ptr = np.cumsum([0, *(len(basket.items) for basket in own)])
+        age = np.concatenate([np.empty(0, np.float32), *(x.age for x in own)])
+        weight = None
+        if any(basket.weight is not None for basket in own):
+            weights = (
+                np.ones_like(x.age) if x.weight is None else x.weight for x in own
+            )
+            weight = np.concatenate([*weights])
+        barred = {name: [*basket.barred] for name, basket in baskets.items()}
+        return request._replace(
+            basket=Histories(ptr, item, weight, age).where(item >= 0),
+            denied=self._rows([*baskets], barred, skip_unknown).then(request.denied),
+        )
 
     def _served(
         self, names: list[str], unknown_users: str | None, skip_unknown: bool
@@ -146,23 +251,25 @@ class Requests(Catalogue):
             )
         return names, index
 
-    def _learned_item(self, item: str) -> int:
-        [at] = self._find('item', [as_id(item)]).tolist()
-        if not self._lists.listable[at : at + 1].any():
+    def _learned_items(self, items: Any) -> np.ndarray:
+        """Finds items that the model knows. `None` stands for all of those."""
+        if items is None:
+            return np.flatnonzero(self._lists.listable)
+        found = self._find('item', self._listed(ITEM, items))
+        for item in found[~self._lists.knows(found)][:1]:
             raise ValueError(
-                f'The model knows nothing of {item!r}, which has no training pair: '
-                'train with --refit, or describe it in a table (--items)'
+                f'The model knows nothing of {self.items[item]!r}, which has no '
+                'training pair: train with --refit, or describe it in a table '
+                '(--items)'
             )
-        return at
+        return found
 
     def _user_index(self, name: str) -> int:
         return self._index['user'].get(name, len(self.users))
 
-    def _one_user(self, user: Ids | None) -> str:
-        name, *more = self._listed(USER, user) or ['']
-        if more:
-            raise ValueError("A 'history' is that of one user")
-        return name
+
+def _has_collections(given: Mapping) -> bool:
+    return any(map(is_collection, given.values()))
 
 
 def whole_number(name: str, value: int) -> int:

@@ -12,13 +12,16 @@ from torch_geometric_gcl._utils import checksums, disk
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.version import __version__
 from torch_geometric_gcl.data import EventLog, Split
-from torch_geometric_gcl.storage import migrate
+from torch_geometric_gcl.data.frozen import freeze
+from torch_geometric_gcl.storage import bundle, migrate
 
-FORMAT = 3
+FORMAT = 4
 FIRST = ''  # The first fit lies in the run's own folder, and each later one within it.
 UNFINISHED = "'{}' has not finished an epoch yet: resume it (--resume)"
 LOCK = '.lock'
-PARTIAL = re.compile(r'.*\.(pt|json|lock)(\.\w{8})?\.partial')  # A kill leaves these.
+PARTIAL = re.compile(
+    r'.*\.(pt|json|npz|lock)(\.\w{8})?\.partial'
+)  # A kill leaves these.
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,9 @@ class SavedFit:
 
     @cached_property
     def split(self) -> Split:
-        return self.folder.read_split()
+        split = self.folder.read_split()
+        freeze(*split)
+        return split
 
 
 class RunFolder:
@@ -47,6 +52,8 @@ class RunFolder:
         self.checkpoint = self.path / 'checkpoint.pt'
         self.metrics = self.path / 'metrics.json'
         self.baseline = self.path / 'baseline.json'
+        self.lists = self.path / 'lists.pt'
+        self.bundle = self.path / bundle.NAME
         self.trials = self.path / 'trials.json'
         self.running_trial = self.path / 'trials' / 'running.json'
 
@@ -148,11 +155,15 @@ class RunFolder:
         return migrate.upgrade_manifest(disk.load_json(self.manifest), self.path)
 
     def verify(self) -> None:
-        """Checks the scores too, which are otherwise read only when asked for, and that
-        a finished run has all its files."""
+        """Checks the files that are otherwise read only when asked for, and that a
+        finished run has all its files."""
         for file in (self.metrics, self.baseline, self.trials):
             if file.exists():
                 disk.load_json(file)
+        for file in (self.lists, self.bundle):
+            if file.exists():
+                with file.open('rb') as content:
+                    checksums.verify(file, content)
         if not (self.metrics.exists() and self.checksums.exists()):
             return
         refit = self.stage('refit')

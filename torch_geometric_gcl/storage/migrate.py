@@ -1,4 +1,4 @@
-"""Reading the run folders of formats 1 and 2 as today's. No other file knows them.
+"""Reading the run folders of formats 1 to 3 as today's. No other file knows them.
 
 Nothing is rewritten on disk. A folder keeps its format even when it is resumed, because
 its `data.pt` stays as it is.

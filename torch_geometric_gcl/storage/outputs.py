@@ -1,11 +1,11 @@
 """Telling a command's own earlier output from a file that it must not destroy."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
-from torch_geometric_gcl.data.io.rows import literal
+from torch_geometric_gcl._utils.sql import literal
 
 MARK = 'torch_geometric_gcl'  # The creator of a plot.
 Test = Callable[[Path], bool]
@@ -21,10 +21,11 @@ def check_replaceable(path: Path, is_ours: Test, force: bool) -> None:
         )
 
 
-def is_lists(path: Path) -> bool:
+def is_lists(path: Path, header: Sequence[str]) -> bool:
+    """Returns whether a file's first columns have these titles."""
     if path.suffix.lower() == '.parquet':
-        return _parquet_columns(path)[:4] == ['user', 'rank', 'item', 'score']
-    return bool(re.match(rb'user,rank,item,score[,\n]', _start(path)))
+        return _parquet_columns(path)[: len(header)] == [*header]
+    return bool(re.match(','.join(header).encode() + rb'[,\n]', _start(path)))
 
 
 def is_vectors(path: Path) -> bool:

@@ -4,24 +4,28 @@ import io
 import re
 import shutil
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 import numpy as np
 
-from torch_geometric_gcl._utils import check, disk
-from torch_geometric_gcl.data.io.rows import literal
+from torch_geometric_gcl._utils import disk
+from torch_geometric_gcl._utils.sql import identifier, literal
+from torch_geometric_gcl.serving.lines import Columns
 from torch_geometric_gcl.storage.outputs import check_replaceable, is_lists
 
 # What a spreadsheet would run as a formula, and the same behind apostrophes, which a
 # reader could not tell from it otherwise. A signed number is harmless.
 FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)([\t\r]|'*\s*[=+\-@])")
 CONTROL = re.compile(r'[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]')
-LIST = {'user': 'VARCHAR', 'rank': 'INTEGER', 'item': 'VARCHAR', 'score': 'FLOAT'}
+QUOTED = re.compile('[,"\r\n]')
+SUFFIXES = ['.csv', '.parquet']
+TYPES = {'rank': 'INTEGER', 'score': 'FLOAT'}  # Any other column is text.
+FORMATS = {'O': '%s', 'i': '%d', 'f': '%.7g'}  # By the kind of an array.
 
 
 def visible(text: str) -> str:
@@ -29,28 +33,43 @@ def visible(text: str) -> str:
     return CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+class CsvCells(dict[str, str]):
+    """Spells each text as a cell, once. Unless it is `raw`, it guards against formulas,
+    and keeps the cells that it has changed for that."""
+
+    def __init__(self, raw: bool, is_terminal: bool) -> None:
+        self._raw, self._is_terminal = raw, is_terminal
+        self.guarded: set[str] = set()
+
+    def __missing__(self, text: str) -> str:
+        cell = text
+        if not self._raw and FORMULA.match(cell):
+            cell = f"'{cell}"
+            self.guarded.add(cell)
+        cell = visible(cell) if self._is_terminal else cell
+        if QUOTED.search(cell):
+            cell = '"' + cell.replace('"', '""') + '"'
+        if len(self) > 2**18:  # The memory must not grow with the number of users.
+            self.clear()
+        self[text] = cell
+        return cell
+
+
 def write_csv(
-    file: TextIO, header: Sequence[str], rows: Iterable[Sequence], raw: bool = False
+    file: TextIO, header: Sequence[str], blocks: Iterable[Columns], raw: bool = False
 ) -> None:
-    """Unless it is `raw`, it guards against formulas, and says how often it has."""
-    is_terminal, guarded = file.isatty(), set()
-
-    @lru_cache(2**17)
-    def text(value: str) -> str:
-        if not raw and FORMULA.match(value):
-            guarded.add(value := f"'{value}")
-        value = visible(value) if is_terminal else value
-        if re.search('[,"\r\n]', value):
-            return '"' + value.replace('"', '""') + '"'
-        return value
-
-    def cell(value: Any) -> str:
-        if isinstance(value, str):
-            return text(value)
-        return f'{value:.7g}' if isinstance(value, float) else str(value)
-
-    file.writelines(f'{",".join(map(cell, row))}\n' for row in chain([header], rows))
-    if guarded:
+    """Writes blocks of columns. It says how many cells it has guarded."""
+    cells, blocks = CsvCells(raw, file.isatty()), iter(blocks)
+    first = [*islice(blocks, 1)]  # A question that fails prints no header.
+    file.write(','.join(cells[title] for title in header) + '\n')
+    for block in chain(first, blocks):
+        line = ','.join(FORMATS[x.dtype.kind] for x in block) + '\n'
+        columns = (
+            map(cells.__getitem__, x.tolist()) if x.dtype == object else x.tolist()
+            for x in block
+        )
+        file.write(''.join(map(line.__mod__, zip(*columns, strict=True))))
+    if guarded := cells.guarded:
         warnings.warn(
             f'{len(guarded):,} different cell(s) look like formulas, and got an '
             f'apostrophe for spreadsheets, as in {min(guarded)[:100]!r}. To join them '
@@ -60,29 +79,31 @@ def write_csv(
 
 
 def write_lists(
-    lines: Iterable[Sequence], path: Path, raw: bool, shown: Sequence[str], force: bool
+    blocks: Iterable[Columns], path: Path, header: Sequence[str], raw: bool, force: bool
 ) -> None:
-    """`shown` are the titles of any further cells."""
-    header = [*LIST, *shown]
+    """Writes a CSV or a Parquet file, as the suffix says."""
     if len({title.lower() for title in header}) < len(header):
-        raise ValueError(f'A file of lists cannot repeat a title (got {header})')
-    types = LIST | dict.fromkeys(shown, 'VARCHAR')
-    columns = ', '.join(f'{literal(k)}: {literal(v)}' for k, v in types.items())
-    check.choice("the file's suffix", path.suffix.lower(), ('.csv', '.parquet'))
-    check_replaceable(path, is_lists, force)
+        raise ValueError(f'A file of lists cannot repeat a title (got {[*header]})')
+    if path.suffix.lower() not in SUFFIXES:
+        raise ValueError(
+            f"the file's suffix must be one of {SUFFIXES} (got {path.suffix!r})"
+        )
+    check_replaceable(path, partial(is_lists, header=header[:4]), force)
     with disk.replacing(path) as file:
         if path.suffix.lower() == '.csv':
             wrapper = io.TextIOWrapper(file, 'utf-8', newline='')
-            write_csv(wrapper, header, lines, raw)
+            write_csv(wrapper, header, blocks, raw)
             wrapper.detach()
             return
-        with _scratch(path) as scratch:
-            with (scratch / 'lines').open('w', encoding='utf-8', newline='') as text:
-                write_csv(text, header, lines, raw=True)
-            query = f"""FROM read_csv({literal(scratch / 'lines')}, auto_detect = false,
-                header = true, delim = ',', quote = '"', escape = '"', new_line = '\\n',
-                columns = {{{columns}}}, hive_partitioning = false)"""
-            _write_parquet(query, None, scratch, file)
+        types = [TYPES.get(title, 'VARCHAR') for title in header]
+        with _parquet(path, file) as (db, copy):
+            columns = (f'c{n} {kind}' for n, kind in enumerate(types))
+            db.execute(f'CREATE TABLE lines ({", ".join(columns)})')
+            for block in blocks:
+                db.register('block', {f'c{n}': x for n, x in enumerate(block)})
+                db.execute('INSERT INTO lines FROM block')
+            titles = (f'c{n} AS {identifier(x)}' for n, x in enumerate(header))
+            copy(f'SELECT {", ".join(titles)} FROM lines')
 
 
 def write_vectors(
@@ -94,37 +115,30 @@ def write_vectors(
         return
     table = {f'x{n}': column.copy() for n, column in enumerate(vectors.T)}
     query = f'SELECT id::VARCHAR AS id, [{", ".join(table)}] AS vector FROM rows'
-    with _scratch(path) as scratch:
-        _write_parquet(
-            query, {'id': np.array(ids, dtype=object), **table}, scratch, file
-        )
+    with _parquet(path, file) as (db, copy):
+        db.register('rows', {'id': np.array(ids, dtype=object), **table})
+        copy(query)
 
 
 @contextmanager
-def _scratch(path: Path) -> Iterator[Path]:
-    """Gives a private folder beside the path, on the disk that must have room
-    anyway."""
-    (folder := disk.partial_of(path.absolute())).mkdir(0o700)
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _write_parquet(
-    query: str, rows: dict | None, scratch: Path, file: BinaryIO
-) -> None:
+def _parquet(path: Path, file: BinaryIO) -> Iterator[tuple[Any, Callable[[str], None]]]:
+    """Gives a database, and a function that writes a query's rows to the open `file`.
+    Its private folder lies beside the path, on the disk that must have room anyway."""
     import duckdb
 
+    def copy(query: str) -> None:
+        db.execute(f'COPY ({query}) TO {literal(scratch / "table")} (FORMAT parquet)')
+        with (scratch / 'table').open('rb') as table:
+            shutil.copyfileobj(table, file)
+
+    scratch = disk.partial_of(path.absolute())
+    scratch.mkdir(0o700)
     try:
-        with duckdb.connect() as db:
+        with duckdb.connect(scratch / 'lines.db') as db:
             db.execute('SET enable_progress_bar = false')
-            if rows is not None:
-                db.register('rows', rows)
-            db.execute(
-                f'COPY ({query}) TO {literal(scratch / "table")} (FORMAT parquet)'
-            )
+            db.execute('SET pandas_analyze_sample = 0')  # Every object is a text.
+            yield db, copy
     except duckdb.IOException as error:
         raise OSError(str(error)) from None
-    with (scratch / 'table').open('rb') as table:
-        shutil.copyfileobj(table, file)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

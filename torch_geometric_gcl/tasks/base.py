@@ -1,7 +1,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -25,11 +25,15 @@ from torch_geometric_gcl.data import (
     target_edge_type,
 )
 from torch_geometric_gcl.data.fold import GivenFold
+from torch_geometric_gcl.data.frozen import once
 from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
 from torch_geometric_gcl.data.split import PROTOCOLS, SERVED, protocol_of
 from torch_geometric_gcl.metrics import group_recall, ranking_metrics, user_recall
 from torch_geometric_gcl.metrics.ranking import NAMES, PER_USER, margins, user_metrics
-from torch_geometric_gcl.serving.lists import Exclusions, Request
+from torch_geometric_gcl.scoring.base import Query
+from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.serving.lists import Lists, Request
+from torch_geometric_gcl.tasks.kept_lists import KeptLists
 from torch_geometric_gcl.tasks.lists import SplitLists
 from torch_geometric_gcl.tasks.protocols import RankingModule
 
@@ -64,6 +68,9 @@ class TaskConfig(Config):
     """The lengths of the lists that are scored."""
     monitor: str | None = None
     """The metric that chooses the epoch. Each task has its own default."""
+    scored_users: PositiveInt | None = None
+    """The metrics go by a fixed sample of so many users. On a log of your own, a run
+    takes 20,000."""
 
 
 class Task(ABC):
@@ -116,6 +123,7 @@ class Task(ABC):
         self.num_users, self.num_items = self.lists.size
         self.num_pairs = int(self.lists.user_count.sum())
         self.lists.described = self._described()
+        self.kept_lists = KeptLists()
         self.batch_size = self.config.batch_size or self._usual_batch_size()
 
     @classmethod
@@ -157,7 +165,11 @@ class Task(ABC):
         the split lacks that part."""
         if check.choice('part', part, ('valid', 'test')) not in self.targets:
             return {}
-        return self._evaluate(model, part, self.targets[part])
+        return self._evaluate(model, part, self.scored(self.targets[part]))
+
+    def scored(self, pairs: Tensor) -> Tensor:
+        r"""Returns those of some held-out pairs that the metrics go by."""
+        return pairs[:, of_sample(pairs, self.config.scored_users)]
 
     def report(self, model: RankingModule, part: str) -> dict[str, float]:
         r"""Returns what :meth:`evaluate` does. Where lists keep seen items, it adds the
@@ -165,7 +177,7 @@ class Task(ABC):
         hold only items to take :obj:`again`, each on the targets of its kind."""
         metrics = self.evaluate(model, part)
         if metrics and self.target == 'items':
-            metrics |= self.by_novelty(model, part, self.targets[part])
+            metrics |= self.by_novelty(model, part, self.scored(self.targets[part]))
         return metrics
 
     def by_novelty(
@@ -177,8 +189,7 @@ class Task(ABC):
             return {}
         lists, k = self.lists.of(model, part), max(self.cutoffs)
         metrics: dict[str, float] = {}
-        had = lists.had.owner << 32 | lists.had.item
-        is_again = torch.from_numpy(np.isin(pair_keys(pairs).numpy(), had))
+        is_again = torch.from_numpy(lists.had.has_keys(pair_keys(pairs).numpy()))
         for name, own, request in (
             ('new', pairs[:, ~is_again], Request(k, keep_seen=False)),
             ('again', pairs[:, is_again], Request(k, only_again=True)),
@@ -224,7 +235,8 @@ class Task(ABC):
         """
         if check.choice('part', part, ('valid', 'test')) not in self.targets:
             return {}
-        users, ranked, targets = self.ranked_lists(model, part, self.targets[part])
+        pairs = self.scored(self.targets[part])
+        users, ranked, targets = self.ranked_lists(model, part, pairs)
         counts = self._activity(users), self.lists.item_count
         return group_recall(ranked, targets, *counts, self.cutoffs[-1])
 
@@ -277,7 +289,19 @@ class Task(ABC):
                 'user or item without a training pair (they count in the metrics); '
                 f'{int((cold == 0).sum()):,} of their {len(cold):,} users are cold'
             )
+            if self.is_scored_by_sample(part):
+                lines.append(
+                    f'The {part} scores go by a fixed sample of '
+                    f"{self.config.scored_users:,} of those users ('scored_users')"
+                )
         return lines
+
+    def is_scored_by_sample(self, part: str) -> bool:
+        r"""Returns whether a part has more users than its metrics go by."""
+        most = self.config.scored_users
+        if most is None or part not in self.targets:
+            return False
+        return len(self.targets[part][0].unique()) > most
 
     @property
     def protocol(self) -> str:
@@ -295,7 +319,12 @@ class Task(ABC):
     def targets(self) -> dict[str, Tensor]:
         r"""The held-out pairs of each part."""
         graphs = {'valid': self.split.valid, 'test': self.split.test}
-        return {k: self._held_out(x).cpu() for k, x in graphs.items() if x is not None}
+        name = 'targets', self.edge_type, type(self)._held_out
+        return {
+            part: once(graph, name, partial(self._held_out, graph)).cpu()
+            for part, graph in graphs.items()
+            if graph is not None
+        }
 
     @contextmanager
     def among(self, ranks: Ranks) -> Iterator[None]:
@@ -360,15 +389,44 @@ class Task(ABC):
         k, lists = max(self.cutoffs), self.lists.of(model, part)
         check_fits('cutoffs', self.cutoffs, len(users) * k * BYTES_PER_PLACE)
         own = users[self._ranks.part(len(users))].numpy()
-        request = Request(k, None if mask is None else mask.cpu().numpy())
-        if part == 'known' or self.protocol == SERVED:
-            index = torch.from_numpy(lists.rank(own, request)[1])
-        else:  # A user without a node gets an empty list.
-            index, own = torch.full((len(own), k), -1), own[own < self.num_users]
-            seen = lists.known.take(own[:0]) if lists.policy.keep_seen else lists.had
-            histories = lists.known.take(own) if self.is_sequential else None
-            histories = lists.histories(own) if lists.reading else histories
-            found = lists.ranker.top_k(histories, k, Exclusions(own, seen), request[1])
-            index[: len(own)] = torch.from_numpy(found[1])
-        ranked = self._ranks.join(index, len(users), dim=0)
+
+        def rank(some: np.ndarray) -> np.ndarray:
+            request = Request(k, None if mask is None else mask.cpu().numpy())
+            if part == 'known' or self.protocol == SERVED:
+                return lists.rank(some, request)[1]
+            return self._as_published(lists, some, request)
+
+        index = (
+            self.kept_lists.of(lists, part, own, rank) if mask is None else rank(own)
+        )
+        ranked = self._ranks.join(torch.from_numpy(index), len(users), dim=0)
         return users, ranked, torch.stack([row, pairs[1]])
+
+    def _as_published(
+        self, lists: Lists, users: np.ndarray, request: Request
+    ) -> np.ndarray:
+        """Ranks all items by the model's own scores, for some rising users. A user
+        without a node gets an empty list."""
+        index, users = (
+            np.full((len(users), request.k), -1),
+            users[users < self.num_users],
+        )
+        query = lists.by_index(users)
+        if lists.reading:
+            query = Query(rows=lists.histories(users))
+        elif self.is_sequential:
+            query = Query(rows=lists.known.take(users))
+        keeps_seen = lists.policy.keep_seen
+        barred = Histories.empty(len(users)) if keeps_seen else lists.had.take(users)
+        found = lists.scorer.top(query, request.k, barred, request.candidates)
+        index[: len(users)] = found[1]
+        return index
+
+
+def of_sample(pairs: Tensor, count: int | None) -> Tensor:
+    """Marks the pairs of a fixed sample of their users. A smaller sample is a part of a
+    larger one."""
+    users, row = pairs[0].unique(return_inverse=True)
+    order = torch.randperm(len(users), generator=torch.Generator().manual_seed(0))
+    is_drawn = torch.zeros(len(users), dtype=torch.bool)
+    return is_drawn.index_fill_(0, order[:count], True)[row]

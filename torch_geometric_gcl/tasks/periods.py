@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 
 from torch_geometric_gcl.metrics import user_recall
-from torch_geometric_gcl.tasks.base import Task
+from torch_geometric_gcl.tasks.base import Task, of_sample
 from torch_geometric_gcl.tasks.protocols import RankingModule
 
 NUM_PERIODS = 4
@@ -28,8 +28,10 @@ def recall_by_period(task: Task, model: RankingModule, part: str) -> list[Period
     store, periods = graph[task.edge_type], []
     if 'edge_label_time' not in store:
         return []
-    _, ranked, targets = task.ranked_lists(model, part, store.edge_label_index.cpu())
-    time = store.edge_label_time.cpu()
+    pairs, time = store.edge_label_index.cpu(), store.edge_label_time.cpu()
+    is_scored = of_sample(pairs, task.config.scored_users)
+    _, ranked, targets = task.ranked_lists(model, part, pairs[:, is_scored])
+    time = time[is_scored]
     index = torch.searchsorted(time.sort().values, time) * NUM_PERIODS // len(time)
     for is_in in (index == n for n in index.unique()):
         recall = user_recall(ranked, targets[:, is_in], task.cutoffs[-1])

@@ -2,16 +2,19 @@
 
 from typing import Protocol, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl import ops
+from torch_geometric_gcl.scoring.base import Scorer
+from torch_geometric_gcl.scoring.readings import Reading
 
 
 class RankingModule(Protocol):
     r"""What a task uses of a :class:`~torch_geometric_gcl.models.RankingModel`."""
 
     training: bool
+    reading: Reading | None
 
     @property
     def device(self) -> torch.device: ...
@@ -20,22 +23,12 @@ class RankingModule(Protocol):
 
     def train(self, mode: bool = True) -> Self: ...
 
-    def recommend(
-        self,
-        users: Tensor,
-        k: int = 10,
-        *,
-        exclude: ops.CSR | None = None,
-        candidates: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor]: ...
+    def scorer(self) -> Scorer: ...
 
-    def recommend_new(
-        self,
-        history: ops.CSR,
-        k: int = 10,
-        *,
-        candidates: Tensor | None = None,
-        exclude: ops.CSR | None = None,
-    ) -> tuple[Tensor, Tensor]: ...
+    def listable_items(self) -> Tensor: ...
+
+    def linked_users(self) -> Tensor | None: ...
+
+    def for_strangers(self) -> np.ndarray | None: ...
 
     def predict(self, pairs: Tensor) -> Tensor: ...

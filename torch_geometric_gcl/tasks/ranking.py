@@ -61,7 +61,7 @@ class RankingTask(TopKTask):
         config, fan_out = self.config, self.config.num_neighbors
         self.num_neighbors = None if fan_out is None else check_fan_out(fan_out)
         self.is_sampled = fan_out is not None
-        self.sampler = self.lists.sampler = NegativeSampler(
+        self.sampler = NegativeSampler(
             self.graph,
             config.negatives,
             config.num_negatives,

@@ -10,7 +10,7 @@ from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.sequences import time_order
 from torch_geometric_gcl.data.timeline import has_times
 from torch_geometric_gcl.metrics import ranking_metrics, user_recall
-from torch_geometric_gcl.tasks.base import Task, TaskConfig
+from torch_geometric_gcl.tasks.base import Task, TaskConfig, of_sample
 from torch_geometric_gcl.tasks.protocols import RankingModule
 from torch_geometric_gcl.transforms import AttributesAsUsers, WeighByAge
 
@@ -19,7 +19,7 @@ class TopKConfig(TaskConfig):
     r"""The keywords that a :class:`RankingTask` and a :class:`WholeGraphTask` share."""
 
     valid_users: PositiveInt | None = None
-    """Choices go by a fixed sample of so many users. All are in the metrics."""
+    """Choices go by a fixed sample of so many users."""
     attribute_weight: NonNegativeFloat = 1.0
     """See :class:`~torch_geometric_gcl.transforms.AttributesAsUsers`."""
     text_weight: NonNegativeFloat = 1.0
@@ -50,9 +50,7 @@ class TopKTask(Task):
     def sample(self, part: str, count: int | None) -> torch.Tensor:
         """Returns the held-out pairs of a fixed sample of users."""
         pairs = self.targets[part]
-        users, generator = pairs[0].unique(), torch.Generator().manual_seed(0)
-        order = torch.randperm(len(users), generator=generator)
-        return pairs[:, torch.isin(pairs[0], users[order[:count]])]
+        return pairs[:, of_sample(pairs, count)]
 
     def to_save(self, split: Split) -> Split:
         transform = call(AttributesAsUsers, dict(self.config))

@@ -19,7 +19,7 @@ from torch_geometric_gcl.data.relations import pair_graph
 from torch_geometric_gcl.datasets.planted import plant
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.runs import Run, train
-from torch_geometric_gcl.runs.answers import Answers
+from torch_geometric_gcl.runs.answers import FitAnswers
 from torch_geometric_gcl.runs.source import fingerprint
 from torch_geometric_gcl.settings.parts import OwnPart
 from torch_geometric_gcl.testing.warm_start import check_warm_start
@@ -121,7 +121,7 @@ def _check_training(fit: Fit) -> Run:
     listed = [(line.user, line.item) for line in lines]
     _require(len({*listed}) == len(listed), 'A user must get the items once each')
     parts = {k: v for k, v in run.settings.items() if isinstance(v, OwnPart)}
-    twin = Answers(replace(run.fit, model=copy.deepcopy(run.model)))
+    twin = FitAnswers(replace(run.fit, model=copy.deepcopy(run.model)))
     loaded = Run.load(
         run.path, device=run.model.device, model=type(run.model), parts=parts
     )

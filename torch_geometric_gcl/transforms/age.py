@@ -13,7 +13,7 @@ from torch_geometric_gcl.data.relations import (
 )
 from torch_geometric_gcl.data.timeline import Timeline
 from torch_geometric_gcl.data.weights import checked_weights
-from torch_geometric_gcl.serving.readings import MOST_HALVINGS
+from torch_geometric_gcl.scoring.readings import MOST_HALVINGS
 
 
 class WeighByAge(BaseTransform):

@@ -24,7 +24,7 @@ from torch_geometric_gcl.data.relations import (
 )
 from torch_geometric_gcl.data.reviews import text_vectors
 from torch_geometric_gcl.data.weights import pair_weights
-from torch_geometric_gcl.ops.sparse_ranking import top_k_of_product
+from torch_geometric_gcl.ops.nearest import diagonal, nearest_rows
 from torch_geometric_gcl.serving.catalogue import as_number, split_tags
 
 NUM_BINS, NUM_NEIGHBORS = 10, 10
@@ -219,25 +219,24 @@ def _by_text(
     length = weight.new_zeros(size).index_add_(0, row, weight.square()).sqrt()
     weight = weight / length[row].clamp(min=1e-12)
     bag = ops.CSR(torch.stack([row, word]), weight, size=(size, len(words)))
-    rows, k = torch.arange(size), NUM_NEIGHBORS - 1
-    return _with_itself(
-        *top_k_of_product(bag, bag.t(), rows, k, _diagonal(size), None, tie_keys(ids))
+    found = ops.top_k_of_product(
+        bag,
+        bag.t(),
+        NUM_NEIGHBORS - 1,
+        exclude=diagonal(size, bag.device),
+        priority=tie_keys(ids),
     )
+    return _with_itself(*found)
 
 
 def _by_vector(x: Tensor) -> Neighbors:
-    x = F.normalize(x)
-    return _with_itself(*ops.top_k(x, x, NUM_NEIGHBORS - 1, exclude=_diagonal(len(x))))
+    return _with_itself(*nearest_rows(x, NUM_NEIGHBORS - 1, with_itself=False))
 
 
 def _neighbor_weights(pairs: Tensor, cosine: Tensor) -> Tensor:
     """Long texts have small cosines, beside which an item's own 1 would drown them."""
     is_own, weight = pairs[0] == pairs[1], cosine.square()
     return weight.where(~is_own, weight[~is_own].sum() / is_own.sum())
-
-
-def _diagonal(size: int) -> ops.CSR:
-    return ops.CSR(torch.arange(size).expand(2, -1), size=(size, size))
 
 
 def _with_itself(cosine: Tensor, near: Tensor) -> Neighbors:

@@ -14,7 +14,6 @@ from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.containers import Graph
 from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.data.relations import mirrors, with_reverses
-from torch_geometric_gcl.ops.sparse_ranking import top_k_of_product
 from torch_geometric_gcl.transforms.base import ViewTransform
 from torch_geometric_gcl.transforms.stores import (
     Relation,
@@ -150,15 +149,15 @@ class Diffusion(ViewTransform):
         count = math.ceil(math.log(TAIL, rest))
         series = self.coefficients or [self.alpha * rest**t for t in range(count)]
         rows = torch.arange(size, device=index.device)
-        nothing, ones = ops.CSR(index[:, :0], size=(size, size)), weight.new_ones(size)
+        ones = weight.new_ones(size)
         left = torch.cat([index, torch.stack([rows, rows + size])], dim=1)
         kept, values = index[:, :0], weight[:0]
         for theta in reversed(series):  # The product of [A, theta I] and [S; I].
             right = torch.cat([kept, torch.stack([rows + size, rows])], dim=1)
-            best = top_k_of_product(
+            best = ops.top_k_of_product(
                 ops.CSR(left, torch.cat([weight, theta * ones]), size=(size, 2 * size)),
                 ops.CSR(right, torch.cat([values, ones]), size=(2 * size, size)),
-                *(rows, self.k, nothing, None, ones),
+                self.k,
             )
             kept, values = _entries(*best)
         return best

@@ -1,12 +1,11 @@
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.containers import Graph
 from torch_geometric_gcl.data.degrees import normalized_weight
+from torch_geometric_gcl.ops.nearest import nearest_rows
 from torch_geometric_gcl.transforms.base import ViewTransform
 from torch_geometric_gcl.transforms.stores import feature_stores, replace_edges
 
@@ -47,8 +46,8 @@ class SimilarityGraph(ViewTransform):
             check.tensor(self.attr, x, 'float', (None, None))
             if not x.isfinite().all():
                 raise ValueError(f"'{self.attr}' must be finite")
-            unit, k = F.normalize(x), max(min(self.k, len(x)), 1)
-            cosine, source = (part.flatten() for part in ops.top_k(unit, unit, k))
+            k = max(min(self.k, len(x)), 1)
+            cosine, source = map(torch.flatten, nearest_rows(x, k, with_itself=True))
             target = torch.arange(len(source), device=x.device) // k
             edges = (
                 data[name, 'similar', name]

@@ -4,9 +4,10 @@ import warnings
 from typing import TYPE_CHECKING
 
 from torch_geometric_gcl._utils.columns import Column
+from torch_geometric_gcl._utils.sql import literal
 from torch_geometric_gcl.data.io import values
 from torch_geometric_gcl.data.io.files import EmptyError
-from torch_geometric_gcl.data.io.rows import Rows, literal
+from torch_geometric_gcl.data.io.rows import Rows
 from torch_geometric_gcl.data.io.table import Table
 
 if TYPE_CHECKING:

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from torch_geometric_gcl._utils.columns import Column
+from torch_geometric_gcl._utils.sql import literal
 from torch_geometric_gcl.data.io.files import MAX_LINE, Text
-from torch_geometric_gcl.data.io.rows import Cell, Rows, literal
+from torch_geometric_gcl.data.io.rows import Cell, Rows
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

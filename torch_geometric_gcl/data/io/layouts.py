@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from torch_geometric_gcl._utils.sql import literal
 from torch_geometric_gcl.data.io.files import Text, find_files
-from torch_geometric_gcl.data.io.rows import Cell, Rows, literal
+from torch_geometric_gcl.data.io.rows import Cell, Rows
 from torch_geometric_gcl.data.io.words import Words
 
 if TYPE_CHECKING:

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torch_geometric_gcl._utils.columns import Column
+from torch_geometric_gcl._utils.sql import literal
 from torch_geometric_gcl.data.io.files import EmptyError, Text
-from torch_geometric_gcl.data.io.rows import Cell, Rows, literal
+from torch_geometric_gcl.data.io.rows import Cell, Rows
 from torch_geometric_gcl.data.io.typed import NOT_ONE, as_json, described
 
 if TYPE_CHECKING:

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 class Cell(NamedTuple):
     """Holds the SQL of a column's cell as text, of the id that it stands for if that is
-    spelled otherwise, and of whether it is no id, with the words for such a one."""
+    spelled otherwise, and of whether it is no id, with the words for such a one.
+    A typed list of floats is also there as a `vector`."""
 
     text: str
     id: str | None = None
     is_no_id: str | None = None
     fault: str = ''
+    vector: str | None = None
 
 
 class Rows(NamedTuple):
@@ -23,10 +25,6 @@ class Rows(NamedTuple):
     is_adjacency: bool = False
     has_header: bool = True
     file_header: list[str] | None = None  # Its own, if the user has named the columns.
-
-
-def literal(text: object) -> str:
-    return "'" + str(text).replace("'", "''") + "'"
 
 
 def shown(line: str) -> str:

@@ -12,14 +12,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from torch_geometric_gcl._utils.columns import Column
+from torch_geometric_gcl._utils.sql import literal
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.io import formats, values
 from torch_geometric_gcl.data.io.cleaning import load_rows
 from torch_geometric_gcl.data.io.files import EmptyError
 from torch_geometric_gcl.data.io.formats import Wanted
-from torch_geometric_gcl.data.io.rows import Rows, literal
+from torch_geometric_gcl.data.io.rows import Rows
 from torch_geometric_gcl.data.io.table import Table
 from torch_geometric_gcl.data.io.times import read_times
+from torch_geometric_gcl.data.io.vectors import take_vectors
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -27,13 +29,15 @@ if TYPE_CHECKING:
 
 class Cells(NamedTuple):
     """Holds each column of a table by its title, as texts and as numbers. A missing
-    text is '', and a cell that is no number is NaN."""
+    text is '', and a cell that is no number is NaN. The texts of a column that has
+    `vectors` only point to their rows."""
 
     label: str
     remark: str
     id_title: str
     texts: dict[str, list[str]]
     numbers: dict[str, np.ndarray]
+    vectors: dict[str, np.ndarray]
 
 
 class Tables:
@@ -87,6 +91,7 @@ class Tables:
         column: Column,
         reading: ReadConfig,
         choose: Callable[[dict[str, list[str]]], str],
+        may_be_vector: Callable[[str], bool] = lambda title: False,
     ) -> Cells:
         """Returns all of a table. From its texts, `choose` gives the title of its
         ids."""
@@ -94,6 +99,9 @@ class Tables:
             titles = [x or f'column {n + 1}' for n, x in enumerate(rows.header)]
             if len(set(titles)) < len(titles):
                 raise ValueError(f'its header repeats a title: {str(titles)[:200]}')
+            rows, matrices = take_vectors(
+                self._db, rows, lambda n: may_be_vector(titles[n])
+            )
             chosen = choose(self._texts(rows, titles, None)[1])
             table, texts = self._texts(rows, titles, chosen)
             numbers = {}
@@ -104,7 +112,8 @@ class Tables:
                 )
                 found = self._db.execute(f'SELECT {value} AS x FROM {table.sql}')
                 numbers[title] = np.asarray(found.fetchnumpy()['x'])
-        return Cells(self._label, rows.remark, chosen, texts, numbers)
+        vectors = {titles[place]: matrix for place, matrix in matrices.items()}
+        return Cells(self._label, rows.remark, chosen, texts, numbers, vectors)
 
     def _texts(
         self, rows: Rows, titles: list[str], ids: str | None

@@ -4,9 +4,9 @@ since 1970. One without a zone is in the connection's, which is `time_zone` or U
 import re
 from typing import Any, NamedTuple
 
+from torch_geometric_gcl._utils.sql import literal
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.io import values
-from torch_geometric_gcl.data.io.rows import literal
 from torch_geometric_gcl.data.io.table import Table
 
 NAMED = ['%d %b %y', '%d %b %Y', '%d %B %Y', '%b %d %Y', '%B %d %Y', '%a %d %b %Y']

@@ -1,6 +1,7 @@
 """The forms whose columns have types: data frames, matrices and Parquet."""
 
 import json
+import re
 from collections.abc import Collection, Sequence, Set
 from decimal import Decimal
 from numbers import Integral
@@ -12,13 +13,15 @@ from torch import Tensor
 from torch_geometric.data import TemporalData
 
 from torch_geometric_gcl._utils.columns import Column
+from torch_geometric_gcl._utils.sql import literal
 from torch_geometric_gcl.data.io import files
-from torch_geometric_gcl.data.io.rows import Cell, Rows, check_width, literal
+from torch_geometric_gcl.data.io.rows import Cell, Rows, check_width
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 EXACT = {'FLOAT': 2**24, 'DOUBLE': 2**53}  # Each whole number below is its own float.
+FLOATS = re.compile(r'(FLOAT|DOUBLE)\[\d*\]')
 NOT_ONE = 'a list, a record or a truth value, where one id must be'
 INEXACT = (
     'floating-point numbers that are not whole, or too large to be exact: make the '
@@ -100,12 +103,20 @@ def _of_one_type(cells: Any, title: str, is_id: bool) -> Any:
     types = set(map(type, cells.dropna()))
     if types in ({str}, {bytes}):
         return cells
+    if not is_id and types and all(map(_is_of_floats, cells.dropna())):
+        return cells.map(lambda x: np.asarray(x, float), na_action='ignore')
     texts = cells.copy()
     texts[cells.notna()] = [
         _as_id(cell, title, row) if is_id else _as_text(cell)
         for row, cell in cells.dropna().items()
     ]
     return texts
+
+
+def _is_of_floats(cell: Any) -> bool:
+    if isinstance(cell, np.ndarray):
+        return cell.ndim == 1 and cell.dtype.kind == 'f'
+    return isinstance(cell, list) and {*map(type, cell)} == {float}
 
 
 def as_json(value: Any) -> str:
@@ -181,5 +192,7 @@ def _cell(x: str, kind: str) -> Cell:
     if kind.startswith('DECIMAL') and not kind.endswith(']'):
         return Cell(rf"regexp_replace({x}::VARCHAR, '\.0*$|(\.\d*[1-9])0+$', '\1')")
     if kind.endswith(']') or kind.startswith(('STRUCT', 'MAP', 'BOOLEAN')):
-        return Cell(f'to_json({x})::VARCHAR', None, f'{x} IS NOT NULL', NOT_ONE)
+        vector = f'{x}::FLOAT[]' if FLOATS.fullmatch(kind) else None
+        text = f'to_json({x})::VARCHAR'
+        return Cell(text, None, f'{x} IS NOT NULL', NOT_ONE, vector)
     return Cell(f'{x}::VARCHAR')

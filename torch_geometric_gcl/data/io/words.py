@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Self
 
 from torch_geometric_gcl._utils.columns import Column
+from torch_geometric_gcl._utils.sql import literal
 from torch_geometric_gcl.data.io.files import Text
-from torch_geometric_gcl.data.io.rows import Cell, Rows, literal, shown
+from torch_geometric_gcl.data.io.rows import Cell, Rows, shown
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -1,5 +1,5 @@
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,29 +8,22 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.timeline import Timeline, has_times
-from torch_geometric_gcl.models.blend.shares import mixed, moments
-from torch_geometric_gcl.models.blend.signals import DenseSignals, Nominations, Panel
-from torch_geometric_gcl.models.ranking.base import Lists, RankingModel, SignalPlan
-from torch_geometric_gcl.models.ranking.scoring import ScoringModel
-from torch_geometric_gcl.ops.dense_ranking import BLOCK, best_of
-from torch_geometric_gcl.ops.ranking import check_length
-from torch_geometric_gcl.serving.baskets import without_times
-from torch_geometric_gcl.serving.blending import (
-    Mixer,
-    relative_to,
-    shares_by_omission,
-    summing_to,
-)
-from torch_geometric_gcl.serving.histories import Histories
-from torch_geometric_gcl.tasks.rankers import as_matrix
+from torch_geometric_gcl.models.blend.plan import BlendPlan
+from torch_geometric_gcl.models.ranking import asking
+from torch_geometric_gcl.models.ranking.base import RankingModel, SignalPlan
+from torch_geometric_gcl.scoring.base import Query, Scorer
+from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.scoring.kernels import as_numpy
+from torch_geometric_gcl.scoring.readings import without_times
+from torch_geometric_gcl.scoring.reranker import Reranker
+from torch_geometric_gcl.scoring.shares import Shares
 
 TASKS = 'ranking', 'timed', 'next-item'  # The members are models of these.
 
 
-class Blend(ScoringModel):
+class Blend(RankingModel):
     r"""Ranks by the standardised signals :math:`\mathbf{x}_{ui}` of several models,
     with weights that depend on what is known of the user, :math:`\mathbf{c}_u`:
 
@@ -65,7 +58,10 @@ class Blend(ScoringModel):
             spread of the scores is due to each member.
     """
 
+    has_vectors = False
     takes_attributes = False  # Each member has its own weight for them.
+    #: These weights say which signals the others were learned from.
+    marks = 'reads_times', 'is_calibrated'
     shares: Tensor
 
     def __init__(
@@ -111,6 +107,9 @@ class Blend(ScoringModel):
         is_timed = has_times(data, self.edge_type)
         self._timeline = Timeline.of(data, self.edge_type) if is_timed else None
 
+    def forward(self) -> tuple[Tensor, Tensor]:
+        raise ValueError('Blend has no vectors')
+
     def each(self) -> Iterator[RankingModel]:
         r"""Yields the members."""
         return iter(self.members)  # type: ignore[arg-type]
@@ -134,7 +133,8 @@ class Blend(ScoringModel):
             member.solve()
 
     def serve(self) -> Self:
-        super().serve()
+        if self._kept is None:  # Unlike `eval`, this leaves the members what they keep.
+            self.training, self._kept = False, {}
         for member in self.each():
             member.serve()
         return self
@@ -144,138 +144,37 @@ class Blend(ScoringModel):
         able = [member.takes_histories for member in self.each()]
         return any(able) if self.weights else all(able)
 
-    @property
-    def takes_ages(self) -> bool:
-        r"""Whether it reads every row of a history, with its :obj:`age`."""
-        reads = (m.reading or m.task.is_sequential for m in self.each())
-        return self._period is not None or any(reads)
-
-    @property
-    def knows_users(self) -> bool:
-        return True
-
     def listable_items(self) -> Tensor:
         return torch.stack([member.listable_items() for member in self.each()]).any(0)
 
-    @torch.no_grad()
-    def for_strangers(self) -> tuple[Tensor, Tensor] | None:
-        def ranked() -> tuple[Tensor, Tensor]:
-            nothing = without_times(Histories.of([np.arange(0)]))
-            [score] = self._score_all(None, nothing)
-            return score, self._ranked_by(score)
+    def for_strangers(self) -> np.ndarray | None:
+        def scores() -> np.ndarray:
+            nobody = Query(rows=without_times(Histories.empty(1)))
+            return as_numpy(asking.scorer_of(self).dense(nobody))[0]
 
-        return self._once('strangers', ranked) if 'linear' in self.weights else None
+        return self._once('strangers', scores) if 'linear' in self.weights else None
 
-    def score(self, history: ops.CSR) -> Tensor:
-        return self._score_all(None, _rows_of(history))
+    def plan(self) -> BlendPlan:
+        """Returns the signals that it reads of its members."""
 
-    def score_users(self, users: Tensor) -> Tensor:
-        return self._score_all(users, self._trained(users))
+        def make() -> BlendPlan:
+            scorers, plans = [], []
+            for member in self.each():
+                scorer, known = asking.scorer_of(member), member.listable_items()
+                is_whole = bool(known.all())
+                scorers.append(
+                    scorer if is_whole else replace(scorer, known=as_numpy(known))
+                )
+                plans.append(self._plan_of(member))
+            return BlendPlan(scorers, plans)
 
-    @torch.no_grad()
-    def recommend_new(
-        self,
-        history: ops.CSR,
-        k: int = 10,
-        *,
-        candidates: Tensor | None = None,
-        exclude: ops.CSR | None = None,
-        age: Tensor | None = None,
-    ) -> Lists:
-        r"""The :obj:`age` of each entry of the :obj:`history` counts back from the end
-        of the training rows, in the unit of their times. Without it, they follow that
-        end. :meth:`predict_new` and :meth:`contributions` take it too."""
-        self._check_history(history)
-        self._check_candidates(candidates)
-        exclude = (history if exclude is None else exclude).to(self.device)
-        with self._keeping():
-            return self._rank(None, _rows_of(history, age), k, exclude, candidates)
+        return self._once('plan', make)
 
-    @torch.no_grad()
-    def recommend_after(
-        self,
-        users: Tensor,
-        rows: Histories,
-        k: int,
-        exclude: ops.CSR,
-        candidates: Tensor | None,
-    ) -> Lists:
-        """Ranks for trained users who have had further `rows` since. The members that
-        read histories get those, as they would if they stood alone."""
-        with self._keeping():
-            rows = rows.where(self.listable_items().cpu().numpy()[rows.item])
-            return self._rank(users, rows, k, exclude, candidates)
-
-    @torch.no_grad()
-    def predict_new(
-        self, history: ops.CSR, pairs: Tensor, age: Tensor | None = None
-    ) -> Tensor:
-        self._check_history(history)
-        with self._keeping():
-            return self._score_pairs(None, _rows_of(history, age), pairs)
-
-    @torch.no_grad()
-    def contributions(
-        self,
-        history: Tensor,
-        item: int,
-        weight: Tensor | None = None,
-        age: Tensor | None = None,
-    ) -> Tensor:
-        if not (self.weights or self.takes_ages):
-            return super().contributions(history, item, weight)
-
-        def score(rows: Histories) -> np.ndarray:
-            pairs = torch.tensor([[n, item] for n in range(len(rows))]).T
-            return self._score_pairs(None, rows, pairs.to(self.device)).cpu().numpy()
-
-        check.in_range('item', torch.tensor([item]), self.num_items)
-        with self._keeping():
-            rows = _rows_of(self._as_row(history, weight), age)
-            return torch.from_numpy(shares_by_omission(score, rows)).to(self.shares)
-
-    @property
-    def panel(self) -> Panel:
-        def make() -> Panel:
-            plans = [
-                m.signal_plan(self._period)
-                if self.weights
-                else SignalPlan((m.reading,))
-                for m in self.each()
-            ]
-            return Panel([*self.each()], plans)
-
-        return self._once('panel', make)
-
-    @property
-    def mixer(self) -> Mixer:
-        def make() -> Mixer:
-            panel, priority = self.panel, self._priority().cpu().numpy()
-            table, personal = panel.table.cpu().numpy(), len(panel.readings)
-            weights = {name: x.cpu().numpy() for name, x in self.weights.items()}
-            return Mixer(
-                table, panel.nominators, personal, priority, self._period, weights
-            )
-
-        return self._once('mixer', make)
-
-    def nominations(
-        self,
-        users: Tensor | None,
-        rows: Histories,
-        exclude: ops.CSR,
-        candidates: Tensor | None,
-    ) -> Iterator[tuple[Nominations, Histories]]:
-        """Yields the signals and the rows of a block of users at a time. `exclude` has
-        a row for each trained user, or without `users`, for each of the `rows`."""
-        order, panel = self._tie_order(), self.panel
-        shared = self._once('orders', lambda: panel.orders(order))
-        if candidates is not None:
-            order = order[candidates[order]]
-            shared = {n: (x, own[candidates[own]]) for n, (x, own) in shared.items()}
-        for at, some, own in self._blocks(users, rows):
-            barred = exclude, at if some is None else some
-            yield Nominations(panel.personal(some, own), *barred, order, shared), own
+    def _plan_of(self, member: RankingModel) -> SignalPlan:
+        if not self.weights:
+            return SignalPlan((member.reading,))
+        name = f'plan for {self._period} and {member.reading}'
+        return member._once(name, lambda: member.signal_plan(self._period))
 
     @property
     def _period(self) -> float | None:
@@ -285,133 +184,38 @@ class Blend(ScoringModel):
             raise ValueError("This blend's weights need rows that have times")
         return self._timeline.period
 
-    def _trained(self, users: Tensor) -> Histories:
-        def every() -> Histories:
-            if self._timeline is not None and self.takes_ages:
-                return self._timeline.by_user(self.num_users)
-            return _rows_of(self._pairs())
+    def _scorer(self) -> Scorer:
+        plan = self.plan()
+        reads_rows = (x.reading or x.task.is_sequential for x in self.each())
+        takes_ages = self._period is not None or any(reads_rows)
 
-        return self._once('rows', every).take(users.cpu().numpy())
+        def trained() -> Histories:
+            if self._timeline is not None and takes_ages:
+                return self._timeline.by_user()
+            return without_times(self._trained())
 
-    def _blocks(
-        self, users: Tensor | None, rows: Histories
-    ) -> Iterator[tuple[Tensor, Tensor | None, Histories]]:
-        size = min(max(2**21 // self.num_items, BLOCK), 8 * BLOCK)
-        for at in torch.arange(len(rows), device=self.device).split(size):
-            yield at, users if users is None else users[at], rows.take(at.cpu().numpy())
-
-    def _top_k(
-        self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
-    ) -> Lists:
-        return self._rank(users, self._trained(users), k, exclude, candidates)
-
-    def _rank(
-        self,
-        users: Tensor | None,
-        rows: Histories,
-        k: int,
-        exclude: ops.CSR,
-        candidates: Tensor | None,
-    ) -> Lists:
-        check_length(k, len(rows), self.device)
-        found: list[Any]
-        if self.weights:
-            blocks = self.nominations(users, rows, exclude, candidates)
-            found = [map(torch.from_numpy, self.mixer.top_k(*x, k)) for x in blocks]
-        else:
-            order = self._tie_order()
-            order = order if candidates is None else order[candidates[order]]
-            found = [
-                best_of(
-                    self._score_all(u, own), k, exclude, at if u is None else u, order
-                )
-                for at, u, own in self._blocks(users, rows)
-            ]
-        score, index = map(torch.cat, zip(*found, strict=True))
-        return score.to(self.device), index.to(self.device)
-
-    def _score_all(self, users: Tensor | None, rows: Histories) -> Tensor:
-        scores = self.panel.personal(users, rows)
-        if self.weights:
-            items = np.arange(self.num_items)[None].repeat(len(rows), 0)
-            found = self.mixer.scores(DenseSignals(scores), rows, items)
-            return torch.from_numpy(found).to(self.device)
-        return mixed(scores, self.shares, *self._moments(scores, rows))
-
-    def _moments(self, scores: list[Tensor], rows: Histories) -> tuple[Tensor, Tensor]:
-        history = as_matrix(rows, self.num_items).to(self.device)
-        return moments(scores, history, self.num_candidates)
-
-    def _predict(self, pairs: Tensor) -> Tensor:
-        users, row = pairs[0].unique(return_inverse=True)
-        rows = self._trained(users)
-        return self._score_pairs(users, rows, torch.stack([row, pairs[1]]))
-
-    def _score_pairs(
-        self, users: Tensor | None, rows: Histories, pairs: Tensor
-    ) -> Tensor:
-        """Scores pairs of one of the `rows` and an item."""
-        row, item = pairs.cpu().numpy()
-        wanted, found = Histories.grouped(row, item, len(rows)), []
-        for at, some, own in self._blocks(users, rows):
-            items = wanted.take(at.cpu().numpy()).padded()
-            if self.weights:
-                signals = DenseSignals(self.panel.personal(some, own))
-                scores = self.mixer.scores(signals, own, items)
-            else:
-                scores = DenseSignals([self._score_all(some, own)]).at(0, items.clip(0))
-            found.append(scores[items >= 0])
-        scores = np.concatenate(found)[row.argsort(kind='stable').argsort()]
-        return torch.from_numpy(scores).to(self.device)
-
-    def _similar(
-        self, item: int, own: ops.CSR, k: int, candidates: Tensor | None
-    ) -> Lists:
-        """What is popular is like nothing, so learned weights have no say here."""
-        if not self.weights:
-            return super()._similar(item, own, k, candidates)
-        if not self.panel.alike:
-            raise ValueError('No member of this blend has similar items')
-        signals, order = self.panel.personal(None, _rows_of(own)), self._tie_order()
-        alike = (signals[n].cpu().numpy() for n in self.panel.alike)
-        score = np.mean([relative_to(x, x.mean(), x.max()) for x in alike], axis=0)
-        order = order if candidates is None else order[candidates[order]]
-        row = order.new_zeros(1)
-        return best_of(torch.from_numpy(score).to(self.device), k, own, row, order)
-
-    def _contributions(self, history: Tensor, item: int, weight: Tensor) -> Tensor:
-        """The means, and what a member owes to no item, are spread evenly."""
-        rows = _rows_of(self._as_row(history, weight))
-        signals = self.panel.personal(None, rows)
-        mean, scale = self._moments(signals, rows)
-        own = [
-            m.contributions(history, item, weight) * m.listable_items()[item]
-            for m in self.each()
-        ]
-        score = mixed(signals, self.shares, mean, scale)[0, item]
-        return summing_to(score, (self.shares * scale.view(-1)) @ torch.stack(own))
-
-    def _as_row(self, history: Tensor, weight: Tensor | None) -> ops.CSR:
-        index = torch.stack([torch.zeros_like(history), history])
-        return ops.CSR(index, weight, size=(1, self.num_items))
-
-    def _arrays(self) -> dict[str, Any]:
-        arrays = {
-            'members': [
-                m.export() | {'listable': m.listable_items()} for m in self.each()
-            ],
-            'signals': [[n, own and asdict(own)] for n, own in self.panel.readings],
+        fields = self._scorer_basics() | {
+            'trained': trained,
+            'members': plan.members,
+            'signals': plan.signals,
+            'takes_ages': takes_ages,
         }
         if not self.weights:
-            options = {'shares': self.shares, 'num_candidates': self.num_candidates}
-            return arrays | options | {'kind': 'blend'}
-        names = 'table', 'nominators', 'num_personal', 'period', 'weights'
-        mixer = {name: getattr(self.mixer, name) for name in names}
-        return arrays | {
-            'kind': 'learned blend',
-            'mixer': mixer,
-            'alike': self.panel.alike,
-        }
+            shares = as_numpy(self.shares)
+            return Shares(**fields, shares=shares, num_candidates=self.num_candidates)
+        # Weights without this mark were learned on wide searches and exact spans.
+        is_calibrated = 'is_calibrated' in self.weights
+        return Reranker(
+            **fields,
+            table=plan.table,
+            prior=plan.prior,
+            nominators=plan.nominators(is_wide=not is_calibrated),
+            alike=plan.alike,
+            period=self._period,
+            weights=self.weights,
+            has_exact_spans=not is_calibrated,
+            is_calibrated=is_calibrated,
+        )
 
     def _load_from_state_dict(self, state: Any, prefix: str, *args: Any) -> None:
         """The shapes of the learned weights, if any, are those of the state."""
@@ -423,15 +227,3 @@ def learned_weights(state: Mapping[str, Tensor], prefix: str = '') -> dict[str, 
     """Picks the `weights` from a blend's state."""
     start = f'{prefix}learned.'
     return {k.removeprefix(start): x for k, x in state.items() if k.startswith(start)}
-
-
-def _rows_of(history: ops.CSR, age: Tensor | None = None) -> Histories:
-    """Keeps the order in which the entries of each row were given."""
-    row, item = history.index.cpu().numpy()
-    order = row.argsort(kind='stable')
-    rows = Histories.grouped(row, item, history.shape[0])
-    rows = replace(rows, weight=history.weight.float().cpu().numpy()[order])
-    if age is None:
-        return without_times(rows)
-    check.tensor('age', age, 'float', (len(row),))
-    return replace(rows, age=age.float().cpu().numpy()[order])

@@ -15,6 +15,7 @@ from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
 from torch_geometric_gcl.models.click import code_views
 from torch_geometric_gcl.models.click.knowledge import read_knowledge_graph
+from torch_geometric_gcl.models.ranking.asking import check_pairs
 from torch_geometric_gcl.models.ranking.base import RankingModel
 from torch_geometric_gcl.nn import L2Penalty, PathAttentionConv, RelationAwareConv
 from torch_geometric_gcl.nn.fused_conv import Edges
@@ -276,7 +277,7 @@ class MCCLK(RankingModel):
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         rows = batch[self.edge_type]
         user, item = pairs = rows.edge_label_index
-        self._check_pairs('edge_label_index', pairs)
+        check_pairs(self, 'edge_label_index', pairs)
         shown = self.embedding.new_ones(self.row_index.size(1))
         if self.hide_batch:
             keys, own = pair_keys(self.row_index), pair_keys(pairs).sort().values

@@ -1,5 +1,6 @@
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -10,9 +11,12 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models.feature.encoder import FeatureEncoder
-from torch_geometric_gcl.models.ranking.base import RankingModel, pooled
+from torch_geometric_gcl.models.ranking.base import RankingModel
+from torch_geometric_gcl.models.ranking.fold_in import pooled
 from torch_geometric_gcl.nn import KeyQueue, MemoryBank, NTXentLoss
 from torch_geometric_gcl.nn.triplets import read_triplets
+from torch_geometric_gcl.scoring.base import Scorer
+from torch_geometric_gcl.scoring.vectors import Vectors
 from torch_geometric_gcl.tasks import ColdStartTask
 from torch_geometric_gcl.transforms import FeatureMasking, FeatureNoise
 
@@ -131,5 +135,6 @@ class SimCLR(RankingModel):
     def _online(self) -> torch.nn.Module:
         return torch.nn.Sequential(self.encoder, self.head)
 
-    def _history_vectors(self) -> Tensor:
-        return self._item_vectors()
+    def _scorer(self) -> Scorer:
+        scorer = cast(Vectors, super()._scorer())
+        return replace(scorer, history=scorer.items)

@@ -1,4 +1,4 @@
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -8,10 +8,12 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.degrees import degree_power
-from torch_geometric_gcl.models.ranking.base import exported_matrix
 from torch_geometric_gcl.models.ranking.scoring import ScoringModel
-from torch_geometric_gcl.ops.csr import columns
 from torch_geometric_gcl.ops.gram import inverse_gram, quadratic_forms
+from torch_geometric_gcl.ops.scoring import stored_rows
+from torch_geometric_gcl.scoring.base import Scorer
+from torch_geometric_gcl.scoring.dense import Inverse
+from torch_geometric_gcl.scoring.kernels import as_numpy
 
 
 def inverse_size(num_users: int, num_items: int) -> int:
@@ -46,9 +48,8 @@ class EASE(ScoringModel):
         max_items (int, optional): More items than this are refused.
             (default: :obj:`20000`)
         self_weight (float, optional): What replaces :math:`W_{jj}`, which matters where
-        lists keep the items that
-            their user has. (default: :obj:`0.0`, and in a run with such lists
-            :obj:`1.0`)
+            lists keep the items that their user has. (default: :obj:`0.0`, and in a run
+            with such lists :obj:`1.0`)
     """
 
     is_additive = True
@@ -111,30 +112,16 @@ class EASE(ScoringModel):
             else self.inverse.diagonal().clone()
         )
 
-    def _item_weight(self, scale: Tensor) -> Tensor:
-        degree = self._degree(1)
-        return scale * degree.where(degree > 0, 1) ** self.item_exponent
-
-    def _arrays(self) -> dict[str, Any]:
-        x, scale = self._system()
-        return {
-            'kind': 'ease',
-            'inverse': self.inverse,
-            'diagonal': self.diagonal,
-            'matrix': exported_matrix(x) if self._on_users else None,
-            'weight': self._item_weight(scale),
-            'self_weight': self.self_weight,
-        }
-
-    def score(self, history: ops.CSR) -> Tensor:
+    def _fitted_scorer(self) -> Scorer:
         self.solve()
-        x, scale = self._once('system', self._system)
-        weight, r = self._item_weight(scale).unsqueeze(1), columns(history)
-        if self._on_users:
-            y = weight * r - ops.spmm(x.t(), self.inverse @ ops.spmm(x, weight * r))
-        else:
-            weighted = history.with_weight(history.weight * weight[history.index[1], 0])
-            y = ops.spmm(weighted, self.inverse).T
-        return (
-            (1 + self.self_weight) * r - y / (weight * self.diagonal.unsqueeze(1))
-        ).T
+        (x, scale), degree = self._system(), self._degree(1)
+        weight = scale * degree.where(degree > 0, 1) ** self.item_exponent
+        return Inverse(
+            **self._scorer_basics(),
+            trained=self._trained,
+            inverse=self.inverse.float(),
+            matrix=stored_rows(x) if self._on_users else None,
+            diagonal=as_numpy(self.diagonal.float()),
+            weight=as_numpy(weight.float()),
+            self_weight=self.self_weight,
+        )

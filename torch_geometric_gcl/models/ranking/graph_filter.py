@@ -1,16 +1,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import nn, ops
+from torch_geometric_gcl import nn
 from torch_geometric_gcl._utils import check
-from torch_geometric_gcl.models.ranking.base import exported_matrix
 from torch_geometric_gcl.models.ranking.scoring import ScoringModel
 from torch_geometric_gcl.nn.graph_filter import plateau
-from torch_geometric_gcl.ops.csr import columns
+from torch_geometric_gcl.ops.scoring import stored_rows
+from torch_geometric_gcl.scoring.base import Scorer
+from torch_geometric_gcl.scoring.dense import Filter
+from torch_geometric_gcl.scoring.kernels import as_numpy
 
 
 class GraphFilter(ScoringModel):
@@ -81,26 +82,18 @@ class GraphFilter(ScoringModel):
     def unused_settings(cls, settings: Mapping[str, Any]) -> dict[str, str]:
         return {'flatness': 'coefficients'} if settings.get('coefficients') else {}
 
-    def _pairs(self) -> ops.CSR:
-        """The filter's entries are the same, and sorted already."""
-        matrix, weight = self.filter.matrix, self.pair_weight
-        if weight is None:
-            weight = self.filter.degree.new_ones(1).expand(matrix.num_edges)
-        return self._once('pairs', lambda: matrix.with_weight(weight))
-
-    def _arrays(self) -> dict[str, Any]:
+    def _fitted_scorer(self) -> Scorer:
+        self.solve()
         layer = self.filter
-        return {
-            'kind': 'filter',
-            'degree': layer.degree,
-            'basis': layer.basis,
-            'matrix': exported_matrix(layer.matrix),
-            'p': layer.coefficients,
-            'q': layer.low_rank_coefficients,
-            'alpha': layer.low_rank_weight,
-            'beta': layer.degree_exponent,
-            'gamma': layer.low_rank_exponent,
-        }
-
-    def score(self, history: ops.CSR) -> Tensor:
-        return self.filter(columns(history).T)
+        return Filter(
+            **self._scorer_basics(),
+            trained=self._trained,
+            matrix=stored_rows(layer.matrix),
+            degree=as_numpy(layer.degree.float()),
+            basis=layer.basis.float(),
+            p=layer.coefficients,
+            q=layer.low_rank_coefficients,
+            alpha=layer.low_rank_weight,
+            beta=layer.degree_exponent,
+            gamma=layer.low_rank_exponent,
+        )

@@ -1,7 +1,4 @@
-from typing import Any
-
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
@@ -10,10 +7,13 @@ from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.devices import widest_float
 from torch_geometric_gcl.data.degrees import degree
-from torch_geometric_gcl.models.ranking.base import Lists
+from torch_geometric_gcl.data.nodes import tie_order
 from torch_geometric_gcl.models.ranking.scoring import ScoringModel
-from torch_geometric_gcl.ops.neighbors import spread
-from torch_geometric_gcl.ops.sparse_ranking import top_k_of_product
+from torch_geometric_gcl.ops.nearest import diagonal
+from torch_geometric_gcl.scoring.base import Scorer
+from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.scoring.kernels import as_numpy
+from torch_geometric_gcl.scoring.neighbors import Neighbors
 
 
 class ItemKNN(ScoringModel):
@@ -41,9 +41,8 @@ class ItemKNN(ScoringModel):
         shrinkage (float, optional): :math:`h`, which distrusts rare items.
             (default: :obj:`10.0`)
         self_weight (float, optional): :math:`s_{jj}`, which matters where lists keep
-        the items that
-            their user has. (default: :obj:`0.0`, and in a run with such lists
-            :obj:`1.0`)
+            the items that their user has. (default: :obj:`0.0`, and in a run with such
+            lists :obj:`1.0`)
     """
 
     is_additive = True
@@ -76,51 +75,24 @@ class ItemKNN(ScoringModel):
         square = None if weight is None else weight.square()
         norm = degree(self.edge_index[1], square, len(count))
         norm = norm.to(widest_float(self.device)).sqrt()
-        norm, items = norm.where(norm > 0, 1), count.nonzero().view(-1)
-
-        def cosine(first: Tensor, second: Tensor, shared: Tensor) -> Tensor:
-            return shared / (norm[first] * norm[second] + self.shrinkage)
-
-        own, k = (
-            ops.CSR(items.expand(2, -1), size=(len(count),) * 2),
+        norm = norm.where(norm > 0, 1)
+        value, index = ops.top_k_of_product(
+            pairs.t(),
+            pairs,
             min(self.num_similar, self.num_items),
-        )
-        value, index = top_k_of_product(
-            pairs.t(), pairs, items, k, own, None, self._priority(), cosine
+            exclude=diagonal(self.num_items, self.device),
+            priority=-tie_order(count, self._tie_keys).argsort(),
+            norms=(norm, norm),
+            shrinkage=self.shrinkage,
         )
         if self.self_weight:
-            value = F.pad(value, (0, 1), value=self.self_weight)
-            index = torch.cat([index, items.unsqueeze(1)], 1)
-        self.similarity.zero_()[items], self.neighbor[items] = (
-            value.clamp_(min=0),
-            index.int(),
-        )
+            itself = torch.arange(self.num_items, device=self.device).unsqueeze(1)
+            value = torch.cat([value, self.self_weight * (count[itself] > 0)], 1)
+            index = torch.cat([index, itself], 1)
+        self.similarity.copy_(value.clamp(min=0))
+        self.neighbor.copy_(index)
 
-    def score(self, history: ops.CSR) -> Tensor:
+    def _fitted_scorer(self) -> Scorer:
         self.solve()
-        return spread(history, self.neighbor, self.similarity)
-
-    def _arrays(self) -> dict[str, Any]:
-        arrays = {'neighbor': self.neighbor, 'similarity': self.similarity}
-        return {'kind': 'neighbors', **arrays}
-
-    def _matrix(self) -> ops.CSR:
-        self.solve()
-        row, _ = at = (self.similarity > 0).nonzero(as_tuple=True)
-        index = torch.stack([row, self.neighbor[at].long()])
-        return ops.CSR(index, self.similarity[at], size=(self.num_items,) * 2)
-
-    def _top_k(
-        self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
-    ) -> Lists:
-        matrix, count = self._once('matrix', self._matrix), self._priority()
-        return top_k_of_product(
-            self._pairs(), matrix, users, k, exclude, candidates, count
-        )
-
-    def _top_k_new(
-        self, history: ops.CSR, k: int, exclude: ops.CSR, candidates: Tensor | None
-    ) -> Lists:
-        matrix, count = self._once('matrix', self._matrix), self._priority()
-        rows = torch.arange(history.shape[0], device=self.device)
-        return top_k_of_product(history, matrix, rows, k, exclude, candidates, count)
+        rows = Histories.of_table(as_numpy(self.neighbor), as_numpy(self.similarity))
+        return Neighbors(**self._scorer_basics(), trained=self._trained, neighbors=rows)

@@ -1,10 +1,9 @@
-from typing import Any
-
-import torch
 from torch import Tensor
 
-from torch_geometric_gcl import ops
 from torch_geometric_gcl.models.ranking.base import RankingModel, SignalPlan
+from torch_geometric_gcl.scoring.base import Scorer
+from torch_geometric_gcl.scoring.kernels import as_numpy
+from torch_geometric_gcl.scoring.shared import Shared
 
 
 class Popularity(RankingModel):
@@ -28,11 +27,6 @@ class Popularity(RankingModel):
         degree = self._degree(1)
         return SignalPlan(table=(degree / degree.mean()).unsqueeze(1), nominating=(0,))
 
-    def _arrays(self) -> dict[str, Any]:
-        return {'kind': 'constant', 'scores': self._degree(1)}
-
-    def _fold_in(self, history: ops.CSR) -> Tensor:
-        return torch.ones(history.shape[0], 1, device=self.device)
-
-    def _contributions(self, history: Tensor, item: int, weight: Tensor) -> Tensor:
-        return torch.zeros(len(history), device=self.device)
+    def _scorer(self) -> Scorer:
+        scores = as_numpy(self._degree(1).float())
+        return Shared(**self._scorer_basics(is_by_vectors=True), scores=scores)

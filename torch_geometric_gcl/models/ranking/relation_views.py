@@ -1,10 +1,10 @@
 """Turning a graph's further relations into views of its users and of its items."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
@@ -12,8 +12,9 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import ops
 from torch_geometric_gcl.data.degrees import normalized_pairs
 from torch_geometric_gcl.data.further import Input, further_inputs
-from torch_geometric_gcl.data.relations import checked_pairs, count_nodes
+from torch_geometric_gcl.data.relations import checked_pairs, count_nodes, pair_keys
 from torch_geometric_gcl.data.weights import pair_weights
+from torch_geometric_gcl.models.ranking.nearest_pairs import nearest_pairs
 from torch_geometric_gcl.nn.unit_rows import unit_rows
 
 ENTITIES = 2  # The sides 0 and 1 are the users and the items.
@@ -91,15 +92,26 @@ def viewed_inputs(data: HeteroData, key: EdgeType) -> dict[str, Input]:
     }
 
 
+def with_nearest(data: HeteroData, key: EdgeType, counts: Iterable[int]) -> HeteroData:
+    """Returns the graph with the nearest rows of each of its vectors, for each of these
+    numbers of neighbours. No model that is built on it searches for them again."""
+    sources = [x for x in viewed_inputs(data, key).values() if len(x) == 2]
+    found = dict(nearest_pairs(data, x, k) for k in counts for x in sources)
+    if not found:
+        return data
+    data = copy.copy(data)
+    data.nearest_pairs = {name: pairs.int().cpu() for name, pairs in found.items()}
+    return data
+
+
 def views_of(
     data: HeteroData, key: EdgeType, source: Input, num_similar: int
 ) -> Iterator[RelationView]:
     """Yields a view for each side that one input has an edge of."""
     if len(source) == 2:
-        side, x = key[::2].index(source[0]), data[source[0]][source[1]].detach()
-        if not x.isfinite().all():
-            raise ValueError(f"'{source[1]}' of '{source[0]}' must be finite")
-        found = [_unweighted((side, side), _nearest(x, num_similar), (len(x), len(x)))]
+        side, size = key[::2].index(source[0]), len(data[source[0]][source[1]])
+        pairs = nearest_pairs(data, source, num_similar)[1]
+        found = [_unweighted((side, side), pairs, (size, size))]
     elif _is_knowledge(data, key, source):
         found = [_knowledge(data, key, source)]
     else:
@@ -116,9 +128,9 @@ def _directions(data: HeteroData, key: EdgeType, relation: EdgeType) -> list[Edg
     if first != second:
         return [x for x in (edges, edges.flipped()) if x.sides[0] != ENTITIES]
     # A friendship counts once for both friends, however it is listed.
-    pairs, at = torch.cat([edges.pairs, edges.pairs.flip(0)], 1).unique(
-        dim=1, return_inverse=True
-    )
+    both = torch.cat([edges.pairs, edges.pairs.flip(0)], 1)
+    keys, at = pair_keys(both).unique(return_inverse=True)
+    pairs = torch.stack([keys >> 32, keys & 2**32 - 1])
     weight = edges.weight.new_zeros(pairs.size(1))
     weight.scatter_reduce_(0, at, edges.weight.repeat(2), 'amax')
     return [edges._replace(pairs=pairs, weight=weight)]
@@ -138,17 +150,6 @@ def _knowledge(data: HeteroData, key: EdgeType, relation: EdgeType) -> Edges:
     near, far = torch.cat([triples, triples.flip(0)], 1)
     pairs = torch.stack([item_of[near], far])[:, item_of[near] >= 0].unique(dim=1)
     return _unweighted((1, ENTITIES), pairs, (count_nodes(data, key[2]), count))
-
-
-def _nearest(x: Tensor, k: int) -> Tensor:
-    """Pairs each row with the `k` that are most like it, by their cosine around the
-    mean. A row of zeros stands for a missing vector."""
-    rows = x.any(1).nonzero().view(-1)
-    if not (k := min(k, len(rows))):
-        return rows.expand(2, 0)
-    unit = F.normalize(x[rows].float() - x[rows].float().mean(0))
-    near = ops.top_k(unit, unit, k)[1]
-    return torch.stack([rows.repeat_interleave(k), rows[near.flatten()]])
 
 
 def _unweighted(sides: tuple[int, int], pairs: Tensor, size: tuple[int, int]) -> Edges:

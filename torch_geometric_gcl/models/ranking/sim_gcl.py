@@ -1,5 +1,8 @@
 from collections.abc import Callable
+from dataclasses import replace
+from typing import cast
 
+import torch
 from torch import Tensor
 from torch.nn import Module
 from torch_geometric.data import HeteroData
@@ -9,6 +12,8 @@ from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.nn import BPRLoss, InfoNCELoss, L2Penalty, LightEncoder, View
 from torch_geometric_gcl.nn.contrast import as_contrast
+from torch_geometric_gcl.scoring.base import Scorer
+from torch_geometric_gcl.scoring.vectors import Vectors
 
 
 class SimGCL(EmbeddingModel):
@@ -84,18 +89,18 @@ class SimGCL(EmbeddingModel):
     def forward(self) -> tuple[Tensor, Tensor]:
         return self.by_type(self.encoder.readout(self.embedding, 1))
 
-    def _history_vectors(self) -> Tensor:
-        """This is exact, since a user's vector is one more step from the layers
-        below."""
-        if not isinstance(self.encoder, LightEncoder):
-            return super()._history_vectors()
-        return self.by_type(self.encoder.messages(self.embedding))[1]
+    def _scorer(self) -> Scorer:
+        """Folds a history in exactly, since a user's vector is one more step from the
+        layers below."""
+        scorer, encoder = cast(Vectors, super()._scorer()), self.encoder
+        if not isinstance(encoder, LightEncoder):
+            return scorer
 
-    @property
-    def _history_exponent(self) -> float:
-        return (
-            self.encoder.exponents[0] if isinstance(self.encoder, LightEncoder) else 0.5
-        )
+        @torch.no_grad()
+        def messages() -> Tensor:
+            return self.by_type(encoder.messages(self.embedding))[1].float()
+
+        return replace(scorer, history=messages, exponent=encoder.exponents[0])
 
     @property
     def noisy_view(self) -> View:

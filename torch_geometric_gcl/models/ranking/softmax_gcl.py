@@ -1,7 +1,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,14 +12,17 @@ from torch.nn import Module
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.climb import climb
 from torch_geometric_gcl._utils.ranks import WHOLE, Share
-from torch_geometric_gcl.models.ranking.base import Lists
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
+from torch_geometric_gcl.models.ranking.fold_in import fitted_history
 from torch_geometric_gcl.nn import GraphSoftmaxLoss, LightEncoder
 from torch_geometric_gcl.nn.unit_rows import unit_rows
+from torch_geometric_gcl.scoring.base import Query, Scorer
+from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.scoring.kernels import Ranked, as_numpy
+from torch_geometric_gcl.scoring.vectors import Cosines
 from torch_geometric_gcl.tasks import WholeGraphTask
 
 STEP, MOST = 0.15, 1.6  # Validation moves the weight of popularity by and up to these.
@@ -72,7 +78,7 @@ class SoftmaxGCL(EmbeddingModel):
         'learning_rate': (0.02, 0.15),
     }
     popularity_weight: Tensor
-    _short_lists: list[Tensor] | None = None  # They are kept while it calibrates.
+    _calibration: '_Calibration | None' = None
 
     def __init__(
         self,
@@ -118,9 +124,11 @@ class SoftmaxGCL(EmbeddingModel):
         super().start_spectrally(length, num_iterations)
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        user, item = self._directions()
-        bias = self.popularity_weight * self._log_degree()
-        return self._as_query(user), torch.cat([item, bias.unsqueeze(1)], dim=1)
+        kept, degree = self._calibration, self._degree(1)
+        user, item = self._directions() if kept is None else kept.directions
+        bias = self.popularity_weight * degree.where(degree > 0, 1).log()
+        query = F.pad(user / self.softmax.temperature, (0, 1), value=1)
+        return query, torch.cat([item, bias.unsqueeze(1)], dim=1)
 
     def parameter_groups(self) -> list[dict]:
         r"""A dozen steps leave no time for a long memory, and a mean over all users has
@@ -142,10 +150,10 @@ class SoftmaxGCL(EmbeddingModel):
         near = (round(now + STEP * n, 4) for n in range(-20, 20))
         rungs = sorted({now, *(x for x in near if 0 <= x <= MOST)})
         try:
-            self._short_lists = []
+            self._calibration = _Calibration(self._directions())
             self.popularity_weight.fill_(climb(value, rungs, rungs.index(now)))
         finally:
-            self._short_lists = None
+            self._calibration = None
 
     def calibrated(self) -> dict[str, Any]:
         return {'popularity_weight': round(float(self.popularity_weight), 4)}
@@ -162,20 +170,6 @@ class SoftmaxGCL(EmbeddingModel):
             yield
             self.softmax._share = WHOLE
 
-    def _top_k(
-        self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
-    ) -> Lists:
-        """To calibrate, it ranks all items once, and then only each user's best."""
-        if self._short_lists is None:
-            return super()._top_k(users, k, exclude, candidates)
-        if not self._short_lists:
-            score, index = super()._top_k(users, SHORT * k, exclude, candidates)
-            bias = self._log_degree()[index]
-            self._short_lists += score - self.popularity_weight * bias, bias, index
-        cosine, bias, index = self._short_lists
-        score, at = (cosine + self.popularity_weight * bias).topk(k)
-        return score, index.gather(1, at)
-
     def _readout(self) -> Tensor:
         return self.encoder.readout(self.embedding, self.first_layer)
 
@@ -183,32 +177,52 @@ class SoftmaxGCL(EmbeddingModel):
         user, item = self.by_type(unit_rows(self._readout()))
         return self._graph.share.gathered(user), item
 
-    def _log_degree(self) -> Tensor:
-        return self._degree(1).where(self._degree(1) > 0, 1).log()
-
-    def _as_query(self, direction: Tensor) -> Tensor:
-        return F.pad(direction / self.softmax.temperature, (0, 1), value=1)
-
-    def _history_vectors(self) -> Tensor:
-        """A new user has no row of the table, and so has the layers from 1 on."""
-        if not isinstance(self.encoder, LightEncoder):
-            return super()._history_vectors()[:, :-1]
-        return self.by_type(self.encoder.messages(self.embedding))[1]
-
-    def _fold_in(self, history: ops.CSR) -> Tensor:
-        return self._as_query(unit_rows(super()._fold_in(history)))
-
-    def _contributions(self, history: Tensor, item: int, weight: Tensor) -> Tensor:
-        """The items bear the popularity by their weights, so they sum to the score."""
-        rows = self._once('history', self._history_vectors)[history] * weight[:, None]
-        length = rows.sum(0).norm().clamp(min=1e-12) * self.softmax.temperature
-        key = self._item_vectors()[item]
-        return rows @ key[:-1] / length + key[-1] * weight / weight.sum()
-
-    def _item_directions(self) -> Tensor:
-        return self._item_vectors()[:, :-1]
+    def _scorer(self) -> Scorer:
+        user, item = (x.float() for x in self.vectors())
+        fields = self._scorer_basics(is_by_vectors=True) | {
+            'users': user,
+            'items': item,
+            'history': partial(self._history, user, item),
+            'temperature': self.softmax.temperature,
+        }
+        if self._calibration is None:
+            return Cosines(**fields)
+        return _Calibrating(**fields, calibration=self._calibration)
 
     @torch.no_grad()
-    def _arrays(self) -> dict[str, Any]:
-        own = {'kind': 'cosines', 'temperature': self.softmax.temperature}
-        return super()._arrays() | own
+    def _history(self, user: Tensor, item: Tensor) -> Tensor:
+        """Returns what each item gives to a history. A new user has no row of the
+        table, and so has the layers from 1 on."""
+        if not isinstance(self.encoder, LightEncoder):
+            return fitted_history(self, user, item)[:, :-1].contiguous()
+        return self.by_type(self.encoder.messages(self.embedding))[1].float().clone()
+
+
+@dataclass
+class _Calibration:
+    """Holds what stays the same while the weight of popularity moves: the unit rows,
+    and each validation user's best items with the cosine part of their scores."""
+
+    directions: tuple[Tensor, Tensor]
+    short_lists: Ranked | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Calibrating(Cosines):
+    """Ranks all items for the trained users once, and after that only their best."""
+
+    calibration: _Calibration
+
+    def top(
+        self, query: Query, k: int, barred: Histories, mask: np.ndarray | None
+    ) -> Ranked:
+        if query.users is None:
+            return super().top(query, k, barred, mask)
+        bias, kept = as_numpy(self.keys[:, -1]), self.calibration
+        if kept.short_lists is None:
+            score, index = super().top(query, SHORT * k, barred, mask)
+            kept.short_lists = score - bias[index], index
+        cosine, index = kept.short_lists
+        return self.kernels.best_candidates(
+            index, self.kernels.array(cosine + bias[index]), k
+        )

@@ -22,7 +22,7 @@ class RatingModel(RankingModel):
     """
 
     task = RatingTask
-    has_vectors = takes_attributes = False
+    has_vectors = takes_histories = takes_attributes = False
     rating: Tensor
 
     def __init__(
@@ -35,13 +35,4 @@ class RatingModel(RankingModel):
             )
         self.register_buffer(
             'rating', checked_ratings(data, self.edge_type), persistent=False
-        )
-
-    @property
-    def takes_histories(self) -> bool:
-        return False
-
-    def _history_vectors(self) -> Tensor:
-        raise ValueError(
-            f'{type(self).__name__} predicts ratings, and cannot use a bare history'
         )

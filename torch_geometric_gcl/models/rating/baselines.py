@@ -1,13 +1,14 @@
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.models.rating.base import RatingModel
-from torch_geometric_gcl.ops.dense_ranking import top_k_of
+from torch_geometric_gcl.scoring.base import Query, Scorer, Scores
+from torch_geometric_gcl.scoring.shared import Shared
 
 
 class GlobalMean(RatingModel):
@@ -24,18 +25,24 @@ class GlobalMean(RatingModel):
         user = self.rating.new_ones(self.num_users, 1)
         return user, self.rating.mean().expand(self.num_items, 1)
 
-    def _top_k(
-        self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
-        mean, count = self.rating.mean(), self._priority()
-        return top_k_of(
-            lambda rows: mean.expand(len(rows), len(count)),
-            users,
-            k,
-            exclude,
-            candidates,
-            count,
-        )
+    def _scorer(self) -> Scorer:
+        scores = np.full(self.num_items, float(self.rating.mean()), np.float32)
+        return _Mean(**self._scorer_basics(), scores=scores)
+
+
+class _Mean(Shared):
+    """As other rating models do, it answers only for trained users, and in torch."""
+
+    kind = None
+
+    def __call__(self, query: Query) -> Scores:
+        if query.users is None:
+            raise ValueError(f'{self.name} cannot score a bare history')
+        return super().__call__(query)
+
+    @property
+    def takes_histories(self) -> bool:
+        return False
 
 
 class UserItemBias(RatingModel):

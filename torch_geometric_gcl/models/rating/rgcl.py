@@ -1,3 +1,6 @@
+from dataclasses import dataclass
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -6,13 +9,16 @@ from torch_geometric.data import HeteroData
 from torch_geometric.nn.inits import reset
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.degrees import degree
+from torch_geometric_gcl.models.ranking.asking import check_pairs
 from torch_geometric_gcl.models.rating.base import RatingModel
 from torch_geometric_gcl.nn import Discriminator, ReviewConv
 from torch_geometric_gcl.nn.layers import mean
-from torch_geometric_gcl.ops.dense_ranking import BLOCK, top_k_of
+from torch_geometric_gcl.scoring.base import Query, Scorer, Scores
+from torch_geometric_gcl.scoring.dense import DenseScores
+from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.scoring.kernels import Array, Ranked
 
 MAX_CLASSES = 10
 
@@ -187,7 +193,7 @@ class RGCL(RatingModel):
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         rows = batch[self.edge_type]
-        self._check_pairs('edge_label_index', rows.edge_label_index)
+        check_pairs(self, 'edge_label_index', rows.edge_label_index)
         views = [self._encode(self.drop_rate) for _ in range(2)]
         features = [self._pair(z, rows.edge_label_index) for z in views]
         if self.form == 'code':
@@ -207,19 +213,62 @@ class RGCL(RatingModel):
             )
         return terms
 
-    def _predict(self, pairs: Tensor) -> Tensor:
-        return self._rate(self._pair(self(), pairs)).clamp(*self.rating.aminmax())
-
-    def _top_k(
-        self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
+    def _scorer(self) -> Scorer:
         user, item = map(F.linear, self(), self.hidden.weight.chunk(2, dim=1))
+        return _Ratings(**self._scorer_basics(), model=self, users=user, items=item)
 
-        def score(rows: Tensor) -> Tensor:
-            return self._rate(self.pair(user[rows].unsqueeze(1) + item))
 
-        block = min(max(2**21 // item.numel(), 1), BLOCK)
-        best, index = top_k_of(
-            score, users, k, exclude, candidates, self._priority(), block
-        )
-        return best.clamp(*self.rating.aminmax()).where(index >= 0, best), index
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Ratings(Scorer):
+    """Puts each pair through the model's network, whose first layer the `users` and the
+    `items` have passed. Lists go by the ratings before they are cut to the scale."""
+
+    model: RGCL
+    users: Tensor
+    items: Tensor
+
+    def __call__(self, query: Query) -> Scores:
+        if query.users is None:
+            raise ValueError(f'{self.name} cannot score a bare history')
+        return _PairScores(self, self.users[self.tensor(query.users)].unsqueeze(1))
+
+    @property
+    def takes_histories(self) -> bool:
+        return False
+
+    @property
+    def block(self) -> int:
+        return min(max(2**21 // self.items.numel(), 1), 64)
+
+    def contributions(self, history: Histories, item: int) -> np.ndarray:
+        raise ValueError(f'{self.name} cannot score a bare history')
+
+    @torch.no_grad()
+    def rate(self, hidden: Tensor) -> Array:
+        return self.kernels.array(self.model._rate(self.model.pair(hidden)).float())
+
+    def on_scale(self, ratings: Array) -> Array:
+        return ratings.clip(*map(float, self.model.rating.aminmax()))
+
+    def tensor(self, index: np.ndarray) -> Tensor:
+        return torch.from_numpy(index).to(self.items.device)
+
+
+@dataclass(frozen=True)
+class _PairScores(Scores):
+    scorer: _Ratings
+    users: Tensor
+
+    def top(self, k: int, barred: Histories, mask: np.ndarray | None) -> Ranked:
+        own = self.scorer
+        ratings = DenseScores(own, own.rate(self.users + own.items))
+        score, index = ratings.top(k, barred, mask)
+        return np.where(index >= 0, own.on_scale(score), score), index
+
+    def at(self, items: np.ndarray) -> Array:
+        own = self.scorer
+        return own.on_scale(own.rate(self.users + own.items[own.tensor(items)]))
+
+    def dense(self) -> Array:
+        own = self.scorer
+        return own.on_scale(own.rate(self.users + own.items))

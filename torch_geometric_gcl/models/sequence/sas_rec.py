@@ -1,5 +1,7 @@
+from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -15,11 +17,14 @@ from torch_geometric_gcl.data.sequences import (
     latest,
     pack,
     places,
-    to_ptr,
     windows,
 )
 from torch_geometric_gcl.models.ranking.base import RankingModel
 from torch_geometric_gcl.nn import SequenceEncoder, spectral_embedding
+from torch_geometric_gcl.scoring.base import Scorer, drops_by_omission
+from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.scoring.kernels import Array
+from torch_geometric_gcl.scoring.vectors import Vectors
 from torch_geometric_gcl.tasks import NextItemTask
 
 BLOCK = 1024  # Sequences encoded at a time, outside training.
@@ -153,17 +158,50 @@ class SASRec(RankingModel):
     def _item_vectors(self) -> Tensor:
         return self.encoder.token.weight[:-1]
 
-    def _fold_in(self, history: ops.CSR) -> Tensor:
-        return self._encode(pack(history.index, history.shape[0]))
-
-    def _contributions(self, history: Tensor, item: int, weight: Tensor) -> Tensor:
-        read = history[-self.encoder.max_length :]
-        kept = ~torch.eye(
-            len(read) + 1, len(read), dtype=torch.bool, device=self.device
+    def _scorer(self) -> Scorer:
+        return _Encoded(
+            **self._scorer_basics(is_by_vectors=True),
+            users=lambda: self.vectors()[0].float(),
+            items=self._item_vectors().detach().float(),
+            history=None,
+            model=self,
         )
-        states = self._encode((read.expand_as(kept)[kept], to_ptr(kept.sum(1))))
-        score = states @ self._item_vectors()[item]  # The last row lacks nothing.
-        return F.pad(score[-1] - score[:-1], (len(history) - len(read), 0))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Encoded(Vectors):
+    """Makes a history's vector by the model's encoder."""
+
+    kind = None
+
+    model: SASRec
+
+    @property
+    def takes_histories(self) -> bool:
+        return True
+
+    @property
+    def is_sequential(self) -> bool:
+        return True
+
+    @property
+    def block(self) -> int:
+        return max(BLOCK, self.kernels.block)
+
+    @torch.no_grad()
+    def fold_in(self, rows: Histories) -> Array:
+        device = self.model.device
+        item, ptr = (
+            torch.from_numpy(x).long().to(device) for x in (rows.item, rows.ptr)
+        )
+        return self.kernels.array(self.model._encode((item, ptr)).float())
+
+    def contributions(self, history: Histories, item: int) -> np.ndarray:
+        """Returns the drop in the score without each of the items that it reads."""
+        unread = max(len(history.item) - self.model.encoder.max_length, 0)
+        read = history.where(np.arange(len(history.item)) >= unread)
+        drops = drops_by_omission(self, read, item, range(len(read.item)))[1]
+        return np.pad(drops, (unread, 0))
 
 
 def _soft_targets(ptr: Tensor, decay: float) -> ops.CSR:

@@ -1,17 +1,17 @@
 """What the models that count rows by their times share."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
-import torch
+import numpy as np
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import ops
 from torch_geometric_gcl.data.timeline import Timeline
 from torch_geometric_gcl.models.ranking.scoring import ScoringModel
+from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.scoring.kernels import as_numpy
 from torch_geometric_gcl.tasks import TimedTask
-from torch_geometric_gcl.tasks.rankers import as_matrix
 
 TREND = 0.25  # In periods, the half-life of what is popular now, unless one is chosen.
 
@@ -43,8 +43,8 @@ class TimedModel(ScoringModel):
         self.half_life = self._span(age_half_life)
         self._kept = self._kept and {}
 
-    def for_strangers(self) -> tuple[Tensor, Tensor]:
-        return self._trend(), self._trend_order()
+    def for_strangers(self) -> np.ndarray:
+        return as_numpy(self._trend())
 
     def _span(self, half_life: float | str | None) -> float | None:
         if half_life == 'auto':
@@ -63,17 +63,12 @@ class TimedModel(ScoringModel):
             'trend', lambda: self._counts(self.timeline.decayed(half_life))
         )
 
-    def _trend_order(self) -> Tensor:
-        return self._once('trend order', lambda: self._ranked_by(self._trend()))
+    def _scorer_basics(self, is_by_vectors: bool = False) -> dict[str, Any]:
+        basics = super()._scorer_basics()
+        order, trend = basics['order'], as_numpy(self._trend())
+        return basics | {'order': order[np.argsort(-trend[order], kind='stable')]}
 
-    def _priority(self) -> Tensor:
-        return self._once('priority', lambda: -self._trend_order().argsort())
-
-    @torch.no_grad()
-    def score_users(self, users: Tensor) -> Tensor:
-        return self._score_rows(self._once('histories', self._histories), users)
-
-    def _histories(self) -> ops.CSR:
+    def _weighed(self) -> Histories:
+        """Returns each user's items, with the weights that its reading gives."""
         assert self.reading is not None
-        rows = self.reading(self.timeline.by_user(self.num_users))
-        return as_matrix(rows, self.num_items).to(self.device)
+        return self.reading(self.timeline.by_user())

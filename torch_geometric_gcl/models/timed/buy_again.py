@@ -1,16 +1,14 @@
 from dataclasses import replace
-from typing import Any, NoReturn
 
-from torch import Tensor
+import torch
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import ops
-from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
 from torch_geometric_gcl.models.ranking.base import SignalPlan
 from torch_geometric_gcl.models.timed.base import TimedModel
-from torch_geometric_gcl.ops.csr import columns
-from torch_geometric_gcl.serving.readings import Reading
+from torch_geometric_gcl.scoring.base import Scorer
+from torch_geometric_gcl.scoring.neighbors import Counts, identity
+from torch_geometric_gcl.scoring.readings import Reading
 
 
 class BuyAgain(TimedModel):
@@ -51,9 +49,6 @@ class BuyAgain(TimedModel):
         super().set_half_life(age_half_life)
         self.reading = replace(self.reading, age=self.half_life)
 
-    def score(self, history: ops.CSR) -> Tensor:
-        return columns(history).T
-
     def signal_plan(self, period: float | None) -> SignalPlan:
         """A blend gets a user's counts at several half-lives, how fresh their latest
         row of an item is, and how often anyone takes that item again."""
@@ -66,13 +61,11 @@ class BuyAgain(TimedModel):
                 Reading(age=period, from_latest=True, sums=True),
                 Reading(age=period),
             ]
-        is_first = first_occurrence(pair_keys(self.timeline.pairs))
-        again, first = self._counts(~is_first), self._counts(is_first)
+        first = self._item_counts()
+        again = self._counts(torch.ones(self.timeline.pairs.size(1))) - first
         rate = (again + 1) / (again + first + 5)
         return SignalPlan(tuple(readings), rate.unsqueeze(1))
 
-    def _similar(self, *_: Any) -> NoReturn:
-        raise ValueError('BuyAgain has no similar items')
-
-    def _arrays(self) -> dict[str, Any]:
-        return {'kind': 'counts'}
+    def _fitted_scorer(self) -> Scorer:
+        itself = identity(self.num_items)
+        return Counts(**self._scorer_basics(), trained=self._weighed, neighbors=itself)

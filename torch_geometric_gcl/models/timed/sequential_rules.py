@@ -1,19 +1,25 @@
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
-from torch_geometric_gcl.data.sequences import places, to_ptr
+from torch_geometric_gcl.data.nodes import tie_order
 from torch_geometric_gcl.models.ranking.base import SignalPlan
 from torch_geometric_gcl.models.timed.base import TimedModel
-from torch_geometric_gcl.ops.neighbors import spread
-from torch_geometric_gcl.serving.readings import Reading
+from torch_geometric_gcl.models.timed.windows import Windows
+from torch_geometric_gcl.ops.scoring import kernels_for
+from torch_geometric_gcl.scoring.base import Scorer
+from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.scoring.kernels import Norms, Order, as_numpy
+from torch_geometric_gcl.scoring.neighbors import Neighbors, identity
+from torch_geometric_gcl.scoring.readings import Reading
 
-ROWS = 2**17  # The rules of about so many rows are counted at a time.
+ROWS = 2**14  # The rules of about so many rows are counted at a time.
 USUAL_HISTORY = 4.0  # What 'auto' stands for without validation.
 
 
@@ -92,55 +98,34 @@ class SequentialRules(TimedModel):
     def solve(self) -> None:
         if self.similarity[0, 0] >= 0:
             return
-        # The rows of one time are put in the order of a tie, and not of the file.
-        rows, by_place = self.timeline, self._tie_order().cpu()
-        place = by_place.argsort()[rows.pairs[1]]
-        order = place.argsort(stable=True)
-        for key in (rows.time, rows.pairs[0]):
-            order = order[key[order].argsort(stable=True)]
-        columns = rows.pairs[0], place, rows.time, rows.decayed(self.half_life)
-        user, place, time, weight = (x[order] for x in columns)
+        order = tie_order(self._item_counts(), self._tie_keys)
+        ties, kernels = Order.of(as_numpy(order)), kernels_for(self.device)
+        windows = Windows.of(self.timeline, ties, self.half_life, self.window)
+        itself, ones = identity(self.num_items), np.ones(self.num_items)
 
-        count = place.bincount()
-        block = (count.cumsum(0) // ROWS).repeat_interleave(count)
-        sizes = block.unique_consecutive(return_counts=True)[1].tolist()
-        similarity = torch.zeros(self.similarity.shape)
-        neighbor = torch.zeros(self.neighbor.shape, dtype=torch.int32)
-        for at in place.argsort(stable=True).split(sizes):
-            source, target, share = self._rules(at, user, place, time, weight)
-            # The bits of a float that is not negative sort as it does.
-            best = ((source << 32) - share.view(torch.int32)).argsort(stable=True)
-            rank = places(to_ptr(source.bincount()))[1]
-            best, rank = (x[rank < neighbor.size(1)] for x in (best, rank))
-            cell = by_place[source[best]], rank
-            similarity[cell], neighbor[cell] = share[best], by_place[target[best]].int()
-        self.neighbor.copy_(neighbor)
-        self.similarity.copy_(similarity)
+        by_item = windows.rows_by_item(self.num_items)
+        shares = np.empty(self.similarity.shape, np.float32)
+        targets = np.empty(shares.shape, np.int32)
 
-    def _rules(
-        self, at: Tensor, user: Tensor, item: Tensor, time: Tensor, weight: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Returns the sorted rules that start from the rows `at`, which are all the
-        rows of their items."""
-        keys, values, back = [], [], self.backward_weight
-        for gap in (*range(-self.window, 0), *range(1, self.window + 1)):
-            other = (at + gap).clamp(0, len(user) - 1)
-            counts = (other == at + gap) & (user[other] == user[at])
-            counts &= item[other] != item[at]
-            own, other = at[counts], other[counts]
-            is_tie = time[own] == time[other]
-            way = torch.where(is_tie, (1 + back) / 2, 1.0 if gap > 0 else back)
-            keys.append(item[own] << 32 | item[other])
-            values.append(way * weight[own.maximum(other)] * self.gap_decay ** abs(gap))
-        distinct, rule = torch.cat(keys).unique(return_inverse=True)
-        count = rule.bincount(torch.cat(values).double())
-        source, target = distinct >> 32, distinct & 2**32 - 1
-        total = source.bincount(count)[source] + self.shrinkage
-        return source, target, (count / total).float()
+        def find_rules(items: np.ndarray) -> None:
+            rows = by_item.take(items)
+            target, count = windows.counts(
+                rows.item, self.gap_decay, self.backward_weight
+            )
+            counts = Histories(rows.ptr * count.shape[1], target.ravel(), count.ravel())
+            total = np.bincount(rows.owner, count.sum(1, dtype=float), len(rows))
+            shares[items], targets[items] = kernels.product_top_k(
+                *(counts, itself, self.neighbor.size(1), Histories.empty(len(rows))),
+                *(None, ties),
+                norms=Norms(total.astype(float), ones, float(self.shrinkage)),
+            )
 
-    def score(self, history: ops.CSR) -> Tensor:
-        self.solve()
-        return spread(history, self.neighbor, self.similarity)
+        starts = np.flatnonzero(np.diff(by_item.ptr[:-1] // ROWS)) + 1
+        blocks = np.split(np.arange(self.num_items), starts)
+        with ThreadPoolExecutor(kernels.num_threads()) as pool:
+            list(pool.map(find_rules, blocks))
+        self.neighbor = torch.from_numpy(targets).to(self.device)
+        self.similarity = torch.from_numpy(shares).to(self.device)
 
     def signal_plan(self, period: float | None) -> SignalPlan:
         plan = super().signal_plan(period)
@@ -148,6 +133,7 @@ class SequentialRules(TimedModel):
             return plan
         return plan._replace(readings=(Reading(), *plan.readings[1:]))
 
-    def _arrays(self) -> dict[str, Any]:
-        arrays = {'neighbor': self.neighbor, 'similarity': self.similarity}
-        return {'kind': 'neighbors', **arrays}
+    def _fitted_scorer(self) -> Scorer:
+        self.solve()
+        rows = Histories.of_table(as_numpy(self.neighbor), as_numpy(self.similarity))
+        return Neighbors(**self._scorer_basics(), trained=self._weighed, neighbors=rows)

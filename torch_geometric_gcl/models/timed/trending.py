@@ -1,17 +1,16 @@
-from typing import Any, NoReturn
-
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import ops
-from torch_geometric_gcl.models.ranking.base import Lists, SignalPlan
+from torch_geometric_gcl.models.ranking.base import SignalPlan
 from torch_geometric_gcl.models.timed.base import TREND, TimedModel
-from torch_geometric_gcl.ops.dense_ranking import BLOCK, best_of_shared
-from torch_geometric_gcl.ops.ranking import check_length
+from torch_geometric_gcl.scoring.base import Scorer
+from torch_geometric_gcl.scoring.kernels import as_numpy
+from torch_geometric_gcl.scoring.shared import Shared
 
 HALF_LIVES = tuple(4.0**n for n in range(-5, 2))  # In periods.
+VOTING = 0.25, 1.0  # At these, a further count gives each user one vote.
 
 
 class Trending(TimedModel):
@@ -46,57 +45,31 @@ class Trending(TimedModel):
     ) -> None:
         super().__init__(data, edge_type, age_half_life)
 
-    def score(self, history: ops.CSR) -> Tensor:
-        return self._trend().expand(history.shape[0], -1)
-
-    def score_users(self, users: Tensor) -> Tensor:
-        return self._trend().expand(len(users), -1)
-
     def signal_plan(self, period: float | None) -> SignalPlan:
         """A blend gets the counts at many half-lives, two in which each user has one
         vote, and how fresh an item's latest, first and average rows are."""
-        rows, (user, item) = self.timeline, self.timeline.pairs
+        rows, (user, item) = self.timeline, self.timeline.pairs.long()
         if period is None:
             table = (self._trend() / self._trend().mean()).unsqueeze(1)
             return SignalPlan(table=table, nominating=(0,))
-        weights = [rows.decayed(h and h * period) for h in (*HALF_LIVES, None)]
-        weights += [x / user.bincount()[user] for x in weights[4:6]]
-        columns = [x / x.mean() for x in map(self._counts, weights)]
+        counts, votes, share = [], [], 1 / user.bincount()[user]
+        for half_life in (*HALF_LIVES, None):
+            weight = rows.decayed(half_life and half_life * period)
+            counts.append(self._counts(weight))
+            if half_life in VOTING:
+                votes.append(self._counts(weight * share))
+        columns = [x / x.mean() for x in (*counts, *votes)]
         for reduce in ('amin', 'amax', 'mean'):
             age = torch.full((self.num_items,), torch.inf)
             age.scatter_reduce_(0, item, rows.age / period, reduce, include_self=False)
             columns.append((age + HALF_LIVES[0]).reciprocal().to(self.device))
-        return SignalPlan(table=torch.stack(columns, 1), nominating=(1, 3, 5, 7))
+        trend = columns[4] + 0.4 * columns[5] + 0.3 * columns[6] + 0.01
+        table = torch.stack(columns, 1)
+        return SignalPlan(table=table, nominating=(1, 3, 5, 7), trend=trend)
 
     def _trend(self) -> Tensor:
         rows = self.timeline
         return self._once('trend', lambda: self._counts(rows.decayed(self.half_life)))
 
-    def _top_k(
-        self, users: Tensor, k: int, exclude: ops.CSR, candidates: Tensor | None
-    ) -> Lists:
-        check_length(k, len(users), users.device)
-        score, order = self.for_strangers()
-        order = order if candidates is None else order[candidates[order]]
-        blocks = users.split(16 * BLOCK)
-        found = (best_of_shared(score, k, exclude, at, order) for at in blocks)
-        values, index = map(torch.cat, zip(*found, strict=True))
-        return values, index
-
-    def _top_k_new(
-        self, history: ops.CSR, k: int, exclude: ops.CSR, candidates: Tensor | None
-    ) -> Lists:
-        rows = torch.arange(history.shape[0], device=self.device)
-        return self._top_k(rows, k, exclude, candidates)
-
-    def _predict(self, pairs: Tensor) -> Tensor:
-        return self._trend()[pairs[1]]
-
-    def _contributions(self, history: Tensor, item: int, weight: Tensor) -> Tensor:
-        return torch.zeros(len(history), device=self.device)
-
-    def _similar(self, *_: Any) -> NoReturn:
-        raise ValueError('Trending has no similar items')
-
-    def _arrays(self) -> dict[str, Any]:
-        return {'kind': 'constant', 'scores': self._trend()}
+    def _fitted_scorer(self) -> Scorer:
+        return Shared(**self._scorer_basics(), scores=as_numpy(self._trend()))

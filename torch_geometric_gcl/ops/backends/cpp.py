@@ -7,8 +7,15 @@ halves its traffic; other half-precision inputs are widened first.
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl.ops.backends.library import call, empty
-from torch_geometric_gcl.ops.backends.reference import Contrast, Factor, Groups, Noise
+from torch_geometric_gcl._utils.native import call
+from torch_geometric_gcl.ops.backends.buffers import empty
+from torch_geometric_gcl.ops.backends.reference import (
+    Choices,
+    Contrast,
+    Factor,
+    Groups,
+    Noise,
+)
 from torch_geometric_gcl.ops.csr import Rows
 
 
@@ -166,49 +173,18 @@ def top_k(
     return score, index
 
 
-def sketched_top_k(
-    query: Tensor,
-    row: int,
-    key: Tensor,
-    sketch: tuple[Tensor, ...],
-    k: int,
-    barred: Rows,
-    key_mask: Tensor | None,
-) -> tuple[Tensor, Tensor]:
-    score, index = key.new_empty(1, k), key.new_empty(1, k, dtype=torch.int64)
+def network_loss(
+    choices: Choices, shares: Tensor, shift: Tensor, hidden: Tensor, output: Tensor
+) -> tuple[Tensor, ...]:
+    """The hidden layer must be a multiple of 16 wide."""
+    weights, loss = (shares, shift, hidden, output), torch.empty(len(choices.users))
+    grads = [torch.zeros(x.shape) for x in weights]
     call(
-        'sketched_top_k',
-        *(query, row, key, key.size(0), key.size(1)),
-        *sketch,
-        *(
-            k,
-            barred.ptr,
-            barred.col,
-            key_mask,
-            score,
-            index,
-            _threads(key.numel() // 16),
-        ),
+        'network_loss',
+        *(*choices[:3], *choices.features.shape[1:], choices.users, len(loss)),
+        *(choices.noise, *weights, len(output), loss, *grads),
     )
-    return score, index
-
-
-def best_of(
-    scores: Tensor, k: int, barred: tuple[Tensor, Tensor, Tensor], order: Tensor
-) -> tuple[Tensor, Tensor]:
-    (count, width), score = scores.shape, empty(len(scores), k)
-    index = torch.empty(score.shape, dtype=torch.int64)
-    layout = scores, count, width, 1
-    if count and scores.stride(0) == 0:  # One row stands for all.
-        layout = scores[0], count, 0, 1
-    elif scores.T.is_contiguous():
-        layout = scores.T, count, 1, count
-    call(
-        'best_of',
-        *layout,
-        *(k, *barred, order, len(order), score, index, _threads(scores.numel())),
-    )
-    return score, index
+    return loss.mean(), *grads
 
 
 def products_above(index: Tensor, source: Tensor, target: Tensor, bar: int) -> Tensor:

@@ -52,7 +52,7 @@ class Guarded:
                 raise
             except Exception as error:  # Compilers and drivers raise all sorts.
                 fault = f"The Triton kernel '{op}' fails on {devices.name_of(x.device)}"
-                if _is_poisoned(x.device):
+                if devices.is_poisoned(x.device):
                     raise RuntimeError(
                         f'{fault}, and has left the device unusable for this process: '
                         f'{cause_of(error)}. Start again with '
@@ -81,15 +81,6 @@ def _kind(value: Any) -> Any:
 def _is_recording(device: torch.device) -> bool:
     """A CUDA graph cannot wait for a result. Its warm-up has been checked."""
     return device.type == 'cuda' and torch.cuda.is_current_stream_capturing()
-
-
-def _is_poisoned(device: torch.device) -> bool:
-    """After an illegal access, CUDA answers every later call with that error."""
-    try:
-        devices.wait_for(device)
-    except RuntimeError:
-        return True
-    return False
 
 
 def _is_rounded() -> bool:

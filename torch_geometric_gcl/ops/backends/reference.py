@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from torch_geometric_gcl.ops.csr import Rows
+from torch_geometric_gcl.scoring import network
 
 # Elements of the largest temporary: a CPU's cache, or enough to keep a GPU busy.
 BLOCK, DEVICE_BLOCK = 2**22, 2**26
@@ -55,6 +56,24 @@ class Groups(NamedTuple):
     weight: Tensor
     key_bias: Tensor | None
     temperature: float
+
+
+class Choices(NamedTuple):
+    """Holds the candidates of N users, of whom a step draws some.
+
+    Attributes:
+        features: What is known of each candidate (N, F, K).
+        is_candidate: A mask of those that count (N, K).
+        wanted: The share that each should get. A drawn user's sum to 1.
+        users: The rows that are drawn (B).
+        noise: It is added to every user's features (F, K).
+    """
+
+    features: Tensor
+    is_candidate: Tensor
+    wanted: Tensor
+    users: Tensor
+    noise: Tensor
 
 
 def _wide(x: Tensor) -> Tensor:
@@ -266,17 +285,6 @@ def top_k(
     return score, index.masked_fill_(score == -torch.inf, -1)
 
 
-def best_of(
-    scores: Tensor, k: int, barred: tuple[Tensor, Tensor, Tensor], order: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Does the same for given scores, among the `k` or more keys of `order`. It returns
-    their places in that order, and a tie goes to the earlier."""
-    scores = scores.nan_to_num(nan=-torch.inf, posinf=torch.inf, neginf=-torch.inf)
-    _bar(scores, *barred)
-    score, place = _stable_top_k(scores[:, order], k)
-    return score, place.masked_fill(score == -torch.inf, -1)
-
-
 def _bar(scores: Tensor, col: Tensor, begin: Tensor, end: Tensor) -> None:
     row = torch.repeat_interleave(end - begin)
     shift = end - (end - begin).cumsum(0)
@@ -290,6 +298,19 @@ def _stable_top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     tied = (score[:, 1:] == score[:, :-1]).any(1)
     index[tied, :k] = scores[tied].argsort(dim=1, descending=True, stable=True)[:, :k]
     return score[:, :k], index[:, :k]
+
+
+def network_loss(
+    choices: Choices, shares: Tensor, shift: Tensor, hidden: Tensor, output: Tensor
+) -> tuple[Tensor, ...]:
+    """Returns the mean cross-entropy of a softmax over the scores that
+    `network.forward` gives to each drawn user's candidates, and its four gradients."""
+    features, is_candidate, wanted = (x[choices.users] for x in choices[:3])
+    with torch.enable_grad():
+        weights = [x.detach().requires_grad_() for x in (shares, shift, hidden, output)]
+        scores = network.forward(features + choices.noise, *weights)
+        loss = F.cross_entropy(scores.masked_fill(~is_candidate, -1e4), wanted)
+        return loss.detach(), *torch.autograd.grad(loss, weights)
 
 
 def nth_absent(adj: Rows, rows: Tensor, rank: Tensor) -> Tensor:

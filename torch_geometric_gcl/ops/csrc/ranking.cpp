@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "matmul.h"
+#include "shortlist.h"
 #include "simd.h"
 
 using namespace gcl;
@@ -12,58 +13,31 @@ namespace {
 constexpr i64 kBlock = 30;  // Keys scored at a time; a bit each in a 32-bit word.
 constexpr i64 kAhead = 16;  // Keys between a prefetch and its use.
 
-// The best keys of one query. Keys are offered in rising order, so that a tie
-// goes to the lower index.
+// The best keys of one query, outside its barred ones. A tie goes to the lower index.
 class Leaders {
  public:
-  explicit Leaders(i64 k) : heap_(k) {}
+  explicit Leaders(i64 k) : best_(k) {}
 
   void start(const i32* barred, const i32* barred_end) {
-    std::fill(heap_.begin(), heap_.end(), Entry{-kInf, -1});
+    best_.clear();
     barred_ = barred;
     barred_end_ = barred_end;
   }
 
-  float threshold() const { return heap_[0].score; }
+  float threshold() const { return best_.threshold(); }
 
-  // Takes a score above the threshold.
+  // Keys are offered in rising order.
   void offer(float score, i64 key) {
     while (barred_ != barred_end_ && *barred_ < key) ++barred_;
-    if (barred_ != barred_end_ && *barred_ == key) return;
-    const Entry entry{score, key};
-    size_t at = 0;
-    for (size_t child = 1; child < heap_.size(); at = child, child = 2 * at + 1) {
-      child += child + 1 < heap_.size() && better(heap_[child], heap_[child + 1]);
-      if (better(heap_[child], entry)) break;
-      heap_[at] = heap_[child];
-    }
-    heap_[at] = entry;
+    if (barred_ == barred_end_ || *barred_ != key) best_.offer(score, key);
   }
 
-  // Takes over the best of keys that all come after its own.
-  void absorb(Leaders& later) {
-    std::sort(later.heap_.begin(), later.heap_.end(), better);
-    for (const Entry& entry : later.heap_) {
-      if (entry.score > threshold()) offer(entry.score, entry.key);
-    }
-  }
+  void absorb(const Leaders& other) { best_.absorb(other.best_); }
 
-  void finish(float* score, i64* index) {
-    std::sort(heap_.begin(), heap_.end(), better);
-    for (const Entry& entry : heap_) *score++ = entry.score, *index++ = entry.key;
-  }
+  void finish(float* score, i64* index) { best_.finish(score, index); }
 
  private:
-  struct Entry {
-    float score;
-    i64 key;
-  };
-
-  static bool better(const Entry& a, const Entry& b) {
-    return (a.score > b.score) | ((a.score == b.score) & (a.key < b.key));
-  }
-
-  std::vector<Entry> heap_;  // The worst entry is at the root.
+  Shortlist best_;
   const i32 *barred_ = nullptr, *barred_end_ = nullptr;
 };
 
@@ -163,96 +137,84 @@ GCL_EXPORT i64 gcl_top_k(const float* query, i64 num_queries, const float* key, 
 }
 GCL_CATCH
 
-// See `best_of` in `backends/reference.py`. Query q scores key j at `scores[q * query_step + j *
-// key_step]`. A tile of both stays in the cache, whichever way the matrix lies.
-GCL_EXPORT i64 gcl_best_of(const float* scores, i64 num_queries, i64 query_step, i64 key_step,
-                           i64 k, const i32* barred, const i64* barred_begin,
-                           const i64* barred_end, const i64* order, i64 num_listable,
-                           float* score, i64* index, i64 threads) try {
-  constexpr i64 kQueries = 16, kKeys = 256;
-  threads = std::clamp<i64>(ceil_div(num_queries, kQueries), 1, threads);
-  PerThread<std::vector<Leaders>> teams(threads, kQueries, Leaders(k));
-#pragma omp parallel num_threads(threads)
-  {
-    std::vector<Leaders> leaders = teams.take();
-#pragma omp for schedule(dynamic)
-    for (i64 first = 0; first < num_queries; first += kQueries) {
-      const i64 last = std::min(first + kQueries, num_queries);
-      for (Leaders& own : leaders) own.start(nullptr, nullptr);
-      for (i64 begin = 0; begin < num_listable; begin += kKeys) {
-        const i64 end = std::min(begin + kKeys, num_listable);
-        for (i64 q = first; q < last; ++q) {
-          Leaders& own = leaders[q - first];
-          for (i64 place = begin; place < end; ++place) {
-            const float value = scores[q * query_step + order[place] * key_step];
-            if (value > own.threshold() &&
-                !std::binary_search(barred + barred_begin[q], barred + barred_end[q], order[place])) {
-              own.offer(value, place);
-            }
-          }
-        }
+// Ranks given scores. Query q scores key j at `scores[q * query_step + j * key_step]`, and one of
+// the steps is 1. It writes places in the order of a tie: key j has `place[j]`, or -1 if it may not
+// be listed. Query q may not get the sorted keys `barred[barred_ptr[q] : barred_ptr[q + 1]]`.
+GCL_EXPORT i64 gcl_best_of(const float* scores, i64 num_queries, i64 num_keys, i64 query_step,
+                           i64 key_step, i64 k, const i64* barred_ptr, const i32* barred,
+                           const i32* place, float* score, i64* index) try {
+  constexpr i64 kRun = 32;  // Scores that lie side by side are compared at a time.
+  const bool is_by_query = key_step == 1;
+  const i64 team = is_by_query ? 1 : kRun;
+  std::vector<Shortlist> lists(team, Shortlist(k));
+  for (i64 first = 0; first < num_queries; first += team) {
+    const i64 size = std::min(team, num_queries - first);
+    float threshold[kRun];
+    std::fill_n(threshold, kRun, -kInf);
+    for (Shortlist& list : lists) list.clear();
+    for (i64 begin = 0; begin < num_keys; begin += is_by_query ? kRun : 1) {
+      const float* run = scores + first * query_step + begin * key_step;
+      const int length = is_by_query ? std::min(kRun, num_keys - begin) : size;
+      u32 bits = 0;
+      for (int n = 0; n < length; ++n) bits |= u32(run[n] >= threshold[n]) << n;
+      if (!bits) continue;
+      for (; bits; bits &= bits - 1) {
+        const i64 n = __builtin_ctz(bits), own = is_by_query ? 0 : n, key = begin + n - own;
+        const i64* range = barred_ptr + first + own;
+        if (place[key] < 0 || std::binary_search(barred + range[0], barred + range[1], key)) continue;
+        lists[own].offer(run[n], place[key]);
+        threshold[n] = lists[own].threshold();
       }
-      for (i64 q = first; q < last; ++q) leaders[q - first].finish(score + q * k, index + q * k);
+      if (is_by_query) std::fill_n(threshold, kRun, lists[0].threshold());
     }
+    for (i64 n = 0; n < size; ++n) lists[n].finish(score + (first + n) * k, index + (first + n) * k);
   }
   return 0;
 }
 GCL_CATCH
 
-// See `Sketch` in `sketch.py`. A word holds four columns of one key. Shifted to the top, a byte
+// See `Sketch` in `scoring/sketch.py`. A word holds four columns of one key. Shifted to the top, a byte
 // has the lower ones as a fraction, so it is off by less than 1.5 steps with its rounding.
-GCL_EXPORT i64 gcl_sketched_top_k(const float* queries, i64 row, const float* key, i64 num_keys,
-                                  i64 width, const i32* words, const float* row_scale,
-                                  const float* column_scale, const i64* order, i64 k,
-                                  const i64* ptr, const i32* barred, const bool* mask,
-                                  float* score, i64* index, i64 threads) try {
+GCL_EXPORT i64 gcl_sketched_top_k(const float* query, const float* key, i64 num_keys, i64 width,
+                                  const i32* words, const float* row_scale,
+                                  const float* column_scale, i64 k, const i32* barred,
+                                  i64 num_barred, const bool* mask, float* score, i64* index) try {
   constexpr i64 kKeys = 64;
-  const i64 depth = ceil_div(width, 4), panels = ceil_div(num_keys, kKeys);
-  const float* query = queries + row * width;
+  const i64 depth = ceil_div(width, 4);
   std::vector<float> factor(4 * depth);
   float total = 0;
   for (i64 c = 0; c < width; ++c) total += std::abs(factor[c] = query[c] * column_scale[c]);
   for (float& x : factor) x = x / total * 0x1p-24f;
 
-  std::vector<Leaders> parts(threads, Leaders(k));
-#pragma omp parallel for num_threads(threads)
-  for (i64 t = 0; t < threads; ++t) {
-    Leaders own = std::move(parts[t]);
-    own.start(nullptr, nullptr);
-    for (i64 panel = panels * t / threads; panel < panels * (t + 1) / threads; ++panel) {
-      Vec sum[kKeys / kLanes] = {};
-      for (i64 w = 0; w < depth; ++w) {
-        GCL_UNROLL for (i64 v = 0; v < kKeys / kLanes; ++v) {
-          BitVec word;
-          std::memcpy(&word, words + (panel * depth + w) * kKeys + v * kLanes, sizeof word);
-          GCL_UNROLL for (int b = 0; b < 4; ++b) {
-            sum[v] += factor[4 * w + b] * __builtin_convertvector(IntVec(word << (24 - 8 * b)), Vec);
-          }
-        }
-      }
-      float bound[kKeys];
-      std::memcpy(bound, sum, sizeof bound);
-      const i64 first = panel * kKeys, count = std::min(kKeys, num_keys - first);
-      i32 dismissed = 0;  // A bound that is no number dismisses nothing.
-      for (i64 j = 0; j < count; ++j) {
-        bound[j] = (bound[j] + 1.6f) * row_scale[first + j] * total;
-        dismissed += bound[j] < own.threshold();
-      }
-      for (i64 j = 0; j < count && dismissed < count; ++j) {
-        const i64 at = order[first + j];
-        if (bound[j] < own.threshold() || (mask && !mask[at])) continue;
-        const float value = dot(query, key + at * width, width);
-        if (value > own.threshold() &&
-            !std::binary_search(barred + ptr[row], barred + ptr[row + 1], at)) {
-          own.offer(value, first + j);
+  Leaders leaders(k);
+  leaders.start(barred, barred + num_barred);
+  for (i64 first = 0; first < num_keys; first += kKeys) {
+    Vec sum[kKeys / kLanes] = {};
+    for (i64 w = 0; w < depth; ++w) {
+      GCL_UNROLL for (i64 v = 0; v < kKeys / kLanes; ++v) {
+        BitVec word;
+        std::memcpy(&word, words + first * depth + w * kKeys + v * kLanes, sizeof word);
+        GCL_UNROLL for (int b = 0; b < 4; ++b) {
+          sum[v] += factor[4 * w + b] * __builtin_convertvector(IntVec(word << (24 - 8 * b)), Vec);
         }
       }
     }
-    parts[t] = std::move(own);
+    float bound[kKeys];
+    std::memcpy(bound, sum, sizeof bound);
+    const i64 count = std::min(kKeys, num_keys - first);
+    const float threshold = leaders.threshold();
+    i32 dismissed = 0;  // A bound that is no number dismisses nothing.
+    for (i64 j = 0; j < count; ++j) {
+      bound[j] = (bound[j] + 1.6f) * row_scale[first + j] * total;
+      dismissed += bound[j] < threshold;
+    }
+    for (i64 j = 0; j < count && dismissed < count; ++j) {
+      if (bound[j] < leaders.threshold() || (mask && !mask[first + j])) continue;
+      const float value = dot(query, key + (first + j) * width, width);
+      if (value > leaders.threshold()) leaders.offer(value, first + j);
+    }
   }
-  for (i64 t = 1; t < threads; ++t) parts[0].absorb(parts[t]);
-  parts[0].finish(score, index);
-  for (i64 n = 0; n < k; ++n) index[n] = index[n] < 0 ? -1 : order[index[n]];
+  leaders.finish(score, index);
   return 0;
 }
 GCL_CATCH

@@ -10,13 +10,17 @@ from torch_geometric_gcl._utils.config import Config, Settings
 from torch_geometric_gcl._utils.ranks import refuse_several
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import ZOO
+from torch_geometric_gcl.recommenders.auto.budget import Budget
+from torch_geometric_gcl.recommenders.auto.candidates import Candidates, candidate_of
+from torch_geometric_gcl.recommenders.auto.record import Record
 from torch_geometric_gcl.recommenders.auto.search import SIMPLEST_FIRST, search
-from torch_geometric_gcl.recommenders.auto.trials import Trials, candidate_of
+from torch_geometric_gcl.recommenders.auto.trials import Trials
 from torch_geometric_gcl.recommenders.base import Fit, FitContext, Recommender
 from torch_geometric_gcl.recommenders.warm_start import WarmStart
 from torch_geometric_gcl.settings.layers import GIVEN
 from torch_geometric_gcl.settings.sizes import check_sizes
 from torch_geometric_gcl.storage.folder import UNFINISHED, RunFolder, SavedFit
+from torch_geometric_gcl.tasks import Task
 
 
 class AutoConfig(Config):
@@ -72,6 +76,11 @@ class Auto(Recommender):
         given = {key: auto.settings[key] for key in auto.origins.get(GIVEN, ())}
         return replace(auto, given=given | self.given)
 
+    def nearest_counts(self) -> set[int]:
+        if 'MultiViewGCL' in AutoConfig.of(self.settings).left_out:
+            return set()
+        return candidate_of('MultiViewGCL').configured({}).nearest_counts()
+
     def fit(self, split: Split, context: FitContext) -> Fit:
         refuse_several('Auto')
         if split.valid is None:
@@ -80,11 +89,9 @@ class Auto(Recommender):
         assert context.checkpoint is not None
         folder, task = RunFolder(context.checkpoint.parent), self.task_for(split)
         context.on_ready(task, None)
+        made = None
         if not folder.winner.manifest.exists():  # Once it is saved, the choice stands.
-            trials = Trials(
-                self, task, folder, context, AutoConfig.of(self.settings).left_out
-            )
-            trials.save_winner(search(trials))
+            made = self._search(task, folder, context)
         saved = folder.winner.saved_fit(folder)
         winner = replace(candidate_of(saved.name), settings=saved.settings)
         trial = saved_fit(folder).checkpoint
@@ -92,11 +99,23 @@ class Auto(Recommender):
             split = saved.split
         elif trial.exists() and not saved.checkpoint.exists():
             disk.copy_tensors(trial, saved.checkpoint)
-        fit = winner.fit(
-            split, context.child(saved.checkpoint, saves_solved=True, progress=False)
-        )
+        if made is None:
+            own = context.child(saved.checkpoint, saves_solved=True, progress=False)
+            fit = winner.fit(split, own)
+        else:  # Its trial's task has lacked the test split.
+            fit = replace(made, recommender=winner, task=winner.task_for(split))
+            fit.task.kept_lists = made.task.kept_lists
         shutil.rmtree(folder.trial(1).parent, ignore_errors=True)
         return fit
+
+    def _search(self, task: Task, folder: RunFolder, context: FitContext) -> Fit | None:
+        """Saves the winner. It returns its fit, unless an earlier process made that."""
+        config, candidates = AutoConfig.of(self.settings), Candidates(self, task)
+        budget, record = Budget.of(candidates, config.minutes, context), Record(folder)
+        trials = Trials(candidates, record, budget, context, config.left_out)
+        winner = search(trials)
+        record.save_winner(winner)
+        return trials.fits.get(winner['model'])
 
 
 def saved_fit(folder: RunFolder) -> SavedFit:

@@ -1,8 +1,11 @@
 """What a search may spend. Its plan goes by work, and the clock is only a cap."""
 
+import math
 import time
 from dataclasses import dataclass
+from typing import Self
 
+from torch_geometric_gcl.recommenders.auto.candidates import Candidates
 from torch_geometric_gcl.recommenders.base import FitContext
 from torch_geometric_gcl.recommenders.costs import Cost
 
@@ -41,6 +44,20 @@ class Budget:
     context: FitContext
     _work: float = 1.0  # These two tell how quick this machine is.
     _seconds: float = 1.0
+
+    @classmethod
+    def of(cls, candidates: Candidates, minutes: float, context: FitContext) -> Self:
+        valid, test = candidates.costs.held_out.values()
+        most = candidates.settings('Popularity', {})['scored_users'] or math.inf
+        return cls(
+            candidates.cost('SoftmaxGCL', {}),
+            candidates.sample,
+            candidates.num_users,
+            int(min(valid, most) + min(test or valid, most)),
+            candidates.cost('Popularity', {}),
+            60 * minutes,
+            context,
+        )
 
     def admits(self, model: str, work: float, cost: Cost) -> bool:
         """Returns whether a family may have done so much work, and serve at this

@@ -1,9 +1,10 @@
 """Auto's trials as text."""
 
+from collections.abc import Mapping
 from typing import Any
 
 
-def trial_cells(trial: dict[str, Any]) -> list[str]:
+def trial_cells(trial: Mapping[str, Any]) -> list[str]:
     """Returns a trial's model, score, seconds and settings."""
     settings = trial['settings'] | trial.get('half_lives', {})
     if settings.get('shares'):
@@ -15,7 +16,7 @@ def trial_cells(trial: dict[str, Any]) -> list[str]:
     return [trial['model'], score, f'{trial["seconds"]:.1f}s', shown]
 
 
-def member_cells(trial: dict[str, Any]) -> list[list[str]]:
+def member_cells(trial: Mapping[str, Any]) -> list[list[str]]:
     """Returns each model that a blend was tried with, what it adds to the score on
     users that the weights have not learned, and its fate."""
     kept = trial['settings'].get('members', ())

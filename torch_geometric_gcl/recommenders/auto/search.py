@@ -1,12 +1,13 @@
 """What Auto tries, and blends. No choice here looks at the clock."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl.models import ZOO
-from torch_geometric_gcl.recommenders.auto.trials import Trial, Trials
+from torch_geometric_gcl.recommenders.auto.record import Trial, score_of
+from torch_geometric_gcl.recommenders.auto.trials import Trials
 
 Ladder = tuple[str, Sequence[float]]  # A setting, and its values in rising order.
 
@@ -71,7 +72,9 @@ SIMPLEST_FIRST = (
     *('Popularity', 'Trending', 'BuyAgain', 'ItemKNN', 'SequentialRules'),
     *('EASE', 'GraphFilter', 'SoftmaxGCL', 'MultiViewGCL', 'Blend'),
 )
-WIDEST = 128  # In a blend for the next period, wider vectors add little for their time.
+# In a blend for the next period, a longer training and wider vectors add little.
+IN_A_BLEND = {'popularity_weight': 0.0, 'num_steps': 4, 'group_size': 256}
+WIDE, NARROW, FEW_NODES = 128, 64, 40_000  # A graph of more nodes gets narrow vectors.
 TABLE_WEIGHTS = (0.0, 0.25, 0.5, 1.0, 2.0, 3.0, 5.0, 10.0)
 # How to begin with the item table. A filter often wants its common attributes too.
 WITH_TABLE: dict[str, list[Settings]] = {
@@ -90,68 +93,79 @@ APART = 1.1  # A value that is closer to the present one is not worth a trial.
 def search(trials: Trials) -> Trial:
     """Returns the winner."""
     trials.value('Popularity', {})
-    members = (_for_the_next_period if trials.is_by_time else _for_holes)(trials)
+    members = (_for_the_next_period if trials.candidates.is_by_time else _for_holes)(
+        trials
+    )
     if len(members) > 1:
-        needs_table = trials.is_by_time and trials.has_new_items
-        trials.blend(members, needed={'SoftmaxGCL'} if needs_table else ())
+        # By time, the vectors stay for similar items, and to list any new ones.
+        trials.blend(members, {'SoftmaxGCL'} if trials.candidates.is_by_time else ())
     # One period's luck flatters a single signal, so there a blend goes first.
-    names = ('Blend',) * trials.is_by_time + SIMPLEST_FIRST
-    found = (trial for name in names if (trial := trials.best(name)))
-    return next((x for x in found if trials.is_as_good(x)), trials.best())
+    names = (
+        ('Blend', *SIMPLEST_FIRST) if trials.candidates.is_by_time else SIMPLEST_FIRST
+    )
+    return next(x for x in _best_of_each(trials, names) if trials.is_as_good(x))
+
+
+def _best_of_each(trials: Trials, models: Iterable[str]) -> list[Trial]:
+    """Returns the best trial of each of these models that has a score."""
+    return [*filter(None, map(trials.record.best, models))]
 
 
 def _for_the_next_period(trials: Trials) -> list[Trial]:
     """Returns the members of a blend. What one scores alone says little of what it adds
     to the others, so each is tried, and none is tuned beyond its half-life."""
-    width = min(trials.settings_of('SoftmaxGCL', {})['embedding_dim'], WIDEST)
+    costs = trials.candidates.costs
+    width = WIDE if costs.users + costs.items <= FEW_NODES else NARROW
     starts: dict[str, Settings] = {
         'Trending': {},
-        **({'BuyAgain': {}} if trials.offers_seen else {}),
+        **({'BuyAgain': {}} if trials.candidates.offers_seen else {}),
         'SequentialRules': {},
         'EASE': {},
-        'SoftmaxGCL': {'embedding_dim': width, 'popularity_weight': 0.0},
+        'SoftmaxGCL': IN_A_BLEND | {'embedding_dim': width},
     }
-    if trials.has_new_items:  # Only the table can get them listed.
-        starts['SoftmaxGCL'] |= dict.fromkeys(trials.table_weights, 1.0)
-    if trials.has_relations:
-        unset = dict.fromkeys(trials.table_weights, 0.0)
+    if trials.candidates.has_new_items:  # Only the table can get them listed.
+        starts['SoftmaxGCL'] |= dict.fromkeys(trials.candidates.table_weights, 1.0)
+    if trials.candidates.has_relations:
+        unset = dict.fromkeys(trials.candidates.table_weights, 0.0)
         starts['MultiViewGCL'] = unset | starts['SoftmaxGCL']
     for name, own in starts.items():
         if name in FAMILIES:
             _start(trials, name, [own])
         else:
             trials.value(name, own)
-    return [trial for name in starts if (trial := trials.best(name))]
+    return _best_of_each(trials, starts)
 
 
 def _for_holes(trials: Trials) -> list[Trial]:
     """Tries each family once, and the close ones again and again. Returns the members
     of a blend."""
     starts = {name: _start(trials, name, x.starts) for name, x in FAMILIES.items()}
-    if trials.leaves_one_out:
+    if trials.candidates.leaves_one_out:
         trials.value('SequentialRules', {})
     for name in reversed(FAMILIES):
         if _is_near(trials, name, RIVAL):
             _climb(trials, name, starts[name])
-    if trials.has_relations:
-        plain = trials.best('SoftmaxGCL').get('settings', starts['SoftmaxGCL'])
-        trials.value('MultiViewGCL', plain)
+    if trials.candidates.has_relations:
+        plain = trials.record.best('SoftmaxGCL')
+        trials.value(
+            'MultiViewGCL', plain['settings'] if plain else starts['SoftmaxGCL']
+        )
     names = (*FAMILIES, 'SequentialRules', 'MultiViewGCL')
     names = tuple(x for x in names if _is_near(trials, x, MEMBER))
-    best = sorted(map(trials.best, names), key=lambda trial: -trial['valid'])
-    return [trials.best('Popularity'), *best[:3]]
+    best = sorted(_best_of_each(trials, names), key=score_of, reverse=True)
+    return [*_best_of_each(trials, ['Popularity']), *best[:3]]
 
 
 def _is_near(trials: Trials, model: str, share: float) -> bool:
-    own = trials.best(model)
-    return bool(own) and own['valid'] >= share * trials.best()['valid']
+    own, best = trials.record.best(model), trials.record.best()
+    return own is not None and score_of(own) >= share * score_of(best)
 
 
 def _start(trials: Trials, model: str, starts: list[Settings]) -> Settings:
     """Returns the best of a family's starts. A weight of the item table is 0, unless
     more gains. Each is tried at least once, whatever the budget."""
     unset, value = (
-        dict.fromkeys(trials.table_weights, 0.0),
+        dict.fromkeys(trials.candidates.table_weights, 0.0),
         partial(trials.value, model),
     )
     own, *others = (unset | x for x in starts)
@@ -160,7 +174,7 @@ def _start(trials: Trials, model: str, starts: list[Settings]) -> Settings:
     for other in others:
         if _is_near(trials, model, HOPE) and trials.affords(model, other):
             own = max(own, other, key=value)
-    for name in trials.table_weights:
+    for name in trials.candidates.table_weights:
         for place, change in enumerate(WITH_TABLE[name]):
             if not place or trials.affords(model, own | change):
                 own = max(own, own | change, key=value)
@@ -170,13 +184,19 @@ def _start(trials: Trials, model: str, starts: list[Settings]) -> Settings:
 def _climb(trials: Trials, model: str, own: Settings) -> None:
     """Moves one setting at a time while that gains, until the family's budget is
     spent. If any is left, it goes round once more."""
-    table = [(name, TABLE_WEIGHTS) for name in trials.table_weights if own[name]]
+    table = [
+        (name, TABLE_WEIGHTS) for name in trials.candidates.table_weights if own[name]
+    ]
     best = trials.value(model, own)
     for name, values in [*table, *FAMILIES[model].ladders] * 2:
         is_idle = name == 'low_rank_weight' and own.get('rank') == 0
-        if is_idle or name in ZOO[model].unused_settings(own) or name in trials.fixed:
+        if (
+            is_idle
+            or name in ZOO[model].unused_settings(own)
+            or name in trials.candidates.fixed
+        ):
             continue
-        now = trials.settings_of(model, own)[name]
+        now = trials.candidates.settings(model, own)[name]
         for rungs in (
             [x for x in values if x > now * APART],
             [x for x in values[::-1] if x < now / APART],

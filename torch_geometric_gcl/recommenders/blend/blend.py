@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 import torch
-from torch import Tensor
 
 from torch_geometric_gcl._utils import check, disk
 from torch_geometric_gcl._utils.config import Settings
@@ -25,7 +24,7 @@ from torch_geometric_gcl.recommenders.base import (
     without_choices,
 )
 from torch_geometric_gcl.recommenders.blend.examples import Examples
-from torch_geometric_gcl.recommenders.blend.learning import learn
+from torch_geometric_gcl.recommenders.blend.learning import Learned, learn
 from torch_geometric_gcl.recommenders.blend.members import Classes, by_label, class_of
 from torch_geometric_gcl.recommenders.blend.shares import choose_shares
 from torch_geometric_gcl.recommenders.module import ModuleRecommender
@@ -37,7 +36,12 @@ from torch_geometric_gcl.tasks.top_k import TopKTask
 from torch_geometric_gcl.training import Trainer
 from torch_geometric_gcl.training.checkpoint import load_best, solve
 
-Learned = tuple[dict[str, Tensor], Tensor]  # The weights, and the members' shares.
+
+@dataclass(frozen=True)
+class BlendFit(Fit):
+    """Holds also the validation examples that the weights were just learned from."""
+
+    examples: Examples | None = None
 
 
 @dataclass(frozen=True)
@@ -154,12 +158,16 @@ class BlendRecommender(Recommender):
             old = start and start.member(label, member.name)
             fits.append(member.fit(split, context.child(own, start=old)))
         fit, learned = self.joined(fits, split, task), self._taken_over(start)
+        chosen, examples = [member.chosen for member in fits], None
         if self.settings['shares'] is None and not learned and split.valid is not None:
             if self.learns_weights:
-                learned = learn([self.collect(fit, 'valid')], self.settings['seed'])
+                examples = self.collect(fit, 'valid')
             else:
                 choose_shares(cast(Blend, fit.model), task)
-        fit = self.finished(fit, [member.chosen for member in fits], learned)
+        if examples is None:
+            fit = self.finished(fit, chosen, learned)
+        else:
+            fit = self.taught(fit, chosen, examples)
         solve(file, fit.model)
         if context.progress:
             shares = zip(self._members(), cast(Blend, fit.model).shares, strict=True)
@@ -177,17 +185,25 @@ class BlendRecommender(Recommender):
         blend, same = cast(Blend, fit.model), super().repeating(fit, will_learn_test)
         if not blend.weights:
             return same
-        is_due = will_learn_test and 'valid' in fit.task.targets
-        examples = self.collect(fit, 'valid') if is_due else None
-        return replace(same, learned=(blend.weights, blend.shares), examples=examples)
+        examples = None
+        if will_learn_test and 'valid' in fit.task.targets:
+            examples = fit.examples if isinstance(fit, BlendFit) else None
+            examples = examples or self.collect(fit, 'valid').with_hits()
+        learned = Learned(blend.weights, blend.shares)
+        return replace(same, learned=learned, examples=examples)
 
-    def after_test(self, fit: Fit) -> Self:
+    def learning_test(self, fit: Fit) -> Self:
         if self.examples is None:
             return self
-        periods = self.examples, self.collect(fit, 'test')
-        return replace(
-            self, learned=learn(periods, self.settings['seed']), examples=None
-        )
+        examples = self.collect(fit, 'test')
+        examples.hand_lists_to(cast(TopKTask, fit.task), 'test', cast(Blend, fit.model))
+        periods = self.examples, examples.with_hits()
+        del examples
+        learned = learn(periods, self.settings['seed'], fit.model.device)
+        return replace(self, learned=learned, examples=None)
+
+    def nearest_counts(self) -> set[int]:
+        return {k for x in self._members().values() for k in x.nearest_counts()}
 
     def joined(
         self, members: Sequence[Fit], split: Split, task: Task | None = None
@@ -198,12 +214,26 @@ class BlendRecommender(Recommender):
         return Fit(self, model, task or self.task_for(split))
 
     def collect(self, fit: Fit, part: str) -> Examples:
-        """Pairs that were held out at random say nothing of what times add."""
+        """Returns the examples of a held-out part. A new blend reads the rows' times
+        only if that part follows them, since random holes say nothing of those."""
         blend, task = cast(Blend, fit.model), cast(TopKTask, fit.task)
         if not blend.weights:
             reads_times = task.is_by_time or self.settings['split'] == 'leave-one-out'
-            blend.set_weights({'reads_times': torch.tensor(reads_times)})
+            marks = {'reads_times': reads_times, 'is_calibrated': True}
+            blend.set_weights({name: torch.tensor(x) for name, x in marks.items()})
         return Examples.collect(blend.serve(), task, part)
+
+    def taught(self, fit: Fit, chosen: list[Settings], examples: Examples) -> Fit:
+        """Does what `finished` does, with the weights that validation examples give."""
+        with_hits = examples.with_hits()
+        learned = learn([with_hits], self.settings['seed'], fit.model.device)
+        fit = self.finished(fit, chosen, learned)
+        examples.hand_lists_to(
+            cast(TopKTask, fit.task), 'valid', cast(Blend, fit.model)
+        )
+        return BlendFit(
+            self, fit.model, fit.task, chosen=fit.chosen, examples=with_hits
+        )
 
     def finished(
         self, fit: Fit, chosen: list[Settings], learned: Learned | None = None
@@ -211,8 +241,8 @@ class BlendRecommender(Recommender):
         """Gives a blend its weights, and notes what its members have `chosen`."""
         blend = cast(Blend, fit.model)
         if learned is not None:
-            blend.set_weights(learned[0])
-            blend.shares.copy_(learned[1])
+            blend.set_weights(learned.weights)
+            blend.shares.copy_(learned.shares)
         own = zip(self.settings['members'].items(), chosen, blend.each(), strict=True)
         members = {k: old | new | model.calibrated() for (k, old), new, model in own}
         shares = None if blend.weights else blend.shares.tolist()
@@ -231,7 +261,7 @@ class BlendRecommender(Recommender):
                 start.fit.settings['members']
             )
             if same and (weights := learned_weights(start.state)):
-                return weights, start.state['shares']
+                return Learned(weights, start.state['shares'])
         return self.learned
 
     def _loaded(self, fit: Fit, checkpoint: Path) -> Fit:

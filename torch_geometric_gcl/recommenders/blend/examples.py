@@ -1,47 +1,119 @@
 """What a blend's weights learn from: candidates at a cut, and which of them came
 true."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import torch
 
+from torch_geometric_gcl.data.split import SERVED
 from torch_geometric_gcl.models import Blend
-from torch_geometric_gcl.serving.blending import Evidence, Mixer
-from torch_geometric_gcl.serving.histories import Histories
-from torch_geometric_gcl.serving.lists import Request
-from torch_geometric_gcl.tasks.rankers import as_matrix
+from torch_geometric_gcl.models.ranking.asking import scorer_of
+from torch_geometric_gcl.scoring.evidence import Evidence
+from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.scoring.kernels import as_numpy, joined
+from torch_geometric_gcl.scoring.reranker import Reranker
+from torch_geometric_gcl.serving.lists import Group, Request
+from torch_geometric_gcl.tasks.kept_lists import UserLists
 from torch_geometric_gcl.tasks.top_k import TopKTask
 
 USERS = 6000  # Unless 'valid_users' is set, a sample of so many gives the examples.
 
 
-@dataclass(frozen=True, eq=False)
-class Examples:
-    """Holds the users who have a target among their candidates. The others score 0
-    under any weights.
+class Candidates(NamedTuple):
+    """Holds some users' candidates, on the host.
 
     Attributes:
-        mixer: The blend at that cut, without weights.
-        owners: The member of each signal.
-        evidence: The candidates of each user.
+        evidence: The candidates with their signals.
         named_by: A bit for each member that has named a candidate.
         hits: A mask of the candidates that are targets.
-        rows: The place of each of these users among all of the sample.
-        targets: Pairs of such a place and a target.
+        places: The place of each of these users in the sample.
     """
 
-    mixer: Mixer
-    owners: np.ndarray
     evidence: Evidence
     named_by: np.ndarray
     hits: np.ndarray
-    rows: np.ndarray
+    places: np.ndarray
+
+    @classmethod
+    def joined(cls, blocks: Sequence[Self]) -> Self:
+        """Joins some blocks of users, whose rows are padded to the longest."""
+        width = max(block.hits.shape[1] for block in blocks)
+
+        def padded(parts: list[np.ndarray], fill: int) -> np.ndarray:
+            shape = sum(map(len, parts)), *parts[0].shape[1:-1], width
+            out, start = np.full(shape, fill, parts[0].dtype), 0
+            for part in parts:
+                out[start : start + len(part), ..., : part.shape[-1]] = part
+                start += len(part)
+            return out
+
+        own = [block.evidence for block in blocks]
+        evidence = Evidence(
+            items=padded([x.items for x in own], -1),
+            values=padded([x.values for x in own], 0),
+            mean=np.concatenate([x.mean for x in own]),
+            top=np.concatenate([x.top for x in own]),
+            context=np.concatenate([x.context for x in own]),
+        )
+        return cls(
+            evidence,
+            named_by=padded([block.named_by for block in blocks], 0),
+            hits=padded([block.hits for block in blocks], False),
+            places=np.concatenate([block.places for block in blocks]),
+        )
+
+    def take(self, users: np.ndarray) -> Self:
+        evidence = Evidence(*(x[users] for x in self.evidence))
+        return type(self)(evidence, *(x[users] for x in self[1:]))
+
+    def only(self, is_kept: np.ndarray, signals: np.ndarray) -> Self:
+        """Keeps the marked candidates and personal signals, without any gaps."""
+        width = is_kept.sum(1).max(initial=1)
+        at = np.argsort(~is_kept, axis=1, kind='stable')[:, :width]
+        found, is_kept = self.evidence, np.take_along_axis(is_kept, at, 1)
+
+        def moved(x: np.ndarray) -> np.ndarray:
+            return np.take_along_axis(x, at, 1)
+
+        values = np.zeros((len(at), signals.sum(), width), np.float32)
+        for place, signal in enumerate(np.flatnonzero(signals)):
+            values[:, place] = moved(found.values[:, signal])
+        evidence = Evidence(
+            np.where(is_kept, moved(found.items), -1),
+            values,
+            found.mean[:, signals],
+            found.top[:, signals],
+            found.context,
+        )
+        hits = moved(self.hits) & is_kept
+        return type(self)(evidence, moved(self.named_by), hits, self.places)
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Holds the candidates of a sample of the users of one held-out part.
+
+    Attributes:
+        table: The signals that are the same for all users.
+        owners: The member of each personal signal, and then of each column.
+        marks: Those of the blend's weights that say which signals these are.
+        listable: A mask of the items that the blend knew anything about.
+        users: The users of the sample.
+        targets: Pairs of a place in the sample and a target.
+    """
+
+    candidates: Candidates
+    table: np.ndarray
+    owners: np.ndarray
+    marks: dict[str, torch.Tensor]
+    listable: np.ndarray
+    users: np.ndarray
     targets: torch.Tensor
 
     @classmethod
-    @torch.no_grad()
     def collect(cls, blend: Blend, task: TopKTask, part: str) -> Self:
         """Asks a blend with any weights about the users of a held-out part, as its
         lists would."""
@@ -50,68 +122,104 @@ class Examples:
         wanted = Histories.grouped(row, pairs[1].numpy(), len(users))
         lists, k = task.lists.of(blend, part), max(task.cutoffs)
         barred, mask = lists.exclusions(users, Request(k)), lists.allowed(None)
-        allowed = None if mask is None else torch.from_numpy(mask).to(blend.device)
-        mixer, owners, blocks = blend.mixer, np.array(blend.panel.owners), []
-        for is_asked in (True, False):
-            if not len(at := np.flatnonzero(lists.is_asked(users) == is_asked)):
-                continue
-            if is_asked:
-                who = torch.from_numpy(users[at]).to(blend.device)
-                rows = lists.ranker.trained(users[at])
-                exclude = task.lists.matrix(barred.by_user, blend.device)
-            else:
-                who, rows = None, lists.histories(users[at])
-                exclude = as_matrix(barred.take(at).rows(), blend.num_items)
-            exclude = exclude.to(blend.device)
-            for signals, own in blend.nominations(who, rows, exclude, allowed):
-                some, at = at[: len(own)], at[len(own) :]
-                items = mixer.candidates(nominees := mixer.nominees(signals, k))
-                named_by = np.zeros(items.shape, np.int32)
-                for signal, named in zip(mixer.nominators, nominees, strict=True):
-                    named_by |= _among(items, named, blend.num_items) << owners[signal]
-                hits = _among(items, wanted.take(some).padded(), blend.num_items)
-                block = *mixer.evidence(signals, own, items), named_by, hits, some
-                blocks.append([x[hits.any(1)] for x in block])
-        width = max(block[0].shape[1] for block in blocks)
-        fills = -1, 0, 0, None, 0, False, None
-        *evidence, named_by, hits, places = (
-            np.concatenate([x if fill is None else _padded(x, width, fill) for x in xs])
-            for fill, *xs in zip(fills, *blocks, strict=True)
+        scorer, owners = cast(Reranker, scorer_of(blend)), np.array(blend.plan().owners)
+
+        def blocks_of(group: Group) -> list[Candidates]:
+            def block(at: np.ndarray) -> Candidates:
+                places, scores = group.at[at], scorer(group.query.take(at))
+                nominees = scores.nominees(k, barred.take(places), mask)
+                bits = [1 << owners[signals[0]] for signals, _ in scorer.nominators]
+                items = scorer.merged(nominees)
+                found = Evidence(*map(as_numpy, scores.evidence(items)))
+                named_by = _bits_of(items, nominees, bits, scorer)
+                hits = _bits_of(items, [wanted.take(places).padded()], [1], scorer) > 0
+                return Candidates(found, named_by, hits, places)
+
+            return scorer.in_blocks(block, np.arange(len(group.at)), scorer.block)
+
+        groups = (group for group in lists.groups(users) if len(group.at))
+        return cls(
+            Candidates.joined([x for group in groups for x in blocks_of(group)]),
+            scorer.table,
+            owners,
+            {k: x.cpu() for k, x in blend.weights.items() if k in Blend.marks},
+            lists.listable,
+            users,
+            torch.stack([torch.from_numpy(row), pairs[1]]),
         )
-        targets = torch.stack([torch.from_numpy(row), pairs[1]])
-        return cls(mixer, owners, Evidence(*evidence), named_by, hits, places, targets)
+
+    @property
+    def num_personal(self) -> int:
+        return self.candidates.evidence.values.shape[1]
 
     @property
     def num_targets(self) -> np.ndarray:
-        return self.targets[0].bincount().numpy()[self.rows]
+        return self.targets[0].bincount().numpy()[self.candidates.places]
 
-    def of_members(self, members: list[int]) -> Self:
+    def with_hits(self) -> Self:
+        """Keeps the users who have a target among their candidates. The others score 0
+        under any weights, and so teach nothing."""
+        has_hit = self.candidates.hits.any(1)
+        if has_hit.all():
+            return self
+        return replace(self, candidates=self.candidates.take(np.flatnonzero(has_hit)))
+
+    def is_named_by(self, members: Sequence[int]) -> np.ndarray:
+        """Marks the candidates that any of these members has named."""
+        return self.candidates.named_by & sum(1 << n for n in members) > 0
+
+    def of_members(self, members: Sequence[int]) -> Self:
         """Returns the examples of the blend that has only these members."""
-        kept, found = np.isin(self.owners, members), self.evidence
-        personal, shared = np.split(kept, [self.mixer.num_personal])
-        is_named = self.named_by & sum(1 << n for n in members) > 0
-        table = self.mixer.table[:, shared]
+        is_kept = np.isin(self.owners, members)
+        if is_kept.all():
+            return self
+        personal, shared = np.split(is_kept, [self.num_personal])
         return replace(
             self,
-            mixer=replace(self.mixer, table=table, num_personal=int(personal.sum())),
-            owners=self.owners[kept],
-            evidence=Evidence(
-                np.where(is_named, found.items, -1),
-                found.values[..., personal],
-                found.relative[..., personal],
-                found.context,
-            ),
-            hits=self.hits & is_named,
+            candidates=self.candidates.only(self.is_named_by(members), personal),
+            table=self.table[:, shared],
+            owners=np.searchsorted(members, self.owners[is_kept]),
         )
 
+    def hand_lists_to(self, task: TopKTask, part: str, blend: Blend) -> None:
+        """Ranks the candidates by the blend's weights, which spares the task a search
+        for these users. A user without any item is left to it, and ranks all items."""
+        lists, k = task.lists.of(blend, part), max(task.cutoffs)
+        scorer, found = lists.scorer, self.candidates
+        is_same = (
+            np.array_equal(lists.listable, self.listable) and task.protocol == SERVED
+        )
+        has_items = np.flatnonzero(found.evidence.context[:, 0] == 0)
+        if not (isinstance(scorer, Reranker) and is_same and len(has_items)):
+            return
 
-def _among(items: np.ndarray, others: np.ndarray, num_items: int) -> np.ndarray:
-    """Marks the items that the same row of `others` has. The item -1 is in none."""
-    has, row = np.zeros((len(items), num_items + 1), bool), np.arange(len(items))
-    has[row[:, None], others.clip(max=num_items)], has[:, -1] = True, False
-    return has[row[:, None], items]
+        def best(at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            items, *rest = (x[at] for x in found.evidence)
+            evidence = Evidence(items, *map(scorer.kernels.array, rest))
+            return scorer.kernels.best_candidates(
+                items, scorer.mixer.scores(evidence), k
+            )
+
+        ranked = joined(scorer.in_blocks(best, has_items, scorer.kernels.block))[1]
+        users = self.users[found.places[has_items]]
+        task.kept_lists.add(lists, part, UserLists(users, ranked))
 
 
-def _padded(x: np.ndarray, width: int, fill: int) -> np.ndarray:
-    padding = [(0, 0), (0, width - x.shape[1]), (0, 0)][: x.ndim]
-    return np.pad(x, padding, constant_values=fill)
+def _bits_of(
+    items: np.ndarray, groups: list[np.ndarray], bits: list[int], scorer: Reranker
+) -> np.ndarray:
+    """Returns for each candidate the bits of the groups whose same row has it. The
+    candidates are in the order of a tie, and so their keys rise."""
+    none, out = scorer.num_items, np.zeros(items.size, np.int32)
+    start = np.arange(len(items))[:, None] * (none + 2)
+
+    def keys(x: np.ndarray, missing: int) -> np.ndarray:
+        place = scorer.ties.place[x.clip(max=none - 1)]
+        return start + np.where((x >= 0) & (x < none), place, missing)
+
+    own = keys(items, none).ravel()
+    for group, bit in zip(groups, bits, strict=True):
+        wanted = np.sort(keys(group, none + 1)).ravel()
+        at = np.searchsorted(own, wanted).clip(max=len(own) - 1)
+        out[at[own[at] == wanted]] |= bit
+    return out.reshape(items.shape)

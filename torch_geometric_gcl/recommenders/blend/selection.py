@@ -3,11 +3,19 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from torch_geometric_gcl.metrics import ranking_metrics, user_recall
+from torch_geometric_gcl.ops.scoring import kernels_for
 from torch_geometric_gcl.recommenders.blend.examples import Examples
-from torch_geometric_gcl.recommenders.blend.learning import held_out_lists
+from torch_geometric_gcl.recommenders.blend.learning import fit_network
+from torch_geometric_gcl.recommenders.blend.table import (
+    Table,
+    feature_owners,
+    scales_of,
+)
 from torch_geometric_gcl.tasks import Task
 
 
@@ -32,15 +40,18 @@ def select_members(
     task: Task,
     needed: set[int],
     seed: int,
+    device: torch.device,
     on_step: Callable[[], object],
 ) -> Selection:
     """Leaves out each member in turn, from the last on. It stays if recall, NDCG or the
     monitored metric then falls, or if it is `needed`."""
     k, count = task.cutoffs[-1], int(examples.owners.max()) + 1
     names = task.monitor, f'recall@{k}', f'ndcg@{k}'
+    examples = examples.with_hits()
+    table = Table.of([examples], scales_of(examples), device)
 
     def judged(members: list[int]) -> tuple[dict[str, float], Tensor]:
-        ranked = held_out_lists(examples.of_members(members), max(task.cutoffs), seed)
+        ranked = _held_out_lists(examples, table, members, max(task.cutoffs), seed)
         metrics = ranking_metrics(
             ranked, examples.targets, task.num_items, task.cutoffs
         )
@@ -56,3 +67,25 @@ def select_members(
         if member not in needed and max(gains[member].values()) <= 0:
             members, best, recall = others, metrics, own
     return Selection(members, gains, best[task.monitor], recall)
+
+
+def _held_out_lists(
+    examples: Examples, table: Table, members: list[int], k: int, seed: int
+) -> Tensor:
+    """Returns a list for each user of the sample, from the blend of some members with
+    the weights that the other half of the users gives."""
+    device, width = table.items.device, table.items.size(1)
+    is_named = examples.is_named_by(members)[:, :width]
+    table = table.among(torch.from_numpy(is_named).to(device))
+    used = torch.from_numpy(np.isin(feature_owners(examples), members))
+    places, scores = examples.candidates.places, torch.zeros_like(table.wanted)
+    for half in (0, 1):
+        is_held = torch.from_numpy(places % 2 == half).to(device)
+        others = table._replace(importance=table.importance * ~is_held)
+        weights = fit_network(others, seed, is_trial=True, used=used)
+        scores = table.scores(weights).where(is_held.unsqueeze(1), scores)
+    kernels, items = kernels_for(device), table.items.cpu().numpy()
+    ranked = torch.full((len(examples.users), k), -1)
+    best = kernels.best_candidates(items, kernels.array(scores), k)[1]
+    ranked[torch.from_numpy(places)] = torch.from_numpy(best).long()
+    return ranked

@@ -134,7 +134,8 @@ def _periods(run: Run, parts: list[str]) -> Iterator[str]:
     baseline's."""
     rows = []
     for part in parts:
-        task = (fit := run.scored_fit(part)).task
+        fit = run._with_saved_lists(part)
+        task = fit.task
         if not (ours := recall_by_period(task, fit.model, part)):
             continue
         other = saved_baseline(fit, run.baseline.get('cheap')) or trivial_baseline(fit)

@@ -31,6 +31,9 @@ def remarks(run: Run) -> list[str]:
         )
     if any(MARGIN in name for name in run.metrics['test'] | run.metrics['valid']):
         lines.append('A figure after ± is half the 95% interval over the users.')
+    if run.metrics.get('is_sampled'):
+        count = run.settings['scored_users']
+        lines.append(f'The scores go by a fixed sample of {count:,} users.')
     if (origin := manifest.get('warm_start')) and origin.get('scores'):
         lines.append(
             f"The test scores are those that the lists of '{origin['run']}' had on "

@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
+import numpy as np
 import torch
 
 from torch_geometric_gcl._utils import check
@@ -81,7 +82,7 @@ class Comparison:
         differ."""
         if check.choice('format', format, FORMATS) == 'csv':
             text = io.StringIO()
-            write_csv(text, list(self.rows[0]), ([*row.values()] for row in self.rows))
+            write_csv(text, list(self.rows[0]), map(_as_columns, self.rows))
             return text.getvalue()
         write = markup.latex if format == 'latex' else markup.markdown
         return write(*self._cells(), self._caption())
@@ -237,4 +238,12 @@ def _differences(entries: list[Entry]) -> list[str]:
         + ', '.join(f'{x} for {" and ".join(rows)}' for x, rows in values.items())
         for name, values in found.items()
         if len(values) > 1
+    ]
+
+
+def _as_columns(row: dict[str, Any]) -> list[np.ndarray]:
+    """Returns a row as a block of its own, in which all but a float is text."""
+    return [
+        np.array([cell]) if isinstance(cell, float) else np.array([str(cell)], object)
+        for cell in row.values()
     ]

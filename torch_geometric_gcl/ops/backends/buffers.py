@@ -1,64 +1,20 @@
-"""Finds, loads and calls the compiled core."""
+"""Large tensors on the CPU, whose memory is used again."""
 
 import ctypes
-import importlib.util
 import math
+import platform
 import weakref
 from collections import deque
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
-SUPPORTED = {
-    'AVX512': ('avx512', 'avx2', 'portable'),
-    'AVX2': ('avx2', 'portable'),
-}
 HUGE_PAGE = 2**21  # Bytes.
 MAX_SPARE = 2**27  # Bytes of the largest block that is kept for reuse.
 
 _spare: deque[np.ndarray] = deque(maxlen=6)
-
-
-def _path(instruction_set: str) -> str | None:
-    spec = importlib.util.find_spec(f'{__package__}._core_{instruction_set}')
-    return spec.origin if spec else None
-
-
-@cache
-def instruction_sets() -> tuple[str, ...]:
-    """Returns the builds that this CPU can run, fastest first."""
-    names = SUPPORTED.get(torch.backends.cpu.get_cpu_capability(), ('portable',))
-    return tuple(name for name in names if _path(name))
-
-
-@cache
-def load(instruction_set: str) -> ctypes.CDLL:
-    # torch has loaded its OpenMP runtime by now, so both share one thread pool.
-    return ctypes.CDLL(_path(instruction_set))
-
-
-def core() -> ctypes.CDLL:
-    return load(instruction_sets()[0])
-
-
-def call(name: str, *args: Tensor | int | float | None) -> int:
-    """Calls a kernel. Tensors go as pointers, integers as int64, floats as
-    doubles and `None` as a null pointer."""
-    function = getattr(core(), f'gcl_{name}')
-    function.restype = ctypes.c_int64
-    dense = [arg.contiguous() if isinstance(arg, Tensor) else arg for arg in args]
-    if (result := function(*map(_to_c, dense))) < 0:
-        raise MemoryError(f"The kernel '{name}' has run out of memory")
-    return result
-
-
-def _to_c(arg: Tensor | int | float | None) -> object:
-    if arg is None or isinstance(arg, Tensor):
-        return ctypes.c_void_p(None if arg is None else arg.data_ptr())
-    return ctypes.c_double(arg) if isinstance(arg, float) else ctypes.c_int64(arg)
 
 
 def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -80,8 +36,11 @@ def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
 
 
 def release_spare() -> None:
-    """Frees the spare blocks before work of other shapes, which could not use them."""
+    """Frees the spare blocks before work of other shapes, which could not use them.
+    glibc is asked to return the gaps in its heap too, which it would keep."""
     _spare.clear()
+    if platform.libc_ver()[0] == 'glibc':
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _take_block(size: int) -> np.ndarray:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from torch_geometric_gcl.serving.histories import Histories
+from torch_geometric_gcl.scoring.histories import Histories
 
 MOST_HALVINGS = 40  # No weight decays further, so that none becomes zero.
+MOMENT = 1e-30  # Items without times follow the end of the log, so far apart.
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,14 @@ def read(
     events: Histories, readings: Sequence[Reading]
 ) -> tuple[Histories, list[np.ndarray]]:
     """Returns the distinct items of each row, and their weights under each reading."""
-    keys, pair = np.unique(events.owner << 32 | events.item, return_inverse=True)
+    keys, pair = np.unique(events.keys, return_inverse=True)
     weights = [np.zeros(len(keys), np.float32) for _ in readings]
     for reading, weight in zip(readings, weights, strict=True):
         (np.add if reading.sums else np.maximum).at(
             weight, pair, reading._weights(events).astype(np.float32)
         )
-    return Histories.grouped(keys >> 32, keys & 2**32 - 1, len(events)), weights
+    ptr = np.searchsorted(keys, np.arange(len(events) + 1) << 32)
+    return Histories(ptr, keys.astype(np.int32)), weights
 
 
 def ends_a_visit(events: Histories) -> np.ndarray:
@@ -64,6 +66,13 @@ def ends_a_visit(events: Histories) -> np.ndarray:
     marks = np.diff(events.age, append=np.nan) != 0
     marks[events.ptr[1:][events.lengths > 0] - 1] = True
     return marks
+
+
+def without_times(rows: Histories) -> Histories:
+    """Gives the entries of each row ages that keep them in order, just after the end of
+    the log."""
+    position = np.arange(len(rows.item)) - rows.ptr[rows.owner]
+    return replace(rows, age=(-MOMENT * (position + 1)).astype(np.float32))
 
 
 def _later_rows(events: Histories) -> np.ndarray:

@@ -1,0 +1,74 @@
+"""Numbering the signals that a blend reads of its members."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from torch_geometric_gcl.models.ranking.base import SignalPlan
+from torch_geometric_gcl.scoring.base import Scorer
+from torch_geometric_gcl.scoring.kernels import as_numpy
+from torch_geometric_gcl.scoring.mixture import Signal
+from torch_geometric_gcl.scoring.reranker import Nominator
+from torch_geometric_gcl.scoring.shared import Shared
+from torch_geometric_gcl.scoring.vectors import Cosines
+
+TREND_WEIGHT = 1.2  # Of the logarithm of an item's trend, in a search by cosines.
+WIDE = 80  # In a wide search, every nominator names so many candidates.
+
+
+@dataclass(frozen=True)
+class BlendPlan:
+    """The personal signals come first, and then the columns of the table."""
+
+    members: Sequence[Scorer]
+    plans: Sequence[SignalPlan]
+
+    @cached_property
+    def signals(self) -> list[Signal]:
+        own = enumerate(self.plans)
+        return [Signal(n, reading) for n, plan in own for reading in plan.readings]
+
+    @cached_property
+    def owners(self) -> list[int]:
+        """The member of each personal signal, and then of each column."""
+        owners = [signal.member for signal in self.signals]
+        for member, plan in enumerate(self.plans):
+            if plan.table is not None:
+                owners += [member] * plan.table.size(1)
+        return owners
+
+    @property
+    def table(self) -> np.ndarray:
+        nothing = np.empty((self.members[0].num_items, 0), np.float32)
+        tables = (x.table.float() for x in self.plans if x.table is not None)
+        return np.concatenate([nothing, *map(as_numpy, tables)], axis=1)
+
+    @property
+    def prior(self) -> np.ndarray | None:
+        trend = next((x.trend for x in self.plans if x.trend is not None), None)
+        return None if trend is None else as_numpy(TREND_WEIGHT * trend.log())
+
+    @property
+    def alike(self) -> list[int]:
+        own = enumerate(self.plans)
+        return [self.owners.index(n) for n, plan in own if plan.tells_alike]
+
+    def nominators(self, is_wide: bool) -> list[Nominator]:
+        """Returns the first two signals of each member, and its nominating columns.
+        Unless the search is wide, a member's cosines make one search together."""
+        found = []
+        for place, (member, plan) in enumerate(
+            zip(self.members, self.plans, strict=True)
+        ):
+            numbers = [n for n, owner in enumerate(self.owners) if owner == place]
+            personal, columns = np.split(numbers, [len(plan.readings)])
+            length = WIDE if is_wide else member.num_nominees
+            if isinstance(member, Cosines) and not is_wide:
+                found.append(Nominator(personal.tolist(), length))
+            else:
+                found += (Nominator([n], length) for n in personal[:2].tolist())
+            length = WIDE if is_wide else Shared.num_nominees
+            found += (Nominator([int(columns[n])], length) for n in plan.nominating)
+        return found

@@ -1,0 +1,166 @@
+"""Making a run's fits one after another, scoring them, and saving what they leave."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from torch_geometric_gcl._utils import disk
+from torch_geometric_gcl._utils.ranks import Ranks
+from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.data.frozen import freeze
+from torch_geometric_gcl.models import ZOO
+from torch_geometric_gcl.ops.backends.buffers import release_spare
+from torch_geometric_gcl.recommenders import Fit, FitContext, Recommender
+from torch_geometric_gcl.recommenders.baselines import simple_baseline, trivial_baseline
+from torch_geometric_gcl.runs.export import bundle_of
+from torch_geometric_gcl.runs.job import Job
+from torch_geometric_gcl.runs.opening import find_fit, open_fit
+from torch_geometric_gcl.runs.run import Run, Scores, with_warm_scores
+from torch_geometric_gcl.runs.saved_lists import save_lists
+from torch_geometric_gcl.settings.layers import data_settings
+from torch_geometric_gcl.storage.bundle import save_bundle
+from torch_geometric_gcl.storage.folder import FIRST, RunFolder, scored_by, stages_of
+
+
+def _no_scores() -> Scores:
+    return {'valid': {}, 'test': {}}
+
+
+@dataclass
+class Training:
+    """The first fit makes every choice on validation, and the later ones repeat them on
+    more rows.
+
+    Attributes:
+        recommender: That of the next fit.
+        job: Only rank 0 has it, and only that rank writes.
+        parts: By setting, each part that is the user's own code.
+        rival: The simple model that each fit is scored beside.
+    """
+
+    recommender: Recommender
+    job: Job | None
+    folder: RunFolder
+    manifest: dict[str, Any]
+    context: FitContext
+    parts: dict[str, Any]
+    rival: Recommender | None = None
+    metrics: Scores = field(default_factory=_no_scores)
+    baseline: Scores = field(default_factory=lambda: {'model': None} | _no_scores())
+
+    def run(self) -> Run:
+        first, stages = self.recommender, stages_of(self.manifest)
+        fits: dict[str, Fit] = {}
+        for stage in stages:
+            if self.job is not None:
+                fits.clear()  # The folder has them, and the memory is needed.
+                release_spare()
+            fits[stage] = self._fit(stage)
+            self._score(stage, fits[stage])
+        classes = fits[stages[-1]].recommender.own_classes()
+        folder, device, parts = self.folder, self.context.device, self.parts
+
+        def reopen(stage: str) -> Fit:
+            if stage in fits:
+                return fits[stage]
+            return open_fit(find_fit(folder, stage), device, classes, parts)
+
+        manifest = self.manifest | {'settings_from': first.origins}
+        run = Run(folder.path, manifest, stages, reopen)
+        names = data_settings(classes[0].task)
+        run.settings |= {k: x for k, x in first.settings.items() if k in names}
+        run.metrics, run.baseline = with_warm_scores(
+            manifest, self.metrics, self.baseline
+        )
+        if self.job is not None:
+            self._save(run)
+        return run
+
+    def _fit(self, stage: str) -> Fit:
+        """Makes one fit, and lets it decide the recommender of the next."""
+        context, job, stages = self.context, self.job, stages_of(self.manifest)
+        split = _shared(None if job is None else job.split(stage))
+        freeze(*split)
+        if stage == FIRST:
+            self.recommender = self.recommender.tuned(split, context.device)
+        own = replace(
+            context,
+            checkpoint=self.folder.stage(stage).checkpoint,
+            callbacks=[partial(_tell, call, stage) for call in context.callbacks],
+        )
+        if job is not None:
+            begin = partial(job.begin, stage, self.recommender, split, context)
+            own = replace(own, on_ready=begin)
+        start = time.perf_counter()
+        fit = self.recommender.fit(split, own)
+        if stage == FIRST:
+            self._choose_rival(fit, time.perf_counter() - start)
+            self.recommender = fit.for_refit({'test', 'refit'} <= {*stages})
+            self.metrics['best_epoch'] = fit.history.best_epoch
+        if stage == 'test' and 'refit' in stages:
+            self.recommender = self.recommender.learning_test(fit)
+        return fit
+
+    def _choose_rival(self, fit: Fit, seconds: float) -> None:
+        """A resumed fit counts with the time of its earlier epochs."""
+        if Ranks.current().size > 1:
+            return
+        seconds = max(seconds, sum(record['seconds'] for record in fit.history.epochs))
+        has_time = fit.has_loop and not self.recommender.searches
+        self.rival = simple_baseline(fit, seconds if has_time else 0)
+
+    def _score(self, stage: str, fit: Fit) -> None:
+        """Scores a fit and its baselines on the parts that are its to score."""
+        parts = [part for part, by in scored_by(self.manifest).items() if by == stage]
+        scores, trivial = _scores(fit, parts), trivial_baseline(fit)
+        self.metrics |= scores
+        if any(map(fit.task.is_scored_by_sample, parts)):
+            self.metrics['is_sampled'] = True
+        self.baseline |= {'model': trivial.recommender.name, **_scores(trivial, parts)}
+        if self.rival is not None and parts:
+            rival = self.rival.fit(fit.task.split, FitContext(self.context.device))
+            empty = {
+                'model': self.rival.name,
+                'valid': {},
+                'settings': self.rival.given,
+            }
+            self.baseline['cheap'] = self.baseline.get('cheap', empty) | _scores(
+                rival, parts
+            )
+        if self.job is None:
+            return
+        folder = self.folder.stage(stage)
+        save_lists(fit, parts, folder)
+        if stage != FIRST:
+            done = _no_scores() | {'best_epoch': fit.history.best_epoch}
+            disk.save_json(done | scores, folder.metrics)
+
+    def _save(self, run: Run) -> None:
+        """Writes the scores last, since they say that the run is finished. A run with
+        code of the user's gets no bundle, and is opened only with that code."""
+        is_own = self.parts or {*run.fit.recommender.own_classes()} - {*ZOO.values()}
+        if not is_own:
+            with suppress(NotImplementedError):  # The model needs torch.
+                save_bundle(bundle_of(run.fit), self.folder.path)
+        disk.save_json(run.baseline, self.folder.baseline)
+        disk.save_json(run.metrics, self.folder.metrics)
+
+
+def _shared(split: Split | None) -> Split:
+    """Returns the graphs of rank 0."""
+    ranks = Ranks.current()
+    if ranks.size == 1 and split is not None:
+        return split
+    return Split.from_dict(ranks.from_first(split and split.to_dict()))
+
+
+def _scores(fit: Fit, parts: list[str]) -> Scores:
+    with fit.task.among(Ranks.current()):
+        return {part: fit.evaluate(part) for part in parts}
+
+
+def _tell(callback: Callable, stage: str, record: dict[str, Any]) -> None:
+    callback(record | {'fit': stage} if stage else record)
