@@ -62,7 +62,7 @@ def take_snapshot(log: EventLog, rows: Tensor, config: SplitConfig) -> Snapshot:
     pairs = events if counts.all() else events[counts]
     rules = RowRules(
         lowest,
-        factors and dict(zip(log.context.event_kinds, factors, strict=False)),
+        dict(zip(log.context.event_kinds, factors, strict=False)) if factors else None,
         'edge_weight' in log.columns,
         1.0 if weight is None or not len(events) else float(weight[is_like].mean()),
     )

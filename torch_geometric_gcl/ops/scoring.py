@@ -1,5 +1,7 @@
 """The kernels of `scoring` for a model in torch, and its matrices as rows of items."""
 
+from typing import Any
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -32,12 +34,12 @@ class DeviceKernels(Kernels):
             self.block, self.dense_block = 4096, 2**26
 
     @property
-    def xp(self) -> object:  # type: ignore[override]
+    def xp(self) -> Any:
         return torch
 
     def array(self, x: np.ndarray | Tensor) -> Tensor:
         if isinstance(x, np.ndarray):
-            x = torch.from_numpy(np.require(x, requirements='CW'))
+            x = torch.from_numpy(np.require(x, requirements=['C', 'W']))
         return x.detach().to(self._device)
 
     def zeros(self, *shape: int) -> Tensor:
@@ -87,11 +89,11 @@ class DeviceKernels(Kernels):
         index = F.pad(index.masked_fill(score == -torch.inf, -1), padding, value=-1)
         return as_numpy(F.pad(score, padding, value=-torch.inf)), as_numpy(index)
 
-    def product_top_k(self, *args: object, **options: object) -> Ranked:
-        return host_kernels().product_top_k(*args, **options)  # type: ignore[arg-type]
+    def product_top_k(self, *args: Any, **options: Any) -> Ranked:
+        return host_kernels().product_top_k(*args, **options)
 
-    def product_at(self, *args: object) -> np.ndarray:  # type: ignore[override]
-        return host_kernels().product_at(*args)  # type: ignore[arg-type]
+    def product_at(self, *args: Any, **options: Any) -> np.ndarray:
+        return host_kernels().product_at(*args, **options)
 
 
 def as_matrix(rows: Histories, width: int, device: torch.device) -> CSR:

@@ -15,6 +15,7 @@ from torch_geometric_gcl.nn.graph_filter import NUM_ITERATIONS
 START = 0.1  # Even the smallest model takes so long to build and to score.
 # One column of an entry in a sparse product, one dense operation, and one sorted key.
 ENTRY, FLOP, KEY = 3e-10, 1.5e-11, 4e-8
+SUM = 6e-9  # One term of a product of two sparse matrices.
 
 
 class Cost(NamedTuple):
@@ -45,13 +46,11 @@ class Costs:
         column = 2 * (self.pairs + self.users + self.items) * ENTRY
         ranking = 400 * self.items * FLOP
         if model == 'ItemKNN':
-            fit = 3 * self.shared * KEY
-            per_user = 3 * self.pairs / self.users * settings['num_similar'] * KEY
+            fit = self.shared * SUM
+            per_user = self.pairs / self.users * settings['num_similar'] * SUM
         elif model == 'SequentialRules':
-            fit = 4 * settings['window'] * self.pairs * KEY
-            per_user = (
-                self.pairs / self.users * settings['num_rules'] * KEY / 10 + ranking
-            )
+            fit = 2 * settings['window'] * self.pairs * SUM
+            per_user = self.pairs / self.users * settings['num_rules'] * SUM
         elif model == 'GraphFilter':
             rank = min(settings['rank'], self.users, self.items)
             degree = len(settings['coefficients'] or range(8)) - 1

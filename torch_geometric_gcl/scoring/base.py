@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from torch_geometric_gcl.scoring.kernels import (
 )
 
 T = TypeVar('T')
-Lazy = T | Callable[[], T]  # What few questions need is made when one does.
+Lazy: TypeAlias = T | Callable[[], T]  # What few questions need is made when one does.
 
 PAIRS = 256  # A block of users holds about so many given pairs for each.
 MOST_OMISSIONS = 256  # An explanation leaves out only so many of the latest items.

@@ -20,7 +20,7 @@ from torch_geometric_gcl.scoring.vectors import Cosines, Vectors
 State = dict[str, Any]
 
 SCORERS = Shared, Neighbors, Counts, Vectors, Cosines, Filter, Inverse, Shares, Reranker
-KINDS = {cls.kind: cls for cls in SCORERS}
+KINDS: dict[str | None, type[Scorer]] = {cls.kind: cls for cls in SCORERS}
 
 
 def state_of(scorer: Scorer) -> State:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NoReturn
+from typing import ClassVar, NoReturn
 
 import numpy as np
 
@@ -20,7 +20,8 @@ class Shared(Scorer):
         scores: The score of each item.
     """
 
-    kind, num_nominees = 'shared', 30
+    kind: ClassVar[str | None] = 'shared'
+    num_nominees = 30
 
     scores: np.ndarray
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -32,9 +32,7 @@ class Index:
             score, places = self._sketch.top_k(query, k, barred, mask)
         else:
             score, places = self._kernels.top_k(query, self._keys, k, barred, mask)
-        self._has_served_alone |= (
-            len(query) == 1
-        )  # One answer would not repay a sketch.
+        self._has_served_alone |= len(query) == 1  # One answer repays no sketch.
         return score, self._ties.at(places)
 
     @cached_property
@@ -51,7 +49,7 @@ class Vectors(Scorer):
         history: Without it, the model cannot score a history.
     """
 
-    kind = 'vectors'
+    kind: ClassVar[str | None] = 'vectors'
 
     users: Lazy[Array]
     items: Array
@@ -161,7 +159,7 @@ class Cosines(Vectors):
         """Returns shares that bear the bias by their weights, and sum to the score."""
         weights, key = history.weights, as_numpy(self.keys[item])
         rows = self._rows(history) * weights[:, None]
-        length = max(np.linalg.norm(rows.sum(0)), MIN_NORM) * self.temperature
+        length = max(float(np.linalg.norm(rows.sum(0))), MIN_NORM) * self.temperature
         return rows @ key[:-1] / length + key[-1] * weights / weights.sum()
 
     def popularity_of(self, item: int) -> float:

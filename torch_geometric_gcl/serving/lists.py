@@ -1,7 +1,7 @@
 """What a list may hold. The metrics, a run and an exported run all ask here."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,8 +57,10 @@ class Request(NamedTuple):
 
     def take(self, lists: np.ndarray) -> 'Request':
         """Returns the request for some of the lists."""
-        own = {k: x for k, x in self._asdict().items() if isinstance(x, Histories)}
-        return self._replace(**{name: x.take(lists) for name, x in own.items()})
+        fields: list[Any] = [
+            x.take(lists) if isinstance(x, Histories) else x for x in self
+        ]
+        return Request(*fields)
 
 
 class Group(NamedTuple):

@@ -50,8 +50,8 @@ def _scorer(old: Content, content: Content, trained: Content) -> Content:
     if kind == 'counts':
         return new | {'kind': kind, 'neighbors': vars(identity(len(new['order'])))}
     if kind == 'filter':
-        names = 'kind', 'degree', 'basis', 'p', 'q', 'alpha', 'beta', 'gamma'
-        return new | {name: old[name] for name in names} | {'matrix': _matrix(old)}
+        kept = 'kind', 'degree', 'basis', 'p', 'q', 'alpha', 'beta', 'gamma'
+        return new | {name: old[name] for name in kept} | {'matrix': _matrix(old)}
     if kind == 'ease':
         new |= {name: old[name] for name in ('inverse', 'diagonal', 'weight')}
         new['self_weight'] = old.get('self_weight', 0)

@@ -194,7 +194,7 @@ class Blend(RankingModel):
                 return self._timeline.by_user()
             return without_times(self._trained())
 
-        fields = self._scorer_basics() | {
+        fields: dict[str, Any] = self._scorer_basics() | {
             'trained': trained,
             'members': plan.members,
             'signals': plan.signals,

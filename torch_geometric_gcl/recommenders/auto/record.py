@@ -9,6 +9,7 @@ from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl.storage.folder import RunFolder
 
 NO_TIME, NO_MEMORY, FAILED = 'no time', 'no memory', 'failed: '
+TOO_SLOW = 'too slow'
 
 
 class Trial(TypedDict):

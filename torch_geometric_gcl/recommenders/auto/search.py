@@ -68,8 +68,9 @@ FAMILIES = {
         [('num_similar', (20, 50, 100, 200, 500)), ('shrinkage', (0.0, 10.0, 50.0))],
     ),
 }
-SIMPLEST_FIRST = (
-    *('Popularity', 'Trending', 'BuyAgain', 'ItemKNN', 'SequentialRules'),
+ONE_LIST = 'Popularity', 'Trending'
+SIMPLEST_FIRST: tuple[str, ...] = (
+    *(*ONE_LIST, 'BuyAgain', 'ItemKNN', 'SequentialRules'),
     *('EASE', 'GraphFilter', 'SoftmaxGCL', 'MultiViewGCL', 'Blend'),
 )
 # In a blend for the next period, a longer training and wider vectors add little.
@@ -93,17 +94,21 @@ APART = 1.1  # A value that is closer to the present one is not worth a trial.
 def search(trials: Trials) -> Trial:
     """Returns the winner."""
     trials.value('Popularity', {})
-    members = (_for_the_next_period if trials.candidates.is_by_time else _for_holes)(
-        trials
-    )
+    if trials.candidates.is_by_time:
+        # The vectors stay for similar items, and to list any new ones.
+        members, needed = _for_the_next_period(trials), {'SoftmaxGCL'}
+    else:
+        members, needed = _for_holes(trials), set()
     if len(members) > 1:
-        # By time, the vectors stay for similar items, and to list any new ones.
-        trials.blend(members, {'SoftmaxGCL'} if trials.candidates.is_by_time else ())
-    # One period's luck flatters a single signal, so there a blend goes first.
-    names = (
-        ('Blend', *SIMPLEST_FIRST) if trials.candidates.is_by_time else SIMPLEST_FIRST
-    )
-    return next(x for x in _best_of_each(trials, names) if trials.is_as_good(x))
+        trials.blend(members, needed)
+    names = SIMPLEST_FIRST
+    if trials.candidates.is_by_time and trials.record.best('Blend'):
+        # One period's luck flatters a single signal, so a blend goes first. One list
+        # for all users is a single draw of that luck, and so is no rival at all.
+        names = ('Blend', *(x for x in names if x not in ONE_LIST))
+    rivals = _best_of_each(trials, names)
+    best = max(rivals, key=score_of)
+    return next(x for x in rivals if trials.is_as_good(x, best))
 
 
 def _best_of_each(trials: Trials, models: Iterable[str]) -> list[Trial]:
@@ -128,8 +133,11 @@ def _for_the_next_period(trials: Trials) -> list[Trial]:
     if trials.candidates.has_relations:
         unset = dict.fromkeys(trials.candidates.table_weights, 0.0)
         starts['MultiViewGCL'] = unset | starts['SoftmaxGCL']
+    work = {name: trials.candidates.work(name, own, []) for name, own in starts.items()}
     for name, own in starts.items():
-        if name in FAMILIES:
+        if name == 'EASE' and work[name] > sum(work.values()) - work[name]:
+            trials.pass_over(name, own)  # It adds too little to double a blend's cost.
+        elif name in FAMILIES:
             _start(trials, name, [own])
         else:
             trials.value(name, own)

@@ -23,6 +23,7 @@ from torch_geometric_gcl.recommenders.auto.record import (
     FAILED,
     NO_MEMORY,
     NO_TIME,
+    TOO_SLOW,
     Record,
     Trial,
     chosen_settings,
@@ -66,6 +67,11 @@ class Trials:
             trial = self._attempt(model, own, lambda: self._make(model, own))
         return score_of(trial)
 
+    def pass_over(self, model: str, own: Settings) -> None:
+        """Notes that a trial would be too slow, unless it has been made."""
+        if model not in self._left_out and self._find(model, own) is None:
+            self._enter(_without_score(model, own, TOO_SLOW))
+
     def affords(self, model: str, own: Settings) -> bool:
         """Returns whether a trial has been made, or fits in its family's budget."""
         if self._find(model, own) is not None:
@@ -84,11 +90,10 @@ class Trials:
         if not any(self.record.of('Blend')) and 'Blend' not in self._left_out:
             self._attempt('Blend', {}, lambda: self._make_blend(members, needed))
 
-    def is_as_good(self, trial: Trial) -> bool:
+    def is_as_good(self, trial: Trial, best: Trial) -> bool:
         """Returns whether the best trial leads it by no more than one standard error
         of the users' gains."""
-        best = self.record.best()
-        if best is None or best is trial or score_of(best) <= 0:
+        if best is trial or score_of(best) <= 0:
             return True
         ahead, behind = self._recall(best), self._recall(trial)
         error = (ahead - behind).std(correction=0) / len(ahead) ** 0.5
@@ -127,7 +132,7 @@ class Trials:
         if costs.items > settings.get('max_items', costs.items):
             return 'too many items'
         if self.record.best(model) is None and not self.affords(model, own):
-            return 'too slow'
+            return TOO_SLOW
         if costs.least_bytes(model, settings) > headroom(self._context.device):
             return NO_MEMORY
         has_time = self._has_time(work, self.candidates.cost(model, own))
@@ -145,10 +150,8 @@ class Trials:
         if obstacle is not None:
             return self._enter(_without_score(model, own, obstacle))
 
-        candidate, file = (
-            self.candidates.recommender(model, own),
-            self.record.begin(model, own),
-        )
+        candidate = self.candidates.recommender(model, own)
+        file = self.record.begin(model, own)
         context = self._context.child(file, callbacks=(), progress=False)
         with self._showing(model):
             tuned = candidate.tuned_quickly(split, context.device)
@@ -171,11 +174,8 @@ class Trials:
         return self._finish(trial, start)
 
     def _make_blend(self, members: list[Trial], needed: Collection[str]) -> Trial:
-        cost, start, split = (
-            _summed(members),
-            time.perf_counter(),
-            self.candidates.split,
-        )
+        start, split = time.perf_counter(), self.candidates.split
+        cost = _summed(members)
         work = 2 * cost.per_user * self.candidates.sample + 0.5 * len(members)
         if not self._has_time(work, cost):
             return self._enter(_without_score('Blend', {}, NO_TIME))
@@ -196,10 +196,8 @@ class Trials:
             if len(members) < 2 and not self.candidates.is_by_time:
                 note = f'nothing adds to {members[0]["model"]}'
                 return self._enter(_without_score('Blend', {}, note) | {'adds': adds})
-            examples, fits = (
-                examples.of_members(found.members),
-                [*map(self._fit_of, members)],
-            )
+            examples = examples.of_members(found.members)
+            fits = [*map(self._fit_of, members)]
             if len(members) < len(adds):
                 blend = self._blend_of(members)
                 fit = blend.joined(fits, split, fit.task)
@@ -240,10 +238,8 @@ class Trials:
         model = trial['model']
         if model not in self.fits:
             candidate = self.candidates.recommender(model, chosen_settings(trial))
-            file, split = (
-                self.record.folder.trial(trial['number']),
-                self.candidates.split,
-            )
+            file = self.record.folder.trial(trial['number'])
+            split = self.candidates.split
             self.fits[model] = candidate.load(split, file, self._context.device)
         return self.fits[model]
 
