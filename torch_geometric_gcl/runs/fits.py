@@ -1,5 +1,6 @@
 """Making a run's fits one after another, scoring them, and saving what they leave."""
 
+import gc
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,6 +24,8 @@ from torch_geometric_gcl.runs.saved_lists import save_lists
 from torch_geometric_gcl.settings.layers import data_settings
 from torch_geometric_gcl.storage.bundle import save_bundle
 from torch_geometric_gcl.storage.folder import FIRST, RunFolder, scored_by, stages_of
+
+MANY_EDGES = 10**6
 
 
 def _no_scores() -> Scores:
@@ -56,8 +59,7 @@ class Training:
         fits: dict[str, Fit] = {}
         for stage in stages:
             if self.job is not None:
-                fits.clear()  # The folder has them, and the memory is needed.
-                release_spare()
+                _let_go(fits)  # The folder has them, and the memory is needed.
             fits[stage] = self._fit(stage)
             self._score(stage, fits[stage])
         classes = fits[stages[-1]].recommender.own_classes()
@@ -147,6 +149,16 @@ class Training:
                 save_bundle(bundle_of(run.fit), self.folder.path)
         disk.save_json(run.baseline, self.folder.baseline)
         disk.save_json(run.metrics, self.folder.metrics)
+
+
+def _let_go(fits: dict[str, Fit]) -> None:
+    """Frees the fits. A model and its scorer refer to each other, so that takes the
+    garbage collector, whose pause only a large graph repays."""
+    is_large = any(fit.task.split.train.num_edges > MANY_EDGES for fit in fits.values())
+    fits.clear()
+    if is_large:
+        gc.collect()
+    release_spare()
 
 
 def _shared(split: Split | None) -> Split:

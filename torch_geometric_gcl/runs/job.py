@@ -200,10 +200,10 @@ class Job:
         self._first = self._view(TRAIN)
         if not self._saved:
             if 'scored_users' in asked.settings.keys() - asked.given.keys():
-                usual = asked.settings['scored_users'] or self._source.scored_users(
-                    data
-                )
-                decided = decided | {'scored_users': usual}
+                usual = self._source.scored_users(data)
+                decided = decided | {
+                    'scored_users': asked.settings['scored_users'] or usual
+                }
             asked = replace(asked, settings=asked.settings | as_saved(decided))
             self.recommender = asked.sized(self._first, self.start)
         return fold
