@@ -168,8 +168,10 @@ def test_after_a_kill_it_answers_and_resumes(victim, monkeypatch):
         auto(out='run')
     cut = gcl.Run.load('run')
     before = cut.trials
-    best = max(trial['valid'] or 0 for trial in before)
-    assert cut.metrics['valid']['recall@20'] == pytest.approx(best)
+    best = max(before, key=lambda trial: trial['valid'] or 0)
+    assert type(cut.model).__name__ == best['model']
+    if best['model'] != 'Blend':  # Its trial goes by users that it has not learned.
+        assert cut.metrics['valid']['recall@20'] == pytest.approx(best['valid'])
     resumed, unbroken = gcl.train('Auto', small(), out='run', resume=True), auto()
     kept = [{k: x for k, x in t.items() if k != 'wins'} for t in resumed.trials]
     assert kept[: len(before)] == before
@@ -208,3 +210,14 @@ def test_a_lost_folder_is_named(name):
     shutil.rmtree(f'run/{name}')
     with pytest.raises(FileNotFoundError, match=f'has lost its {name}'):
         gcl.Run.load('run')
+
+
+def test_a_broken_device_ends_the_search_and_a_resume_goes_on(monkeypatch):
+    def fail(*args, **options):
+        raise torch.AcceleratorError('an illegal memory access was encountered')
+
+    with monkeypatch.context() as patch:
+        patch.setattr(gcl.models.SoftmaxGCL, 'loss', fail)
+        with pytest.raises(torch.AcceleratorError):
+            auto(out='run')
+    assert tried(auto(out='run', resume=True)) == tried(auto())

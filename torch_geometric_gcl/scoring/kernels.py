@@ -134,10 +134,8 @@ class Kernels:
     def best_candidates(self, items: np.ndarray, scores: Array, k: int) -> Ranked:
         """Lists the best of each row of items, but no -1. A tie goes to the earlier."""
         scores = self.xp.where(self.array(items >= 0), scores, -np.inf)
-        by_place, nothing = (
-            Order.of(np.arange(items.shape[1])),
-            Histories.empty(len(items)),
-        )
+        by_place = Order.of(np.arange(items.shape[1]))
+        nothing = Histories.empty(len(items))
         score, place = self.best_of(scores, k, nothing, None, by_place)
         return score, np.where(place >= 0, np.take_along_axis(items, place, 1), place)
 
@@ -155,13 +153,15 @@ class Kernels:
     ) -> Ranked:
         """Finds the best entries of each row of a sparse product, zeros among them."""
         listable = order.items if mask is None else order.items[mask[order.items]]
+        terms = left.sums(right.lengths[left.item]).astype(np.int64)
+        # So many of the first items hold enough zeros, or entries that are better.
+        counts = k + barred.lengths
+        if (left.weights < 0).any() or (right.weights < 0).any():
+            counts = counts + terms
         lists = []
-        for at in _parts(left.sums(right.lengths[left.item]) + k + barred.lengths):
-            own, first = (
-                barred.take(at),
-                listable[: k + barred.lengths[at].max(initial=0)],
-            )
-            zeros = Histories.of([first[: k + count] for count in own.lengths])
+        for at in _parts(terms + counts):
+            own = barred.take(at)
+            zeros = Histories.of([listable[:count] for count in counts[at]])
             entries = _product(left.take(at), right, zeros)
             sums = entries.weights
             if norms is not None:

@@ -11,7 +11,7 @@ from torch_geometric_gcl.recommenders.costs import Cost
 
 # In trials of the contrastive model: what a family's trials may cost together, and how
 # much dearer its lists for all users may be. A small log gets the least amounts.
-TRIALS = {'SoftmaxGCL': 3.3, 'EASE': 3.3, 'GraphFilter': 5.0, 'ItemKNN': 0.5}
+TRIALS = {'SoftmaxGCL': 5.0, 'EASE': 3.3, 'GraphFilter': 4.0, 'ItemKNN': 0.5}
 TRIALS['MultiViewGCL'] = 12.0  # It has one trial, in which each view costs a model.
 COUNTING = 'Trending', 'BuyAgain', 'SequentialRules'  # Their work is linear.
 LISTS, LEAST_UNIT, LEAST_LISTS = 3.0, 2.5, 30.0

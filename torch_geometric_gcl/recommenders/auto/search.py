@@ -22,11 +22,11 @@ FAMILIES = {
         [{}],
         [
             ('num_steps', (6, 12, 20)),
+            ('learning_rate', (0.02, 0.04, 0.07, 0.12)),
             ('temperature', (0.07, 0.09, 0.12, 0.15, 0.2, 0.26, 0.34)),
             ('first_layer', (0, 1)),
             ('item_exponent', (0.2, 0.4, 0.6, 0.8, 1.0)),
             ('num_layers', (1, 2, 3, 4)),
-            ('learning_rate', (0.02, 0.04, 0.07, 0.12)),
         ],
     ),
     'EASE': Family(
@@ -68,6 +68,7 @@ FAMILIES = {
         [('num_similar', (20, 50, 100, 200, 500)), ('shrinkage', (0.0, 10.0, 50.0))],
     ),
 }
+LINEAR = 'ItemKNN', 'EASE', 'GraphFilter'
 ONE_LIST = 'Popularity', 'Trending'
 SIMPLEST_FIRST: tuple[str, ...] = (
     *(*ONE_LIST, 'BuyAgain', 'ItemKNN', 'SequentialRules'),
@@ -161,6 +162,9 @@ def _for_holes(trials: Trials) -> list[Trial]:
     names = (*FAMILIES, 'SequentialRules', 'MultiViewGCL')
     names = tuple(x for x in names if _is_near(trials, x, MEMBER))
     best = sorted(_best_of_each(trials, names), key=score_of, reverse=True)
+    # The linear models read the same co-occurrences, so only the best of them joins.
+    twins = [x for x in best if x['model'] in LINEAR][1:]
+    best = [x for x in best if x not in twins]
     return [*_best_of_each(trials, ['Popularity']), *best[:3]]
 
 
@@ -172,10 +176,8 @@ def _is_near(trials: Trials, model: str, share: float) -> bool:
 def _start(trials: Trials, model: str, starts: list[Settings]) -> Settings:
     """Returns the best of a family's starts. A weight of the item table is 0, unless
     more gains. Each is tried at least once, whatever the budget."""
-    unset, value = (
-        dict.fromkeys(trials.candidates.table_weights, 0.0),
-        partial(trials.value, model),
-    )
+    unset = dict.fromkeys(trials.candidates.table_weights, 0.0)
+    value = partial(trials.value, model)
     own, *others = (unset | x for x in starts)
     if value(own) < 0:
         return own
