@@ -20,7 +20,13 @@ from benchmark.memory import resident_peak
 from benchmark.results import record
 from benchmark.scale import apart, import_all
 
-LOGS = {'online-retail': {'keep_seen': True}, 'beauty-time': {}, 'globo-news': {}}
+LOGS = {
+    'online-retail': {'keep_seen': True},
+    'beauty-time': {},
+    'globo-news': {},
+    'complete-journey': {'keep_seen': True},
+    'globo-full': {},
+}
 ROWS = {
     'Popularity': ('Popularity', {}),
     'Trending': ('Trending', {}),

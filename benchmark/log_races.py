@@ -1,11 +1,13 @@
 """Reading a log, and answering from a run, beside their peers."""
 
+import warnings
 from collections.abc import Iterator
 from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
+import numpy as np
 import torch
 
 import torch_geometric_gcl as gcl
@@ -58,4 +60,42 @@ def one_user(field: Field) -> Iterator[Race]:
         f"One user's top 20 of {len(item):,}, with ids",
         lambda: run.recommend(next(names), 20),
         {'mv + topk': lambda: torch.mv(item, next(rows)).topk(20)},
+    )
+
+
+def similar_items(field: Field) -> Iterator[Race]:
+    import faiss
+
+    model = gcl.models.MFBPR(field.data, embedding_dim=64).serve()
+    items = model.vectors()[1].numpy()
+    everything = np.arange(len(items))
+
+    def peer() -> tuple:
+        unit = items.copy()
+        faiss.normalize_L2(unit)
+        index = faiss.IndexFlatIP(unit.shape[1])
+        index.add(unit)
+        return index.search(unit, 21)
+
+    yield Race(
+        f'The 20 most similar items of all {len(items):,}',
+        lambda: model.scorer().similar(everything, 20, None),
+        {'FAISS, exact': peer},
+    )
+
+
+def item_knn(field: Field) -> Iterator[Race]:
+    from implicit.nearest_neighbours import CosineRecommender
+    from scipy.sparse import csr_matrix
+
+    def peer() -> None:
+        matrix = csr_matrix((np.ones(field.pairs.size(1)), field.pairs.numpy()))
+        model = CosineRecommender(K=100, num_threads=torch.get_num_threads())
+        with warnings.catch_warnings(action='ignore'):
+            model.fit(matrix, show_progress=False)
+
+    yield Race(
+        'Fitting ItemKNN',
+        lambda: gcl.models.ItemKNN(field.data, num_similar=100).solve(),
+        {'implicit': peer},
     )

@@ -31,6 +31,8 @@ RACES = {
     'layers': (layer_races.layers, YELP2018),
     'edge_dropout': (op_races.edge_dropout, YELP2018),
     'reading': (log_races.reading, YELP2018),
+    'similar': (log_races.similar_items, YELP2018),
+    'item_knn': (log_races.item_knn, YELP2018),
     'one_user': (log_races.one_user, YELP2018),
 }
 

@@ -63,6 +63,22 @@ COLUMNS = {
             'An exported list, ms': '{ms:.1f}',
         },
     ),
+    'commands': (
+        'Command',
+        {
+            'Seconds': '{seconds:,.2f}',
+            'In the kernels': '{kernels:.0%}',
+            'Peak, GB': '{peak:.1f}',
+        },
+    ),
+    'threads': (
+        'Log and machine',
+        {
+            'One thread, s': '{one:.1f}',
+            'Two threads, s': '{two:.1f}',
+            'Ratio': '{ratio:.2f}x',
+        },
+    ),
     'speed': ('Work', RACE),
     'pretraining': ('Method and data', PROBED),
     'labels': ('Added term', PROBED),

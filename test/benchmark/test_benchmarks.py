@@ -1,6 +1,7 @@
 """The benchmarks at toy size. Nothing here asserts a speed."""
 
 import json
+import os
 import subprocess
 import sys
 from functools import partial
@@ -24,6 +25,7 @@ from helpers import (
 import torch_geometric_gcl as gcl
 from benchmark import (
     accuracy,
+    commands,
     contrast,
     fold_in,
     frontier,
@@ -62,6 +64,18 @@ def measured(table):
 def test_speed():
     speed.main(['--generated', '0.004', *ONCE])
     assert len([x['ratio'] for x in measured('speed').values()]) >= len(speed.RACES)
+
+
+def test_commands(monkeypatch):
+    monkeypatch.setattr(commands, 'apart', lambda function, *args: function(*args))
+    monkeypatch.setattr(commands, 'REPEATS', 1)
+    monkeypatch.setattr(os, 'environ', os.environ.copy())
+    Path('shop').mkdir()
+    shop().to_csv('shop/log.csv', index=False)
+    commands.main(['shop/log.csv'])
+    rows = measured('commands shop')
+    assert len(rows) == 6
+    assert 0 < rows['train Auto']['kernels'] < 1
 
 
 def test_gpu_on_the_cpu():

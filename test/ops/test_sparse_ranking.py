@@ -19,12 +19,12 @@ def whole_numbers(rows, columns):
     return torch.randint(-2, 4, (rows, columns)) * (torch.rand(rows, columns) < 0.25)
 
 
-@given(seeds, st.integers(1, 45), st.booleans())
-def test_it_lists_what_the_dense_product_does(device, seed, k, is_scaled):
+@given(seeds, st.integers(1, 45), st.booleans(), st.sampled_from([40, 500]))
+def test_it_lists_what_the_dense_product_does(device, seed, k, is_scaled, width):
     torch.manual_seed(seed)
     torch.set_num_threads(1 + seed % 3)
-    left, right = whole_numbers(9, 12), whole_numbers(12, 40)
-    excluded, priority = torch.rand(9, 40) < 0.2, torch.randint(3, (40,))
+    left, right = whole_numbers(9, 12), whole_numbers(12, width)
+    excluded, priority = torch.rand(9, width) < 0.2, torch.randint(3, (width,))
     scores, options = left.double() @ right.double(), {}
     if is_scaled:
         a, b = (torch.randint(1, 4, (size,)).float() for size in scores.shape)

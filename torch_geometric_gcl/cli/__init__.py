@@ -37,6 +37,9 @@ COMMANDS = {
     ),
     'info': ('training', "Show the versions and back ends, or a model's settings."),
 }
+# An idle thread of OpenMP sleeps after so many turns. By default it spins for far
+# longer, and on a busy machine takes the core from the thread that it waits for.
+SPINS = '1000'
 BAD_INPUT = (
     ValueError,
     TypeError,
@@ -52,6 +55,8 @@ def main(args: Sequence[str] | None = None) -> None:
     """Runs a command. Bad input ends in one line and exit status 1, unless
     `TORCH_GCL_DEBUG` is set. A fault in the user's own code shows its traceback."""
     args = sys.argv[1:] if args is None else args
+    if 'OMP_WAIT_POLICY' not in os.environ:
+        os.environ.setdefault('GOMP_SPINCOUNT', SPINS)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

@@ -1,5 +1,6 @@
 // Rows of a product of two sparse matrices. Each is summed in a dense scratch row, of which only
 // the touched columns are read, so the time follows the terms and not the width.
+#include <limits>
 #include <memory>
 
 #include "shortlist.h"
@@ -30,10 +31,34 @@ GCL_INLINE void each_term(const Sparse& left, const Sparse& right, i64 row, Add 
   }
 }
 
+// Returns a bound that the k-th largest of some values reaches, so that few others enter a heap
+// only to leave it. It counts the positive ones by their leading bits.
+float lower_bound_of_best(const float* values, i64 count, i64 k) {
+  constexpr int kDropped = 20, kBuckets = 1 << (31 - kDropped);
+  if (count < 2 * k + 128) return -kInf;
+  i32 counts[kBuckets] = {}, highest = 0;
+  for (i64 n = 0; n < count; ++n) {
+    const float positive = values[n] > 0 ? values[n] : 0.f;
+    i32 bits;
+    std::memcpy(&bits, &positive, sizeof bits);
+    ++counts[bits >> kDropped];
+    highest = std::max(highest, bits >> kDropped);
+  }
+  for (i32 bucket = highest; bucket > 0; --bucket) {
+    if ((k -= counts[bucket]) > 0) continue;
+    const i32 bits = bucket << kDropped;
+    float bound;
+    std::memcpy(&bound, &bits, sizeof bound);
+    return bound;
+  }
+  return -kInf;
+}
+
 struct Scratch {
-  Scratch(i64 width, i64 k) : sum(width), touched(width + 1), is_taken(width), best(k) {}
+  Scratch(i64 width, i64 k) : sum(width), value(width), touched(width + 1), is_taken(width), best(k) {}
 
   std::vector<double> sum;
+  std::vector<float> value;  // That of each touched column.
   std::vector<i32> touched;
   std::vector<uint16_t> is_taken;  // Touched or barred. A byte's stores could alias anything.
   Shortlist best;
@@ -57,6 +82,7 @@ GCL_EXPORT i64 gcl_product_top_k(const i64* left_ptr, const i32* left_col, const
   {
     Scratch own = scratches.take();
     double* const sum = own.sum.data();
+    float* const value = own.value.data();
     i32* const touched = own.touched.data();
     uint16_t* const is_taken = own.is_taken.data();
 #pragma omp for schedule(dynamic, 16)
@@ -71,13 +97,16 @@ GCL_EXPORT i64 gcl_product_top_k(const i64* left_ptr, const i32* left_col, const
         sum[col] += term;
       });
 
-      own.best.clear();
-      float threshold = own.best.threshold();
       for (i64 n = 0; n < count; ++n) {
         const i32 col = touched[n];
-        const float value = row_norm ? sum[col] / (row_norm[row] * col_norm[col] + shrinkage) : sum[col];
-        if (value >= threshold && (!mask || mask[col]) && own.best.offer(value, place[col])) {
-          threshold = own.best.threshold();
+        value[n] = row_norm ? sum[col] / (row_norm[row] * col_norm[col] + shrinkage) : sum[col];
+        if (mask && !mask[col]) value[n] = std::numeric_limits<float>::quiet_NaN();
+      }
+      own.best.clear();
+      float threshold = lower_bound_of_best(value, count, k);
+      for (i64 n = 0; n < count; ++n) {
+        if (value[n] >= threshold && own.best.offer(value[n], place[touched[n]])) {
+          threshold = std::max(threshold, own.best.threshold());
         }
       }
       for (i64 n = 0; n < width && own.best.threshold() <= 0; ++n) {
