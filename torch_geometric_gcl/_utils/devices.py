@@ -1,5 +1,8 @@
 """Choosing a device, and allowing for what it lacks."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor
 
@@ -54,3 +57,14 @@ def is_poisoned(device: torch.device) -> bool:
     except RuntimeError:
         return True
     return False
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Is for many small calls, in which threads would only wait for each other."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -30,7 +30,7 @@ from torch_geometric_gcl.scoring.shared import Shared
 from torch_geometric_gcl.scoring.vectors import Cosines, VectorScores
 
 STEPS = 16  # An explanation raises each signal from nothing in so many steps.
-ACTIVITY = 2.0  # In periods, the half-life of a row in a user's recent activity.
+ACTIVITY = 8.0  # In periods, the half-life of a row in a user's recent activity.
 
 
 class Nominator(NamedTuple):

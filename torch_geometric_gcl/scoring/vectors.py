@@ -146,7 +146,7 @@ class Cosines(Vectors):
     """Scores by a cosine over a temperature, plus a bias. That is the last column of
     the items, where the users have ones."""
 
-    kind, num_nominees = 'cosines', 100
+    kind, num_nominees = 'cosines', 130
 
     temperature: float
 

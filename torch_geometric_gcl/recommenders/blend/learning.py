@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from torch_geometric_gcl._utils.devices import one_thread
 from torch_geometric_gcl.ops.backends import cpp, reference
 from torch_geometric_gcl.ops.backends.reference import Choices
 from torch_geometric_gcl.ops.dispatch import backend_for
@@ -22,7 +23,7 @@ from torch_geometric_gcl.recommenders.blend.table import (
 from torch_geometric_gcl.scoring.network import Weights, conditioned
 
 HIDDEN, LEARNING_RATE = 32, 0.02
-FINAL, TRIAL = (400, 64), (150, 32)  # The steps of a training, and the users of each.
+FINAL, TRIAL = (400, 64), (120, 32)  # The steps of a training, and the users of each.
 # Each penalty is divided by the number of independent examples. So a small log gets
 # little more than one weight for each signal, and without any all signals count alike.
 PENALTIES = {
@@ -57,6 +58,7 @@ def learn(periods: Sequence[Examples], seed: int, device: torch.device) -> Learn
     return Learned(on_host | latest.marks, shares.cpu())
 
 
+@one_thread()
 def fit_network(
     table: Table, seed: int, is_trial: bool = False, used: Tensor | None = None
 ) -> Weights:

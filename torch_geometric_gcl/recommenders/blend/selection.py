@@ -18,6 +18,8 @@ from torch_geometric_gcl.recommenders.blend.table import (
 )
 from torch_geometric_gcl.tasks import Task
 
+LEAST_GAIN = 0.01  # Of a score. A member that adds less does not repay its time.
+
 
 class Selection(NamedTuple):
     """Every score here is of users that the weights have not learned from.
@@ -44,7 +46,7 @@ def select_members(
     on_step: Callable[[], object],
 ) -> Selection:
     """Leaves out each member in turn, from the last on. It stays if recall, NDCG or the
-    monitored metric then falls, or if it is `needed`."""
+    monitored metric then falls by enough, or if it is `needed`."""
     k, count = task.cutoffs[-1], int(examples.owners.max()) + 1
     names = task.monitor, f'recall@{k}', f'ndcg@{k}'
     examples = examples.with_hits()
@@ -64,7 +66,8 @@ def select_members(
         others = [n for n in members if n != member]
         metrics, own = judged(others) if others else (dict.fromkeys(names, 0.0), recall)
         gains[member] = {name: best[name] - metrics[name] for name in names}
-        if member not in needed and max(gains[member].values()) <= 0:
+        gains_enough = any(metrics[x] < (1 - LEAST_GAIN) * best[x] for x in names)
+        if not (gains_enough or member in needed):
             members, best, recall = others, metrics, own
     return Selection(members, gains, best[task.monitor], recall)
 
