@@ -42,10 +42,8 @@ def take_snapshot(log: EventLog, rows: Tensor, config: SplitConfig) -> Snapshot:
     notes: list[str] = []
     if 'edge_label' in log.columns:
         rows = rows[log.columns['edge_label'][rows] > 0]
-    factors, lowest = (
-        _event_factors(log, rows, config),
-        _lowest(log, rows, config, notes),
-    )
+    factors = _event_factors(log, rows, config)
+    lowest = _lowest(log, rows, config, notes)
     weight = _row_weights(log, rows, factors)
     is_barred = log.flag(BARRED)[rows] | _is_disliked(log, rows, lowest, notes)
     if weight is not None and (count := int((weight == 0).sum())):

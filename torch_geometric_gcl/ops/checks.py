@@ -118,5 +118,9 @@ def _cases(device: torch.device, width: int) -> dict[str, tuple]:
             *(user, item),
         ),
         'top_k': (lambda q, k: ops.top_k(q, k, 20, exclude=seen)[0], user, item),
+        'top_k_of_product': (
+            lambda w: ops.top_k_of_product(seen.with_weight(w), seen.t(), 20)[0],
+            edge,
+        ),
         'sample_negatives': (negatives,),
     }

@@ -44,10 +44,8 @@ class Run(FitAnswers):
         self.path, self._manifest, self._stages = path, manifest, stages
         self._open = cache(open_stage)
         super().__init__(self._open(stages[-1]))
-        self.history, self.settings = (
-            self.fit.history,
-            dict(self.fit.recommender.settings),
-        )
+        self.history = self.fit.history
+        self.settings = dict(self.fit.recommender.settings)
 
     @classmethod
     def load(

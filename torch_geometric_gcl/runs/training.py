@@ -102,18 +102,9 @@ def train(
             :obj:`"paper"`, and :obj:`minutes` is the time that Auto may take.
     """
     forgotten = set(listed(forget))
-    flags = {'freeze': freeze, 'drop_missing': drop_missing, 'forget': bool(forgotten)}
-    for name, value in flags.items():
-        if check.flag(name, value) and not warm_start:
-            raise ValueError(
-                f"'{name}' (--{name.replace('_', '-')}) goes only with a warm start"
-            )
+    origin = _origin_of(warm_start, freeze, drop_missing, forgotten)
     refit = refit if refit is None else check.flag('refit', refit)
-    recommender, started, origin = recommender_of(model), time.perf_counter(), None
-    if warm_start:
-        path = str(Path(warm_start).resolve())
-        origin = {'run': path, 'freeze': freeze, 'drop_missing': drop_missing}
-        origin |= {'forgets': len(forgotten)} if forgotten else {}
+    recommender, started = recommender_of(model), time.perf_counter()
 
     with ExitStack() as stack:
         ranks, device = stack.enter_context(joined(devices.chosen(device)))
@@ -151,3 +142,20 @@ def train(
     if loses and ranks.rank == 0:
         warnings.warn(sentence, stacklevel=2)
     return run
+
+
+def _origin_of(
+    warm_start: str | Path | None, freeze: bool, drop_missing: bool, forgotten: set[str]
+) -> dict[str, Any] | None:
+    """Checks the options of a warm start, and returns what a manifest says of it."""
+    flags = {'freeze': freeze, 'drop_missing': drop_missing, 'forget': bool(forgotten)}
+    for name, value in flags.items():
+        if check.flag(name, value) and not warm_start:
+            raise ValueError(
+                f"'{name}' (--{name.replace('_', '-')}) goes only with a warm start"
+            )
+    if not warm_start:
+        return None
+    path = str(Path(warm_start).resolve())
+    origin = {'run': path, 'freeze': freeze, 'drop_missing': drop_missing}
+    return origin | ({'forgets': len(forgotten)} if forgotten else {})

@@ -165,6 +165,8 @@ class Scorer(ABC):
         self, query: Query, k: int, barred: Histories, mask: np.ndarray | None
     ) -> Ranked:
         """Does what `Scores.top` does, for any number of users."""
+        if 0 < len(query) <= self.block:
+            return self(query).top(k, barred, mask)
 
         def top(at: np.ndarray) -> Ranked:
             return self(query.take(at)).top(k, barred.take(at), mask)

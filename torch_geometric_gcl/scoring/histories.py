@@ -64,7 +64,7 @@ class Histories:
 
     @property
     def lengths(self) -> np.ndarray:
-        return np.diff(self.ptr)
+        return self.ptr[1:] - self.ptr[:-1]
 
     @property
     def owner(self) -> np.ndarray:
@@ -89,6 +89,9 @@ class Histories:
 
     def take(self, rows: np.ndarray) -> Self:
         """Returns these rows. One beyond the last is empty."""
+        if len(rows) == 1 and rows[0] < len(self):  # A lone user should not wait.
+            ends = self.ptr[rows[0] : rows[0] + 2]
+            return self._at(ends - ends[0], slice(*ends))
         start, stop = (self.ptr[np.minimum(x, len(self))] for x in (rows, rows + 1))
         ptr = _to_ptr(stop - start)
         at = np.arange(ptr[-1]) + np.repeat(start - ptr[:-1], stop - start)
@@ -119,7 +122,9 @@ class Histories:
         They are first renumbered by any `place`, where -1 drops an item."""
         item = self.item if place is None else place[self.item]
         keys = np.sort((self.owner << 32 | item)[item >= 0])
-        keys = keys[np.diff(keys, prepend=-1) > 0]
+        is_first = np.ones(len(keys), bool)
+        is_first[1:] = keys[1:] != keys[:-1]
+        keys = keys[is_first]
         ptr = _to_ptr(np.bincount(keys >> 32, minlength=len(self)))
         return type(self)(ptr, keys.astype(np.int32))
 
@@ -146,7 +151,7 @@ class Histories:
         out[np.arange(out.shape[1]) < self.lengths[:, None]] = self.item
         return out
 
-    def _at(self, ptr: np.ndarray, at: np.ndarray) -> Self:
+    def _at(self, ptr: np.ndarray, at: np.ndarray | slice) -> Self:
         more = (None if x is None else x[at] for x in (self.weight, self.age))
         return type(self)(ptr, self.item[at], *more)
 

@@ -249,10 +249,8 @@ class Answers(Requests):
     def _audiences(
         self, items: Ids | None, k: int, keep_seen: bool | None
     ) -> Iterator[Columns]:
-        found, k = (
-            self._learned_items(items),
-            min(whole_number('k', k), len(self.users)),
-        )
+        found = self._learned_items(items)
+        k = min(whole_number('k', k), len(self.users))
         request = self._request([], 1, keep_seen=keep_seen)
         users = np.array(self.users, object)
 
@@ -270,10 +268,8 @@ class Answers(Requests):
         deny: Ids | None,
         where: Where | None,
     ) -> Iterator[Columns]:
-        found, request = (
-            self._learned_items(items),
-            self._request([], k, allow, deny, where),
-        )
+        found = self._learned_items(items)
+        request = self._request([], k, allow, deny, where)
         if request.denied is not None or request.allowed is not None:
             raise TypeError(
                 "'similar' has no user, so 'allow' and 'deny' must be lists of items"

@@ -160,15 +160,13 @@ class Lists:
 
     def knows(self, items: np.ndarray) -> np.ndarray:
         """Marks those of some items that the model knows anything about."""
-        return self.listable[items.clip(max=self.num_items - 1)] & (
-            items < self.num_items
-        )
+        is_within = items < self.num_items
+        return is_within & self.listable[items.clip(max=self.num_items - 1)]
 
     def is_asked(self, users: np.ndarray) -> np.ndarray:
         """Marks the users that the model scores by their index."""
-        return self.has_trained(users) & (
-            not (self.scorer.is_sequential or self.reading)
-        )
+        goes_by_index = not (self.scorer.is_sequential or self.reading)
+        return self.has_trained(users) & goes_by_index
 
     def has_trained(self, users: np.ndarray) -> np.ndarray:
         count = len(self.is_trained)
@@ -243,6 +241,8 @@ class Lists:
     def _askings(
         self, users: np.ndarray, basket: Histories | None
     ) -> list[tuple[Scorer, Group]]:
+        if basket is None and len(users) and self.is_asked(users).all():
+            return [(self.scorer, Group(np.arange(len(users)), self.by_index(users)))]
         scorers = self.scorer, self.scorer, self.popular
         both = zip(scorers, self.groups(users, basket), strict=True)
         return [(scorer, group) for scorer, group in both if len(group.at)]

@@ -280,10 +280,8 @@ class Task(ABC):
             lines.append(f"Protocol '{self.protocol}': {PROTOCOLS[self.protocol]}")
         for part, (user, item) in self.targets.items():
             count = F.pad(self.lists.item_count, (0, 1))[item.clamp(max=items)]
-            unseen, cold = (
-                self._activity(user) * count == 0,
-                self._activity(user.unique()),
-            )
+            unseen = self._activity(user) * count == 0
+            cold = self._activity(user.unique())
             lines.append(
                 f'{len(user):,} {part} pairs, of which {int(unseen.sum()):,} have a '
                 'user or item without a training pair (they count in the metrics); '
@@ -407,10 +405,8 @@ class Task(ABC):
     ) -> np.ndarray:
         """Ranks all items by the model's own scores, for some rising users. A user
         without a node gets an empty list."""
-        index, users = (
-            np.full((len(users), request.k), -1),
-            users[users < self.num_users],
-        )
+        index = np.full((len(users), request.k), -1)
+        users = users[users < self.num_users]
         query = lists.by_index(users)
         if lists.reading:
             query = Query(rows=lists.histories(users))

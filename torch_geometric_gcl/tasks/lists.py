@@ -81,11 +81,9 @@ class SplitLists:
 
     def events(self, part: str) -> Histories:
         """Returns each user's rows, with their ages when the training rows end."""
-        graph, key, present = (
-            getattr(self._split, part),
-            self._key,
-            self.calendar.present,
-        )
+        graph = getattr(self._split, part)
+        key = self._key
+        present = self.calendar.present
 
         def rows() -> Histories:
             if not has_times(graph, key):  # Its pairs are listed oldest first.

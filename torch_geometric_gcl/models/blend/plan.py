@@ -57,7 +57,9 @@ class BlendPlan:
 
     def nominators(self, is_wide: bool) -> list[Nominator]:
         """Returns the first two signals of each member, and its nominating columns.
-        Unless the search is wide, a member's cosines make one search together."""
+        Unless the search is wide, a member's cosines make one search together. It
+        finds most candidates, so a blend without any always searches widely."""
+        is_wide |= not any(isinstance(member, Cosines) for member in self.members)
         found = []
         for place, (member, plan) in enumerate(
             zip(self.members, self.plans, strict=True)

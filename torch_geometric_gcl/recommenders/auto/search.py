@@ -68,7 +68,6 @@ FAMILIES = {
         [('num_similar', (20, 50, 100, 200, 500)), ('shrinkage', (0.0, 10.0, 50.0))],
     ),
 }
-LINEAR = 'ItemKNN', 'EASE', 'GraphFilter'
 ONE_LIST = 'Popularity', 'Trending'
 SIMPLEST_FIRST: tuple[str, ...] = (
     *(*ONE_LIST, 'BuyAgain', 'ItemKNN', 'SequentialRules'),
@@ -161,10 +160,9 @@ def _for_holes(trials: Trials) -> list[Trial]:
         )
     names = (*FAMILIES, 'SequentialRules', 'MultiViewGCL')
     names = tuple(x for x in names if _is_near(trials, x, MEMBER))
+    if 'EASE' in names or 'GraphFilter' in names:  # They read co-occurrences better.
+        names = tuple(x for x in names if x != 'ItemKNN')
     best = sorted(_best_of_each(trials, names), key=score_of, reverse=True)
-    # The linear models read the same co-occurrences, so only the best of them joins.
-    twins = [x for x in best if x['model'] in LINEAR][1:]
-    best = [x for x in best if x not in twins]
     return [*_best_of_each(trials, ['Popularity']), *best[:3]]
 
 

@@ -1,9 +1,8 @@
-"""What a blend's weights learn from: candidates at a cut, and which of them came
-true."""
+"""What a blend's weights learn from: candidates at a cut, and which came true."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self, cast
+from typing import Self, cast
 
 import numpy as np
 import torch
@@ -11,6 +10,7 @@ import torch
 from torch_geometric_gcl.data.split import SERVED
 from torch_geometric_gcl.models import Blend
 from torch_geometric_gcl.models.ranking.asking import scorer_of
+from torch_geometric_gcl.recommenders.blend.candidates import Candidates, bits_of
 from torch_geometric_gcl.scoring.evidence import Evidence
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.kernels import as_numpy, joined
@@ -20,76 +20,6 @@ from torch_geometric_gcl.tasks.kept_lists import UserLists
 from torch_geometric_gcl.tasks.top_k import TopKTask
 
 USERS = 6000  # Unless 'valid_users' is set, a sample of so many gives the examples.
-
-
-class Candidates(NamedTuple):
-    """Holds some users' candidates, on the host.
-
-    Attributes:
-        evidence: The candidates with their signals.
-        named_by: A bit for each member that has named a candidate.
-        hits: A mask of the candidates that are targets.
-        places: The place of each of these users in the sample.
-    """
-
-    evidence: Evidence
-    named_by: np.ndarray
-    hits: np.ndarray
-    places: np.ndarray
-
-    @classmethod
-    def joined(cls, blocks: Sequence[Self]) -> Self:
-        """Joins some blocks of users, whose rows are padded to the longest."""
-        width = max(block.hits.shape[1] for block in blocks)
-
-        def padded(parts: list[np.ndarray], fill: int) -> np.ndarray:
-            shape = sum(map(len, parts)), *parts[0].shape[1:-1], width
-            out, start = np.full(shape, fill, parts[0].dtype), 0
-            for part in parts:
-                out[start : start + len(part), ..., : part.shape[-1]] = part
-                start += len(part)
-            return out
-
-        own = [block.evidence for block in blocks]
-        evidence = Evidence(
-            items=padded([x.items for x in own], -1),
-            values=padded([x.values for x in own], 0),
-            mean=np.concatenate([x.mean for x in own]),
-            top=np.concatenate([x.top for x in own]),
-            context=np.concatenate([x.context for x in own]),
-        )
-        return cls(
-            evidence,
-            named_by=padded([block.named_by for block in blocks], 0),
-            hits=padded([block.hits for block in blocks], False),
-            places=np.concatenate([block.places for block in blocks]),
-        )
-
-    def take(self, users: np.ndarray) -> Self:
-        evidence = Evidence(*(x[users] for x in self.evidence))
-        return type(self)(evidence, *(x[users] for x in self[1:]))
-
-    def only(self, is_kept: np.ndarray, signals: np.ndarray) -> Self:
-        """Keeps the marked candidates and personal signals, without any gaps."""
-        width = is_kept.sum(1).max(initial=1)
-        at = np.argsort(~is_kept, axis=1, kind='stable')[:, :width]
-        found, is_kept = self.evidence, np.take_along_axis(is_kept, at, 1)
-
-        def moved(x: np.ndarray) -> np.ndarray:
-            return np.take_along_axis(x, at, 1)
-
-        values = np.zeros((len(at), signals.sum(), width), np.float32)
-        for place, signal in enumerate(np.flatnonzero(signals)):
-            values[:, place] = moved(found.values[:, signal])
-        evidence = Evidence(
-            np.where(is_kept, moved(found.items), -1),
-            values,
-            found.mean[:, signals],
-            found.top[:, signals],
-            found.context,
-        )
-        hits = moved(self.hits) & is_kept
-        return type(self)(evidence, moved(self.named_by), hits, self.places)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,8 +61,8 @@ class Examples:
                 bits = [1 << owners[signals[0]] for signals, _ in scorer.nominators]
                 items = scorer.merged(nominees)
                 found = Evidence(*map(as_numpy, scores.evidence(items)))
-                named_by = _bits_of(items, nominees, bits, scorer)
-                hits = _bits_of(items, [wanted.take(places).padded()], [1], scorer) > 0
+                named_by = bits_of(items, nominees, bits, scorer)
+                hits = bits_of(items, [wanted.take(places).padded()], [1], scorer) > 0
                 return Candidates(found, named_by, hits, places)
 
             return scorer.in_blocks(block, np.arange(len(group.at)), scorer.block)
@@ -203,23 +133,3 @@ class Examples:
         ranked = joined(scorer.in_blocks(best, has_items, scorer.kernels.block))[1]
         users = self.users[found.places[has_items]]
         task.kept_lists.add(lists, part, UserLists(users, ranked))
-
-
-def _bits_of(
-    items: np.ndarray, groups: list[np.ndarray], bits: list[int], scorer: Reranker
-) -> np.ndarray:
-    """Returns for each candidate the bits of the groups whose same row has it. The
-    candidates are in the order of a tie, and so their keys rise."""
-    none, out = scorer.num_items, np.zeros(items.size, np.int32)
-    start = np.arange(len(items))[:, None] * (none + 2)
-
-    def keys(x: np.ndarray, missing: int) -> np.ndarray:
-        place = scorer.ties.place[x.clip(max=none - 1)]
-        return start + np.where((x >= 0) & (x < none), place, missing)
-
-    own = keys(items, none).ravel()
-    for group, bit in zip(groups, bits, strict=True):
-        wanted = np.sort(keys(group, none + 1)).ravel()
-        at = np.searchsorted(own, wanted).clip(max=len(own) - 1)
-        out[at[own[at] == wanted]] |= bit
-    return out.reshape(items.shape)

@@ -22,7 +22,8 @@ from torch_geometric_gcl.recommenders.blend.table import (
 )
 from torch_geometric_gcl.scoring.network import Weights, conditioned
 
-HIDDEN, LEARNING_RATE = 32, 0.02
+HIDDEN = 32
+FINAL_RATE, TRIAL_RATE = 0.01, 0.02  # A lower one depends less on the seed.
 FINAL, TRIAL = (400, 64), (120, 32)  # The steps of a training, and the users of each.
 # Each penalty is divided by the number of independent examples. So a small log gets
 # little more than one weight for each signal, and without any all signals count alike.
@@ -65,6 +66,7 @@ def fit_network(
     """Minimises the cross-entropy of a softmax over each user's candidates. With a mask
     of the `used` features, it learns from those alone."""
     steps, batch_size = TRIAL if is_trial else FINAL
+    rate = TRIAL_RATE if is_trial else FINAL_RATE
     device, rng = table.features.device, torch.Generator().manual_seed(seed)
     size, width = table.features.shape[1:]
     used = torch.ones(size) if used is None else used.float()
@@ -109,7 +111,7 @@ def fit_network(
             'output': output,
         }
         weights.grad = free * flat(gradients) + pull * (weights - centre)
-        optimizer.param_groups[0]['lr'] = LEARNING_RATE * min(2 - 2 * step / steps, 1)
+        optimizer.param_groups[0]['lr'] = rate * min(2 - 2 * step / steps, 1)
         optimizer.step()
     return {name: x.clone() for name, x in own.items()}
 

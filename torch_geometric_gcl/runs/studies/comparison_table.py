@@ -57,10 +57,8 @@ class Comparison:
         :obj:`p_value`. A chosen metric has its own under :obj:`"<metric>_p"`, and a
         setting of a grid is :obj:`"grid_<name>"`. What does not apply is :obj:`None`.
         """
-        rows, varied = (
-            [],
-            {k: None for x in self._entries if x.point for k in x.point[1]},
-        )
+        rows = []
+        varied = {k: None for x in self._entries if x.point for k in x.point[1]}
         for entry in self._entries:
             row: dict[str, Any] = {'model': entry.model, 'noise': entry.noise}
             row |= {} if entry.fold is None else {'fold': entry.fold}
@@ -142,10 +140,8 @@ class Comparison:
         cutoff, datasets = self.metric.partition('@')[2], [*self._protocols]
         main = rf'[^@]*|((cold_)?(ndcg|coverage)|\w*recall)@{cutoff}'
         shown = self._chosen or [x for x in self._names if re.fullmatch(main, x)]
-        is_noisy, has_folds = (
-            any(x.noise for x in self._entries),
-            'fold' in self.rows[0],
-        )
+        is_noisy = any(x.noise for x in self._entries)
+        has_folds = 'fold' in self.rows[0]
         has_p = len(datasets) == len(self._entries[0].by_user) == 1
         first = ['Model', *['Noise'] * is_noisy, *['Fold'] * has_folds, 'Seeds']
         head = [('', title) for title in first]
