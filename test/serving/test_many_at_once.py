@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+from io import StringIO
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -118,6 +120,22 @@ def test_every_answering_command_takes_an_export(run, folder, cli, command):
     )
     assert of_run == of_export
     assert len(of_run.splitlines()) > 2
+
+
+@pytest.mark.parametrize(
+    'times',
+    [('21.03.2024 12:00', '14.02.2024 00:00'), ('45372.5', '45336')],
+)
+def test_a_file_of_histories_is_read_as_a_log_is(run, folder, cli, times):
+    Path('saved.csv').write_text(
+        f'Customer;SKU;Date\na;tea1;{times[0]}\na;gear1;{times[1]}\n'
+    )
+    history = [('tea1', '2024-03-21 12:00'), ('gear1', '2024-02-14')]
+    found = pd.read_csv(
+        StringIO(cli(f'recommend {folder / "run"} --histories saved.csv'))
+    )
+    wanted = pd.DataFrame(run.recommend('a', history=history))
+    pd.testing.assert_frame_equal(found, wanted, check_dtype=False, atol=1e-5)
 
 
 def test_a_single_answer_needs_no_torch(run, folder):

@@ -116,7 +116,7 @@ def recommend(
     blocks = loaded._recommended(
         None if everyone else names,
         k,
-        history=_files(loaded).table(histories) if histories else basket,
+        history=_files(loaded).histories(histories) if histories else basket,
         allow=_items_in(allow, loaded),
         deny=denied,
         skip_unknown=skip_unknown,

@@ -2,14 +2,24 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
+from datetime import UTC, datetime
 from operator import call
 from pathlib import Path
 
-from torch_geometric_gcl._utils.columns import ITEM, USER, Column
+from torch_geometric_gcl._utils.columns import (
+    EVENT,
+    ITEM,
+    QUANTITY,
+    RATING,
+    TIME,
+    USER,
+    WEIGHT,
+    Column,
+)
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.io.formats import Wanted
+from torch_geometric_gcl.data.io.log import read_log
 from torch_geometric_gcl.data.io.spellings import speller
 from torch_geometric_gcl.data.io.tables import open_tables
 
@@ -31,20 +41,25 @@ class IdFiles:
     def pairs(self, file: Path) -> list[tuple[str, ...]]:
         return self._rows(file, [USER, ITEM])
 
-    def table(self, file: Path) -> 'Frame':
-        """Reads all columns of a table of users and items, as text."""
+    def histories(self, file: Path) -> 'Frame':
+        """Reads a log, and returns its columns under their plain names."""
         _check_exists(file)
-        user, item = (column.as_in(self.settings) for column in (USER, ITEM))
+        named = [x for x in (WEIGHT, EVENT) if self.settings.get(f'{x.name}_col')]
+        columns = [USER, ITEM, TIME, RATING, QUANTITY]
+        columns += [column._replace(optional=True) for column in named]
+        clock = {name: self.settings.get(name) for name in ('time_format', 'time_zone')}
+        wanted = [column.as_in(self.settings) for column in columns]
+        log = read_log(file, wanted, self._reading.replace(**clock))
+        for cause in log.unread.values():
+            raise ValueError(cause)
 
-        def title_of(column: Column, texts: dict[str, list[str]]) -> str:
-            return [*texts][column.find([*texts]) or 0]
-
-        with open_tables() as tables:
-            found = tables.cells(file, item, self._reading, partial(title_of, item))
-        frame = Frame(found.texts)
-        for column, ids in ((user, self.user_ids), (item, self.item_ids)):
-            title = title_of(column, frame)
-            frame[title] = [*map(speller({*ids}), frame[title])]
+        frame = Frame({name: x.tolist() for name, x in log.tables['train'].items()})
+        known = {'user': self.user_ids, 'item': self.item_ids}
+        for name in frame.keys() & log.ids.keys():
+            ids = [*map(speller({*known.get(name, ())}), log.ids[name])]
+            frame[name] = [ids[n] for n in frame[name]]
+        if log.has_dates and 'time' in frame:
+            frame['time'] = [datetime.fromtimestamp(x, UTC) for x in frame['time']]
         return frame
 
     @property
@@ -66,7 +81,7 @@ class IdFiles:
         return [*filter(all, spelled)]
 
 
-class Frame(dict[str, list[str]]):
+class Frame(dict[str, list]):
     """Holds cells by their title, and stands for a data frame."""
 
     @property

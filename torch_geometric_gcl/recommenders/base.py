@@ -78,9 +78,10 @@ class Fit:
         return self.task.lists.calendar._replace(zone=zone)
 
     def titles(self) -> Settings:
-        """Returns the settings that name the log's columns, and its encoding."""
+        """Returns the settings that name the log's columns, and say how to read them."""
         settings = self.recommender.settings
-        return {k: x for k, x in settings.items() if k.endswith(('_col', 'encoding'))}
+        endings = '_col', 'encoding', 'time_format', 'time_zone'
+        return {k: x for k, x in settings.items() if k.endswith(endings)}
 
     def row_rules(self) -> RowRules:
         return RowRules(**getattr(self.task.split.train, 'row_rules', {}))
