@@ -7,7 +7,7 @@ from torch.autograd import forward_ad
 
 from torch_geometric_gcl.ops.checks import _cases
 
-CASES = [*_cases(torch.device('cpu'), 4)][:-2]  # The last two have no gradient.
+CASES = [*_cases(torch.device('cpu'), 4)][:-3]  # The last three have no gradient.
 
 
 def by_dual(f, x, tangent):

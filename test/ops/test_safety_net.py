@@ -154,7 +154,7 @@ def test_a_training_without_any_kernel_gives_the_same_result(quick, monkeypatch)
 
 
 def test_the_table_for_a_bug_report(cli, monkeypatch, capsys):
-    assert cli('info --check').count('| ok |') == 34
+    assert cli('info --check').count('| ok |') == 37
     monkeypatch.setattr(cpp, 'softmax', last_row_lost(cpp.softmax))
     monkeypatch.setattr(cpp, 'top_k', no_compiler(None))
     cli('info --check', status=1)

@@ -80,12 +80,13 @@ def test_every_model_answers_from_its_folder(name):
     assert run.recommend(user, 3) == trained.recommend(user, 3) != []
     assert run.evaluate() == trained.metrics
     if isinstance(run.model, gcl.models.RatingModel):
-        with pytest.raises(ValueError, match='cannot use a bare history'):
+        with pytest.raises(ValueError, match='cannot score a bare history'):
             run.recommend(history=run.items[:3])
         return
     new = items(run.recommend(history=run.items[:3], k=4))
     assert len(new) == 4 and not set(new) & set(run.items[:3])
-    assert set(items(run.explain(new[0], history=run.items[:3]))) == set(run.items[:3])
+    reasons = items(run.explain(new[0], history=run.items[:3]))
+    assert set(reasons) - {'(popularity)'} == set(run.items[:3])
 
 
 def test_no_history_gives_popular_items_and_says_so(run, seen):
@@ -161,8 +162,8 @@ def test_each_user_has_a_deny_list(run, deny, monkeypatch):
 def test_a_dictionary_is_never_read_as_its_keys(run):
     with pytest.raises(ValueError, match="Unknown user 'sku-20' in 'deny'"):
         run.recommend('ann-1', deny={'sku-20': ['sku-21']})
-    with pytest.raises(TypeError, match="'allow' is one list for all users"):
-        run.recommend('ann-1', allow={'ann-1': ['sku-21']})
+    with pytest.raises(ValueError, match="Unknown user 'sku-20' in 'allow'"):
+        run.recommend('ann-1', allow={'sku-20': ['sku-21']})
 
 
 def test_an_unknown_user_need_not_fail_a_batch(run):

@@ -52,7 +52,7 @@ def test_scores_come_from_a_fixed_sample_of_many_users():
 def test_a_report_takes_the_saved_lists(monkeypatch):
     run = train('Blend', shop(), members=MEMBERS, out='run')
     monkeypatch.setattr(reranker.RerankedScores, 'top', refuse)
-    gcl.Run.load('run').report('report.html')
+    gcl.report('run', 'report.html')
     assert f'{run.metrics["test"]["recall@20"]:.4f}' in Path('report.html').read_text()
 
 
