@@ -22,7 +22,13 @@ napoleon_use_ivar = True
 def _is_repeated(app, what, name, member, *_):
     """`serving` and `tasks` each show classes that another page documents."""
     page = app.env.docname.rpartition('.')[2]
-    lines = 'Recommendation', 'ScoredItem', 'ScoredUser'
+    lines = (
+        'Recommendation',
+        'ScoredItem',
+        'ScoredUser',
+        'AudienceMember',
+        'SimilarItem',
+    )
     repeated = *(('serving', line) for line in lines), ('tasks', 'SplitConfig')
     return (page, getattr(member, '__name__', name)) in repeated or None
 

@@ -50,9 +50,16 @@ def test_scores_come_from_a_fixed_sample_of_many_users():
 
 
 def test_a_report_takes_the_saved_lists(monkeypatch):
-    run = train('Blend', shop(), members=MEMBERS, out='run')
-    monkeypatch.setattr(reranker.RerankedScores, 'top', refuse)
+    run = train('Blend', shop(), members=MEMBERS, keep_seen=True, out='run')
+    top, lengths = reranker.RerankedScores.top, []
+
+    def noted(scores, k, *limits):
+        lengths.append(k)
+        return top(scores, k, *limits)
+
+    monkeypatch.setattr(reranker.RerankedScores, 'top', noted)
     gcl.report('run', 'report.html')
+    assert set(lengths) == {5}  # Those of its few examples.
     assert f'{run.metrics["test"]["recall@20"]:.4f}' in Path('report.html').read_text()
 
 

@@ -78,7 +78,7 @@ class Fit:
         return self.task.lists.calendar._replace(zone=zone)
 
     def titles(self) -> Settings:
-        """Returns the settings that name the log's columns, and say how to read them."""
+        """Returns the settings that name the log's columns, and how to read them."""
         settings = self.recommender.settings
         endings = '_col', 'encoding', 'time_format', 'time_zone'
         return {k: x for k, x in settings.items() if k.endswith(endings)}
