@@ -13,11 +13,9 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-import torch
-
 from benchmark.memory import resident_peak
 from benchmark.results import record
-from benchmark.scale import apart, import_all
+from benchmark.scale import apart, import_all, use_threads
 from torch_geometric_gcl import cli
 from torch_geometric_gcl._utils import native
 from torch_geometric_gcl.serving import ExportedRun
@@ -105,24 +103,11 @@ def by_threads(log: Path, folder: Path) -> Iterator[tuple[str, dict]]:
         figures = {}
         for threads, name in ((1, 'one'), (2, 'two')):
             use_threads(threads)
-            command = (
-                'train',
-                'Auto',
-                '--data',
-                str(log),
-                '--out',
-                str(folder / f'{busy}{name}'),
-            )
+            out = str(folder / f'{busy}{name}')
+            command = 'train', 'Auto', '--data', str(log), '--out', out
             with busy_processes(busy):
                 figures[name] = apart(within, *command)['seconds']
         yield title, figures | {'ratio': figures['one'] / figures['two']}
-
-
-def use_threads(count: int) -> None:
-    """Sets them for each child, and for the rows' note of the machine."""
-    os.environ.update(OMP_NUM_THREADS=str(count), OPENBLAS_NUM_THREADS=str(count))
-    os.environ.setdefault('GOMP_SPINCOUNT', cli.SPINS)  # A child imports torch first.
-    torch.set_num_threads(count)
 
 
 def main(args: list[str] | None = None) -> None:
@@ -135,6 +120,7 @@ def main(args: list[str] | None = None) -> None:
     data = options.log.resolve().parent.name
 
     use_threads(1)
+    os.environ.setdefault('GOMP_SPINCOUNT', cli.SPINS)  # A child imports torch first.
     with TemporaryDirectory() as folder:
         if options.threads:
             for name, figures in by_threads(options.log, Path(folder)):

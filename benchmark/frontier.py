@@ -5,7 +5,6 @@ that choice."""
 
 import argparse
 import json
-import os
 import sys
 import time
 import warnings
@@ -19,7 +18,7 @@ import torch_geometric_gcl as gcl
 from benchmark import als
 from benchmark.memory import resident_peak
 from benchmark.results import record
-from benchmark.scale import apart, import_all
+from benchmark.scale import apart, import_all, use_threads
 
 GF_CF = {
     'coefficients': [0, 1],
@@ -152,8 +151,7 @@ def main(args: list[str] | None = None) -> None:
     parser.add_argument('--out', type=Path, default='runs/frontier')
     options = parser.parse_args(args)
 
-    os.environ.update(OMP_NUM_THREADS='1', OPENBLAS_NUM_THREADS='1')  # Of each child.
-    torch.set_num_threads(1)  # The rows record it.
+    use_threads(1)
     source = options.data, options.data_dir and options.data_dir / options.data
     (folder := options.out / options.data).mkdir(parents=True, exist_ok=True)
     points = {name: POINTS[name] for name in options.only if name != 'ALS'}

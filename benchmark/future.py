@@ -3,7 +3,6 @@ scores a list for every user of the hidden rows, whether or not the run knows th
 row has a process of its own, with one thread, and is saved as it ends."""
 
 import argparse
-import os
 import time
 import warnings
 from itertools import groupby
@@ -18,7 +17,7 @@ import torch_geometric_gcl as gcl
 from benchmark import als
 from benchmark.memory import resident_peak
 from benchmark.results import record
-from benchmark.scale import apart, import_all
+from benchmark.scale import apart, import_all, use_threads
 
 LOGS = {
     'online-retail': {'keep_seen': True},
@@ -125,8 +124,7 @@ def main(args: list[str] | None = None) -> None:
     )
     options = parser.parse_args(args)
 
-    os.environ.update(OMP_NUM_THREADS='1', OPENBLAS_NUM_THREADS='1')  # Of each child.
-    torch.set_num_threads(1)  # The rows record it.
+    use_threads(1)
     for data in options.data:
         file, flags = options.data_dir / data / 'log.csv.gz', LOGS.get(data, {})
         for copies in options.copies or ():

@@ -2,20 +2,17 @@
 several sizes, and at one size beside ALS. Each row has a process with one thread."""
 
 import argparse
-import os
 import time
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-import torch
 
 import torch_geometric_gcl as gcl
 from benchmark import als
 from benchmark.graphs import power_law
 from benchmark.memory import resident_peak
 from benchmark.results import record
-from benchmark.scale import FewUsers, apart, import_all, write_log
+from benchmark.scale import FewUsers, apart, import_all, use_threads, write_log
 from torch_geometric_gcl.models import SoftmaxGCL
 
 WIDTH = {'embedding_dim': 64}
@@ -74,8 +71,7 @@ def main(args: list[str] | None = None) -> None:
     parser.add_argument('--beside-als', type=float, default=10, help='a scale, or 0')
     options = parser.parse_args(args)
 
-    os.environ.update(OMP_NUM_THREADS='1', OPENBLAS_NUM_THREADS='1')  # Of each child.
-    torch.set_num_threads(1)  # The rows record it.
+    use_threads(1)
     for scale in sorted({*options.scales, options.beside_als} - {0}):
         rows = [('linear', f'{scale:g}', SoftmaxGCL, FIXED)] * (scale in options.scales)
         if scale == options.beside_als:

@@ -2,6 +2,7 @@
 to a run folder, and records time and memory. Each row has its own process."""
 
 import argparse
+import os
 import resource
 import statistics
 import time
@@ -107,6 +108,12 @@ def measure(file: Path, mode: str, out: Path) -> dict:
         'epoch': len(watch.batches) * step / 60,
         'peak': resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9,
     }
+
+
+def use_threads(count: int) -> None:
+    """Sets them for each child, and for the rows' note of the machine."""
+    os.environ.update(OMP_NUM_THREADS=str(count), OPENBLAS_NUM_THREADS=str(count))
+    torch.set_num_threads(count)
 
 
 def apart(function, *args):

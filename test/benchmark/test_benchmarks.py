@@ -270,7 +270,7 @@ def test_the_gain_of_a_contrast(scores, is_error, text):
 
 def test_frontier(monkeypatch, capsys):
     monkeypatch.setattr(frontier, 'apart', lambda work, *args: work(*args))
-    monkeypatch.setattr(frontier.os, 'environ', dict(frontier.os.environ))
+    monkeypatch.setattr(os, 'environ', dict(os.environ))
     line = ['--data', 'demo', '--only', 'ALS', 'EASE', '--widths', '8']
     frontier.main(line)
     table = capsys.readouterr().out
@@ -283,7 +283,7 @@ def test_frontier(monkeypatch, capsys):
 
 def test_future(monkeypatch):
     monkeypatch.setattr(future, 'apart', lambda work, *args: work(*args))
-    monkeypatch.setattr(future.os, 'environ', dict(future.os.environ))
+    monkeypatch.setattr(os, 'environ', dict(os.environ))
     monkeypatch.setattr(future.als, 'WIDTHS', [8])
     Path('shop').mkdir()
     shop().to_csv(file := Path('shop/log.csv.gz'), index=False)
@@ -310,7 +310,7 @@ def test_future(monkeypatch):
 
 def test_linear(monkeypatch):
     monkeypatch.setattr(linear, 'apart', lambda work, *args: work(*args))
-    monkeypatch.setattr(linear.os, 'environ', dict(linear.os.environ))
+    monkeypatch.setattr(os, 'environ', dict(os.environ))
     linear.main(['--scales', '0.005', '--beside-als', '0.01'])
     assert [x['recall'] > 0 for x in measured('to the end').values()] == [True, True]
     [figures] = measured('linear').values()
