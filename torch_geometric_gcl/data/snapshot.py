@@ -121,7 +121,8 @@ def _event_factors(
     log: EventLog, rows: Tensor, config: SplitConfig
 ) -> list[float] | None:
     """Returns the weight of each kind of event, and then of a row that has none."""
-    if not (kinds := getattr(log.context, 'event_kinds', None)):
+    kinds = getattr(log.context, 'event_kinds', None)
+    if not kinds:
         return None
     if config.event_weights is not None or config.target_event is None:
         return [*weights_of_events(kinds, config.event_weights), 1]

@@ -130,7 +130,8 @@ def _weights(rows: Mapping[str, Sequence], rules: RowRules) -> np.ndarray | None
     if 'event' in rows and rules.event_weights is not None:
         known = {k.strip().casefold(): x for k, x in rules.event_weights.items()}
         kinds = [str(kind).strip().casefold() for kind in rows['event']]
-        if unknown := sorted({*kinds} - known.keys()):
+        unknown = sorted({*kinds} - known.keys())
+        if unknown:
             raise ValueError(
                 f"A history has the event {unknown[0][:100]!r}, and the log's are "
                 f'{", ".join(map(repr, known))[:200]}'

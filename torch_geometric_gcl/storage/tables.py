@@ -69,7 +69,8 @@ def write_csv(
             for x in block
         )
         file.write(''.join(map(line.__mod__, zip(*columns, strict=True))))
-    if guarded := cells.guarded:
+    guarded = cells.guarded
+    if guarded:
         warnings.warn(
             f'{len(guarded):,} different cell(s) look like formulas, and got an '
             f'apostrophe for spreadsheets, as in {min(guarded)[:100]!r}. To join them '

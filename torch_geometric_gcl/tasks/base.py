@@ -30,12 +30,12 @@ from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
 from torch_geometric_gcl.data.split import PROTOCOLS, SERVED, protocol_of
 from torch_geometric_gcl.metrics import group_recall, ranking_metrics, user_recall
 from torch_geometric_gcl.metrics.ranking import NAMES, PER_USER, margins, user_metrics
-from torch_geometric_gcl.scoring.base import Query
-from torch_geometric_gcl.scoring.histories import Histories
-from torch_geometric_gcl.serving.lists import Lists, Request
+from torch_geometric_gcl.serving.lists import Request
 from torch_geometric_gcl.tasks.kept_lists import KeptLists
 from torch_geometric_gcl.tasks.lists import SplitLists
 from torch_geometric_gcl.tasks.protocols import RankingModule
+from torch_geometric_gcl.tasks.published import as_published
+from torch_geometric_gcl.tasks.user_sample import of_sample
 
 Transform = Callable[[HeteroData], HeteroData]
 BYTES_PER_PLACE = 32  # A list that is scored needs its items, and their sorted copies.
@@ -392,37 +392,12 @@ class Task(ABC):
             request = Request(k, None if mask is None else mask.cpu().numpy())
             if part == 'known' or self.protocol == SERVED:
                 return lists.rank(some, request)[1]
-            return self._as_published(lists, some, request)
+            return as_published(
+                lists, some, request, self.num_users, self.is_sequential
+            )
 
         index = (
             self.kept_lists.of(lists, part, own, rank) if mask is None else rank(own)
         )
         ranked = self._ranks.join(torch.from_numpy(index), len(users), dim=0)
         return users, ranked, torch.stack([row, pairs[1]])
-
-    def _as_published(
-        self, lists: Lists, users: np.ndarray, request: Request
-    ) -> np.ndarray:
-        """Ranks all items by the model's own scores, for some rising users. A user
-        without a node gets an empty list."""
-        index = np.full((len(users), request.k), -1)
-        users = users[users < self.num_users]
-        query = lists.by_index(users)
-        if lists.reading:
-            query = Query(rows=lists.histories(users))
-        elif self.is_sequential:
-            query = Query(rows=lists.known.take(users))
-        keeps_seen = lists.policy.keep_seen
-        barred = Histories.empty(len(users)) if keeps_seen else lists.had.take(users)
-        found = lists.scorer.top(query, request.k, barred, request.candidates)
-        index[: len(users)] = found[1]
-        return index
-
-
-def of_sample(pairs: Tensor, count: int | None) -> Tensor:
-    """Marks the pairs of a fixed sample of their users. A smaller sample is a part of a
-    larger one."""
-    users, row = pairs[0].unique(return_inverse=True)
-    order = torch.randperm(len(users), generator=torch.Generator().manual_seed(0))
-    is_drawn = torch.zeros(len(users), dtype=torch.bool)
-    return is_drawn.index_fill_(0, order[:count], True)[row]

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import torch
 
 from torch_geometric_gcl.metrics import user_recall
-from torch_geometric_gcl.tasks.base import Task, of_sample
+from torch_geometric_gcl.tasks.base import Task
 from torch_geometric_gcl.tasks.protocols import RankingModule
+from torch_geometric_gcl.tasks.user_sample import of_sample
 
 NUM_PERIODS = 4
 

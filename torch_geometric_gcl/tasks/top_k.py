@@ -10,8 +10,9 @@ from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.sequences import time_order
 from torch_geometric_gcl.data.timeline import has_times
 from torch_geometric_gcl.metrics import ranking_metrics, user_recall
-from torch_geometric_gcl.tasks.base import Task, TaskConfig, of_sample
+from torch_geometric_gcl.tasks.base import Task, TaskConfig
 from torch_geometric_gcl.tasks.protocols import RankingModule
+from torch_geometric_gcl.tasks.user_sample import of_sample
 from torch_geometric_gcl.transforms import AttributesAsUsers, WeighByAge
 
 
