@@ -3,6 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from torch_geometric_gcl._utils.errors import (
+    InputError,
+    InputIndexError,
+    InputTypeError,
+)
 from torch_geometric_gcl._utils.version import __version__
 
 if TYPE_CHECKING:
@@ -37,6 +42,9 @@ if TYPE_CHECKING:
 __all__ = [
     'AudienceMember',
     'Comparison',
+    'InputError',
+    'InputIndexError',
+    'InputTypeError',
     'Recommendation',
     'Run',
     'ScoredItem',

@@ -12,6 +12,12 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from torch_geometric_gcl._utils.errors import (
+    InputError,
+    InputIndexError,
+    InputTypeError,
+)
+
 T = TypeVar('T')
 
 MAX_WIDTH, MAX_COUNT = 2**20, 2**31 - 1
@@ -26,55 +32,55 @@ MOST = {
 
 def count(name: str, value: int, low: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral | torch.SymInt):
-        raise TypeError(f"'{name}' must be a whole number (got {value!r})")
+        raise InputTypeError(f"'{name}' must be a whole number (got {value!r})")
     if value < low:
-        raise ValueError(f"'{name}' must be at least {low} (got {value})")
+        raise InputError(f"'{name}' must be at least {low} (got {value})")
     if name in MOST and value > MOST[name]:
-        raise ValueError(f"'{name}' must be at most {MOST[name]:,} (got {value})")
+        raise InputError(f"'{name}' must be at most {MOST[name]:,} (got {value})")
     return value
 
 
 def counts(name: str, values: Sequence[int], allow_empty: bool = False) -> list[int]:
     if not isinstance(values, list | tuple) or not (values or allow_empty):
-        raise TypeError(f"'{name}' must be a list, as [10, 20] (got {values!r})")
+        raise InputTypeError(f"'{name}' must be a list, as [10, 20] (got {values!r})")
     return [count(name, value) for value in values]
 
 
 def finite(name: str, value: float) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"'{name}' must be a number (got {value!r})")
+        raise InputTypeError(f"'{name}' must be a number (got {value!r})")
     if not math.isfinite(value):
-        raise ValueError(f"'{name}' must be finite (got {value})")
+        raise InputError(f"'{name}' must be finite (got {value})")
     return float(value)
 
 
 def numbers(name: str, values: Sequence[float]) -> list[float]:
     if not isinstance(values, list | tuple) or not values:
-        raise TypeError(f"'{name}' must be a list, as [0, 1.5] (got {values!r})")
+        raise InputTypeError(f"'{name}' must be a list, as [0, 1.5] (got {values!r})")
     return [finite(name, value) for value in values]
 
 
 def non_negative(name: str, value: float) -> float:
     if finite(name, value) < 0:
-        raise ValueError(f"'{name}' must not be negative (got {value})")
+        raise InputError(f"'{name}' must not be negative (got {value})")
     return float(value)
 
 
 def positive(name: str, value: float) -> float:
     if non_negative(name, value) == 0:
-        raise ValueError(f"'{name}' must be above 0 (got {value})")
+        raise InputError(f"'{name}' must be above 0 (got {value})")
     return float(value)
 
 
 def rate(name: str, value: float) -> float:
     if isinstance(value, Real) and not 0 <= float(value) <= 1:
-        raise ValueError(f"'{name}' must lie in [0, 1] (got {value})")
+        raise InputError(f"'{name}' must lie in [0, 1] (got {value})")
     return non_negative(name, value)
 
 
 def choice(name: str, value: str, options: Collection[str]) -> str:
     if value not in options:
-        raise ValueError(f"'{name}' must be one of {list(options)} (got {value!r})")
+        raise InputError(f"'{name}' must be one of {list(options)} (got {value!r})")
     return value
 
 
@@ -89,24 +95,24 @@ def tensor(
     in `shape` stands for any size."""
     if not isinstance(value, Tensor) or value.layout != torch.strided:
         got = value.layout if isinstance(value, Tensor) else type(value).__name__
-        raise TypeError(f"'{name}' must be a dense tensor (got {got})")
+        raise InputTypeError(f"'{name}' must be a dense tensor (got {got})")
     fits, wanted = {
         'float': (value.is_floating_point(), 'a floating-point dtype'),
         'index': (value.dtype in (torch.int64, torch.int32), 'dtype int64 or int32'),
         'bool': (value.dtype == torch.bool, 'dtype bool'),
     }[kind]
     if not fits:
-        raise TypeError(f"'{name}' must have {wanted} (got {value.dtype})")
+        raise InputTypeError(f"'{name}' must have {wanted} (got {value.dtype})")
     if value.dim() != len(shape) or any(
         size is not None and size != actual
         for size, actual in zip(shape, value.shape, strict=True)
     ):
         wanted = ', '.join('*' if size is None else str(size) for size in shape)
-        raise ValueError(
+        raise InputError(
             f"'{name}' must have shape [{wanted}] (got {list(value.shape)})"
         )
     if device is not None and value.device != device:
-        raise ValueError(f"'{name}' must be on device {device} (got {value.device})")
+        raise InputError(f"'{name}' must be on device {device} (got {value.device})")
 
 
 def no_tangent(op: str, *values: Tensor | None) -> None:
@@ -137,7 +143,7 @@ def in_range(name: str, index: Tensor, size: int) -> None:
     if not on_host(index):
         torch._assert_async((low >= 0) & (high < size), message)
     elif int(low) < 0 or int(high) >= size:
-        raise IndexError(f'{message} (got {int(low if low < 0 else high)})')
+        raise InputIndexError(f'{message} (got {int(low if low < 0 else high)})')
 
 
 def holds(condition: Tensor, message: str) -> None:
@@ -146,12 +152,12 @@ def holds(condition: Tensor, message: str) -> None:
     if not on_host(condition):
         torch._assert_async(condition, message)
     elif not condition:
-        raise ValueError(message)
+        raise InputError(message)
 
 
 def flag(name: str, value: bool) -> bool:
     if not isinstance(value, bool):
-        raise TypeError(f"'{name}' must be true or false (got {value!r})")
+        raise InputTypeError(f"'{name}' must be true or false (got {value!r})")
     return value
 
 
@@ -162,12 +168,12 @@ def loss(name: str, function: Any, *arguments: str) -> None:
             raise TypeError
         inspect.signature(getattr(function, 'forward', function)).bind(*arguments)
     except TypeError:
-        raise TypeError(
+        raise InputTypeError(
             f"'{name}' must be a loss that is called with ({', '.join(arguments)}) "
             f'(got {function!r})'
         ) from None
     if getattr(function, 'reduction', None) == 'none':
-        raise ValueError(f"'{name}' must give a scalar, but its 'reduction' is 'none'")
+        raise InputError(f"'{name}' must give a scalar, but its 'reduction' is 'none'")
 
 
 def extra(module: str, name: str) -> Any:
@@ -187,7 +193,7 @@ def lookup(kind: str, name: str, table: Mapping[str, T]) -> T:
     for key, value in table.items():
         if key.lower().replace('-', '').replace('+', 'plus') == wanted:
             return value
-    raise ValueError(unknown(kind, name, table))
+    raise InputError(unknown(kind, name, table))
 
 
 def unknown(kind: str, name: str, known: Collection[str]) -> str:

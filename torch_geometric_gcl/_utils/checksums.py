@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from torch_geometric_gcl._utils.errors import InputError
+
 NAME = 'checksums.json'
 INNER = (
     'test',
@@ -45,7 +47,7 @@ def read(record: Path) -> Sums:
             return sums
     except (ValueError, LookupError, TypeError):
         pass
-    raise ValueError(f"'{record}' is damaged")
+    raise InputError(f"'{record}' is damaged")
 
 
 def verify(path: Path, file: BinaryIO) -> bool:
@@ -54,7 +56,7 @@ def verify(path: Path, file: BinaryIO) -> bool:
     found = known and digest(file)
     for record, sums in known:
         if found not in sums:
-            raise ValueError(
+            raise InputError(
                 f"'{path}' is damaged, or not ours: it is not the file that '{record}' "
                 'lists, so it was changed, or comes from another run'
             )

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 from unicodedata import normalize
 
+from torch_geometric_gcl._utils.errors import InputError
+
 #: Any other kind of column is a set of ids. A verdict is only remarked on.
 VALUES = ('number', 'weight', 'time', 'text', 'verdict')
 
@@ -54,7 +56,7 @@ class Column(NamedTuple):
             n for n, title in enumerate(header) if self.fits(title)
         ]
         if len(found) > 1 or not (found or self.optional):
-            raise ValueError(
+            raise InputError(
                 f'it needs one column named {self.title or self.name!r}, and its '
                 f'header is {str(list(header))[:200]}'
                 + (self.flag and f': name the right one ({self.flag})')

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
+
 Settings = dict[str, Any]  # The flat table that a run saves.
 Relation = tuple[str, str, str] | list[str] | str
 Ratio = Annotated[float, Field(ge=0, lt=1)]
@@ -47,8 +49,9 @@ def _one_sentence(error: ValidationError) -> Exception:
     first = error.errors()[0]
     name, faults = first['loc'][0], error.errors()
     if first['type'] == 'extra_forbidden':
-        return TypeError(f"There is no setting '{name}' here")
+        return InputTypeError(f"There is no setting '{name}' here")
     faults = [fault for fault in faults if fault['loc'][0] == name]
     forms = dict.fromkeys(x['msg'].partition(' should ')[2] for x in faults)
-    kind = TypeError if all('_type' in x['type'] for x in faults) else ValueError
+    is_of_type = all('_type' in x['type'] for x in faults)
+    kind = InputTypeError if is_of_type else InputError
     return kind(f"'{name}' must {' or '.join(forms)} (got {first['input']!r})")

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from torch_geometric_gcl._utils.errors import InputError
+
 WITHOUT_FLOAT64 = {'mps'}
 
 
@@ -21,7 +23,7 @@ def available(device: torch.device | str) -> torch.device:
         return torch.empty(0, device=chosen(device)).device
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).splitlines()[0]
-        raise ValueError(f"The device '{device}' is not available: {cause}") from None
+        raise InputError(f"The device '{device}' is not available: {cause}") from None
 
 
 def idle_gpu(device: torch.device | str) -> list[str]:

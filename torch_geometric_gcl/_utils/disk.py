@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 from zipfile import ZipFile
 
 from torch_geometric_gcl._utils import checksums
+from torch_geometric_gcl._utils.errors import InputError
 
 
 @contextmanager
@@ -96,7 +97,7 @@ def load_json(path: Path, verifies: bool = True) -> Any:
         try:
             return json.load(file)
         except ValueError as error:
-            raise ValueError(f"'{path}' is damaged: {error}") from None
+            raise InputError(f"'{path}' is damaged: {error}") from None
 
 
 def save_tensors(value: Any, path: Path) -> None:
@@ -119,16 +120,20 @@ def load_tensors(path: Path) -> Any:
     """Loads onto the CPU, and runs no code from the file."""
     import torch
 
+    from torch_geometric_gcl._utils.memory import is_out_of_memory
+
     with path.open('rb') as file:
         is_verified = checksums.verify(path, file)
         try:
             if not is_verified:
                 _check_archive(file)
             return torch.load(file, map_location='cpu', weights_only=True)
-        except MemoryError:
-            raise
         except Exception as error:  # Each kind of damage has its own error type.
-            raise ValueError(f"'{path}' is damaged, or not ours") from error
+            if is_out_of_memory(error):
+                raise MemoryError(
+                    f"There is too little memory to load '{path}'"
+                ) from error
+            raise InputError(f"'{path}' is damaged, or not ours") from error
 
 
 def copy_tensors(source: Path, path: Path) -> None:

@@ -9,6 +9,8 @@ from typing import Any
 import psutil
 import torch
 
+from torch_geometric_gcl._utils.errors import InputError
+
 SMALL = 2**28  # Bytes that are not worth a look at the machine.
 MEMBERSHIP, GROUPS = Path('/proc/self/cgroup'), Path('/sys/fs/cgroup')
 LIMITS = {'': 'memory.max', 'memory': 'memory.limit_in_bytes'}  # Versions 2 and 1.
@@ -57,7 +59,7 @@ def check_fits(
     if torch.compiler.is_compiling() or size < SMALL:
         return
     if size > (most := capacity(device)):
-        raise ValueError(
+        raise InputError(
             f"'{name}' is too large (got {value}): it needs at least {size / 1e9:,.1f} "
             f"GB, and the device '{device}' has {most / 1e9:,.1f} GB"
         )

@@ -14,6 +14,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from torch_geometric_gcl._utils.errors import InputError
+
 # For rank 0 alone to read and split a log. A process that dies is noticed at once.
 PATIENCE = timedelta(days=7)
 
@@ -151,4 +153,4 @@ def joined(device: torch.device | str) -> Iterator[tuple[Ranks, torch.device | s
 
 def refuse_several(what: str) -> None:
     if _several():
-        raise ValueError(f"'{what}' takes one process: start it without torchrun")
+        raise InputError(f"'{what}' takes one process: start it without torchrun")

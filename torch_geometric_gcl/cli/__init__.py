@@ -10,6 +10,13 @@ from pathlib import Path
 
 import typer
 
+from torch_geometric_gcl._utils.errors import (
+    InputError,
+    InputIndexError,
+    InputTypeError,
+)
+from torch_geometric_gcl._utils.terminal import report
+
 #: The module of each command, and its help. A module is imported only for its commands.
 COMMANDS = {
     'train': ('training', 'Train a model, and score it beside a trivial baseline.'),
@@ -41,9 +48,9 @@ COMMANDS = {
 # longer, and on a busy machine takes the core from the thread that it waits for.
 SPINS = '1000'
 BAD_INPUT = (
-    ValueError,
-    TypeError,
-    IndexError,
+    InputError,
+    InputTypeError,
+    InputIndexError,
     OSError,
     FloatingPointError,
     ImportError,
@@ -53,7 +60,7 @@ BAD_INPUT = (
 
 def main(args: Sequence[str] | None = None) -> None:
     """Runs a command. Bad input ends in one line and exit status 1, unless
-    `TORCH_GCL_DEBUG` is set. A fault in the user's own code shows its traceback."""
+    `TORCH_GCL_DEBUG` is set. A fault in our code or the user's shows its traceback."""
     args = sys.argv[1:] if args is None else args
     if 'OMP_WAIT_POLICY' not in os.environ:
         os.environ.setdefault('GOMP_SPINCOUNT', SPINS)
@@ -87,7 +94,7 @@ def _app(chosen: str | None) -> typer.Typer:
 
 
 def _not_chosen() -> None:
-    raise ValueError("The command must come first: see 'torch-gcl --help'")
+    raise InputError("The command must come first: see 'torch-gcl --help'")
 
 
 def _is_in_own_code(error: Exception) -> bool:
@@ -104,6 +111,4 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def _complain(kind: str, lines: list[str]) -> None:
-    from torch_geometric_gcl.storage.tables import visible
-
-    print(kind, *map(visible, lines), file=sys.stderr)
+    report(' '.join([kind, *lines]))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 from typer import Argument, Option
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.cli.arguments import Device, Force, OwnModel, OwnParts
 from torch_geometric_gcl.serving import (
     AudienceMember,
@@ -103,11 +104,11 @@ def recommend(
     part: OwnParts = None,
 ) -> None:
     if everyone == bool(user or users or history or histories):
-        raise ValueError(
+        raise InputError(
             'Say for whom: --user, --users, --history or --histories, or else --all'
         )
     if history and histories:
-        raise ValueError('Give --history or --histories, and not both')
+        raise InputError('Give --history or --histories, and not both')
     basket, loaded = _basket(history, at), _open(run, model, part, device)
     names = [*(user or []), *(_files(loaded).users(users) if users else [])]
     denied: list | None = _items_in(deny, loaded)
@@ -226,7 +227,7 @@ def _open(
     needs_model = bool(model or parts or device != 'cpu')
     if is_export(path):
         if needs_model:
-            raise ValueError('An export takes no --model, --part or --device')
+            raise InputError('An export takes no --model, --part or --device')
         return ExportedRun.load(path)
     bundle = None if needs_model else open_bundle(path)
     if bundle is not None:
@@ -251,7 +252,7 @@ def _asked_items(
 ) -> list[str] | None:
     """Returns the items that a command is about, or `None` for all."""
     if every == bool(names or file):
-        raise ValueError('Say for which items: --item or --items, or else --all')
+        raise InputError('Say for which items: --item or --items, or else --all')
     return None if every else [*(names or []), *(_items_in(file, loaded) or [])]
 
 
@@ -265,7 +266,7 @@ def _where(conditions: list[str] | None) -> dict[str, list[str]]:
     for condition in conditions or ():
         title, equals, value = condition.partition('=')
         if not equals:
-            raise ValueError(f'--where takes COLUMN=VALUE (got {condition!r})')
+            raise InputError(f'--where takes COLUMN=VALUE (got {condition!r})')
         found.setdefault(title.strip(), []).append(value.strip())
     return found
 
@@ -275,7 +276,7 @@ def _counts(caps: list[str] | None) -> dict[str, int]:
     for cap in caps or ():
         title, _, count = (part.strip() for part in cap.rpartition('='))
         if not (title and count.isdecimal()):
-            raise ValueError(f'--at-most takes COLUMN=N (got {cap!r})')
+            raise InputError(f'--at-most takes COLUMN=N (got {cap!r})')
         found[title] = int(count)
     return found
 
@@ -284,7 +285,7 @@ def _basket(history: list[str] | None, times: list[str] | None) -> list | None:
     if not times:
         return [*filter(None, history)] if history else None
     if len(times) != len(history or ()):
-        raise ValueError('Give one --at for each --history')
+        raise InputError('Give one --at for each --history')
     return [*zip(history or (), times, strict=True)]
 
 

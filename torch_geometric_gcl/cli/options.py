@@ -10,6 +10,7 @@ from typer import Argument, Option
 from torch_geometric_gcl import runs
 from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.keywords import keywords
 from torch_geometric_gcl.cli.flags import given_flags, literal, with_flags
 from torch_geometric_gcl.data import ReadConfig, SplitConfig
@@ -70,12 +71,12 @@ def settings_of(
     """Takes a file of settings, then --set, and then the flags."""
     settings = {} if file is None else disk.load_json(file, verifies=False)
     if not isinstance(settings, dict):
-        raise ValueError(f"'{file}' must hold a JSON object of settings")
+        raise InputError(f"'{file}' must hold a JSON object of settings")
     settings |= map(_parse, assignments or [])
     functions: Any = runs.train, runs.tune, runs.compare
     taken = {'model', 'models', 'data'}.union(*map(keywords, functions))
     if wrong := taken.intersection(settings):
-        raise ValueError(f"'{wrong.pop()}' is not a setting; see --help")
+        raise InputError(f"'{wrong.pop()}' is not a setting; see --help")
     return settings | given_flags(flags)
 
 
@@ -101,7 +102,7 @@ def open_run(
 def _parse(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition('='))
     if not equals:
-        raise ValueError(f'--set takes KEY=VALUE (got {text!r})')
+        raise InputError(f'--set takes KEY=VALUE (got {text!r})')
     key = key.replace('-', '_')
     is_part = parts.is_part(value)
     return key, parts.make(key, value, parts.find_code) if is_part else literal(value)

@@ -8,6 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from torch_geometric_gcl._utils.terminal import say, visible
 from torch_geometric_gcl.data.split import PROTOCOLS
 from torch_geometric_gcl.ops.checks import Check
 from torch_geometric_gcl.runs import Run
@@ -19,7 +20,6 @@ from torch_geometric_gcl.runs.reports.scores import (
     trial_table,
     verdict,
 )
-from torch_geometric_gcl.storage.tables import visible
 
 UNCUT = 200  # Columns. A table of scores takes what it needs, and cuts no name.
 LATER = (
@@ -50,7 +50,7 @@ def _scores(run: Run, metrics: dict[str, Any]) -> Table:
 
 
 def print_later(run: Run, metrics: dict[str, Any]) -> None:
-    print(*map(visible, metrics['notes']), sep='\n')
+    say(*metrics['notes'])
     _console(UNCUT).print(_scores(run, metrics))
     print(LATER.format(**metrics['counts']))
 
@@ -61,7 +61,7 @@ def print_metrics(run: Run, metrics: dict[str, Any]) -> None:
     if table.row_count:
         print(f"Protocol '{run.task.protocol}': {PROTOCOLS[run.task.protocol]}.")
     for line in remarks(run):
-        print(visible(line))
+        say(line)
     for name, value in metrics.get('measures', {}).items():
         print(f'{name} {value:.4f}')
 
@@ -70,13 +70,16 @@ def print_trials(run: Run) -> None:
     header, rows = trial_table(run)
     table = Table(*header, box=box.SIMPLE, title='What Auto tried')
     for row in rows:
-        table.add_row(*row, style='bold' if row[0] == type(run.model).__name__ else '')
+        table.add_row(
+            *map(visible, row),
+            style='bold' if row[0] == type(run.model).__name__ else '',
+        )
     if rows:
         _console().print(table)
     if (members := member_table(run))[1]:
         table = Table(*members[0], box=box.SIMPLE, title='The members of the blend')
         for row in members[1]:
-            table.add_row(*row)
+            table.add_row(*map(visible, row))
         _console().print(table)
 
 

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from torch_geometric_gcl import runs
+from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl._utils.terminal import say
 from torch_geometric_gcl.cli import options as o
 from torch_geometric_gcl.cli import output
 from torch_geometric_gcl.cli.arguments import Device, Force, OwnModel, OwnParts, RunPath
@@ -33,7 +35,7 @@ def evaluate(
 ) -> None:
     settings = given_flags(flags)
     if measures and data:
-        raise ValueError('--measures are those of the held-out pairs, not of --data')
+        raise InputError('--measures are those of the held-out pairs, not of --data')
     loaded = open_run(run, model, part, device)
     metrics = loaded.evaluate(data, **settings)
     metrics |= {'measures': loaded.measures()} if measures else {}
@@ -55,7 +57,7 @@ def report(
     part: OwnParts = None,
 ) -> None:
     page = runs.report(open_run(run, model, part), out, force=force)
-    print(f"Saved '{page}'.")
+    say(f"Saved '{page}'.")
 
 
 def export(
@@ -70,4 +72,4 @@ def export(
 ) -> None:
     out = out or run / 'vectors'
     open_run(run, model, part).export(out, format, force=force)
-    print(f"Saved in '{out}'.")
+    say(f"Saved in '{out}'.")

@@ -1,6 +1,5 @@
 """The commands that train."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -8,7 +7,9 @@ from typer import Argument, Exit, Option
 
 from torch_geometric_gcl import runs
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.ranks import Ranks
+from torch_geometric_gcl._utils.terminal import report, say
 from torch_geometric_gcl.cli import options as o
 from torch_geometric_gcl.cli import output
 from torch_geometric_gcl.cli.arguments import Device, Force, OwnParts
@@ -87,7 +88,7 @@ def train(
         output.print_trials(run)
         output.print_metrics(run, run.metrics)
         output.print_examples(run)
-        print(f"Saved in '{run.path}'.")
+        say(f"Saved in '{run.path}'.")
 
 
 @o.training_flags()
@@ -124,7 +125,7 @@ def tune(
         f'{result.value:.4f}; untuned {result.start:.4f}'
     )
     output.print_settings(result.settings)
-    print(f"To train with these, pass --settings '{result.path / 'best.json'}'.")
+    say(f"To train with these, pass --settings '{result.path / 'best.json'}'.")
 
 
 @o.training_flags('format')
@@ -187,7 +188,7 @@ def compare(
         check.extra('matplotlib', 'plot')
         check_replaceable(plot, is_plot, force)
         if not (noise or grid):
-            raise ValueError('--plot needs a --noise or a --grid')
+            raise InputError('--plot needs a --noise or a --grid')
     rows = variants(models, settings, own_models or [], part or [], device)
     result = runs.compare(
         rows,
@@ -222,7 +223,7 @@ def info(
     if data is not None:
         check.lookup('dataset', data, DATASETS)
     if checks and model is not None:
-        raise ValueError('--check tries the ops, and takes no model')
+        raise InputError('--check tries the ops, and takes no model')
     if model is None:
         print(*(f'{k}: {value}' for k, value in describe_install().items()), sep='\n')
         if checks and not output.print_checks(check_devices()):
@@ -231,7 +232,7 @@ def info(
         found = recommender_of(model).configured(
             given_flags(flags), data and data.lower()
         )
-        print(describe_origins(found.origins), file=sys.stderr)
+        report(describe_origins(found.origins))
         output.print_settings(found.settings)
 
 
@@ -240,7 +241,7 @@ def _users_in(file: Path | None, run: Path | None) -> list[str]:
     if file is None:
         return []
     if run is None:
-        raise ValueError('--forget-users goes only with a warm start')
+        raise InputError('--forget-users goes only with a warm start')
     folder = RunFolder(run)
     files = IdFiles(folder.read_manifest()['settings'], folder.read_log().ids(0), ())
     return files.users(file)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.cli.options import open_run
 from torch_geometric_gcl.models import ZOO
 from torch_geometric_gcl.recommenders import recommender_of
@@ -32,7 +33,7 @@ def variants(
             row = {'model': what}
             label = label or recommender_of(what).label
         if label in rows:
-            raise ValueError(
+            raise InputError(
                 f"'{label}' is listed twice: give each a label, as LABEL={what}"
             )
         rows[label] = row
@@ -42,7 +43,7 @@ def variants(
         alike = (label for label in rows if _plain(label) == _plain(name))
         label = name if name in rows else next(alike, '')
         if not isinstance(rows.get(label), dict):
-            raise ValueError(
+            raise InputError(
                 f"'{key}' is for {name}, which is not compared, or is a saved run"
             )
         rows[label][setting] = settings.pop(key)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.events import (
     BARRED,
@@ -121,7 +122,7 @@ def _on_shared_clock(
     if old.clock.ticks == new.clock.ticks:
         return old.clock, True
     if old.clock.ticks is None or new.clock.ticks is None:
-        raise ValueError(
+        raise InputError(
             'One log has dates and the other plain numbers: the run goes up to '
             f'{old.clock.spell(old.time.max().item())}, and the new rows to '
             f'{new.clock.spell(new.time.max().item())}. Spell their times alike'

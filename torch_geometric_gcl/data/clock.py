@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 
 SECONDS = {'s': 1, 'min': 60, 'h': 3600, 'd': 86_400, 'w': 604_800, 'y': 31_557_600}
 TICKS = {'date': 1, 's': 1, 'ms': 10**3, 'us': 10**6, 'ns': 10**9}  # In a second.
@@ -58,7 +59,7 @@ class Clock(StrEnum):
         units = '|'.join(SECONDS)
         if found := re.fullmatch(rf'(\d*\.?\d+) ?({units})', text.lower()):
             if self.ticks is None:
-                raise ValueError(
+                raise InputError(
                     f'The unit of the times is unclear, so {text!r} cannot be measured '
                     f'in it: give {flag} as a bare number in that unit, or pass '
                     "'--time-format unix' if they are seconds"
@@ -67,7 +68,7 @@ class Clock(StrEnum):
                 name, float(found[1]) * SECONDS[found[2]] * self.ticks
             )
         if self is Clock.DATE or not re.fullmatch(r'[-+]?[\d.]+(e[-+]?\d+)?', text):
-            raise ValueError(
+            raise InputError(
                 f"{flag} needs one of the units {', '.join(SECONDS)}, as '30d' (got "
                 f'{span!r})' + AUTO * (text == 'auto')
             )

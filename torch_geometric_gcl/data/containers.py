@@ -4,6 +4,8 @@ from typing import Any, TypeAlias
 
 from torch_geometric.data import Data, HeteroData, TemporalData
 
+from torch_geometric_gcl._utils.errors import InputTypeError
+
 Graph: TypeAlias = Data | HeteroData
 NodeType = str | None
 
@@ -15,7 +17,7 @@ SIZED = {'x', 'feat', 'pos', 'batch', 'n_id', 'tf'}
 
 def check_graph(data: Any) -> None:
     if not isinstance(data, Data | HeteroData | TemporalData):
-        raise TypeError(
+        raise InputTypeError(
             f"'data' must be a Data, HeteroData or TemporalData (got {type(data)})"
         )
 

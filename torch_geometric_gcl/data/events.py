@@ -12,6 +12,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.config import Relation
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.sort import sorted_keys
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.interactions import ATTRIBUTES, DROPPED, NEGATIVES
@@ -73,7 +74,7 @@ class EventLog:
         pairs, *size = checked_pairs(context, key, distinct=False)
         store, mirrors = context[key], tuple(reverses(context, key))
         if pairs.size(1) == 0:
-            raise ValueError(f"'data' has no edge of type {key}")
+            raise InputError(f"'data' has no edge of type {key}")
         store.edge_weight = checked_weights(context, key)
         held = {name: store.pop(name) for name in list(store) if 'edge_label' in name}
         columns = {name: store.pop(name) for name in store.edge_attrs()}
@@ -94,7 +95,7 @@ class EventLog:
         clock = Clock.NUMBER
         if isinstance(columns.get('time'), Tensor):
             if columns['time'].isnan().any():
-                raise ValueError("'time' must not be NaN")
+                raise InputError("'time' must not be NaN")
             has_dates = getattr(data, 'has_dates', None)
             clock, columns['time'] = Clock.read(columns['time'], has_dates)
         return cls(key, columns, context, clock, tuple(given), False, mirrors, is_cut)
@@ -135,7 +136,7 @@ class EventLog:
         r"""Returns a column, or raises an error that says why the log lacks it."""
         if isinstance(column := self.columns.get(name), Tensor):
             return column
-        raise ValueError(
+        raise InputError(
             getattr(self.context, 'unread', {}).get(name)
             or f"The rows have no {name}s: give the log a '{name}' column (or name one "
             f"with --{name}-col{flags}), or the edges of {self.edge_type} a '{name}'"

@@ -10,6 +10,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.config import SplitConfig
 from torch_geometric_gcl.data.events import PINNED, EventLog
 from torch_geometric_gcl.data.fold import Fold, split_edges
@@ -55,14 +56,14 @@ class ColdStartConfig(SplitConfig):
 def checked_features(data: HeteroData, node_type: str) -> Tensor:
     x = dict(data.node_items()).get(node_type, {}).get('x')
     if x is None:
-        raise ValueError(
+        raise InputError(
             f"The nodes '{node_type}' have no features: give them a tensor 'x', the "
             "log a 'review' column, or its folder a file 'items' with the columns "
             "'item' and 'text'"
         )
     check.tensor('x', x, 'float', (count_nodes(data, node_type), None))
     if not x.isfinite().all():
-        raise ValueError("The features 'x' must be finite")
+        raise InputError("The features 'x' must be finite")
     return x.float()
 
 
@@ -70,7 +71,7 @@ def split_cold(log: EventLog, config: ColdStartConfig) -> Split:
     """Holds out whole items, and some pairs of the others. Neither the cold items nor
     the warm split depend on the `support`."""
     if log.given_parts:
-        raise ValueError('A cold-start split is drawn from one log, not from parts')
+        raise InputError('A cold-start split is drawn from one log, not from parts')
     key, seed, support = log.edge_type, config.seed, config.support
     ratios = {'valid': config.valid_ratio, 'test': config.test_ratio}
     data, *_, whole = Fold(log, config.replace(split='random')).view()
@@ -113,7 +114,7 @@ def split_cold(log: EventLog, config: ColdStartConfig) -> Split:
     for part, items in cold.items():
         graph, held = getattr(split, part), torch.isin(item, items)
         if not (held & ~early).any():
-            raise ValueError(f"No cold {part} pair is left: lower 'support'")
+            raise InputError(f"No cold {part} pair is left: lower 'support'")
         store = graph[key]
         store.edge_index = torch.cat([store.edge_index, pairs[:, held & early]], 1)
         store.edge_label_index = torch.cat(

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data import splitters
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.config import CutConfig, SplitConfig
@@ -65,7 +66,7 @@ class Fold:
             if ratio != 0 and PARTS[name] not in log.given_parts and not log.is_cut
         ]
         if config.horizon is not None and config.split not in (None, 'time'):
-            raise ValueError("'horizon' (--horizon) goes only with a split by time")
+            raise InputError("'horizon' (--horizon) goes only with a split by time")
         split = config.split or (
             'time' if config.horizon else default_split(log, bool(cuts))
         )
@@ -83,13 +84,13 @@ class Fold:
                 continue
             if split == 'time' and VALID in log.given_parts:
                 if ratio:
-                    raise ValueError('A test by time cannot precede a valid file')
+                    raise InputError('A test by time cannot precede a valid file')
                 continue
             if split == 'leave-one-out' and ratio:
-                raise ValueError(f"Under leave-one-out, '{name}_ratio' can only be 0")
+                raise InputError(f"Under leave-one-out, '{name}_ratio' can only be 0")
             held = fold._hold_out(ratio, cls.default_ratios[name], generator)
             if not (held := held & (part == TRAIN) & ~log.flag(PINNED)).any():
-                raise ValueError(
+                raise InputError(
                     f'No pair is left for the {name} split: each user keeps one for '
                     f"training. Raise '{name}_ratio', or set it to 0"
                 )
@@ -108,7 +109,7 @@ class Fold:
             log.needed('time', ', or let the order of the rows stand in: --row-order')
         rows = of_target_kind(log, self.up_to(TRAIN).events, config)
         if not len(rows):
-            raise ValueError("No pair is left: lower 'min_rating'")
+            raise InputError("No pair is left: lower 'min_rating'")
         if config.horizon is not None and given is None:
             return splitters.by_horizon(log, rows, config.horizon)
         rows = rows if self._keeps_seen else rows[one_of_each(log, rows)]
@@ -185,7 +186,7 @@ class Fold:
             if part <= learned or not self._is_scored(name):
                 continue
             if not len(rows := self.targets(part)):
-                raise ValueError(
+                raise InputError(
                     f'No {name} row is a like of an item that is new to its user: '
                     f"change '{name}_ratio', or keep seen items (--keep-seen)"
                 )
@@ -262,7 +263,7 @@ class Fold:
         if not (count := len(whole.events) - len(whole.rows)):
             return []
         if self.config.repeats == 'error':
-            raise ValueError(
+            raise InputError(
                 f"{count:,} row(s) repeat a pair, and 'repeats' is 'error'"
             )
         share = count / len(whole.events)
@@ -324,7 +325,7 @@ class GivenFold:
 def default_split(log: EventLog, cuts: bool) -> str:
     """Chooses to split by time, wherever the log has times that can be cut."""
     if cuts and (cause := getattr(log.context, 'unread', {}).get('time')):
-        raise ValueError(f"{cause}. To split without the times, pass '--split random'")
+        raise InputError(f"{cause}. To split without the times, pass '--split random'")
     if (time := log.time) is None or protocol_of(log.context) == PUBLISHED:
         return 'random'
     if log.clock is Clock.ROW_ORDER:  # A file that is sorted by user orders no two.

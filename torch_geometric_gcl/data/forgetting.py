@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import torch
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.events import EventLog
 from torch_geometric_gcl.data.subset import node_subset
 
@@ -21,6 +22,6 @@ def without_users(log: EventLog, names: Collection[str]) -> EventLog:
         own = [name for name in others.get(user_type, ()) if name not in names]
         context.test_only_ids = others | {user_type: own}
     if not len(log := log.take(stays[log.pairs[0]])):
-        raise ValueError("No row is left without the users in 'forget' (--forget)")
+        raise InputError("No row is left without the users in 'forget' (--forget)")
     pairs = torch.stack([(stays.cumsum(0) - 1)[log.pairs[0]], log.pairs[1]])
     return replace(log.with_columns(edge_index=pairs), context=context)

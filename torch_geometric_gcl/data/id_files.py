@@ -17,6 +17,7 @@ from torch_geometric_gcl._utils.columns import (
     Column,
 )
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.io.formats import Wanted
 from torch_geometric_gcl.data.io.log import read_log
@@ -51,7 +52,7 @@ class IdFiles:
         wanted = [column.as_in(self.settings) for column in columns]
         log = read_log(file, wanted, self._reading.replace(**clock))
         for cause in log.unread.values():
-            raise ValueError(cause)
+            raise InputError(cause)
 
         frame = Frame({name: x.tolist() for name, x in log.tables['train'].items()})
         known = {'user': self.user_ids, 'item': self.item_ids}

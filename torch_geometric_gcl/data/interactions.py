@@ -8,6 +8,8 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
+from torch_geometric_gcl._utils.errors import InputError
+
 EDGE_TYPE = ('user', 'interacts', 'item')
 KNOWLEDGE = ('entity', 'describes', 'entity')
 PICKS, HOLDS = ('user', 'picks', 'bundle'), ('bundle', 'holds', 'item')
@@ -45,7 +47,7 @@ def _add_nodes(data: HeteroData, node_type: str, ids: Ids) -> None:
 def set_labels(data: HeteroData, part: str, label: Tensor) -> None:
     """Training rows labelled 0 stop being edges."""
     if len(wrong := label[(label != 0) & (label != 1)]):
-        raise ValueError(
+        raise InputError(
             f"A 'label' must be 0 or 1 (the {part} rows have {wrong[0]:g})"
         )
     store, name = data[EDGE_TYPE], ATTRIBUTES[part]

@@ -14,6 +14,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.columns import ITEM, Column, plain
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.further import VECTORS, with_vectors
 from torch_geometric_gcl.data.io.spellings import speller
@@ -148,7 +149,7 @@ def _read(
         if not (table := Path(table)).exists():
             raise FileNotFoundError(f"There is no file '{table}'")
     elif not (isinstance(table, Mapping | list) or hasattr(table, 'columns')):
-        raise TypeError(
+        raise InputTypeError(
             "'items' must be a path, a data frame or a dict (got "
             f'{type(table).__name__})'
         )
@@ -171,7 +172,7 @@ def _id_title(column: Column, logged: set[str], texts: Texts) -> str:
         titles = [titles[column.find(titles) or 0]]
     usual = [title for title in titles if column.fits(title)]
     if not usual and (row := [x for x in titles if spell(x) in logged]):
-        raise ValueError(
+        raise InputError(
             f'its first line has the item {row[0][:100]!r}, so it is no header: give '
             "it one, as 'item,title'"
         )
@@ -184,7 +185,7 @@ def _id_title(column: Column, logged: set[str], texts: Texts) -> str:
     best, *others = sorted(titles, key=merit.__getitem__, reverse=True)
     if not merit[best][0]:
         shown = (likely or titles)[0]
-        raise ValueError(
+        raise InputError(
             f'it matches no item: its {shown!r} has ids such as '
             f'{next(filter(None, texts[shown]), "")[:100]!r}, and the log '
             f'{min(logged)!r}. If they are in another of {str(titles)[:200]}, '
@@ -195,7 +196,7 @@ def _id_title(column: Column, logged: set[str], texts: Texts) -> str:
             x != y and spell(x) in logged and spell(y) in logged
             for x, y in zip(texts[best], texts[other], strict=True)
         ):
-            raise ValueError(
+            raise InputError(
                 f'both its {best!r} and its {other!r} match the log: {NAME_THE_IDS}'
             )
     return best
@@ -229,7 +230,7 @@ def _columns(
     kinds = {titles[plain(x)]: kind for x, kind in known.items() if plain(x) in titles}
     for name, kind in given.items():
         if (title := name if name in cells.texts else titles.get(plain(name))) is None:
-            raise ValueError(
+            raise InputError(
                 check.unknown(f'column of {cells.label}', name, cells.texts)
             )
         kinds[title] = kind
@@ -244,12 +245,12 @@ def _columns(
         columns.append(x)
         if not x.fits:
             row = x.misfits[0]
-            raise ValueError(
+            raise InputError(
                 f'Row {row + 1:,} of {cells.label} has {texts[row][:40]!r} for the '
                 f'{x.kind} {x.title!r}'
             )
     if not columns:
-        raise ValueError(f'{cells.label} has no column but its ids')
+        raise InputError(f'{cells.label} has no column but its ids')
     return columns
 
 

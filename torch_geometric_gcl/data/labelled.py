@@ -9,6 +9,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data import splitters
 from torch_geometric_gcl.data.config import CutConfig, SplitConfig
 from torch_geometric_gcl.data.events import TRAIN, EventLog
@@ -92,7 +93,7 @@ class RatingFold(ClickFold):
         if 'edge_label' in log.columns:  # The data's own parts have ratings as labels.
             rating = rating.where(log.part == TRAIN, log.columns['edge_label'])
         if not rating.isfinite().all():
-            raise ValueError("'rating' must be finite")
+            raise InputError("'rating' must be finite")
         log = log.with_columns(edge_label=rating, rating=rating)
         context = log.context.edge_type_subgraph(
             [key for key in log.context.edge_types if key not in log.reverse_types]
@@ -108,7 +109,7 @@ class RatingFold(ClickFold):
             store.edge_attr = store.edge_attr.float()
         elif texts is not None and config.review_encoder is not None:
             if len(texts) != len(store.rating):
-                raise ValueError("'review' must hold one text for each edge")
+                raise InputError("'review' must hold one text for each edge")
             encoder, width = config.review_encoder, config.review_dim
             store.edge_attr = review_vectors(texts, encoder, width)
         return split

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.frozen import once
 from torch_geometric_gcl.data.relations import count_nodes, node_ids, target_edge_type
 
@@ -79,7 +80,7 @@ def with_nodes(
     size = count_nodes(data, node_type)
     ids = list(dict.fromkeys([*before[:size], *names]))
     if len(set(before[:size])) < size:
-        raise ValueError(f"The 'raw_ids' of '{node_type}' must be distinct")
+        raise InputError(f"The 'raw_ids' of '{node_type}' must be distinct")
     if not (more := len(ids) - size):
         return data
     out, index = copy.copy(data), {name: n for n, name in enumerate(ids)}

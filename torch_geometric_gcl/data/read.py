@@ -24,6 +24,7 @@ from torch_geometric_gcl._utils.columns import (
     WEIGHT,
     Column,
 )
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.interactions import (
     ATTRIBUTES,
@@ -64,7 +65,7 @@ def read_interactions(source: Any, **settings: Any) -> HeteroData:
         if (weight := table.get('weight')) is not None:
             is_return = table.setdefault('quantity', weight) < 0
             if len(wrong := np.flatnonzero((weight < 0) & ~is_return)):
-                raise ValueError(
+                raise InputError(
                     f'{len(wrong):,} row(s) have a negative weight, but no negative '
                     f'quantity that would make them returns; the first is row '
                     f'{wrong[0] + 1:,}'
@@ -126,7 +127,7 @@ def read_knowledge(source: str | Path, **settings: Any) -> HeteroData:
             set_labels(data, part, torch.from_numpy(tables[part]['label']))
     item, entity = as_pairs(*tables['links'].values()).unique(dim=1)
     if len(repeated := item[1:][item.diff() == 0]):
-        raise ValueError(
+        raise InputError(
             f"'links' gives the item {ids['item'][repeated[0]]!r} two entities"
         )
     entity_of = torch.full((len(ids['item']),), -1).index_copy_(0, item, entity)

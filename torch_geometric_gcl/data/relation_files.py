@@ -14,6 +14,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils.columns import ITEM, TIME, USER, WEIGHT, Column, plain
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.further import VECTORS, with_relation, with_vectors
@@ -78,7 +79,7 @@ def add_relation(
     elif hasattr(source, 'columns'):
         name, label = name or 'relation', f'the {type(source).__name__}'
     else:
-        raise TypeError(
+        raise InputTypeError(
             f'A relation must be a path or a data frame (got {type(source).__name__})'
         )
     logged = {
@@ -115,16 +116,16 @@ def _add_table(
     ends = _ends(source, label, reading, own)
     log = read_log(source, [*ends, TIME, WEIGHT._replace(optional=True)], own)
     if log.unread:  # Without its times, it would tell of the future.
-        raise ValueError(next(iter(log.unread.values())))
+        raise InputError(next(iter(log.unread.values())))
     types = {'user': key[0], 'item': key[2], 'entity': plain(ends[1].title or '')}
     relation = types[ends[0].kind], name, types[ends[1].kind]
     if name in (other[1] for other in relations(data)):
-        raise ValueError(f"Two relations are named '{name}': rename {label}")
+        raise InputError(f"Two relations are named '{name}': rename {label}")
     ids, table = {types[kind]: x for kind, x in log.ids.items()}, log.tables['train']
     counts = []
     for node_type in (x for x in logged if x in ids):
         if not (count := len(logged[node_type].intersection(ids[node_type]))):
-            raise ValueError(
+            raise InputError(
                 f'{label} matches no {node_type}: it has ids such as '
                 f'{ids[node_type][0][:100]!r}, and the log {min(logged[node_type])!r}'
             )
@@ -135,7 +136,7 @@ def _add_table(
     edges = {'edge_index': as_pairs(table['source'], table['target'])}
     if 'weight' in table:
         if (table['weight'] < 0).any():
-            raise ValueError(f'{label} has a negative weight: leave those rows out')
+            raise InputError(f'{label} has a negative weight: leave those rows out')
         edges['edge_weight'] = torch.from_numpy(table['weight'])
     if 'time' in data[key] and 'time' in table:
         time = torch.from_numpy(table['time'])
@@ -161,7 +162,7 @@ def _ends(
     if len(named := [title for title in titles if plain(title) in kinds]) > 1:
         titles = named  # Any further column is ignored, as in a log.
     if len(titles) != 2:
-        raise ValueError(
+        raise InputError(
             f'{label} must have two columns of ids, beside any time and weight, and '
             f'its header is {str(header)[:200]}'
         )
@@ -181,7 +182,7 @@ def _on_clock(
     if ours.ticks == theirs.ticks:
         return time
     if ours.ticks is None or theirs.ticks is None:
-        raise ValueError(
+        raise InputError(
             f'{label} goes up to {theirs.spell(time.max().item())}, and the log to '
             f'{ours.spell(log_time.max().item())}: spell their times alike'
         )
@@ -196,29 +197,29 @@ def _add_arrays(
             found = np.load(content, allow_pickle=False)
             arrays = {name: found} if isinstance(found, np.ndarray) else dict(found)
     except (ValueError, EOFError, BadZipFile) as error:
-        raise ValueError(f"Cannot read '{file}' as arrays: {error}") from None
+        raise InputError(f"Cannot read '{file}' as arrays: {error}") from None
     given, notes = arrays.pop('ids', None), []
     if not arrays:
-        raise ValueError(f"'{file}' holds no matrix")
+        raise InputError(f"'{file}' holds no matrix")
     for title, x in arrays.items():
         what = f"'{title}' in '{file}'"
         if x.ndim != 2 or x.shape[1] < 2 or x.dtype.kind not in 'biuf':
-            raise ValueError(f'{what} must have a row of numbers for each item')
+            raise InputError(f'{what} must have a row of numbers for each item')
         ids = [*map(str, range(len(x)) if given is None else given.astype(str).flat)]
         if not len(x) == len(ids) == len(set(ids)):
-            raise ValueError(
+            raise InputError(
                 f"{what} must have one distinct entry of 'ids' for each row"
             )
         lacking = logged.difference(ids)
         if lacking == logged or (lacking and given is None):
-            raise ValueError(
+            raise InputError(
                 f'{what} has no row for the item {min(lacking)[:100]!r}. Row n is the '
                 "item with the id n, unless a .npz file has an array 'ids'"
             )
         if not (vectors := torch.from_numpy(x.astype(np.float32))).isfinite().all():
-            raise ValueError(f'{what} must be finite: give a missing vector as zeros')
+            raise InputError(f'{what} must be finite: give a missing vector as zeros')
         if title + VECTORS in data[key[2]]:
-            raise ValueError(f"Two sets of vectors are named '{title}': rename one")
+            raise InputError(f"Two sets of vectors are named '{title}': rename one")
         data = with_vectors(data, key, title + VECTORS, ids, vectors)
         notes.append(f'Read {len(x):,} vectors of width {x.shape[1]:,} from {what}')
     return data, notes

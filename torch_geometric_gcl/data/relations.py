@@ -10,6 +10,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl._utils.sort import sorted_keys
 from torch_geometric_gcl.data.frozen import once
 
@@ -26,7 +27,7 @@ def find_edge_type(data: HeteroData, edge_type: Sequence[str]) -> EdgeType:
         if (key[1] == edge_type if isinstance(edge_type, str) else key == (*edge_type,))
     ]
     if len(found) != 1:
-        raise ValueError(
+        raise InputError(
             f"'edge_type' {edge_type!r} is {'ambiguous' if found else 'unknown'}. "
             f'Choose from: {found or relations(data)}'
         )
@@ -97,12 +98,12 @@ def target_edge_type(
             with an :obj:`edge_label_index`)
     """
     if not isinstance(data, HeteroData):
-        raise TypeError(f"'data' must be a HeteroData (got {type(data).__name__})")
+        raise InputTypeError(f"'data' must be a HeteroData (got {type(data).__name__})")
     edge_type = edge_type or getattr(data, 'target_edge_type', None)
     if edge_type is not None:
         found = find_edge_type(data, edge_type)
         if found[0] == found[2]:
-            raise ValueError(f"'edge_type' must join two node types (got {found})")
+            raise InputError(f"'edge_type' must join two node types (got {found})")
         return found
     keys = [key for key in relations(data) if key[0] != key[2]]
     keys = [key for key in keys if 'edge_label_index' in data[key]] or keys
@@ -111,7 +112,7 @@ def target_edge_type(
         if not any(key in reverses(data, earlier) for earlier in candidates):
             candidates.append(key)
     if len(candidates) != 1:
-        raise ValueError(
+        raise InputError(
             "Cannot infer the relation between users and items: pass 'edge_type'. "
             f'Candidates: {candidates}'
         )
@@ -169,14 +170,14 @@ def checked_ratings(
     """With `gaps`, NaN stands for a row without a rating."""
     store = data[edge_type]
     if not isinstance(store.get('rating'), Tensor):
-        raise ValueError(
+        raise InputError(
             getattr(data, 'unread', {}).get('rating')
             or "The interactions have no ratings: give the log a 'rating' column (or "
             f"name one with --rating-col), or the edges of {edge_type} a 'rating'"
         )
     check.tensor('rating', store.rating.float(), 'float', (store.edge_index.size(1),))
     if not (store.rating.isfinite() | (store.rating.isnan() & gaps)).all():
-        raise ValueError("'rating' must be finite")
+        raise InputError("'rating' must be finite")
     return store.rating.float()
 
 

@@ -14,6 +14,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from torch_geometric_gcl._utils import check, disk
+from torch_geometric_gcl._utils.errors import InputError
 
 DEFAULT_ENCODER = 'sentence-transformers/all-MiniLM-L6-v2'
 CHUNK = 256  # Texts between two writes to the cache.
@@ -35,7 +36,7 @@ def encode_texts(texts: Sequence[str], encoder: str | Path = DEFAULT_ENCODER) ->
         - **output:** :math:`(N, F)`
     """
     if isinstance(texts, str) or not texts:
-        raise ValueError("'texts' must be a list of at least one text")
+        raise InputError("'texts' must be a list of at least one text")
     keys = {text: hashlib.sha256(text.encode()).digest() for text in texts}
     with closing(_open_cache(encoder)) as cache:
         query = 'SELECT vector FROM vectors WHERE key = ?'
@@ -109,7 +110,7 @@ class Whitening:
         Directions without variance are mapped to 0."""
         check.tensor('x', x, 'float', (None, None))
         if len(x) <= self.channels or x.size(1) < self.channels:
-            raise ValueError(
+            raise InputError(
                 f'Whitening to {self.channels} channels needs more vectors than that, '
                 f"at least as wide (got {list(x.shape)}): lower 'review_dim'"
             )

@@ -7,6 +7,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.interactions import EVENTS
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
@@ -21,7 +22,7 @@ def time_order(data: HeteroData, edge_type: EdgeType) -> Tensor:
     """Returns the edges from oldest to newest. Ties keep their stored order."""
     store = data[edge_type]
     if not isinstance(store.get('time'), Tensor):
-        raise ValueError(
+        raise InputError(
             getattr(data, 'unread', {}).get('time')
             or "The interactions have no order: give the log a 'time' column (or name "
             f'one with --time-col), let the order of its rows stand in (--row-order), '
@@ -29,7 +30,7 @@ def time_order(data: HeteroData, edge_type: EdgeType) -> Tensor:
         )
     check.tensor('time', store.time.float(), 'float', (store.edge_index.size(1),))
     if store.time.isnan().any():
-        raise ValueError("'time' must not be NaN")
+        raise InputError("'time' must not be NaN")
     return store.time.argsort(stable=True)
 
 
@@ -82,4 +83,4 @@ def check_sequences(item: Tensor, ptr: Tensor) -> None:
     check.tensor('item', item, 'index', (None,))
     check.tensor('ptr', ptr, 'index', (None,), item.device)
     if len(ptr) == 0 or ptr[0] != 0 or ptr[-1] != len(item) or (ptr.diff() < 0).any():
-        raise ValueError(f"'ptr' must rise from 0 to the number of items, {len(item)}")
+        raise InputError(f"'ptr' must rise from 0 to the number of items, {len(item)}")

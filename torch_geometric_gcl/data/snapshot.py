@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.config import SplitConfig
 from torch_geometric_gcl.data.events import BARRED, TRAIN, EventLog
 from torch_geometric_gcl.data.weights import weights_of_events
@@ -88,7 +89,7 @@ def of_target_kind(log: EventLog, rows: Tensor, config: Any) -> Tensor:
     plain = [kind.strip().casefold() for kind in kinds]
     wanted = [name.strip().casefold() for name in names.split(',')]
     if not set(wanted) & set(plain):
-        raise ValueError(
+        raise InputError(
             f"'target_event' (--target-event) is {names!r}, and the log's events are "
             f'{str(kinds)[1:-1][:200]}'
         )

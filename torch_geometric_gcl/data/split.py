@@ -10,6 +10,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputTypeError
 from torch_geometric_gcl.data.relations import node_ids, target_edge_type
 
 SERVED, PUBLISHED = 'served', 'published'
@@ -97,7 +98,7 @@ def _plain(name: str, value: Any) -> Any:
         return {key: _plain(name, entry) for key, entry in value.items()}
     if value is None or isinstance(value, str | int | float):
         return value
-    raise TypeError(
+    raise InputTypeError(
         f"Cannot save the attribute '{name}' of type {type(value).__name__}: "
         'use tensors, numbers, text and lists or dictionaries of them'
     )

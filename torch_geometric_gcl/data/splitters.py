@@ -7,6 +7,7 @@ whole log: its targets, and those that must go with them.
 import torch
 from torch import Tensor
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.events import PINNED, EventLog
 from torch_geometric_gcl.data.relations import first_occurrence, last_occurrence
 from torch_geometric_gcl.data.snapshot import among
@@ -20,7 +21,7 @@ def by_time(log: EventLog, rows: Tensor, ratio: float) -> Tensor:
     cuts = times.diff().nonzero().view(-1) + 1
     start = int((times <= time[pinned].max()).sum()) if pinned.any() else 0
     if len(cuts := cuts[cuts >= start]) == 0:
-        raise ValueError(
+        raise InputError(
             f'The {len(rows) - start:,} pairs that are left to hold out all have one '
             "time, so they cannot be split by time: set 'valid_ratio' or 'test_ratio' "
             "to 0, or 'split' to 'random'"
@@ -36,7 +37,7 @@ def by_horizon(log: EventLog, rows: Tensor, horizon: float | str) -> Tensor:
     end = log.clock.end(time[rows])
     if (cut := end - log.clock.span(horizon, 'horizon')) < time[rows[0]]:
         left = log.clock.spell_span(end - float(time[rows[0]]))
-        raise ValueError(
+        raise InputError(
             f"A 'horizon' (--horizon) of {horizon} leaves nothing to train on: the "
             f'rows that are left to hold it out of span {left}'
         )

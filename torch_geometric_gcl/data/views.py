@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.config import SplitConfig
 from torch_geometric_gcl.data.events import EventLog, as_they_appear
 from torch_geometric_gcl.data.further import OF_EVENTS, VECTORS, linked_nodes
@@ -68,7 +69,7 @@ class View:
         self._pairs: tuple[Tensor, Tensor] | None = None
         core = _core(log, learned, config.k_core)
         if len(core.rows) == 0:
-            raise ValueError("No pair is left: lower 'min_rating' or 'k_core'")
+            raise InputError("No pair is left: lower 'min_rating' or 'k_core'")
         self.notes = [
             f'{len(learned.rows) - len(core.rows):,} pairs outside the '
             f'{config.k_core}-core are not trained on'

@@ -8,6 +8,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.degrees import degree
 from torch_geometric_gcl.data.frozen import once
 from torch_geometric_gcl.data.relations import first_occurrence, pair_keys, place_of
@@ -22,7 +23,7 @@ def checked_weights(data: HeteroData, key: EdgeType) -> Tensor | None:
         weight = weight.detach().float()
     check.tensor('edge_weight', weight, 'float', (store.edge_index.size(1),))
     if len(wrong := (~weight.isfinite() | (weight < 0)).nonzero()):
-        raise ValueError(
+        raise InputError(
             f"'edge_weight' is negative or not finite for {len(wrong):,} edge(s); the "
             f'first is edge {int(wrong[0]):,}, with {float(weight[wrong[0]]):g}'
         )
@@ -53,7 +54,7 @@ def weights_of_events(events: Sequence[str], given: Any) -> list[float]:
             given = None
     if not isinstance(given, Mapping):
         example = ','.join(f'{name}=1' for name in events[:8])
-        raise ValueError(
+        raise InputError(
             f"'event_weights' (--event-weights) must weigh each event, as {example!r}"
         )
     weights = {
@@ -61,7 +62,7 @@ def weights_of_events(events: Sequence[str], given: Any) -> list[float]:
         for name, value in given.items()
     }
     if missing := [name for name in events if name not in weights]:
-        raise ValueError(
+        raise InputError(
             f"'event_weights' (--event-weights) lacks the log's event(s) "
             f'{str(missing)[1:-1][:200]}. A weight of 0 leaves an event unlearned'
         )

@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.interactions import as_pairs, interaction_graph
 from torch_geometric_gcl.datasets.published import PublishedDataset
 
@@ -27,7 +28,7 @@ def read_lists(path: Path) -> Tensor:
         users = np.repeat([row[0] for row in rows], [len(row) - 1 for row in rows])
         return as_pairs(users, np.concatenate([row[1:] for row in rows]))
     except (ValueError, OverflowError, TypeError) as error:
-        raise ValueError(
+        raise InputError(
             f"'{path}' must hold lines of whole numbers, 'user item item ...' ({error})"
         ) from None
 
@@ -64,7 +65,7 @@ class Yelp2018(ListDataset):
         content = file.read_bytes()
         found = hashlib.sha1(b'blob %d\0' % len(content) + content).hexdigest()
         if found != 'cda12361055ba448ae4bd1070f6000c16dea8f22':
-            raise ValueError('it has the wrong checksum')
+            raise InputError('it has the wrong checksum')
 
 
 class Gowalla(ListDataset):

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data import read_reviews
 from torch_geometric_gcl.data.interactions import (
     add_knowledge,
@@ -32,9 +33,9 @@ def read_columns(path: Path, count: int) -> Tensor:
         else:
             table = np.loadtxt(path, dtype=np.uint32, ndmin=2, encoding='utf-8-sig')
         if table.shape[1:] != (count,) or len(table) == 0:
-            raise ValueError(f'its shape is {table.shape}')
+            raise InputError(f'its shape is {table.shape}')
     except (ValueError, EOFError) as error:
-        raise ValueError(
+        raise InputError(
             f"'{path}' must hold rows of {count} whole numbers ({error})"
         ) from None
     return torch.from_numpy(table.T.astype(np.int64, order='C'))
@@ -144,7 +145,7 @@ class MusicalInstruments(PublishedDataset):
             rows = [json.loads(line) for line in lines]
         ratings = sorted((x['reviewerID'], x['asin'], int(x['overall'])) for x in rows)
         if hashlib.sha256(json.dumps(ratings).encode()).hexdigest() != self.content:
-            raise ValueError('its ratings have the wrong checksum')
+            raise InputError('its ratings have the wrong checksum')
 
     def read(self, folder: Path) -> HeteroData:
         return read_reviews(folder / self.raw_file_names[0])

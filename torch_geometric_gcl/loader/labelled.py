@@ -3,6 +3,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.loader.base import ShuffledLoader
 
 
@@ -33,7 +34,7 @@ class LabelLoader(ShuffledLoader):
         super().__init__(data, batch_size, edge_type, generator)
         store = data[self.edge_type]
         if 'edge_label_index' not in store or 'edge_label' not in store:
-            raise ValueError(
+            raise InputError(
                 f"{self.edge_type} needs 'edge_label_index' and 'edge_label'"
             )
         self._rows, self._label = store.edge_label_index, store.edge_label

@@ -7,6 +7,7 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.devices import in_float64
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.memory import check_fits
 from torch_geometric_gcl.data.relations import checked_pairs, target_edge_type
 from torch_geometric_gcl.loader.weighted import WeightedDraw
@@ -124,7 +125,7 @@ class NegativeSampler(torch.nn.Module):
         if self.strategy == 'in-batch':
             return self._in_batch(user, positive, generator)
         if vectors is None:
-            raise ValueError(f"'{self.strategy}' negatives need the model's 'vectors'")
+            raise InputError(f"'{self.strategy}' negatives need the model's 'vectors'")
         items = self._uniform(user, self.num_candidates, generator)
         query, key = vectors[0].detach()[user], vectors[1].detach()
         if self.strategy == 'hard':

@@ -17,6 +17,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl._utils.random import for_this_worker
 from torch_geometric_gcl.data.relations import (
     count_nodes,
@@ -72,7 +73,7 @@ class NeighborSampler(BaseSampler):
             data[ONE_TYPE].edge_index = index
         keys = relations(data)
         if not keys:
-            raise ValueError("'data' has no 'edge_index'")
+            raise InputError("'data' has no 'edge_index'")
         names = [*data.node_types, *(name for key in keys for name in key[::2])]
         self._sizes = {name: count_nodes(data, name) for name in names}
         self._graphs: dict[EdgeType, ops.CSR] = {}
@@ -86,7 +87,7 @@ class NeighborSampler(BaseSampler):
             for key, counts in num_neighbors.items()
         }
         if len({len(counts) for counts in self._fan_out.values()}) != 1:
-            raise ValueError("'num_neighbors' needs the same hops for every relation")
+            raise InputError("'num_neighbors' needs the same hops for every relation")
 
     def _matrix(self, data: HeteroData, key: EdgeType) -> ops.CSR:
         """A relation that is another one flipped, edge for edge, shares its memory."""
@@ -102,7 +103,7 @@ class NeighborSampler(BaseSampler):
         _refuse_time(index.time)
         node_type = index.input_type if self._hetero else ONE_TYPE[0]
         if node_type not in self._sizes:
-            raise ValueError(f'Unknown node type {node_type!r}: {list(self._sizes)}')
+            raise InputError(f'Unknown node type {node_type!r}: {list(self._sizes)}')
         return self._sample({node_type: index.node}, (index.input_id, None))
 
     def sample_from_edges(
@@ -113,7 +114,7 @@ class NeighborSampler(BaseSampler):
         _refuse_time(index.time)
         key = index.input_type if self._hetero else ONE_TYPE
         if key not in self._graphs:
-            raise ValueError(f'Unknown edge type {key}: {list(self._graphs)}')
+            raise InputError(f'Unknown edge type {key}: {list(self._graphs)}')
         source, target, count = index.row.long(), index.col.long(), len(index.row)
         triplet = neg_sampling is not None and neg_sampling.is_triplet()
         label = index.label
@@ -165,7 +166,7 @@ class NeighborSampler(BaseSampler):
         self, key: EdgeType, source: Tensor, options: NegativeSampling
     ) -> tuple[Tensor, Tensor]:
         if options.src_weight is not None or options.dst_weight is not None:
-            raise ValueError(
+            raise InputError(
                 "'neg_sampling' cannot have weights: negatives are uniform"
             )
         wanted = -int(-len(source) * options.amount // 1)
@@ -188,10 +189,12 @@ class NeighborSampler(BaseSampler):
 
 def check_fan_out(counts: Sequence[int]) -> list[int]:
     if not isinstance(counts, list | tuple):
-        raise TypeError(f"'num_neighbors' must be a list, as [10, 5] (got {counts!r})")
+        raise InputTypeError(
+            f"'num_neighbors' must be a list, as [10, 5] (got {counts!r})"
+        )
     return [check.count('num_neighbors', count, -1) for count in counts]
 
 
 def _refuse_time(time: Tensor | None) -> None:
     if time is not None:
-        raise ValueError('NeighborSampler does not sample by time')
+        raise InputError('NeighborSampler does not sample by time')

@@ -4,6 +4,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.relations import checked_pairs
 from torch_geometric_gcl.data.sequences import events_in_time, pack, windows
 from torch_geometric_gcl.loader.base import ShuffledLoader
@@ -44,7 +45,7 @@ class SequenceLoader(ShuffledLoader):
         is_open = self._seen.count() < num_items
         self._rows = ((self._ptr.diff() > 1) & is_open).nonzero().view(-1)
         if len(self._rows) == 0:
-            raise ValueError('No user has two training items, and lacks another')
+            raise InputError('No user has two training items, and lacks another')
 
     def _batch(self, chosen: Tensor) -> HeteroData:
         user = self._rows[chosen]

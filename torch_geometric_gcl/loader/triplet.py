@@ -7,6 +7,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.devices import in_float64
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.relations import checked_pairs
 from torch_geometric_gcl.data.weights import pair_weights
 from torch_geometric_gcl.loader.base import ShuffledLoader
@@ -65,7 +66,7 @@ class TripletLoader(ShuffledLoader):
         self.num_skipped_users = int(full.sum())
         self._rows = pairs[:, ~full[pairs[0]]] if self.num_skipped_users else pairs
         if self._rows.size(1) == 0:
-            raise ValueError(
+            raise InputError(
                 'No triplet can be drawn: every user has either no item or all items'
             )
         weight = pair_weights(data, self.edge_type)
@@ -73,7 +74,7 @@ class TripletLoader(ShuffledLoader):
             weight = torch.ones_like(pairs[0]) if weight is None else weight
             weight = in_float64(weight[~full[pairs[0]]])
             if not weight.any():
-                raise ValueError('No triplet can be drawn: every weight is 0')
+                raise InputError('No triplet can be drawn: every weight is 0')
             count = len(weight) if epoch_size is None else epoch_size
             self._turns = weight * (check.count('epoch_size', count) / weight.sum())
 

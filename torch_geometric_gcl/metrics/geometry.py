@@ -7,6 +7,7 @@ from torch import Tensor
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.devices import in_float64
+from torch_geometric_gcl._utils.errors import InputError
 
 
 @torch.no_grad()
@@ -42,7 +43,7 @@ def embedding_metrics(
     user, item = user[user.any(1)], item[item.any(1)]
     others, nodes = len(user) * len(item) - len(cosine), len(user) + len(item)
     if min(len(user), len(item)) < 2 or not len(cosine) or others < 1:
-        raise ValueError(
+        raise InputError(
             'The measures need two users, two items, a pair and a non-pair'
         )
     users, items = in_float64(user).sum(0), in_float64(item).sum(0)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 
 
 def _checked(prediction: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
@@ -36,7 +37,7 @@ def click_metrics(prediction: Tensor, target: Tensor) -> dict[str, float]:
     """
     logit, label = _checked(prediction, target)
     if label.unique().tolist() != [0, 1]:
-        raise ValueError("'target' must hold both labels, 0 and 1, and no other")
+        raise InputError("'target' must hold both labels, 0 and 1, and no other")
     clicks, others = logit[label == 1], logit[label == 0].sort().values
     beaten = sum(
         torch.searchsorted(others, clicks, right=ties).sum() for ties in (False, True)

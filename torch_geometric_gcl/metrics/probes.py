@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 
 PENALTIES = tuple(10.0**power for power in range(-3, 4))
 FOLDS, INNER_FOLDS = 10, 5
@@ -54,7 +55,7 @@ def svm_probe(
 def _checked(x: Tensor) -> Tensor:
     check.tensor('x', x, 'float', (None, None))
     if not x.isfinite().all():
-        raise ValueError("'x' must be finite")
+        raise InputError("'x' must be finite")
     return x.detach().cpu().double()
 
 
@@ -95,7 +96,7 @@ def _folds(rows: np.ndarray, y: np.ndarray, count: int, seed: int) -> list:
 
 def _parts(split: Sequence[Tensor], size: int) -> list[np.ndarray]:
     if len(split) != 3:
-        raise ValueError("'split' must hold the training, validation and test rows")
+        raise InputError("'split' must hold the training, validation and test rows")
     parts = []
     for part in split:
         is_mask = getattr(part, 'dtype', None) == torch.bool
@@ -106,7 +107,7 @@ def _parts(split: Sequence[Tensor], size: int) -> list[np.ndarray]:
         check.in_range('split', parts[-1], size)
     joined = torch.cat(parts)
     if len(joined.unique()) < len(joined) or not all(map(len, parts)):
-        raise ValueError(
+        raise InputError(
             "The parts of 'split' must not be empty, and must share no row"
         )
     return [part.numpy() for part in parts]

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
 
 PER_USER = 'recall', 'ndcg', 'precision', 'hit_ratio', 'mrr', 'map'
@@ -98,13 +99,13 @@ def checked_lists(
     check.tensor('targets', targets, 'index', (2, None), ranked.device)
     ranked, targets = ranked.long().cpu(), targets.long().cpu()
     if max(check.count('cutoffs', k) for k in cutoffs) > ranked.size(1):
-        raise ValueError(f"'ranked' needs {max(cutoffs)} columns")
+        raise InputError(f"'ranked' needs {max(cutoffs)} columns")
     if targets.size(1) == 0:
-        raise ValueError("'targets' is empty")
+        raise InputError("'targets' is empty")
     check.in_range('ranked', ranked[ranked != -1], num_items)
     check.in_range('targets[0]', targets[0], len(ranked))
     check.in_range('targets[1]', targets[1], 2**31)
     ordered = ranked.sort(dim=1).values
     if ((ordered.diff(dim=1) == 0) & (ordered[:, 1:] >= 0)).any():
-        raise ValueError("'ranked' repeats an item within a list")
+        raise InputError("'ranked' repeats an item within a list")
     return ranked, targets[:, first_occurrence(pair_keys(targets))]

@@ -2,6 +2,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 
 
 def paired_test(x: Tensor, y: Tensor, num_draws: int = 9999, seed: int = 0) -> float:
@@ -23,7 +24,7 @@ def paired_test(x: Tensor, y: Tensor, num_draws: int = 9999, seed: int = 0) -> f
     check.tensor('y', y, 'float', x.shape)
     gap = x.cpu().double() - y.cpu().double()
     if not gap.isfinite().all():
-        raise ValueError("'x' and 'y' must be finite")
+        raise InputError("'x' and 'y' must be finite")
     gap, generator = gap[gap != 0], torch.Generator().manual_seed(seed)
     observed, beyond = gap.sum().abs() - 1e-9 * gap.abs().sum(), 0
     draws = torch.arange(check.count('num_draws', num_draws))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.keywords import keywords
 from torch_geometric_gcl.tasks import Task
 
@@ -104,7 +105,7 @@ class Model(torch.nn.Module):
             if name in settings and settings[name] != defaults.get(
                 name, settings[name]
             ):
-                raise ValueError(
+                raise InputError(
                     f"'{name}' has no effect beside this '{other}': set it there"
                 )
 

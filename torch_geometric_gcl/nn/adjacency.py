@@ -9,6 +9,7 @@ from torch_geometric.typing import SparseTensor
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputTypeError
 from torch_geometric_gcl.data.degrees import degree_power, normalized_weight
 from torch_geometric_gcl.ops.csr import check_csr, expand_ptr
 
@@ -40,7 +41,7 @@ def _sparse_entries(adj: Tensor) -> tuple[Tensor, Tensor]:
         return expand_ptr(adj.crow_indices(), adj.col_indices()), adj.values()
     if adj.layout == torch.sparse_csc:
         return expand_ptr(adj.ccol_indices(), adj.row_indices()).flip(0), adj.values()
-    raise TypeError(f"'edge_index' must be COO, CSR or CSC (got {adj.layout})")
+    raise InputTypeError(f"'edge_index' must be COO, CSR or CSC (got {adj.layout})")
 
 
 def declared_targets(graph: Any, flow: str) -> int | None:

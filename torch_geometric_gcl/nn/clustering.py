@@ -4,6 +4,7 @@ from torch import Tensor
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 
 
 @torch.no_grad()
@@ -32,9 +33,9 @@ def k_means(
     """
     check.tensor('x', x, 'float', (None, None))
     if check.count('num_clusters', num_clusters) > len(x):
-        raise ValueError(f"'num_clusters' is {num_clusters}, for {len(x)} points")
+        raise InputError(f"'num_clusters' is {num_clusters}, for {len(x)} points")
     if not x.isfinite().all():
-        raise ValueError("'x' must be finite")
+        raise InputError("'x' must be finite")
     query = F.pad(x, (0, 1), value=-0.5)
 
     def nearest(centers: Tensor) -> Tensor:  # The largest x . c - |c|^2 / 2.

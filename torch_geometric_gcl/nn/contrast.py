@@ -7,6 +7,7 @@ from torch import Tensor
 from torch_geometric.nn.inits import reset
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.data.relations import first_occurrence, occurrences
 from torch_geometric_gcl.nn.layers import Nodes, in_groups, mean
 
@@ -72,7 +73,7 @@ class Contrast(torch.nn.Module):
             and 'keys' not in self._takes
             and getattr(loss, 'needs_keys', True)
         ):
-            raise ValueError(
+            raise InputError(
                 f"{loss} takes no 'keys', so it cannot contrast with all nodes: set "
                 "contrast_keys='batch'"
             )
@@ -103,7 +104,7 @@ class Contrast(torch.nn.Module):
         for name, wanted in (sizes | {'num_nodes': num_nodes}).items():
             size = getattr(self.loss, name, wanted)
             if size < wanted or (size > wanted and name in sizes):
-                raise ValueError(
+                raise InputError(
                     f'{type(self.loss).__name__} has {name}={size}, but the table has '
                     f"{num_nodes} nodes and an 'embedding_dim' of {embedding_dim}"
                 )
@@ -111,7 +112,7 @@ class Contrast(torch.nn.Module):
     def check_mode(self, mode: str) -> None:
         r"""Refuses to be shared out by :obj:`"rows"`, if the loss keeps a state."""
         if mode == 'rows' and list(self.buffers()):
-            raise ValueError(
+            raise InputError(
                 f'{type(self.loss).__name__} keeps a state, which would differ between '
                 'processes that share out the rows: start it without torchrun'
             )
@@ -150,7 +151,7 @@ def loss_keywords(name: str, loss: Callable, *arguments: str) -> tuple[str, ...]
     check.loss(name, loss, *arguments)
     names = inspect.signature(getattr(loss, 'forward', loss)).parameters
     if 'negative' in names:
-        raise TypeError(f"{loss} ranks items: give it as 'ranking_loss'")
+        raise InputTypeError(f"{loss} ranks items: give it as 'ranking_loss'")
     return tuple(names)
 
 

@@ -7,6 +7,7 @@ from torch_geometric.nn.inits import reset
 from torch_geometric.nn.resolver import activation_resolver
 
 from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.nn.encoder import Encoder
 
 _edges: WeakKeyDictionary = WeakKeyDictionary()  # The `edge_index` of each matrix.
@@ -36,11 +37,11 @@ class ConvEncoder(Encoder):
     def __init__(self, conv: torch.nn.Module, act: str | None = None) -> None:
         super().__init__()
         if not isinstance(conv, torch.nn.Module):
-            raise TypeError(
+            raise InputTypeError(
                 f'An encoder needs a layer, as SAGEConv(64, 64) (got {conv!r})'
             )
         if getattr(conv, 'cached', False):
-            raise ValueError(f'{conv} is cached, so it would see only its first graph')
+            raise InputError(f'{conv} is cached, so it would see only its first graph')
         self.act = act
         vars(self)['conv'] = conv  # Only a pattern: its weights are no part of ours.
         self.convs = torch.nn.ModuleList()
@@ -62,7 +63,7 @@ class ConvEncoder(Encoder):
             if (out := conv(x, edges)).shape != x.shape:
                 raise RuntimeError(f'it returns {out.size(-1)} columns')
         except (RuntimeError, TypeError, AssertionError) as error:
-            raise ValueError(
+            raise InputError(
                 f"{conv} must take (x, edge_index) and keep the table's width, "
                 f"which is {self.embedding_dim} ('embedding_dim'): {error}"
             ) from error

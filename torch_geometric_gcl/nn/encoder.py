@@ -11,6 +11,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl._utils.ranks import ALONE
 from torch_geometric_gcl.nn.adjacency import SYMMETRIC
 from torch_geometric_gcl.nn.layers import Layers, Pass, mean
@@ -109,9 +110,9 @@ class Encoder(torch.nn.Module):
         groups: dict[int | str, list[int]] = {}
         for place, view in enumerate(views):
             if not isinstance(view, View):
-                raise TypeError(f'A view must be a View (got {view!r})')
+                raise InputTypeError(f'A view must be a View (got {view!r})')
             if view.graph is not None and any(view is v for v in views[:place]):
-                raise ValueError(f'{view} is given twice, and would be drawn once')
+                raise InputError(f'{view} is given twice, and would be drawn once')
             key = view.nodes if view.graph is None else place
             groups.setdefault(key, []).append(place)
         out: dict[int, Layers] = {}
@@ -135,12 +136,12 @@ class Encoder(torch.nn.Module):
         r"""Refuses to be shared out by :obj:`"users"`, and by :obj:`"columns"` if it
         mixes them."""
         if mode == 'users':
-            raise ValueError(
+            raise InputError(
                 f'{self._get_name()} needs the whole graph, so processes cannot share '
                 'out the users: start it without torchrun'
             )
         if mode == 'columns' and self.mixes_columns:
-            raise ValueError(
+            raise InputError(
                 f'{self._get_name()} mixes columns, so processes cannot share them '
                 "out: set 'num_neighbors', or start it without torchrun"
             )
@@ -165,13 +166,13 @@ class Encoder(torch.nn.Module):
         one, on the whole graph or else on :obj:`sampled` batches."""
         graph = self._bound()
         if view.strict and not self.num_layers and (view.graph or view.noise):
-            raise ValueError(f'{view} has no effect without a layer')
+            raise InputError(f'{view} has no effect without a layer')
         if view.graph is None or not (view.strict or sampled):
             return
         has_effect = not view.strict
         for edges in probe(view, graph, self.num_layers):
             if edges[1] is not None and not self.takes_weights:
-                raise ValueError(
+                raise InputError(
                     f'{view.graph!r} weighs edges, which {self._get_name()} ignores'
                 )
             if sampled:
@@ -180,7 +181,7 @@ class Encoder(torch.nn.Module):
             if has_effect and not sampled:
                 return
         if not has_effect:
-            raise ValueError(
+            raise InputError(
                 f'{view.graph!r} leaves the edges as they are, so as a view it would '
                 'have no effect. If it needs users and items as one node type, give '
                 'View(transform, homogeneous=True)'
@@ -188,7 +189,7 @@ class Encoder(torch.nn.Module):
 
     def _refuse_new_edges(self, view: View, index: Tensor) -> None:
         if adds_edges(index, self._bound()):
-            raise ValueError(
+            raise InputError(
                 f'{view.graph!r} adds edges, which a sampled batch lacks: train on the '
                 "whole graph, without 'num_neighbors'"
             )
@@ -224,7 +225,7 @@ class Encoder(torch.nn.Module):
 
     def _bound(self) -> PairGraph:
         if self._graph is None:
-            raise ValueError('The encoder has no graph: use what bind(data) returns')
+            raise InputError('The encoder has no graph: use what bind(data) returns')
         return self._graph
 
     def _checked(self, table: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from torch_geometric.typing import OptTensor, PairTensor
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.nn.adjacency import entries
 from torch_geometric_gcl.nn.sort_cache import sorted_matrix
 
@@ -94,7 +95,7 @@ class FusedConv(MessagePassing):
 
     def _check_edges(self, edge_index: Tensor, source: Tensor, target: Tensor) -> None:
         if self.flow != 'source_to_target':
-            raise ValueError(f"'flow' must be 'source_to_target' (got {self.flow!r})")
+            raise InputError(f"'flow' must be 'source_to_target' (got {self.flow!r})")
         check.tensor('edge_index', edge_index, 'index', (2, None), source.device)
         if is_eager():  # Otherwise the indexing itself raises.
             check.in_range('edge_index[0]', plain(edge_index)[0], len(source))
@@ -123,7 +124,7 @@ def as_pair(x: Tensor | PairTensor) -> PairTensor:
         return x, x
     source, target = x
     if not isinstance(source, Tensor) or not isinstance(target, Tensor):
-        raise TypeError("'x' must be a tensor of node features, or a pair of them")
+        raise InputTypeError("'x' must be a tensor of node features, or a pair of them")
     return source, target
 
 

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.ranks import WHOLE
 from torch_geometric_gcl.data.degrees import degree_power
 from torch_geometric_gcl.nn.sort_cache import sorted_matrix
@@ -116,13 +117,13 @@ def _matrix(
         check.tensor('edge_index', graph, 'index', (2, None))
         graph = sorted_matrix([graph], graph, size, 'by source')
     if graph.shape != size:
-        raise ValueError(f"'edge_index' must have the size {size} (got {graph})")
+        raise InputError(f"'edge_index' must have the size {size} (got {graph})")
     if weight is not None:
         check.tensor('edge_weight', weight, 'float', (graph.num_edges,), graph.device)
         check.holds((weight >= 0).all(), "'edge_weight' must be at least 0")
         graph = graph.with_weight(weight)
     if graph._learned is not None:
-        raise ValueError("'edge_weight' gets no gradient: detach it")
+        raise InputError("'edge_weight' gets no gradient: detach it")
     return graph
 
 

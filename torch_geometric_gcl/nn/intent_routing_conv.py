@@ -7,6 +7,7 @@ from torch_geometric.typing import PairTensor
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.degrees import inverse_sqrt
 from torch_geometric_gcl.nn.fused_conv import Edges, FusedConv, as_pair, plain
 
@@ -102,7 +103,7 @@ class IntentRoutingConv(FusedConv):
             target.size(1) % self.num_intents,
         )
         if rest or source.size(1) not in (width, target.size(1)):
-            raise ValueError(
+            raise InputError(
                 f"'num_intents' ({self.num_intents}) must divide the width of the "
                 f'targets ({target.size(1)}), and the sources ({source.size(1)}) must '
                 'be as wide as the targets or as one chunk'

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from torch import Tensor
 
+from torch_geometric_gcl._utils.errors import InputError, InputIndexError
 from torch_geometric_gcl.nn.triplets import Triplets
 
 
@@ -56,7 +57,7 @@ class Nodes:
     def negative(self) -> Tensor:
         r"""The vector of each triplet's negative item :math:`(B, F)`."""
         if len(self._negative) < len(self.user):
-            raise ValueError("A view with nodes='pairs' has no negatives")
+            raise InputError("A view with nodes='pairs' has no negatives")
         return self._negative
 
     @property
@@ -69,7 +70,7 @@ class Nodes:
         r"""Returns the vectors of all users and of all items; on a sampled batch, of
         all that were sampled."""
         if self._table is None:
-            raise ValueError("All nodes can be keys only in a view with nodes='all'")
+            raise InputError("All nodes can be keys only in a view with nodes='all'")
         x, count = self._table(), self.at.num_users
         users, items = x.split([count, len(x) - count])
         return users, items
@@ -137,7 +138,7 @@ class Layers:
         :obj:`stop`."""
         stop = len(self) if stop is None else stop
         if not 0 <= start < stop <= len(self):
-            raise IndexError(
+            raise InputIndexError(
                 f'There are the layers 0 to {len(self) - 1} (got {start} to {stop - 1})'
             )
         return self._source.readout(start, stop)[self._view]

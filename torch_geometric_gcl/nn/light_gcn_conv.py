@@ -6,6 +6,7 @@ from torch_geometric.typing import Adj, OptPairTensor, OptTensor, SparseTensor
 from torch_geometric.utils import is_torch_sparse_tensor, to_edge_index
 
 from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.nn.adjacency import declared_targets, entries
 from torch_geometric_gcl.nn.fused_conv import FusedConv, checked_weight
@@ -129,14 +130,14 @@ class LightGCNConv(FusedConv):
         self, graph: Any, index: Tensor, source: Tensor, target: OptTensor
     ) -> tuple[int, int]:
         if not isinstance(source, Tensor) or source.dim() < 2:
-            raise ValueError("'x' must be a matrix of node features, or a pair of them")
+            raise InputError("'x' must be a matrix of node features, or a pair of them")
         count = declared_targets(graph, self.flow)
         # As in LGConv, a rectangular matrix may multiply a single `x`.
         rectangular = count is not None and source is target and not self.normalize
         if target is not None and not rectangular:
             count = target.size(self.node_dim)
         if count is None and torch.jit.is_tracing():
-            raise ValueError(
+            raise InputError(
                 "A trace needs the targets' features in 'x', to count them"
             )
         if count is None:

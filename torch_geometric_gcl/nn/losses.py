@@ -9,6 +9,7 @@ from torch import Tensor
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.relations import first_occurrence
 from torch_geometric_gcl.nn.softmax_terms import log_odds, mean_positive, positive_rows
 
@@ -31,7 +32,7 @@ def weighted_mean(terms: Tensor, weight: Tensor | None) -> Tensor:
 
 def rows_of_keys(node: Tensor | None) -> Tensor:
     if node is None:
-        raise ValueError("With 'keys', each row needs its node, which is its row there")
+        raise InputError("With 'keys', each row needs its node, which is its row there")
     return node
 
 
@@ -53,7 +54,7 @@ class SoftmaxContrast(torch.nn.Module):
         self.hardness = check.non_negative('hardness', hardness)
         self.decoupled = check.flag('decoupled', decoupled)
         if class_prior == 1 or (class_prior and not normalize):
-            raise ValueError("'class_prior' must be below 1, and needs 'normalize'")
+            raise InputError("'class_prior' must be below 1, and needs 'normalize'")
 
     def _loss(
         self,

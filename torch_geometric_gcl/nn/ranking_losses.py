@@ -9,6 +9,7 @@ from torch import Tensor
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.nn.layers import in_groups
 
 
@@ -166,12 +167,12 @@ class L2Penalty(torch.nn.Module):
 
     def forward(self, *xs: Tensor) -> Tensor:
         if not xs:
-            raise ValueError('L2Penalty needs at least one tensor')
+            raise InputError('L2Penalty needs at least one tensor')
         norms = torch.stack([torch.linalg.vector_norm(x) for x in xs])
         if self.form == 'total':
             return norms.square().sum()
         if any(x.size(0) != xs[0].size(0) for x in xs):
-            raise ValueError(f"The '{self.form}' form needs matrices of equal height")
+            raise InputError(f"The '{self.form}' form needs matrices of equal height")
         total = norms.sum() if self.form == 'norm' else norms.square().sum() / 2
         return total / xs[0].size(0)
 
@@ -184,4 +185,4 @@ def check_ranking_loss(loss: Callable) -> None:
     if {'node', 'group'} & inspect.signature(
         getattr(loss, 'forward', loss)
     ).parameters.keys():
-        raise TypeError(f"{loss} compares two views: give it as 'contrast'")
+        raise InputTypeError(f"{loss} compares two views: give it as 'contrast'")

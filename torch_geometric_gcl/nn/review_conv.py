@@ -7,6 +7,7 @@ from torch_geometric.typing import OptTensor, PairTensor
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.nn.fused_conv import (
     Edges,
@@ -102,7 +103,7 @@ class ReviewConv(FusedConv):
                 shape = edge_index.size(1), self.edge_dim
                 check.tensor('edge_attr', edge_attr, 'float', shape)
         if (edge_attr is None) != (self.edge_dim is None):
-            raise ValueError(
+            raise InputError(
                 "Give both 'edge_dim' and the reviews as 'edge_attr', or neither"
             )
         index, kind, size = (

@@ -5,6 +5,7 @@ from torch.nn import Embedding, LayerNorm, Linear, ModuleList
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.sequences import check_sequences, places, windows
 
 
@@ -50,7 +51,7 @@ class SequenceEncoder(torch.nn.Module):
     ) -> None:
         super().__init__()
         if check.count('channels', channels) % check.count('num_heads', num_heads):
-            raise ValueError(
+            raise InputError(
                 f"'num_heads' ({num_heads}) must divide the width ({channels})"
             )
         self.max_length = check.count('max_length', max_length)
@@ -80,7 +81,7 @@ class SequenceEncoder(torch.nn.Module):
         owner, place = places(ptr.long())
         position = place + self.max_length - ptr.diff()[owner]
         if (position < 0).any():
-            raise ValueError(
+            raise InputError(
                 f"A sequence is longer than 'max_length', {self.max_length}"
             )
         earlier, edge_ptr = windows(ptr[owner].long(), place + 1)

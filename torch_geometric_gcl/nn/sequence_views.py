@@ -7,6 +7,7 @@ from torch import Tensor
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.devices import in_float64
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.sequences import (
     Sequences,
     check_sequences,
@@ -166,7 +167,7 @@ class SequenceChoice(torch.nn.Module):
     ) -> None:
         super().__init__()
         if not views:
-            raise ValueError("'views' is empty")
+            raise InputError("'views' is empty")
         self.views, self.generator = torch.nn.ModuleList(views), generator
 
     def forward(self, item: Tensor, ptr: Tensor) -> Sequences:

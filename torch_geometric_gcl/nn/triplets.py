@@ -9,6 +9,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.relations import (
     first_occurrence,
     pair_keys,
@@ -81,7 +82,7 @@ def read_triplets(
     stores = dict(batch.node_items())
     users, items = (stores.get(name, {}) for name in edge_types[0][::2])
     if 'src_index' not in users or 'dst_neg_index' not in items:
-        raise ValueError(
+        raise InputError(
             f"'batch' has no triplets of {edge_types[0]}: give a link loader "
             "neg_sampling='triplet'"
         )
@@ -122,7 +123,7 @@ def _sampled_edges(
     back = [key for key in known if key in relations(batch)]
     back = back or with_reverses(batch, forward)[1:]
     if not back:
-        raise ValueError(
+        raise InputError(
             f"'batch' has no reverse of {forward}, so its users get no messages: "
             'apply ToUndirected to the graph before sampling from it'
         )

@@ -10,6 +10,7 @@ from torch_geometric.nn.inits import reset
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.ops.csr import check_csr
 
 GATE_CEILING = 1.05
@@ -18,7 +19,7 @@ GATE_CEILING = 1.05
 def _check_graph(adj: ops.CSR, name: str, x: Tensor) -> None:
     check_csr('adj', adj)
     if adj.shape[0] != adj.shape[1]:
-        raise ValueError(f"'adj' must be square (got {adj})")
+        raise InputError(f"'adj' must be square (got {adj})")
     check.tensor(name, x, 'float', (adj.shape[0], None), adj.device)
 
 
@@ -124,7 +125,7 @@ class DenoisingViewGenerator(torch.nn.Module):
     ) -> None:
         super().__init__()
         if not isinstance(gate_floor, int | float) or not -math.inf < gate_floor < 0:
-            raise ValueError(f"'gate_floor' must be below 0 (got {gate_floor!r})")
+            raise InputError(f"'gate_floor' must be below 0 (got {gate_floor!r})")
         self.gate_floor = gate_floor
         check.count('channels', channels)
         self.scorers = ModuleList(

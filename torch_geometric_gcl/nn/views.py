@@ -9,6 +9,7 @@ from torch_geometric.data import Data, HeteroData
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl._utils.keywords import keywords
 from torch_geometric_gcl.data.relations import count_nodes, mirrors, pair_keys, place_of
 from torch_geometric_gcl.nn.adjacency import both_ways, normalized_adjacency
@@ -58,7 +59,7 @@ class View:
         strict: bool = True,
     ) -> None:
         if graph is not None and (isinstance(graph, type) or not callable(graph)):
-            raise TypeError(
+            raise InputTypeError(
                 f"A view's 'graph' must be a transform, as EdgeDropout(0.1) "
                 f'(got {graph!r})'
             )
@@ -138,7 +139,7 @@ def _edges(
     try:
         store = _read(transform(data), graph, homogeneous)
     except (ValueError, AttributeError, AssertionError) as error:
-        raise ValueError(
+        raise InputError(
             f'{transform!r} cannot be a view. {str(error).rstrip(".")}. A view changes '
             "the edges; to perturb the vectors instead, set its 'noise'"
         ) from error
@@ -147,10 +148,10 @@ def _edges(
     if weight is not None:
         check.tensor('edge_weight', weight := weight.float(), 'float', index.shape[1:])
         if not (weight.isfinite() & (weight >= 0)).all():
-            raise ValueError(f'{transform!r} gives weights below 0, or not finite')
+            raise InputError(f'{transform!r} gives weights below 0, or not finite')
     masks = store.edge_layer_mask.T if 'edge_layer_mask' in store else [slice(None)]
     if 'edge_layer_mask' in store and len(masks) != max(depth, 1):
-        raise ValueError(f'{transform!r} draws {len(masks)} layers, for {depth}')
+        raise InputError(f'{transform!r} draws {len(masks)} layers, for {depth}')
     layers = [(index[:, m], None if weight is None else weight[m]) for m in masks]
     if homogeneous:
         return [(index.flip(0), weight) for index, weight in layers]
@@ -172,16 +173,16 @@ def _takes_data(transform: Any) -> bool:
 def _read(out: Any, graph: PairGraph, homogeneous: bool) -> Any:
     """Returns the store of the edges that a transform has returned."""
     if not isinstance(out, Data if homogeneous else HeteroData):
-        raise ValueError(f'It returns a {type(out).__name__}, not one graph')
+        raise InputError(f'It returns a {type(out).__name__}, not one graph')
     key = graph.edge_types[0]
     store = out.stores[0] if homogeneous else out[key]
     if 'edge_index' not in store:
-        raise ValueError("It returns no 'edge_index'")
+        raise InputError("It returns no 'edge_index'")
     size = (
         [out.num_nodes] * 2 if homogeneous else [count_nodes(out, n) for n in key[::2]]
     )
     if size != ([sum(graph.size)] * 2 if homogeneous else list(graph.size)):
-        raise ValueError('It adds or removes nodes, so the rows would not line up')
+        raise InputError('It adds or removes nodes, so the rows would not line up')
     unread = [name for each in out.stores for name in each if name not in READ]
     unread += [
         other._key
@@ -189,7 +190,7 @@ def _read(out: Any, graph: PairGraph, homogeneous: bool) -> Any:
         if other is not store and not mirrors(store.edge_index, other.edge_index)
     ]
     if unread:
-        raise ValueError(f'It returns {unread[0]!r}, which propagation would ignore')
+        raise InputError(f'It returns {unread[0]!r}, which propagation would ignore')
     for side, count in zip(store.edge_index, size, strict=True):
         check.in_range('edge_index', side, count)
     return store

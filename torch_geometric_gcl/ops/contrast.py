@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.ops.backends.reference import Contrast
 from torch_geometric_gcl.ops.dispatch import backend_for, common_dtype, sum_dtype
 
@@ -67,7 +68,7 @@ def info_nce(
     temperature = check.positive('temperature', temperature)
     check.choice('reduction', reduction, ('mean', 'sum', 'none'))
     if query.size(1) == 0:
-        raise ValueError("'query' must have at least one column")
+        raise InputError("'query' must have at least one column")
     for name, value, kind, owner in (
         ('positive', positive, 'index', query),
         ('weight', weight, 'float', query),
@@ -78,10 +79,10 @@ def info_nce(
         if value is not None:
             check.tensor(name, value, kind, (owner.size(0),), query.device)
             if value.requires_grad:
-                raise ValueError(f"'{name}' gets no gradient: detach it")
+                raise InputError(f"'{name}' gets no gradient: detach it")
     if positive is None:
         if key.size(0) < query.size(0):
-            raise ValueError(
+            raise InputError(
                 f"'key' needs a row for each of the {query.size(0)} queries "
                 f"(got {key.size(0)}), unless 'positive' is given"
             )

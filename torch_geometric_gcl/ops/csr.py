@@ -7,6 +7,7 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl._utils.sort import sorted_keys
 from torch_geometric_gcl.ops.backends.buffers import new_empty
 
@@ -92,7 +93,7 @@ class CSR:
         check.tensor('index', index, 'index', (2, None))
         num_rows, num_cols = (int(check.count('size', n, low=0)) for n in size)
         if max(num_rows, num_cols, index.size(1)) > MAX_SIZE:
-            raise ValueError(f"'size' and 'index' are limited to {MAX_SIZE:,} entries")
+            raise InputError(f"'size' and 'index' are limited to {MAX_SIZE:,} entries")
         row, col = index.as_tensor() if isinstance(index, EdgeIndex) else index
         check.in_range('index[0]', row, num_rows)
         check.in_range('index[1]', col, num_cols)
@@ -207,7 +208,7 @@ def bipartite(matrix: CSR, upper: Tensor, lower: Tensor) -> CSR:
     `matrix` R with the values `upper`, and then their reverses with `lower`."""
     rows, cols, count = matrix._rows, matrix._cols, matrix.num_edges
     if max(sum(matrix.shape), 2 * count) > MAX_SIZE:
-        raise ValueError(f'A graph is limited to {MAX_SIZE // 2:,} pairs')
+        raise InputError(f'A graph is limited to {MAX_SIZE // 2:,} pairs')
     ptr = torch.cat([rows.ptr, cols.ptr[1:] + count])
     col = torch.cat([rows.col + matrix.shape[0], cols.col])
     order = ptr.diff().argsort(descending=True, stable=True).int()
@@ -228,7 +229,7 @@ def expand_ptr(ptr: Tensor, col: Tensor) -> Tensor:
     check.tensor('col', col, 'index', (None,), ptr.device)
     rising = (ptr[1:] >= ptr[:-1]).all()
     if len(ptr) == 0 or ptr[0] != 0 or ptr[-1] != len(col) or not rising:
-        raise ValueError(f"'ptr' must rise from 0 to the number of entries, {len(col)}")
+        raise InputError(f"'ptr' must rise from 0 to the number of entries, {len(col)}")
     return torch.stack([torch.repeat_interleave(ptr.long().diff()), col.long()])
 
 
@@ -239,7 +240,9 @@ def reweigh(sides: Sequence[Rows], weight: Tensor) -> list[Rows]:
 
 def check_csr(name: str, value: CSR) -> None:
     if not isinstance(value, CSR):
-        raise TypeError(f"'{name}' must be an ops.CSR (got {type(value).__name__})")
+        raise InputTypeError(
+            f"'{name}' must be an ops.CSR (got {type(value).__name__})"
+        )
 
 
 def values_at(adj: CSR, index: Tensor) -> Tensor:

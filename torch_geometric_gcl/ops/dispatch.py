@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check, native
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.ops.backends import cpp, reference
 from torch_geometric_gcl.ops.backends.guarded import Guarded
 
@@ -68,7 +69,7 @@ def get_backend(device: torch.device | str = 'cpu') -> str:
         raise ImportError(f"Cannot use the back end '{name}': {MISSING[name]}")
     interpreted = name == 'triton' and os.environ.get('TRITON_INTERPRET') == '1'
     if NATIVE.get(kind) != name and not interpreted:
-        raise ValueError(f"The back end '{name}' cannot run on the device '{kind}'")
+        raise InputError(f"The back end '{name}' cannot run on the device '{kind}'")
     return name
 
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.ops.backends.reference import Groups
 from torch_geometric_gcl.ops.dispatch import backend_for, common_dtype, sum_dtype
 
@@ -55,12 +56,12 @@ def group_logsumexp(
     check.tensor('key_groups', key_groups, 'index', (len(query_groups), None), device)
     check.choice('reduction', reduction, ('none', 'sum'))
     if width == 0:
-        raise ValueError("'query' must have at least one column")
+        raise InputError("'query' must have at least one column")
     for name, value, owner in (('weight', weight, query), ('key_bias', key_bias, key)):
         if value is not None:
             check.tensor(name, value, 'float', (owner.size(0),), device)
             if value.requires_grad:
-                raise ValueError(f"'{name}' gets no gradient: detach it")
+                raise InputError(f"'{name}' gets no gradient: detach it")
 
     check.no_tangent('group_logsumexp', query, key, weight, key_bias)
     query, key = common_dtype(query, key)

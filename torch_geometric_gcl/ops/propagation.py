@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.ops.backends.buffers import new_empty
 from torch_geometric_gcl.ops.backends.reference import Noise
 from torch_geometric_gcl.ops.csr import CSR, Rows, check_csr, unpack
@@ -59,11 +60,11 @@ def propagate(
     """
     check.tensor('x', x, 'float', (None, None))
     if not isinstance(adjs, Sequence):
-        raise TypeError("'adjs' must be a list with one ops.CSR per layer")
+        raise InputTypeError("'adjs' must be a list with one ops.CSR per layer")
     for adj in adjs:
         check_csr('adjs', adj)
         if adj.shape != (len(x), len(x)) or adj.device != x.device:
-            raise ValueError(
+            raise InputError(
                 f"'adjs' must be {len(x)} x {len(x)} and on {x.device}, like the "
                 f"rows of 'x' (got {adj} on {adj.device})"
             )
@@ -73,7 +74,7 @@ def propagate(
     views = list(noise) if isinstance(noise, Sequence) else [noise]
     views = [check.non_negative('noise', length) for length in views]
     if not views:
-        raise ValueError("'noise' must hold at least one length")
+        raise InputError("'noise' must hold at least one length")
     seed = as_seed(seed if any(views) else 0, x.device)
     before, after = (check.count('other_columns', n, 0) for n in other_columns)
 

@@ -3,6 +3,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.memory import check_fits
 from torch_geometric_gcl.ops.csr import CSR, check_csr
 from torch_geometric_gcl.ops.dispatch import backend_for, common_dtype, sum_dtype
@@ -18,7 +19,7 @@ def check_exclusions(
     exclude: CSR, shape: tuple[int, int], device: torch.device
 ) -> None:
     if exclude.shape != shape or exclude.device != device:
-        raise ValueError(
+        raise InputError(
             f"'exclude' must have size {shape} and be on {device} "
             f'(got {exclude} on {exclude.device})'
         )

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.ops.backends.reference import Factor
 from torch_geometric_gcl.ops.csr import CSR, Rows, check_csr, reweigh, unpack
 from torch_geometric_gcl.ops.dispatch import backend_for, common_dtype
@@ -39,7 +40,7 @@ def relational_spmm(adj: CSR, types: CSR, x: Tensor, relation: Tensor) -> Tensor
         (m.num_edges, m.shape[side], m.device) for m, side in ((types, 1), (adj, 0))
     )
     if mine != wanted:
-        raise ValueError(f"'types' must pair each entry's type with its row in {adj}")
+        raise InputError(f"'types' must pair each entry's type with its row in {adj}")
     check.tensor('x', x, 'float', (adj.shape[1], None), adj.device)
     check.tensor('relation', relation, 'float', (types.shape[0], x.size(1)), adj.device)
     check.no_tangent('relational_spmm', x, relation)

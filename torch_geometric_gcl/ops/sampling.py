@@ -2,6 +2,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.ops.csr import CSR, Rows, check_csr
 from torch_geometric_gcl.ops.dispatch import backend_for
 
@@ -41,7 +42,7 @@ def _sample_negatives(
     if not check.on_host(rows):
         torch._assert_async(free.all(), message)
     elif not free.all():
-        raise ValueError(f'{message} (row {int(rows[free == 0][0])})')
+        raise InputError(f'{message} (row {int(rows[free == 0][0])})')
     return backend_for(rows).nth_absent(matrix, rows, draw % free)
 
 

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.ops.csr import CSR, check_csr
 from torch_geometric_gcl.ops.ranking import check_exclusions, check_length
 from torch_geometric_gcl.ops.scoring import kernels_for
@@ -52,13 +53,13 @@ def top_k_of_product(
     check_csr('right', right)
     shape, device = (left.shape[0], right.shape[1]), left.device
     if right.shape[0] != left.shape[1] or right.device != device:
-        raise ValueError(
+        raise InputError(
             f"'right' must have {left.shape[1]} rows and be on {device} "
             f'(got {right} on {right.device})'
         )
     check_length(k, shape[0], device)
     if check.non_negative('shrinkage', shrinkage) and norms is None:
-        raise ValueError("'shrinkage' goes only with 'norms'")
+        raise InputError("'shrinkage' goes only with 'norms'")
     for n, norm in enumerate(norms or ()):
         check.tensor(f'norms[{n}]', norm, 'float', (shape[n],), device)
     if priority is None:

@@ -2,6 +2,7 @@
 look alike."""
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputTypeError
 from torch_geometric_gcl.models import ZOO, Model, RankingModel
 from torch_geometric_gcl.recommenders.auto.auto import Auto, saved_fit
 from torch_geometric_gcl.recommenders.base import Fit, FitContext, Recommender
@@ -21,5 +22,7 @@ def recommender_of(model: str | type[Model]) -> Recommender:
     if cls is Auto:
         return Auto(RankingModel)
     if not (isinstance(cls, type) and issubclass(cls, RankingModel)):
-        raise TypeError(f"'model' must be a name or a subclass of Model (got {cls!r})")
+        raise InputTypeError(
+            f"'model' must be a name or a subclass of Model (got {cls!r})"
+        )
     return adapter_of(cls)

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import torch
 
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import ZOO, Model, MultiViewGCL, RankingModel
 from torch_geometric_gcl.models.ranking.relation_views import with_nearest
@@ -127,13 +128,13 @@ class Recommender(ABC):
 
     def build(self, split: Split, device: Device) -> Fit:
         """Returns the model before it has learned anything."""
-        raise ValueError(
+        raise InputError(
             f'{self.name} chooses and tunes its models itself: give it to train'
         )
 
     def load(self, split: Split, checkpoint: Path, device: Device) -> Fit:
         """Returns the fit that was saved to a checkpoint."""
-        raise ValueError(f'A run of {self.name} is opened without naming a model')
+        raise InputError(f'A run of {self.name} is opened without naming a model')
 
     @property
     def name(self) -> str:
@@ -215,7 +216,7 @@ class Recommender(ABC):
         ):
             changes = [f'the model {code or manifest["model"]}']
         if changes:
-            raise ValueError(f'it was trained with {", ".join(changes)}')
+            raise InputError(f'it was trained with {", ".join(changes)}')
         origins = manifest.get('settings_from', {})
         return replace(self, settings=manifest['settings'] | given, origins=origins)
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from torch_geometric_gcl._utils.climb import climb
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data import Split, target_edge_type
 from torch_geometric_gcl.data.timeline import Timeline
 from torch_geometric_gcl.models import RankingModel
@@ -77,7 +78,7 @@ def read_latest(model: RankingModel, half_life: float | None) -> None:
     """Lets a model answer from each user's items, whose weight so many later rows
     halve."""
     if not model.takes_histories:
-        raise ValueError(
+        raise InputError(
             f"{type(model).__name__} cannot score a history, as '{HISTORY}' asks"
         )
     if half_life is None and not isinstance(model, TimedModel):

@@ -10,6 +10,7 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._utils import devices, disk
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.keywords import call
 from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.data import Split
@@ -68,7 +69,7 @@ class ModuleRecommender(Recommender):
         if (rows := self.settings.get(HISTORY)) not in (None, 'auto'):
             read_latest(model, rows)
         if fixed := self.given.keys() - self.settings.keys():
-            raise ValueError(f"{self.name} sets '{fixed.pop()}' itself")
+            raise InputError(f"{self.name} sets '{fixed.pop()}' itself")
         return Fit(self, model.to(device), task)
 
     def fit(self, split: Split, context: FitContext) -> Fit:
@@ -113,7 +114,7 @@ class ModuleRecommender(Recommender):
         trainer, history = Trainer.of(now), History()
         for record in records:
             if trainer.is_done(history):
-                raise ValueError(
+                raise InputError(
                     f"'{checkpoint.parent}' was trained with {', '.join(lower)} and "
                     f'has run {len(records)} epochs, where these settings stop after '
                     f'{len(history.epochs)}: choose another folder (--out)'

@@ -13,6 +13,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.keywords import call
 from torch_geometric_gcl.data import Split, target_edge_type
 from torch_geometric_gcl.data.nodes import located, places_in
@@ -132,11 +133,11 @@ class WarmStart:
         if not model.is_trainable():  # It is solved again, on the new graph.
             if self.freeze:
                 name = type(model).__name__
-                raise ValueError(f"{name} has no table of its own to 'freeze'")
+                raise InputError(f"{name} has no table of its own to 'freeze'")
             return {}
         old, new = self.state, model.state_dict()
         if not (parameters := dict(model.named_parameters()).keys()) & old.keys():
-            raise ValueError(f"'{self.path}' has no weight that this model has")
+            raise InputError(f"'{self.path}' has no weight that this model has")
         before = self.fit.split.train
         now = task.graph if model.takes_attributes else task.split.train
         if model.takes_attributes and 'attribute_weight' in self.fit.settings:
@@ -149,7 +150,7 @@ class WarmStart:
             if _other_lengths(old[name], dims) != _other_lengths(new[name], dims):
                 if name not in parameters:
                     continue  # Training makes this state again.
-                raise ValueError(
+                raise InputError(
                     f"'{name}' has the shape {list(old[name].shape)} in "
                     f"'{self.path}', and {list(new[name].shape)} here"
                 )

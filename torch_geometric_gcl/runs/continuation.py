@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data import EventLog, Fold, Split, target_edge_type
 from torch_geometric_gcl.data.appending import NEW, Appended, append
 from torch_geometric_gcl.data.events import INEXACT, PARTS, PINNED, TEST, TRAIN
@@ -35,7 +36,7 @@ def continued_fold(
     task, given = recommender.cls.task, recommender.given
     if isinstance(data, Split):
         if forget:
-            raise ValueError("'forget' (--forget) needs the log, and not a split")
+            raise InputError("'forget' (--forget) needs the log, and not a split")
         fold, settings = source.fold(task, data, recommender.settings, given)
         return _warned_of_leaks(fold, start), settings, None
     settings = recommender.settings | source.usual_settings(data, given)
@@ -84,7 +85,7 @@ def _check_values(log: EventLog, given: Settings, start: WarmStart) -> None:
         key for key in NEED_VALUES if given.get(key, saved.get(key)) != saved.get(key)
     ]
     if changed and (log.flag(INEXACT) & ~log.flag(NEW)).any():
-        raise ValueError(
+        raise InputError(
             f"'{changed[0]}' cannot reach the rows of '{start.path}', which lack the "
             'values that it needs: give the whole log with --drop-missing, or leave it '
             'out'

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.recommenders import Fit
 from torch_geometric_gcl.scoring.base import resolved
 from torch_geometric_gcl.scoring.kernels import as_numpy
@@ -36,7 +37,7 @@ def export(fit: Fit, folder: Path, format: str, force: bool) -> None:
         writers[archive.NAME] = partial(archive.write, bundle_of(fit))
     except NotImplementedError as error:
         if not fit.model.has_vectors:
-            raise ValueError(
+            raise InputError(
                 f'{error}, and it has no learned vectors to export'
             ) from None
         if bundle.exists() and not force:

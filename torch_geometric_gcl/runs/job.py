@@ -7,6 +7,7 @@ from typing import Any
 
 from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data import EventLog, Fold, Split
 from torch_geometric_gcl.data.events import TRAIN
 from torch_geometric_gcl.data.fold import GivenFold
@@ -70,7 +71,7 @@ class Job:
         as_read = migrate.as_it_was_read(data, saved, folder.data) if saved else data
         digest = fingerprint(as_read)
         if saved.get('data_sha256', digest) != digest:
-            raise ValueError(
+            raise InputError(
                 f"Cannot resume '{folder.path}': it was trained with other data"
             )
         fold = self._load_cut(data) if folder.data.exists() else self._cut(data, old)
@@ -158,7 +159,7 @@ class Job:
         except ValueError as error:
             if not folder.is_taken():  # It has no epoch to lose.
                 return {}
-            raise ValueError(f"Cannot resume '{folder.path}': {error}") from None
+            raise InputError(f"Cannot resume '{folder.path}': {error}") from None
         return saved
 
     def _check_forgotten(self, count: int) -> None:
@@ -169,7 +170,7 @@ class Job:
         else:
             agrees = len(self._forget) == count
         if not agrees:
-            raise ValueError(
+            raise InputError(
                 f"Cannot resume '{self.folder.path}': it was begun with other users to "
                 "'forget' (--forget)"
             )
@@ -232,7 +233,7 @@ def _warm_start(origin: dict[str, Any], recommender: Recommender) -> WarmStart:
     """A task that is cut anew starts from the fit that has not learned held-out
     rows."""
     if not (task := recommender.cls.task).takes_warm_start:
-        raise ValueError(f'{recommender.name} cannot take a warm start')
+        raise InputError(f'{recommender.name} cannot take a warm start')
     stage = None if task.target == 'items' else FIRST
     find = cache(lambda: find_fit(RunFolder(origin['run']), stage))
     return WarmStart(origin['run'], find, origin['freeze'])

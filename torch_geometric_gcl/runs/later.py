@@ -9,6 +9,7 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data import EventLog, Fold, ReadConfig, SplitConfig
 from torch_geometric_gcl.data.appending import NEW, Appended, append
 from torch_geometric_gcl.data.clock import Clock
@@ -38,11 +39,11 @@ def evaluate_later(
     run's `rival` is scored too, if it only counts rows."""
     task, known = fit.task, [*ReadConfig.defaults(), 'min_rating']
     if task.target in ('ratings', 'clicks'):
-        raise ValueError(
+        raise InputError(
             f'A later log scores lists, and {fit.recommender.name} predicts labels'
         )
     if unknown := [name for name in given if name not in known]:
-        raise ValueError(check.unknown('setting of the reader', unknown[0], known))
+        raise InputError(check.unknown('setting of the reader', unknown[0], known))
     own: Settings = {'review_col': None} | {'bundles': {'item_col': 'bundle'}}.get(
         task.target, {}
     )
@@ -53,15 +54,15 @@ def evaluate_later(
         RankingTask, source.read(RankingTask, settings, given), settings
     )
     if new.given_parts:
-        raise ValueError('A later log is one table, without valid or test parts')
+        raise InputError('A later log is one table, without valid or test parts')
     if set(new.ids(1)).isdisjoint(items := task.split.ids(1)):
-        raise ValueError(
+        raise InputError(
             f'The run knows no item of this log: it has ids such as {items[0]!r}, '
             f'and the log {new.ids(1)[0]!r}'
         )
     scores = score_later(fit, old, new, append(old, new), settings, rival)
     if 'later' not in scores:
-        raise ValueError(
+        raise InputError(
             'This is no later log: the run has {known_rows:,} of its rows already, '
             '{earlier_rows:,} precede the end of its own, and no other is a like of an '
             'item that is new to its user'.format(**scores['counts'])

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.models import ZOO, Blend, Model
 from torch_geometric_gcl.recommenders import Fit, recommender_of, saved_fit
 from torch_geometric_gcl.recommenders.base import Device
@@ -46,14 +47,14 @@ def open_fit(
     }
     model = next((cls for cls in classes if cls.__name__ not in members), None)
     if not model and (saved.code or saved.name not in ZOO):
-        raise ValueError(
+        raise InputError(
             f"'{saved.folder.path}' holds {saved.code or saved.name}, a model of your "
             'own. Opening a run runs no code that it names, so give the class: '
             'model=..., or --model module:Class'
         )
     for name, part in (given := as_saved(dict(parts))).items():
         if not is_part(part) or not same(saved.settings.get(name), part):
-            raise ValueError(
+            raise InputError(
                 f"The run's '{name}' is {saved.settings.get(name)}, not {part}"
             )
     recommender = recommender_of(model or saved.name).with_settings(

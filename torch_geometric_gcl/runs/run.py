@@ -7,6 +7,7 @@ from typing import Any, Self
 import torch
 
 from torch_geometric_gcl._utils import disk
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data import EventLog
 from torch_geometric_gcl.metrics import embedding_metrics
 from torch_geometric_gcl.recommenders import Fit
@@ -137,7 +138,7 @@ class Run(FitAnswers):
             saved, rival = self.settings, self.baseline.get('cheap')
             return evaluate_later(self.fit, self.log, data, saved, settings, rival)
         if settings:
-            raise ValueError(f"'{next(iter(settings))}' goes only with 'data' (--data)")
+            raise InputError(f"'{next(iter(settings))}' goes only with 'data' (--data)")
         metrics = self._score(lambda fit: fit)
         metrics['best_epoch'] = self._open(FIRST).history.best_epoch
         return with_warm_scores(self._manifest, metrics, {})[0]

@@ -16,6 +16,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.keywords import call
 from torch_geometric_gcl.data import (
     EventLog,
@@ -71,14 +72,14 @@ class Source:
         )
         self._is_table = not (self.dataset or isinstance(data, HeteroData | tuple))
         if self.dataset and raw_dir is None and holds_a_log(Path(data)):
-            raise ValueError(
+            raise InputError(
                 f"'{data}' is the name of a dataset, and of your own data here: write "
                 f"'./{data}' for yours, or start from another folder for the dataset"
             )
         if raw_dir is not None and not (
             self.dataset and issubclass(DATASETS[self.dataset], PublishedDataset)
         ):
-            raise ValueError("'raw_dir' (--raw-dir) goes only with a published dataset")
+            raise InputError("'raw_dir' (--raw-dir) goes only with a published dataset")
 
     @classmethod
     def among(cls, data: Any, raw_dir: str | Path | None) -> 'Source':
@@ -106,7 +107,7 @@ class Source:
         if not (folder := RunFolder(self._data)).manifest.is_file():
             return None
         if self._added:
-            raise ValueError(
+            raise InputError(
                 f"'{self._added}' has no effect on the split of a saved run"
             )
         return folder
@@ -144,7 +145,7 @@ class Source:
     def _read(self, task: type[Task], settings: Settings, given: Settings) -> Data:
         data, config = self._data, ReadConfig.of(settings)
         if given.get('item_kinds') is not None and self._item_table() is None:
-            raise ValueError("'item_kinds' goes only with 'items' (--items)")
+            raise InputError("'item_kinds' goes only with 'items' (--items)")
         if self._is_table:
             if settings.get('target_event') is not None and config.event_col is None:
                 config = config.replace(event_col='event')
@@ -153,12 +154,12 @@ class Source:
         if isinstance(data, tuple):
             ignored, kind = ignored | task.SplitConfig.defaults(), 'a split'
             if self._added:
-                raise ValueError(
+                raise InputError(
                     f"'{self._added}' has no effect on a split: add it beforehand"
                 )
         for key in given.keys() & ignored.keys() - {'edge_type', 'seed', 'protocol'}:
             if given[key] != ignored[key]:
-                raise ValueError(f"'{key}' has no effect on {kind}")
+                raise InputError(f"'{key}' has no effect on {kind}")
         if self.dataset is None:
             return Split(*data) if isinstance(data, tuple) else data
         options = {} if self._raw_dir is None else {'raw_dir': self._raw_dir}
@@ -170,7 +171,7 @@ class Source:
     ) -> EventLog:
         log = task.events(data, task.SplitConfig.of(settings))
         if settings.get('event_weights') is not None and 'event' not in log.columns:
-            raise ValueError("'event_weights' needs an 'event_col' (--event-col)")
+            raise InputError("'event_weights' needs an 'event_col' (--event-col)")
         is_ordered = self._is_table and settings.get('row_order')
         clock = Clock.ROW_ORDER if is_ordered else log.clock
         return replace(log, is_read=self._is_table, clock=clock).in_order()

@@ -1,6 +1,5 @@
 """The fits that a run makes one after another, and how each is announced."""
 
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,6 +7,8 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._utils import devices
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl._utils.terminal import report
 from torch_geometric_gcl.data import Fold, Split, target_edge_type
 from torch_geometric_gcl.data.events import TEST, TRAIN, VALID
 from torch_geometric_gcl.data.fold import GivenFold
@@ -55,7 +56,7 @@ def is_refitted(
     if refit is None:
         return has_more and isinstance(data, HeteroData) and not is_published(data)
     if refit and isinstance(data, Split) and not has_more:
-        raise ValueError("'refit' (--refit) needs the log, and cannot undo this split")
+        raise InputError("'refit' (--refit) needs the log, and cannot undo this split")
     return refit and has_more
 
 
@@ -85,7 +86,7 @@ class Announcer:
             lines += _unused_input(recommender, task, model)
         lines = [x for x in (*lines, *task.describe()) if x not in self.printed]
         self.printed.update(lines)
-        print(*lines, sep='\n', file=sys.stderr)
+        report(*lines)
 
 
 def _unused_input(

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from torch_geometric_gcl._utils import check, devices
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.memory import naming_sizes
 from torch_geometric_gcl._utils.ranks import joined
 from torch_geometric_gcl.models import Model
@@ -151,7 +152,7 @@ def _origin_of(
     flags = {'freeze': freeze, 'drop_missing': drop_missing, 'forget': bool(forgotten)}
     for name, value in flags.items():
         if check.flag(name, value) and not warm_start:
-            raise ValueError(
+            raise InputError(
                 f"'{name}' (--{name.replace('_', '-')}) goes only with a warm start"
             )
     if not warm_start:

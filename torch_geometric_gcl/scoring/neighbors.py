@@ -6,6 +6,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.scoring.base import HistoryScorer, Query, Scores
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.kernels import Array, Ranked
@@ -50,7 +51,7 @@ class Counts(Neighbors):
     kind, num_nominees = 'counts', 80
 
     def similar(self, items: np.ndarray, k: int, mask: np.ndarray | None) -> NoReturn:
-        raise ValueError(f'{self.name} has no similar items')
+        raise InputError(f'{self.name} has no similar items')
 
 
 def identity(size: int) -> Histories:

@@ -8,6 +8,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.scoring.base import Query, Reasons, Scores, summing_to
 from torch_geometric_gcl.scoring.dense import DenseScores, dense_block
 from torch_geometric_gcl.scoring.evidence import (
@@ -80,7 +81,7 @@ class Reranker(Mixture):
         """Lists by the mean of the members' scores for one item, each within its span.
         What is popular is like nothing, so the network has no say."""
         if not self.alike:
-            raise ValueError('No member of this blend has similar items')
+            raise InputError('No member of this blend has similar items')
         own = replace(self, signals=[self.signals[n] for n in self.alike])
         members = [self.members[signal.member] for signal in own.signals]
         is_dense = sum(member.longest_row == 0 for member in members) > 1

@@ -6,6 +6,7 @@ from typing import ClassVar, NoReturn
 
 import numpy as np
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.scoring.base import Query, Scorer, Scores
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.kernels import Array, Order, Ranked
@@ -39,7 +40,7 @@ class Shared(Scorer):
         return float(self.values[item])
 
     def similar(self, items: np.ndarray, k: int, mask: np.ndarray | None) -> NoReturn:
-        raise ValueError(f'{self.name} has no similar items')
+        raise InputError(f'{self.name} has no similar items')
 
     @cached_property
     def values(self) -> np.ndarray:

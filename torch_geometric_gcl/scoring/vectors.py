@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.scoring.base import Lazy, Query, Scorer, Scores, resolved
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.kernels import Array, Kernels, Order, Ranked, as_numpy
@@ -86,7 +87,7 @@ class Vectors(Scorer):
     def similar(self, items: np.ndarray, k: int, mask: np.ndarray | None) -> Ranked:
         """Lists the other items of largest cosine."""
         if not self.takes_histories:
-            raise ValueError(f'{self.name} has no similar items')
+            raise InputError(f'{self.name} has no similar items')
 
         def top(at: np.ndarray) -> Ranked:
             query = self._directions[self.kernels.array(items[at])]
@@ -121,7 +122,7 @@ class Vectors(Scorer):
     @cached_property
     def _history(self) -> Array:
         if self.history is None:
-            raise ValueError(f'{self.name} cannot score a bare history')
+            raise InputError(f'{self.name} cannot score a bare history')
         return self.kernels.array(resolved(self.history))
 
     @cached_property

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from torch_geometric_gcl._utils.columns import USER
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.scoring.kernels import Ranked
 from torch_geometric_gcl.serving.audiences import audiences
 from torch_geometric_gcl.serving.catalogue import Ids, Where, is_collection, listed
@@ -81,7 +82,7 @@ class Answers(Requests):
                 items of a list may share a value or a tag.
         """
         if user is None and history is None:
-            raise ValueError("Give a 'user' (--user) or a 'history' (--history)")
+            raise InputError("Give a 'user' (--user) or a 'history' (--history)")
         blocks = self._recommended(
             *(user, k, history, allow, deny, skip_unknown, where, keep_seen),
             *(unknown_users, only, at_most),
@@ -175,7 +176,7 @@ class Answers(Requests):
         with learned weights, the score that the item has without any of them is a line
         of its own, :obj:`"(popularity)"`."""
         if history is None and user is None:
-            raise ValueError("Give a 'user' (--user) or a 'history' (--history)")
+            raise InputError("Give a 'user' (--user) or a 'history' (--history)")
         names, basket = listed(user), None
         if history is None:
             self._find('user', names)
@@ -183,7 +184,7 @@ class Answers(Requests):
             baskets = self._baskets(user, history)
             names, basket = [*baskets], self._with_baskets(Request(1), baskets).basket
         if len(names) != 1 or not _is_one(item):
-            raise ValueError("'explain' is about one item and one user")
+            raise InputError("'explain' is about one item and one user")
         [at] = self._learned_items(item).tolist()
         reasons = self._lists.explain(self._user_index(names[0]), at, basket)
         totals: dict[str, float] = {}  # A history may hold an item several times.
@@ -235,7 +236,7 @@ class Answers(Requests):
     ) -> Iterator[Columns]:
         alone, by_user = self._sorted_out('pairs', pairs)
         if alone:
-            raise ValueError(f"'pairs' takes (user, item) pairs (got {alone[0]!r})")
+            raise InputError(f"'pairs' takes (user, item) pairs (got {alone[0]!r})")
         names, index = self._served([*by_user], unknown_users, skip_unknown)
         items, lists = self._rows(names, by_user, skip_unknown).distinct(), self._lists
 
@@ -271,7 +272,7 @@ class Answers(Requests):
         found = self._learned_items(items)
         request = self._request([], k, allow, deny, where)
         if request.denied is not None or request.allowed is not None:
-            raise TypeError(
+            raise InputTypeError(
                 "'similar' has no user, so 'allow' and 'deny' must be lists of items"
             )
         scorer, mask = self._lists.scorer, self._lists.allowed(request.candidates)
@@ -301,7 +302,7 @@ class Answers(Requests):
 
     def _caps(self, at_most: Mapping[str, int] | None) -> Caps | None:
         if not isinstance(at_most, Mapping | None):
-            raise TypeError(
+            raise InputTypeError(
                 f"'at_most' maps columns to counts, as {{'brand': 2}} (got {at_most!r})"
             )
         if not at_most:

@@ -9,6 +9,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.serving import migrate
 
 NAME, FORMAT = 'bundle.npz', 4
@@ -45,13 +46,18 @@ def read(path: Path) -> dict[str, Any]:
             content = json.loads(arrays['header'].tobytes(), object_hook=resolve)
             found = int(content['format'])
         except (BadZipFile, KeyError, ValueError, EOFError) as error:
-            raise ValueError(f"'{path}' is damaged, or no exported run") from error
+            raise InputError(f"'{path}' is damaged, or no exported run") from error
     if found > FORMAT:
-        raise ValueError(
+        raise InputError(
             f"'{path}' has format {found}, and this release reads up to {FORMAT}: "
             'upgrade torch_geometric_gcl'
         )
     return content if found == FORMAT else migrate.upgrade(content, found)
+
+
+def marks_vectors(path: Path) -> bool:
+    """Returns whether the files of vectors beside a bundle name their creator."""
+    return read(path)['format'] >= migrate.FIRST_WITH_MARKS
 
 
 def _is_same(a: np.ndarray, b: np.ndarray) -> bool:

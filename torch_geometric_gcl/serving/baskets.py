@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.scoring.readings import MOMENT
 from torch_geometric_gcl.serving.catalogue import as_number, is_collection, listed
 
@@ -35,7 +36,7 @@ class Calendar(NamedTuple):
             if not is_compact and (isinstance(time, Real) or _is_number(text)):
                 number = float(text)
             elif self.ticks is None:
-                raise ValueError("the log's times are plain numbers")
+                raise InputError("the log's times are plain numbers")
             else:
                 moment = datetime.fromisoformat(text)
                 if moment.tzinfo is None:
@@ -43,9 +44,9 @@ class Calendar(NamedTuple):
                     moment = moment.replace(tzinfo=zone)
                 number = moment.timestamp() * self.ticks
             if not np.isfinite(number):
-                raise ValueError('it is missing')
+                raise InputError('it is missing')
         except ValueError as error:
-            raise ValueError(
+            raise InputError(
                 f'Cannot read the time {time!r} of a history ({error}): give a date '
                 "such as '2024-05-31 14:00', or a number in the log's own unit"
             ) from None
@@ -85,7 +86,7 @@ def basket_of(history: Any, calendar: Calendar) -> Basket:
     if not any(map(is_collection, entries)):
         return basket_of_rows({'item': entries}, calendar, RowRules())
     if not all(is_collection(entry) and len(entry) == 2 for entry in entries):
-        raise ValueError("A 'history' has items, or else only (item, time) pairs")
+        raise InputError("A 'history' has items, or else only (item, time) pairs")
     items, times = zip(*entries, strict=True)
     return basket_of_rows({'item': items, 'time': times}, calendar, RowRules())
 
@@ -126,13 +127,13 @@ def _weights(rows: Mapping[str, Sequence], rules: RowRules) -> np.ndarray | None
     if 'weight' in rows and rules.reads_weights:
         factors.append(_numbers(rows['weight']))
         if not (factors[0] >= 0).all():
-            raise ValueError("A history's weights must be numbers from 0 on")
+            raise InputError("A history's weights must be numbers from 0 on")
     if 'event' in rows and rules.event_weights is not None:
         known = {k.strip().casefold(): x for k, x in rules.event_weights.items()}
         kinds = [str(kind).strip().casefold() for kind in rows['event']]
         unknown = sorted({*kinds} - known.keys())
         if unknown:
-            raise ValueError(
+            raise InputError(
                 f"A history has the event {unknown[0][:100]!r}, and the log's are "
                 f'{", ".join(map(repr, known))[:200]}'
             )

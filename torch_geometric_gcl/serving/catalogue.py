@@ -12,6 +12,7 @@ from unicodedata import normalize
 import numpy as np
 
 from torch_geometric_gcl._utils.columns import ITEM, USER, Column, plain
+from torch_geometric_gcl._utils.errors import InputError
 
 Ids = str | int | Iterable[str | int]
 Where = Mapping[str, Any]
@@ -68,7 +69,7 @@ class Catalogue:
             x for x in self._columns if plain(x) == plain(str(title))
         ]
         if len(found) != 1:
-            raise ValueError(
+            raise InputError(
                 f'The item table has no column {title!r}. Choose from: '
                 f'{", ".join(self._columns)}'
             )
@@ -84,7 +85,7 @@ class Catalogue:
             len(titles := [*ids.columns]) > 1
             or self._in_frame(_other(column), ids) is not None
         ):
-            raise ValueError(f'The table needs a column {column.name!r} (got {titles})')
+            raise InputError(f'The table needs a column {column.name!r} (got {titles})')
         return listed(ids[titles[0]])
 
     def _in_frame(self, column: Column, frame: Any) -> Any:
@@ -96,7 +97,7 @@ class Catalogue:
         try:
             place = wanted.find([*map(str, titles)])
         except ValueError as error:
-            raise ValueError(f'Cannot read the table: {error}') from None
+            raise InputError(f'Cannot read the table: {error}') from None
         if place is not None and place >= len(frame.columns):
             return frame.index.get_level_values(titles[place])
         return None if place is None else frame[titles[place]]
@@ -112,7 +113,7 @@ class Catalogue:
                     "; give a new user's 'history', or set 'unknown_users' "
                     '(--unknown-users)'
                 ) * (kind == 'user')
-                raise ValueError(f'{cause} (one id is {next(iter(index))!r}){fix}')
+                raise InputError(f'{cause} (one id is {next(iter(index))!r}){fix}')
             warnings.warn(f'{cause}: skipped', stacklevel=4)
         return np.array([index[name] for name in names if name in index], np.int64)
 
@@ -159,7 +160,7 @@ class Catalogue:
                 is_range = bool(dots) and not all(map(math.isnan, numbers.values()))
         if not (keys or is_range):
             some = ', '.join(repr(key[:40]) for key in [*filter(None, found)][:5])
-            raise ValueError(f'No item has {value!r} for {title!r} (some have {some})')
+            raise InputError(f'No item has {value!r} for {title!r} (some have {some})')
         for key in keys:
             mask[found[key]] = True
         return mask
@@ -172,7 +173,7 @@ class Catalogue:
     def _columns(self) -> dict[str, list[str]]:
         """Returns the cells of each item index."""
         if (table := self._item_table) is None:
-            raise ValueError("This run has no item table: train with 'items' (--items)")
+            raise InputError("This run has no item table: train with 'items' (--items)")
         row = {name: n for n, name in enumerate(table['id'])}
         return {
             title: [cells[row[name]] if name in row else '' for name in self.items]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.scoring.base import Lazy, Query, Reasons, Scorer, resolved
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.kernels import Ranked, best_entries, empty_lists
@@ -146,7 +147,7 @@ class Lists:
         if not policy.folds_in:  # No list of such a run reads the item itself.
             rows = rows.where(rows.item != item)
         if len(rows.item) == 0:
-            raise ValueError('The history is empty: such a user gets popular items')
+            raise InputError('The history is empty: such a user gets popular items')
         return self.scorer.explain(Query(users if is_asked else None, rows), item)
 
     @property

@@ -11,6 +11,7 @@ from torch_geometric_gcl.scoring.readings import Reading
 Content = dict[str, Any]
 
 NOMINEES = 80  # Each nominator of a blend named so many candidates.
+FIRST_WITH_MARKS = 5
 
 
 def upgrade(content: Content, format: int) -> Content:

@@ -17,6 +17,7 @@ from torch_geometric_gcl._utils.columns import (
     USER,
     WEIGHT,
 )
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.serving.baskets import (
     Basket,
@@ -60,11 +61,13 @@ class Requests(Catalogue):
         only: str | None = None,
     ) -> Request:
         if keep_seen not in (None, True, False):
-            raise TypeError(f"'keep_seen' must be true or false (got {keep_seen!r})")
+            raise InputTypeError(
+                f"'keep_seen' must be true or false (got {keep_seen!r})"
+            )
         if only not in ONLY:
-            raise ValueError(f"'only' must be 'new' or 'again' (got {only!r})")
+            raise InputError(f"'only' must be 'new' or 'again' (got {only!r})")
         if (only, keep_seen) in (('new', True), ('again', False)):
-            raise ValueError(f"'only' is {only!r}, which 'keep_seen' contradicts")
+            raise InputError(f"'only' is {only!r}, which 'keep_seen' contradicts")
         deny, denied = self._for_each('deny', deny, names, skip_unknown)
         allow, allowed = self._for_each('allow', allow, names, skip_unknown)
         if allowed is not None and allow:  # These are allowed to all users as well.
@@ -100,7 +103,7 @@ class Requests(Catalogue):
             return shared, None
         strangers = {x for x in by_user if x not in self._index['user']} - {*names}
         if strangers and not skip_unknown:
-            raise ValueError(
+            raise InputError(
                 f"{name_unknown('user', sorted(strangers))} in '{option}', which gives "
                 "each user's items. 'skip_unknown' (--skip-unknown) allows that"
             )
@@ -133,7 +136,7 @@ class Requests(Catalogue):
             elif len(pair := listed(entry)) == 2:
                 by_user.setdefault(pair[0], []).append(pair[1])
             else:
-                raise ValueError(
+                raise InputError(
                     f"'{name}' takes items, or (user, item) pairs (got {entry!r})"
                 )
         return shared, by_user
@@ -147,7 +150,7 @@ class Requests(Catalogue):
         if ids[0] is None and len(titles) == 1:
             return self._listed(ITEM, frame)
         if ids[0] is None or ids[1] is None:
-            raise ValueError(
+            raise InputError(
                 f"A table for '{name}' needs the columns 'user' and 'item', or the "
                 f'titles that they have in the log (got {titles})'
             )
@@ -178,7 +181,7 @@ class Requests(Catalogue):
         if len(baskets) == 1 and len(names) == 1:
             return {names[0]: next(iter(baskets.values()))}
         if '' in baskets and names:
-            raise ValueError(
+            raise InputError(
                 "This 'history' is that of one user. For several, give a dictionary by "
                 "user, or a table with a column 'user'"
             )
@@ -233,7 +236,7 @@ class Requests(Catalogue):
         """Returns the users who get an answer, and their indices."""
         policy = unknown_users or ('skip' if skip_unknown else 'error')
         if policy not in UNKNOWN_USERS:
-            raise ValueError(
+            raise InputError(
                 f"'unknown_users' must be one of {list(UNKNOWN_USERS)} (got {policy!r})"
             )
         if policy != 'popular':
@@ -257,7 +260,7 @@ class Requests(Catalogue):
             return np.flatnonzero(self._lists.listable)
         found = self._find('item', self._listed(ITEM, items))
         for item in found[~self._lists.knows(found)][:1]:
-            raise ValueError(
+            raise InputError(
                 f'The model knows nothing of {self.items[item]!r}, which has no '
                 'training pair: train with --refit, or describe it in a table '
                 '(--items)'
@@ -274,7 +277,7 @@ def _has_collections(given: Mapping) -> bool:
 
 def whole_number(name: str, value: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"'{name}' must be a whole number (got {value!r})")
+        raise InputTypeError(f"'{name}' must be a whole number (got {value!r})")
     if value < 1:
-        raise ValueError(f"'{name}' must be at least 1 (got {value})")
+        raise InputError(f"'{name}' must be at least 1 (got {value})")
     return int(value)

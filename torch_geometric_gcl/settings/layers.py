@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.config import Config, Settings
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl._utils.keywords import keywords
 from torch_geometric_gcl.data import ReadConfig
 from torch_geometric_gcl.models import ZOO, EmbeddingModel, Model
@@ -75,7 +76,7 @@ def layers(
     found = {DEFAULTS: own}
     for key in given:
         if key not in own:
-            raise ValueError(check.unknown(f'{name} setting', key, own))
+            raise InputError(check.unknown(f'{name} setting', key, own))
     kind = None if 'preset' in keywords(model) else given.get('preset')
     RunConfig.of({'preset': kind or 'paper'})
     if parent := _zoo_parent(model):
@@ -154,7 +155,7 @@ def _as_saved(name: str, value: Any) -> Any:
 
 def _plain(value: Any) -> Any:
     if not hasattr(value, 'tolist'):
-        raise TypeError(
+        raise InputTypeError(
             f'A setting must be a number, text, a list or a part (got {value!r})'
         )
     return value.tolist()

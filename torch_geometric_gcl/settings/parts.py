@@ -22,6 +22,7 @@ import torch_geometric
 
 from torch_geometric_gcl import nn, transforms
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl._utils.keywords import keywords
 
 MODULE = re.compile(r'([A-Za-z_][\w.]*):(?=[\w.<>]+\()')  # Before a class of one's own.
@@ -70,7 +71,9 @@ def as_text(name: str, part: Any) -> str:
     if isinstance(part, str) and MODULE.search(part):
         return part
     if isinstance(part, type):
-        raise TypeError(f"'{name}' must be an instance, not the class {part.__name__}")
+        raise InputTypeError(
+            f"'{name}' must be an instance, not the class {part.__name__}"
+        )
     with torch.random.fork_rng([]):
         part = make(name, part) if isinstance(part, str) else part
         text = _text(name, part)
@@ -82,7 +85,7 @@ def make(name: str, text: str, find: Callable[[str], Any] | None = None) -> Any:
     if isinstance(text, OwnPart):
         return copy.deepcopy(text.part)
     if find is None and MODULE.search(text):
-        raise ValueError(
+        raise InputError(
             f"'{name}' is {text}, which is code of your own. A file cannot have that "
             f'run, so give the part again: as {name}=... to train, or as parts='
             f"{{'{name}': ...}} to load (--set or --part {name}=module:Class(...))"
@@ -105,7 +108,7 @@ def make(name: str, text: str, find: Callable[[str], Any] | None = None) -> Any:
     try:
         return value(ast.parse(MODULE.sub(r'\1.', text), mode='eval').body)
     except (SyntaxError, ValueError, TypeError) as error:
-        raise ValueError(f"Cannot make '{name}' from {text!r}: {error}") from error
+        raise InputError(f"Cannot make '{name}' from {text!r}: {error}") from error
 
 
 def find_code(name: str) -> Any:
@@ -127,7 +130,7 @@ def find_code(name: str) -> Any:
 
 def _text(name: str, value: Any) -> str:
     if isinstance(value, torch.Generator):
-        raise ValueError(
+        raise InputError(
             f"'{name}' has a generator of its own, whose draws a resumed run could not "
             "repeat: leave it out, and set the run's 'seed'"
         )

@@ -10,6 +10,7 @@ from typing import Any
 
 from torch_geometric_gcl._utils import checksums, disk
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.version import __version__
 from torch_geometric_gcl.data import EventLog, Split
 from torch_geometric_gcl.data.frozen import freeze
@@ -144,9 +145,9 @@ class RunFolder:
             if not isinstance(manifest, dict) or not isinstance(
                 manifest.get(key), kind
             ):
-                raise ValueError(f"'{self.manifest}' is damaged: it lacks '{key}'")
+                raise InputError(f"'{self.manifest}' is damaged: it lacks '{key}'")
             if manifest['format'] > FORMAT:
-                raise ValueError(
+                raise InputError(
                     f"'{self.path}' has format {manifest['format']}, and this release "
                     f'reads up to {FORMAT}: upgrade torch_geometric_gcl'
                 )

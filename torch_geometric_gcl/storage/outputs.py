@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
-from torch_geometric_gcl._utils.sql import literal
+from torch_geometric_gcl._utils.sql import connect, literal
+from torch_geometric_gcl.serving import archive
 
-MARK = 'torch_geometric_gcl'  # The creator of a plot.
+MARK = 'torch_geometric_gcl'  # Plots and files of vectors name it as their creator.
 Test = Callable[[Path], bool]
 
 
@@ -29,9 +30,22 @@ def is_lists(path: Path, header: Sequence[str]) -> bool:
 
 
 def is_vectors(path: Path) -> bool:
+    """Returns whether an export has written this file. Many a user's own vectors have
+    the same form, so it takes our mark, or a bundle from before there was one."""
     if path.suffix == '.parquet':
-        return _parquet_columns(path) == ['id', 'vector']
-    return _arrays(path) == ['id.npy', 'vector.npy']
+        has_form = _parquet_columns(path) == ['id', 'vector']
+    else:
+        has_form = _arrays(path) == ['id.npy', 'vector.npy']
+    if not has_form:
+        return False
+    return MARK.encode() in _end(path) or _is_in_unmarked_export(path)
+
+
+def _is_in_unmarked_export(path: Path) -> bool:
+    bundle = path.with_name(archive.NAME)
+    sides = (path.with_stem(side) for side in ('users', 'items'))
+    is_whole = bundle.is_file() and all(x.is_file() for x in sides)
+    return is_whole and is_bundle(bundle) and not archive.marks_vectors(bundle)
 
 
 def is_bundle(path: Path) -> bool:
@@ -53,6 +67,13 @@ def _start(path: Path) -> bytes:
         return file.read(512)
 
 
+def _end(path: Path) -> bytes:
+    """Returns the bytes that have the comment of an archive, or Parquet's metadata."""
+    with path.open('rb') as file:
+        file.seek(max(path.stat().st_size - 512, 0))
+        return file.read()
+
+
 def _arrays(path: Path) -> list[str]:
     try:
         with ZipFile(path) as archive:
@@ -62,12 +83,12 @@ def _arrays(path: Path) -> list[str]:
 
 
 def _parquet_columns(path: Path) -> list[str]:
-    """Returns None, unless DuckDB has written the file."""
+    """Returns the titles of a file that DuckDB has written, and of any other none."""
     import duckdb
 
     file = literal(re.sub(r'[*?[]', r'[\g<0>]', str(path.absolute())))
     try:
-        with duckdb.connect() as db:
+        with connect() as db:
             query = f'SELECT created_by FROM parquet_file_metadata({file})'
             [(writer,)] = db.execute(query).fetchall()
             table = db.sql(f'FROM read_parquet({file}, hive_partitioning = false)')

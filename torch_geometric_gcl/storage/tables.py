@@ -10,27 +10,25 @@ from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import numpy as np
 
 from torch_geometric_gcl._utils import disk
-from torch_geometric_gcl._utils.sql import identifier, literal
+from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl._utils.sql import connect, identifier, literal
+from torch_geometric_gcl._utils.terminal import visible
 from torch_geometric_gcl.serving.lines import Columns
-from torch_geometric_gcl.storage.outputs import check_replaceable, is_lists
+from torch_geometric_gcl.storage.outputs import MARK, check_replaceable, is_lists
 
 # What a spreadsheet would run as a formula, and the same behind apostrophes, which a
 # reader could not tell from it otherwise. A signed number is harmless.
 FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)([\t\r]|'*\s*[=+\-@])")
-CONTROL = re.compile(r'[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]')
 QUOTED = re.compile('[,"\r\n]')
 SUFFIXES = ['.csv', '.parquet']
 TYPES = {'rank': 'INTEGER', 'score': 'FLOAT'}  # Any other column is text.
+IDS_AT_ONCE = 4096
 FORMATS = {'O': '%s', 'i': '%d', 'f': '%.7g'}  # By the kind of an array.
-
-
-def visible(text: str) -> str:
-    """Escapes the characters that would act on a terminal."""
-    return CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class CsvCells(dict[str, str]):
@@ -56,10 +54,15 @@ class CsvCells(dict[str, str]):
 
 
 def write_csv(
-    file: TextIO, header: Sequence[str], blocks: Iterable[Columns], raw: bool = False
+    file: TextIO,
+    header: Sequence[str],
+    blocks: Iterable[Columns],
+    raw: bool = False,
+    is_shown: bool = False,
 ) -> None:
-    """Writes blocks of columns. It says how many cells it has guarded."""
-    cells, blocks = CsvCells(raw, file.isatty()), iter(blocks)
+    """Writes blocks of columns. It says how many cells it has guarded. Control
+    characters are escaped for a terminal, or for text that `is_shown` in one."""
+    cells, blocks = CsvCells(raw, is_shown or file.isatty()), iter(blocks)
     first = [*islice(blocks, 1)]  # A question that fails prints no header.
     file.write(','.join(cells[title] for title in header) + '\n')
     for block in chain(first, blocks):
@@ -84,9 +87,9 @@ def write_lists(
 ) -> None:
     """Writes a CSV or a Parquet file, as the suffix says."""
     if len({title.lower() for title in header}) < len(header):
-        raise ValueError(f'A file of lists cannot repeat a title (got {[*header]})')
+        raise InputError(f'A file of lists cannot repeat a title (got {[*header]})')
     if path.suffix.lower() not in SUFFIXES:
-        raise ValueError(
+        raise InputError(
             f"the file's suffix must be one of {SUFFIXES} (got {path.suffix!r})"
         )
     check_replaceable(path, partial(is_lists, header=header[:4]), force)
@@ -112,13 +115,28 @@ def write_vectors(
 ) -> None:
     """Writes to the open `file` what is meant for the `path`."""
     if path.suffix == '.npz':
-        np.savez(file, id=np.array(ids), vector=vectors)
+        _write_archive(ids, vectors, file)
         return
     table = {f'x{n}': column.copy() for n, column in enumerate(vectors.T)}
     query = f'SELECT id::VARCHAR AS id, [{", ".join(table)}] AS vector FROM rows'
     with _parquet(path, file) as (db, copy):
         db.register('rows', {'id': np.array(ids, dtype=object), **table})
         copy(query)
+
+
+def _write_archive(ids: list[str], vectors: np.ndarray, file: BinaryIO) -> None:
+    """Writes what `np.load` reads. NumPy pads each id to the longest, so the ids are
+    compressed, a block at a time."""
+    kind = np.dtype((str, max(map(len, ids), default=1)))
+    header = {'descr': kind.str, 'fortran_order': False, 'shape': (len(ids),)}
+    with ZipFile(file, 'w', ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.comment = MARK.encode()
+        with archive.open('id.npy', 'w', force_zip64=True) as entry:
+            np.lib.format.write_array_header_1_0(entry, header)
+            for start in range(0, len(ids), IDS_AT_ONCE):
+                entry.write(np.array(ids[start : start + IDS_AT_ONCE], kind).tobytes())
+        with archive.open(ZipInfo('vector.npy'), 'w', force_zip64=True) as entry:
+            np.lib.format.write_array(entry, vectors)
 
 
 @contextmanager
@@ -128,15 +146,15 @@ def _parquet(path: Path, file: BinaryIO) -> Iterator[tuple[Any, Callable[[str], 
     import duckdb
 
     def copy(query: str) -> None:
-        db.execute(f'COPY ({query}) TO {literal(scratch / "table")} (FORMAT parquet)')
+        options = f'FORMAT parquet, KV_METADATA {{creator: {literal(MARK)}}}'
+        db.execute(f'COPY ({query}) TO {literal(scratch / "table")} ({options})')
         with (scratch / 'table').open('rb') as table:
             shutil.copyfileobj(table, file)
 
     scratch = disk.partial_of(path.absolute())
     scratch.mkdir(0o700)
     try:
-        with duckdb.connect(scratch / 'lines.db') as db:
-            db.execute('SET enable_progress_bar = false')
+        with connect(scratch, scratch / 'lines.db') as db:
             db.execute('SET pandas_analyze_sample = 0')  # Every object is a text.
             yield db, copy
     except duckdb.IOException as error:

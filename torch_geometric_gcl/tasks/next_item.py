@@ -2,6 +2,7 @@ from typing import Any
 
 import torch
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data import EventLog, Fold
 from torch_geometric_gcl.data.fold import default_split
 from torch_geometric_gcl.data.split import on_device
@@ -23,7 +24,7 @@ class NextItemTask(Task):
         r"""Where another model's rows would be held out at random, it leaves one
         out."""
         if config.split == 'random':
-            raise ValueError("A sequence needs 'split' to be 'time' or 'leave-one-out'")
+            raise InputError("A sequence needs 'split' to be 'time' or 'leave-one-out'")
         if config.split is None and default_split(log, False) == 'random':
             config = config.replace(split='leave-one-out')
         return Fold.cut(log, config)

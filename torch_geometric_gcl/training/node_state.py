@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.models import RankingModel
 from torch_geometric_gcl.models.ranking.base import Sides
 
@@ -48,7 +49,7 @@ def node_dims(
     for dim, lengths in enumerate(zip(old.shape, new.shape, strict=False)):
         fits = [sides for sides in READINGS if nodes.counts(sides) == lengths]
         if fits[1:]:
-            raise ValueError(
+            raise InputError(
                 f"'{name}' may hold the users or the items, which are equally many: "
                 f"say which in {type(model).__name__}'s 'node_tables'"
             )

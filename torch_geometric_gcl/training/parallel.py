@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.ranks import Ranks, Share
 from torch_geometric_gcl.loader.portion import portion
 from torch_geometric_gcl.models import EmbeddingModel, Model
@@ -100,7 +101,7 @@ class ByColumns(ByTable):
     def __init__(self, model: EmbeddingModel, task: Task, ranks: Ranks) -> None:
         super().__init__(model, task, ranks)
         if ranks.size > model.embedding_dim:
-            raise ValueError(f"'embedding_dim' must be at least the {ranks.size} ranks")
+            raise InputError(f"'embedding_dim' must be at least the {ranks.size} ranks")
 
     @contextmanager
     def sharing(self) -> Iterator[None]:
@@ -122,7 +123,7 @@ class ByUsers(ByTable):
         super().__init__(model, task, ranks)
         self._share = Share(ranks, model.num_users)
         if ranks.size > model.num_users:
-            raise ValueError(f'{ranks.size} ranks need at least as many users')
+            raise InputError(f'{ranks.size} ranks need at least as many users')
 
     @contextmanager
     def sharing(self) -> Iterator[None]:
@@ -209,7 +210,7 @@ def choose(model: Model, task: Task, ranks: Ranks) -> Whole:
         model.check_mode('users')
         return ByUsers(model, task, ranks)
     fix = "set 'num_neighbors', or " if 'samples' in ways else ''
-    raise ValueError(
+    raise InputError(
         f'{type(model).__name__} cannot train on {ranks.size} processes: {fix}start '
         'it without torchrun'
     )

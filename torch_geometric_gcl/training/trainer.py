@@ -15,6 +15,7 @@ from torch_geometric.data import HeteroData
 from tqdm import tqdm
 
 from torch_geometric_gcl._utils.config import Config
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.tasks import Task
@@ -75,7 +76,7 @@ class Trainer(Config):
             and model.is_trainable()
             and not hasattr(model, 'start_spectrally')
         ):
-            raise ValueError(
+            raise InputError(
                 f"{type(model).__name__} has no table for a 'spectral_start'"
             )
         if task.is_sampled:

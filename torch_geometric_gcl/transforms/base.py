@@ -8,6 +8,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric.data import Batch, Data, TemporalData
 from torch_geometric.transforms import BaseTransform
 
+from torch_geometric_gcl._utils.errors import InputTypeError
 from torch_geometric_gcl._utils.random import for_this_worker
 from torch_geometric_gcl.data.containers import (
     KEPT,
@@ -108,7 +109,7 @@ class RandomTransform(ViewTransform):
 
     def __init__(self, generator: torch.Generator | None) -> None:
         if not isinstance(generator, torch.Generator | None):
-            raise TypeError(
+            raise InputTypeError(
                 f"'generator' must be a torch.Generator (got {generator!r})"
             )
         self.generator = generator

@@ -13,6 +13,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric.data import Batch
 from torch_geometric.utils import cumsum
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.containers import Graph, counts_nodes, ends, node_stores
 from torch_geometric_gcl.transforms.ownership import (
     OWNERS,
@@ -107,7 +108,7 @@ def lists_edges_by_graph(batch: Batch) -> bool:
 def graph_by_graph(batch: Batch, transform: Callable[[Graph], Graph]) -> Batch:
     """Applies a transform to each graph apart."""
     if not reslice(batch):
-        raise ValueError(
+        raise InputError(
             "This transform takes a batch's graphs one by one, but an edge joins two "
             "of them, or their nodes are mixed: see 'batch' and 'edge_index'"
         )
@@ -137,7 +138,7 @@ def _check_alike(views: list[Graph]) -> None:
     """PyG would drop an attribute that the first graph lacks."""
     names = [{x for store in view.stores for x in store} for view in views]
     if odd := set.union(*names) - set.intersection(*names):
-        raise ValueError(f'Only some views of the batch have {sorted(odd)}')
+        raise InputError(f'Only some views of the batch have {sorted(odd)}')
 
 
 def _pass_owners(source: Graph, target: Graph) -> None:

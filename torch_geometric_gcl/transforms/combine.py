@@ -6,6 +6,7 @@ from torch_geometric.data import Batch
 from torch_geometric.transforms import BaseTransform
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.data.containers import Graph
 from torch_geometric_gcl.transforms.base import RandomTransform
 
@@ -14,9 +15,11 @@ Transform = Callable[[Graph], Graph]
 
 def _checked(transforms: Sequence[Transform]) -> list[Transform]:
     if not isinstance(transforms, Sequence) or not all(map(callable, transforms)):
-        raise TypeError(f"'transforms' must be a list of them (got {transforms!r})")
+        raise InputTypeError(
+            f"'transforms' must be a list of them (got {transforms!r})"
+        )
     if not transforms:
-        raise ValueError("'transforms' is empty")
+        raise InputError("'transforms' is empty")
     return list(transforms)
 
 
@@ -52,10 +55,10 @@ class RandomChoice(RandomTransform):
         weights = [1] * len(transforms) if weights is None else weights
         self.weights = [check.non_negative('weights', odds) for odds in weights]
         if len(weights) != len(transforms) or not any(weights):
-            raise ValueError("'weights' needs one entry per transform, not all zero")
+            raise InputError("'weights' needs one entry per transform, not all zero")
         self.k = check.count('k', k)
         if k > (count := sum(map(bool, weights))):
-            raise ValueError(f"'k' is {k}, but only {count} transform(s) can be drawn")
+            raise InputError(f"'k' is {k}, but only {count} transform(s) can be drawn")
         self.adds = tuple(sorted(set().union(*map(_added_by, transforms))))
 
     def forward(self, data: Graph) -> Graph:

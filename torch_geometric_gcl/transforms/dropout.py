@@ -6,6 +6,7 @@ from torch import Tensor
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.containers import KEPT, Graph
 from torch_geometric_gcl.ops.edges import products_above
 from torch_geometric_gcl.transforms.base import RandomTransform
@@ -77,7 +78,7 @@ class EdgeDropout(RandomTransform):
         self.symmetric = check.flag('symmetric', symmetric)
         self.centrality = check_kind(centrality)
         if exact and centrality:
-            raise ValueError("'exact' and 'centrality' do not go together")
+            raise InputError("'exact' and 'centrality' do not go together")
 
     def _view(self, data: Graph) -> Graph:
         relations, sizes = find_relations(data, self.edge_type)

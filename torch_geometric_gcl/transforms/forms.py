@@ -10,6 +10,7 @@ from torch_geometric.typing import SparseTensor
 from torch_geometric.utils import coalesce, is_sparse, to_edge_index
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.data.containers import SIZED, Graph, counts_nodes
 from torch_geometric_gcl.data.relations import occurrences, pair_keys, place_of
 from torch_geometric_gcl.transforms.ownership import OWNERS, length_of
@@ -39,7 +40,7 @@ def unpack_matrices(data: Graph) -> list[Matrix]:
         for name in [name for name in ('adj_t', 'adj') if name in store]:
             matrix = Matrix(store._key, name, store[name], 'edge_index' not in store)
             if not is_sparse(matrix.old):
-                raise TypeError(
+                raise InputTypeError(
                     f"'{name}' must be sparse, or it cannot follow the edges"
                 )
             is_coo = getattr(matrix.old, 'layout', None) == torch.sparse_coo
@@ -61,7 +62,7 @@ def _by_edge(name: str, edges: Tensor, index: Tensor, value: Tensor) -> Tensor:
     index, value = coalesce(index, value)
     place = place_of(keys := pair_keys(edges), pair_keys(index))
     if (place < 0).any() or len(place.unique()) != len(value):
-        raise ValueError(
+        raise InputError(
             f"'{name}' and 'edge_index' hold different edges, so they cannot change "
             'together: delete one of them'
         )
@@ -92,7 +93,7 @@ def events_as_graph(events: TemporalData) -> Data:
     """Returns a graph with an edge for each event. Its `node_type` tells the sources
     from the targets."""
     if isinstance(events, Batch):
-        raise TypeError('Transform each TemporalData before it joins a Batch')
+        raise InputTypeError('Transform each TemporalData before it joins a Batch')
     for name in ('src', 'dst'):
         check.tensor(name, events.stores[0].get(name), 'index', (None,))
     graph = Data.from_dict(events.to_dict())
@@ -122,7 +123,7 @@ def events_as_graph(events: TemporalData) -> Data:
 def graph_as_events(view: Data, events: TemporalData) -> TemporalData:
     """Returns the events that the edges of a view of `events_as_graph` stand for."""
     if lost := set(events.keys()) - {*view.keys(), 'src', 'dst', 'n_id'}:
-        raise TypeError(
+        raise InputTypeError(
             f'This transform makes edges that have no {sorted(lost)}, so it cannot '
             'take a TemporalData'
         )

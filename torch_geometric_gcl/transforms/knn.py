@@ -3,6 +3,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.containers import Graph
 from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.ops.nearest import nearest_rows
@@ -45,7 +46,7 @@ class SimilarityGraph(ViewTransform):
             x = store[self.attr].detach()
             check.tensor(self.attr, x, 'float', (None, None))
             if not x.isfinite().all():
-                raise ValueError(f"'{self.attr}' must be finite")
+                raise InputError(f"'{self.attr}' must be finite")
             k = max(min(self.k, len(x)), 1)
             cosine, source = map(torch.flatten, nearest_rows(x, k, with_itself=True))
             target = torch.arange(len(source), device=x.device) // k

@@ -7,6 +7,7 @@ from torch_geometric.typing import EdgeType
 from torch_geometric.utils import scatter
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.data.containers import Graph, NodeType
 from torch_geometric_gcl.transforms.base import RandomTransform
 from torch_geometric_gcl.transforms.centrality import (
@@ -29,7 +30,7 @@ MODES = ('col', 'row', 'all')
 
 def _masked(name: str, x: Tensor, mask: Tensor, fill_value: float | None) -> Tensor:
     if fill_value is None and not (x.is_floating_point() or x.dtype == torch.bool):
-        raise TypeError(
+        raise InputTypeError(
             f"'{name}' holds whole numbers, which may be ids, and 0 may be one of "
             "them: give the 'fill_value' that stands for a masked entry"
         )
@@ -84,7 +85,7 @@ class FeatureMasking(FeatureTransform):
         self.fill_value = fill_value
         self.centrality = check_kind(centrality)
         if centrality and mode != 'col':
-            raise ValueError("'centrality' weighs columns, so 'mode' must be 'col'")
+            raise InputError("'centrality' weighs columns, so 'mode' must be 'col'")
 
     def _change(self, x: Tensor, data: Graph, node_type: NodeType) -> Tensor:
         if self.mode != 'col' or x.dim() == 1:
@@ -168,10 +169,10 @@ class EdgeAttrMasking(RandomTransform):
                 not isinstance(x, Tensor)
                 or x.shape[:1] != relation.edge_index.shape[1:]
             ):
-                raise TypeError(f"'{name}' must be a dense tensor, a row per edge")
+                raise InputTypeError(f"'{name}' must be a dense tensor, a row per edge")
             by_shape.setdefault(x.shape[1:], []).append(relation)
         if not by_shape:
-            raise ValueError(f"'data' has no edge features '{name}'")
+            raise InputError(f"'data' has no edge features '{name}'")
         for shape, alike in by_shape.items():
             draws = self._draws(data, alike, sizes, shape)
             for (store, *_), draw in zip(alike, draws, strict=True):

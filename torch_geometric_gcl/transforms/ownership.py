@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.containers import KEPT, SIZED, Graph
 
 #: Parts of the names of what a loader or a split asks the model about.
@@ -87,7 +88,7 @@ def _is_per_edge(data: Graph, store: Any, name: str, count: int) -> bool:
         return False
     if not rivals or not count or (rivals == ['graph'] and name == 'time'):
         return True
-    raise ValueError(
+    raise InputError(
         f'There are as many edges as {rivals[0]}s, so it is unclear which of them own '
         f"'{name}'. Name it 'edge_{name}' or '{rivals[0]}_{name}'"
     )

@@ -16,6 +16,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.data.containers import (
     KEPT,
     Graph,
@@ -48,13 +49,13 @@ def find_relations(
         ends = [(data[key], key[0], key[2]) for key in keys]
         sizes = {name: count_nodes(data, name) for key in keys for name in key[::2]}
     elif edge_type is not None:
-        raise ValueError(f"'edge_type' {edge_type!r} is unknown: a Data has no types")
+        raise InputError(f"'edge_type' {edge_type!r} is unknown: a Data has no types")
     elif 'edge_index' in data:
         ends, sizes = [(data.stores[0], None, None)], {None: data.num_nodes}
     else:
         ends = []
     if not ends:
-        raise ValueError("'data' has no 'edge_index'")
+        raise InputError("'data' has no 'edge_index'")
 
     found = []
     for store, source, target in ends:
@@ -70,7 +71,7 @@ def find_relations(
 def check_node_type(node_type: NodeType, known: Sequence[NodeType]) -> None:
     if node_type is not None and node_type not in known:
         options = [name for name in known if name is not None]
-        raise ValueError(
+        raise InputError(
             f"'node_type' {node_type!r} is unknown. Choose from: {options}"
         )
 
@@ -87,10 +88,10 @@ def feature_stores(data: Graph, attr: str, node_type: NodeType) -> dict[NodeType
     }
     if not chosen:
         owner = f'The node type {node_type!r}' if node_type else "'data'"
-        raise ValueError(f"{owner} has no node features '{attr}'")
+        raise InputError(f"{owner} has no node features '{attr}'")
     for x in (store[attr] for store in chosen.values()):
         if not isinstance(x, Tensor) or x.layout != torch.strided or x.dim() == 0:
-            raise TypeError(f"'{attr}' must be a dense tensor, a row per node")
+            raise InputTypeError(f"'{attr}' must be a dense tensor, a row per node")
     return chosen
 
 

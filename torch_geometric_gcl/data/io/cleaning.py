@@ -4,6 +4,7 @@ import warnings
 from typing import TYPE_CHECKING
 
 from torch_geometric_gcl._utils.columns import Column
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.sql import literal
 from torch_geometric_gcl.data.io import values
 from torch_geometric_gcl.data.io.files import EmptyError
@@ -26,7 +27,7 @@ def load_rows(
     """The table has a column of text for each place. The remarks say what was done."""
     ids = {column: place for column, place in places.items() if column.is_id}
     if len(set(ids.values())) < len(ids):
-        raise ValueError('one column is named for two kinds of id')
+        raise InputError('one column is named for two kinds of id')
     table, remarks = Table(db, name, _query(rows, places)), list[str]()
     for column, place in ids.items():
         if (cell := rows.cells[place]).is_no_id and column.kind != 'event':
@@ -56,7 +57,7 @@ def load_rows(
             table.refuse(_x(column), _is_missing(column), what, values.SKIP)
 
     if table.size > MAX_ROWS:
-        raise ValueError(f'it has more than {MAX_ROWS:,} rows')
+        raise InputError(f'it has more than {MAX_ROWS:,} rows')
     if needed and not table.any(' AND '.join(f'{_x(x)} IS NOT NULL' for x in ids)):
         raise EmptyError(f'it has no rows of {" and ".join(x.name for x in ids)}')
     for column, place in ids.items():

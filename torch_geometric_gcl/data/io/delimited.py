@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from torch_geometric_gcl._utils.columns import Column
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.sql import literal
 from torch_geometric_gcl.data.io.files import MAX_LINE, Text
 from torch_geometric_gcl.data.io.rows import Cell, Rows
@@ -31,7 +32,7 @@ def splits(
 ) -> Iterator[tuple[Header, list[list[str]]]]:
     """Yields the first row and the further ones, by each delimiter that may part it."""
     if len(lines[0].encode()) >= MAX_LINE:
-        raise ValueError(f'it has a line longer than {MAX_LINE:,} bytes')
+        raise InputError(f'it has a line longer than {MAX_LINE:,} bytes')
     found = [
         x for x in DELIMITERS if x in ''.join(lines[: 1 + lines[0].count('"') % 2])
     ]

@@ -14,6 +14,8 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
+from torch_geometric_gcl._utils.errors import InputError
+
 WORKBOOKS = ('.xlsx', '.xlsm', '.xlsb', '.xls', '.ods')
 SUFFIXES = ('.csv', '.tsv', '.txt', '.json', '.jsonl', '.parquet', '.inter', *WORKBOOKS)
 UNICODE = ('ascii', 'utf-8', 'utf-8-sig', 'utf-16', 'utf-16-le', 'utf-16-be', 'utf-32')
@@ -51,7 +53,7 @@ MAX_LINE = 2_000_000  # Bytes.
 MAX_TITLE_LINES = 20
 
 
-class EmptyError(ValueError):
+class EmptyError(InputError):
     """Says that a table has no rows, which is no fault in a list of ids."""
 
 
@@ -76,7 +78,7 @@ def suffix_of(file: Path) -> str:
 
 def refuse_foreign(file: Path) -> None:
     if (suffix := suffix_of(file)) in FOREIGN:
-        raise ValueError(f'it is {FOREIGN[suffix].format(suffix)}')
+        raise InputError(f'it is {FOREIGN[suffix].format(suffix)}')
 
 
 def copy_text(file: Path, encoding: str | None, copy: Path) -> Text:
@@ -98,8 +100,8 @@ def copy_text(file: Path, encoding: str | None, copy: Path) -> Text:
     except UnicodeError as error:
         for signature, advice in SIGNATURES.items():
             if content.startswith(signature):
-                raise ValueError(f'it is {advice}') from None
-        raise ValueError(
+                raise InputError(f'it is {advice}') from None
+        raise InputError(
             f"{error}. Name its encoding (--encoding), as 'cp1251' or 'shift_jis'"
         ) from None
 
@@ -120,7 +122,7 @@ def copy_sheet(file: Path, is_title: Callable[[str], bool], copy: Path) -> Text:
         name = next(filterfalse(lacks_title, names), (names or book.sheet_names)[0])
         rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
     except CalamineError as error:
-        raise ValueError(f'it is damaged, or no workbook ({error})') from None
+        raise InputError(f'it is damaged, or no workbook ({error})') from None
     text = StringIO(newline=None)
     csv.writer(text, 'excel-tab').writerows(  # A spreadsheet keeps 15 digits.
         [f'{x:.15g}' if isinstance(x, float) else x for x in row] for row in rows
@@ -153,7 +155,7 @@ def _copied(old: TextIO, copy: Path, remark: str) -> Text:
     if '\0' in top[0]:
         raise UnicodeError('it has zero bytes')
     if not any(map(str.strip, top)):
-        raise ValueError(f'its first {len(top)} lines are empty')
+        raise InputError(f'its first {len(top)} lines are empty')
     return Text(copy, top, has_quotes, remark)
 
 
@@ -194,7 +196,7 @@ def find_files(
         fits = [file for file in files if _unpacked_name(file) in known]
         near = [x for x in files if _stem(x) in HELD_OUT.get(name, (name,))]
         if len(fits) > 1 or (name in required and not fits):
-            raise ValueError(
+            raise InputError(
                 f"'{folder}' must hold exactly one of {', '.join(known)}"
                 + ''.join(f"; it has '{file.name}'" for file in fits or near)
             )

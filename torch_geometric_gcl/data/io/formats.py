@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from torch_geometric_gcl._utils.columns import Column
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.config import Format, ReadConfig
 from torch_geometric_gcl.data.io import delimited, files, layouts, records, typed
 from torch_geometric_gcl.data.io.delimited import Header
@@ -64,7 +65,7 @@ def open_rows(
     if not isinstance(log, Path):
         if form is not None or (titles and not hasattr(log, 'columns')):
             name = 'format' if form else 'columns'
-            raise ValueError(f"'{name}' has no effect on it")
+            raise InputError(f"'{name}' has no effect on it")
         if isinstance(log, Mapping | list):
             return records.of_value(db, log, wanted.required, copy)
         if hasattr(log, 'tocoo'):
@@ -89,7 +90,7 @@ def open_rows(
         text = files.copy_text(log, reading.encoding, copy)
     if form in ('json', 'jsonl'):
         if titles:
-            raise ValueError(
+            raise InputError(
                 "JSON names its own columns, so drop 'columns' (--columns)"
             )
         rows = records.of_text(db, text, wanted.required)
@@ -122,7 +123,7 @@ def _of_text(
             return words.adjacency(wanted.required)
         if wanted.takes_columns and not is_table:
             names = ', '.join(column.name for column in wanted.required)
-            raise ValueError(f'an adjacency list has only pairs, and it needs {names}')
+            raise InputError(f'an adjacency list has only pairs, and it needs {names}')
         form = None  # Another file of the folder is meant.
     if form == 'movielens' or (
         form is None and suffix in MOVIELENS and text.top[0][:1].isdigit()
@@ -141,7 +142,7 @@ def _of_text(
         try:
             wanted.required[0].find(found.titles)
         except ValueError as error:
-            raise ValueError(
+            raise InputError(
                 f'{error}. If that line is no header, {wanted.without_header}'
             ) from None
     return delimited.rows_of(db, text, found, pads)
@@ -175,7 +176,7 @@ def _named(
         found = delimited.find_header(text, ids, delimiter)
         own = found.titles
         if any(column.find(own) != column.find(titles) for column in ids):
-            raise ValueError(f'it has the header {str(own)[:200]}, so drop --columns')
+            raise InputError(f'it has the header {str(own)[:200]}, so drop --columns')
         found = found._replace(titles=titles if len(titles) == len(own) else own)
         return delimited.rows_of(db, text, found, pads)._replace(file_header=own)
     if delimiter == '::':
@@ -193,7 +194,7 @@ def _named(
     check_width(titles, len(first))
     _refuse_header(titles, first, rest, ids)
     if line := words.misfit(len(titles), may_be_short=pads):
-        raise ValueError(f'{line} does not have {len(titles)} words')
+        raise InputError(f'{line} does not have {len(titles)} words')
     return words.table(titles)
 
 
@@ -210,7 +211,7 @@ def _refuse_header(
         if first[n]
     )
     if is_titled or is_unlike:
-        raise ValueError(
+        raise InputError(
             f'its line 1, {str(first)[:200]}, seems to be a header: drop --columns, '
             'and name its titles instead '
             f'({", ".join(x.flag for x in ids if x.flag)}). If it is a row, put the '
@@ -239,7 +240,7 @@ def _without_header(
         return None
     first, second, *_ = (column.name for column in columns)
     flags = ', '.join(column.flag for column in columns if column.flag)
-    raise ValueError(
+    raise InputError(
         f'its form is unclear, since {doubt}. It starts with {shown(text.first)}. '
         + f'If that is a header, name the columns ({flags}). ' * bool(flags)
         + f'If it is a table without one, {wanted.without_header}'

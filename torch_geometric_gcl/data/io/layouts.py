@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.sql import literal
 from torch_geometric_gcl.data.io.files import Text, find_files
 from torch_geometric_gcl.data.io.rows import Cell, Rows
@@ -69,7 +70,7 @@ def movies(db: 'DuckDBPyConnection', text: Text) -> Rows | None:
 def _only(folder: Path, pattern: str) -> Path | None:
     files = [x for x in sorted(folder.iterdir()) if re.fullmatch(pattern, x.name, re.I)]
     if files[1:]:
-        raise ValueError(
+        raise InputError(
             f"'{folder}' has both '{files[0].name}' and '{files[1].name}': give one"
         )
     return files[0] if files else None

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData, TemporalData
 
 from torch_geometric_gcl._utils.columns import Column
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.interactions import (
@@ -133,13 +134,13 @@ def _checked(columns: Sequence[Column], reading: ReadConfig) -> list[Column]:
     names = {f'{column.name}_col' for column in columns} | {'item_col'}
     for name, title in reading:
         if name.endswith('_col') and title is not None and name not in names:
-            raise ValueError(f"'{name}' has no effect: this model reads no such column")
+            raise InputError(f"'{name}' has no effect: this model reads no such column")
     if reading.format == 'adjacency' and reading.titles:
-        raise ValueError("An adjacency list has no 'columns' (--columns)")
+        raise InputError("An adjacency list has no 'columns' (--columns)")
     for title in reading.titles or ():
         if title != '_' and not any(column.fits(title) for column in columns):
             known = ', '.join(x.title or x.name for x in columns if x.kind != 'verdict')
-            raise ValueError(
+            raise InputError(
                 f"'columns' (--columns) names {title!r}, which is none of {known}. "
                 "Write '_' for a column to skip"
             )
@@ -147,7 +148,7 @@ def _checked(columns: Sequence[Column], reading: ReadConfig) -> list[Column]:
         return list(columns)
     is_named = any(column.kind == 'time' and column.title for column in columns)
     if is_named or reading.time_format or reading.time_zone:
-        raise ValueError("'row_order' (--row-order) goes with no other option of time")
+        raise InputError("'row_order' (--row-order) goes with no other option of time")
     return [column for column in columns if column.kind != 'time']
 
 
@@ -162,7 +163,7 @@ def _sources(
         or hasattr(source, 'columns')
         or hasattr(source, 'tocoo')
     ):
-        raise TypeError(
+        raise InputTypeError(
             'The data must be a path, a data frame, a SciPy sparse matrix or a '
             'TemporalData, or for a run also a HeteroData '
             f'(got {type(source).__name__})'
@@ -173,7 +174,7 @@ def _sources(
             return parts
         return find_files(source, names, ['train', *others])
     if others:
-        raise ValueError(
+        raise InputError(
             f'The data must be a folder with the files train, {", ".join(others)}'
         )
     return {'train': source}

@@ -8,6 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from torch_geometric_gcl._utils.errors import InputError
+
 FORMS = 'coo', 'csr', 'csc'
 #: A pickle may name these and the forms of a matrix. Any other name could run code.
 HARMLESS: dict[str, Any] = {
@@ -38,7 +40,7 @@ class Matrix:
         else:
             lengths = np.diff(state['indptr'])
             if lengths.sum() != len(self.data):
-                raise ValueError('its index is damaged')
+                raise InputError('its index is damaged')
             ends = np.arange(len(lengths)).repeat(lengths), state['indices']
         self.row, self.col = ends[:: -1 if self.form == 'csc' else 1]
 
@@ -63,11 +65,11 @@ def read_matrix(path: Path) -> Matrix:
     with path.open('rb') as file:
         try:
             if not isinstance(matrix := _Unpickler(file).load(), Matrix):
-                raise ValueError(f'it holds a {type(matrix).__name__}')
+                raise InputError(f'it holds a {type(matrix).__name__}')
             if not matrix.row.shape == matrix.col.shape == (len(matrix.data),):
-                raise ValueError('its index is damaged')
+                raise InputError('its index is damaged')
         except Exception as error:  # A damaged pickle can raise nearly anything.
-            raise ValueError(
+            raise InputError(
                 f"'{path}' is not a pickled COO, CSR or CSC matrix: {error}"
             ) from None
     return matrix

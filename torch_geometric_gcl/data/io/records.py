@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torch_geometric_gcl._utils.columns import Column
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.sql import literal
 from torch_geometric_gcl.data.io.files import EmptyError, Text
 from torch_geometric_gcl.data.io.rows import Cell, Rows
@@ -51,7 +52,7 @@ def _records(value: Any, columns: Sequence[Column]) -> list[Mapping]:
         if not all(map(_is_list, value.values())):
             return [value]
         if len({*map(len, value.values())}) > 1:
-            raise ValueError('its columns are not equally long')
+            raise InputError('its columns are not equally long')
         return [
             dict(zip(value, x, strict=True)) for x in zip(*value.values(), strict=True)
         ]

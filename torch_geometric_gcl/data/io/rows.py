@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from torch_geometric_gcl._utils.errors import InputError
+
 
 class Cell(NamedTuple):
     """Holds the SQL of a column's cell as text, of the id that it stands for if that is
@@ -33,7 +35,7 @@ def shown(line: str) -> str:
 
 def check_width(titles: list[str], width: int) -> None:
     if len(titles) != width:
-        raise ValueError(
+        raise InputError(
             f"it has {width} column(s), and 'columns' (--columns) names {len(titles)}: "
             "name each, with '_' for one to skip"
         )

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from torch_geometric_gcl._utils.errors import InputError
+
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
@@ -42,7 +44,7 @@ class Table:
             bad,
         )
         if count:
-            raise ValueError(
+            raise InputError(
                 f'it has {count:,} row(s) {what}; the first is row {first:,}'
                 + ('' if value is None else f', with {value[:40]!r}')
                 + (fix and f'. {fix}')

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from torch_geometric_gcl._utils.columns import Column
-from torch_geometric_gcl._utils.sql import literal
+from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl._utils.sql import connect, literal
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.io import formats, values
 from torch_geometric_gcl.data.io.cleaning import load_rows
@@ -98,7 +99,7 @@ class Tables:
         with self._opened(log, Wanted([column], takes_all=True), reading) as rows:
             titles = [x or f'column {n + 1}' for n, x in enumerate(rows.header)]
             if len(set(titles)) < len(titles):
-                raise ValueError(f'its header repeats a title: {str(titles)[:200]}')
+                raise InputError(f'its header repeats a title: {str(titles)[:200]}')
             rows, matrices = take_vectors(
                 self._db, rows, lambda n: may_be_vector(titles[n])
             )
@@ -159,7 +160,7 @@ class Tables:
                 cause = re.sub(copy, lambda _: str(log), _cause(error))
             else:
                 return
-        raise ValueError(f'Cannot read {self._label}: {cause}')
+        raise InputError(f'Cannot read {self._label}: {cause}')
 
     @contextmanager
     def _excusing(self, column: Column, table: Table | None = None) -> Iterator[None]:
@@ -312,16 +313,12 @@ def _cause(error: Exception) -> str:
 
 @contextmanager
 def open_tables(time_zone: str | None = None) -> Iterator[Tables]:
-    import duckdb
-
-    with TemporaryDirectory() as scratch, duckdb.connect() as db:
-        db.execute(f"""
-            SET enable_progress_bar = false; SET TimeZone = 'UTC';
-            SET temp_directory = {literal(Path(scratch, 'spill'))}""")
+    with TemporaryDirectory() as scratch, connect(Path(scratch)) as db:
+        db.execute("SET TimeZone = 'UTC'")
         if time_zone not in (None, 'UTC'):
             query = "FROM pg_timezone_names() WHERE name = ? AND contains(name, '/')"
             if not db.execute(f'SELECT 1 {query}', [str(time_zone)]).fetchall():
-                raise ValueError(
+                raise InputError(
                     "'time_zone' (--time-zone) must be a name such as 'Europe/London' "
                     f'(got {time_zone!r})'
                 )

@@ -4,6 +4,7 @@ since 1970. One without a zone is in the connection's, which is `time_zone` or U
 import re
 from typing import Any, NamedTuple
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.sql import literal
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.io import values
@@ -117,7 +118,7 @@ def _refuse_disguised(table: Table, x: str, found: Times) -> None:
     if not table.any(f'NOT {long}') or (
         not table.any(f'NOT {short}') and table.any(f"prefix({x}, '0')")
     ):
-        raise ValueError(
+        raise InputError(
             f'its times, such as {table.one(f"first({x})")[0]!r}, could be dates that '
             f"end in the year. Give their format (--time-format), as '%d%m%Y'. {PLAIN}"
         )
@@ -165,7 +166,7 @@ def _dates(table: Table, x: str, has_zone: bool) -> Times:
     table.refuse(x, among(unfit), 'whose time is no number or date', FORMAT)
     fits = [order for order in orders if not readings.any(f'{order} IS NULL')]
     if not fits:
-        raise ValueError(f'its times are not all spelled in one way. {FORMAT}')
+        raise InputError(f'its times are not all spelled in one way. {FORMAT}')
     for other in fits[1:]:
         what = 'whose date can be read in two ways'
         table.refuse(x, among(f'{fits[0]} != {other}'), what, FORMAT)

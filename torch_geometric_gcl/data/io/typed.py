@@ -13,6 +13,7 @@ from torch import Tensor
 from torch_geometric.data import TemporalData
 
 from torch_geometric_gcl._utils.columns import Column
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.sql import literal
 from torch_geometric_gcl.data.io import files
 from torch_geometric_gcl.data.io.rows import Cell, Rows, check_width
@@ -143,7 +144,7 @@ def _as_id(cell: Any, title: str, row: int) -> str:
     elif isinstance(cell, bool | np.bool_ | Collection) and not isinstance(cell, str):
         fault = NOT_ONE
     if fault:
-        raise ValueError(
+        raise InputError(
             f'its column {title!r} holds {fault}; the first is row {row + 1:,}, '
             f'with {str(cell)[:40]!r}'
         )
@@ -157,13 +158,13 @@ def parquet(
     """Reads a file, or a folder of parts."""
     parts = files.parts_of(path) if path.is_dir() else [path]
     if (path / '_delta_log').exists():
-        raise ValueError('it is a Delta table, which keeps deleted rows: export it')
+        raise InputError('it is a Delta table, which keeps deleted rows: export it')
     if not parts:
-        raise ValueError('it is empty')
+        raise InputError('it is empty')
     if '.parquet' in map(files.suffix_of, parts):
         for part in parts:
             if files.suffix_of(part) != '.parquet':
-                raise ValueError(f"it has '{part.name}' among its Parquet parts")
+                raise InputError(f"it has '{part.name}' among its Parquet parts")
     copies = [scratch / f'part-{n}' for n in range(len(parts))]
     for part, copy in zip(parts, copies, strict=True):
         files.copy_parquet(part, copy)

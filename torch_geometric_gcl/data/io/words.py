@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Self
 
 from torch_geometric_gcl._utils.columns import Column
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.sql import literal
 from torch_geometric_gcl.data.io.files import Text
 from torch_geometric_gcl.data.io.rows import Cell, Rows, shown
@@ -63,7 +64,7 @@ class Words:
         """Parts the lines by a delimiter, in a form that knows no quotes."""
         fields = f'string_split(line, {literal(delimiter)})'
         if line := self._find(f'len({fields}) != {len(titles)}'):
-            raise ValueError(f'{line} does not have {len(titles)} fields')
+            raise InputError(f'{line} does not have {len(titles)} fields')
         cells = [Cell(f'{fields}[{n + 1}]') for n in range(len(titles))]
         return self.table(titles)._replace(cells=cells)
 

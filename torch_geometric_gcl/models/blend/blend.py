@@ -9,6 +9,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.timeline import Timeline, has_times
 from torch_geometric_gcl.models.blend.plan import BlendPlan
 from torch_geometric_gcl.models.ranking import asking
@@ -77,7 +78,7 @@ class Blend(RankingModel):
 
         super().__init__(data, edge_type=edge_type)
         if not isinstance(members, list | tuple) or not members:
-            raise ValueError(
+            raise InputError(
                 f"'members' must list one or more models (got {members!r})"
             )
         self.members = torch.nn.ModuleList(
@@ -89,14 +90,14 @@ class Blend(RankingModel):
         for member in self.each():
             pairs = member.edge_index[:, member.edge_index[0] < self.num_users].cpu()
             if member.task.name not in TASKS or not pairs.equal(self.edge_index.cpu()):
-                raise ValueError(
+                raise InputError(
                     f"{type(member).__name__} is no ranking model of this graph's pairs"
                 )
         weights = check.numbers(
             'shares', [1] * len(members) if shares is None else shares
         )
         if len(weights) != len(members) or min(weights) < 0 or not any(weights):
-            raise ValueError(
+            raise InputError(
                 "'shares' needs one entry per member, none below 0, not all 0"
             )
         self.register_buffer(
@@ -108,7 +109,7 @@ class Blend(RankingModel):
         self._timeline = Timeline.of(data, self.edge_type) if is_timed else None
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        raise ValueError('Blend has no vectors')
+        raise InputError('Blend has no vectors')
 
     def each(self) -> Iterator[RankingModel]:
         r"""Yields the members."""
@@ -181,7 +182,7 @@ class Blend(RankingModel):
         if not self.weights.get('reads_times', False):
             return None
         if self._timeline is None:
-            raise ValueError("This blend's weights need rows that have times")
+            raise InputError("This blend's weights need rows that have times")
         return self._timeline.period
 
     def _scorer(self) -> Scorer:

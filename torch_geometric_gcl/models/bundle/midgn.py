@@ -6,6 +6,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.degrees import inverse_sqrt
 from torch_geometric_gcl.data.relations import checked_pairs, relations
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
@@ -74,7 +75,7 @@ class MIDGN(EmbeddingModel):
         self.num_layers = check.count('num_layers', num_layers)
         self.conv = IntentRoutingConv(num_intents, num_iterations)
         if embedding_dim % num_intents:
-            raise ValueError(
+            raise InputError(
                 f"'num_intents' ({num_intents}) must divide {embedding_dim = }"
             )
         self.overlap = check.flag('overlap', overlap)
@@ -158,7 +159,7 @@ def _item_relations(data: HeteroData, edge_type: EdgeType) -> tuple[EdgeType, Ed
         and a[2] not in (user, bundle)
     ]
     if len(found) != 1:
-        raise ValueError(
+        raise InputError(
             f'MIDGN needs one relation from {user!r} and one from {bundle!r} to the '
             f'same type of items (the graph has {relations(data)})'
         )

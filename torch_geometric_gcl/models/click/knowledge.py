@@ -8,6 +8,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.relations import checked_pairs, count_nodes, relations
 
 
@@ -26,7 +27,7 @@ class KnowledgeGraph(NamedTuple):
 def read_knowledge_graph(data: HeteroData, item_type: str) -> KnowledgeGraph:
     keys = [k for k in relations(data) if k[0] == k[2] and 'edge_type' in data[k]]
     if len(keys) != 1 or 'entity' not in data[item_type]:
-        raise ValueError(
+        raise InputError(
             'A knowledge graph is needed: one relation between entities with an '
             f"'edge_type' (found {keys}), and the 'entity' of each {item_type!r}, or -1"
         )

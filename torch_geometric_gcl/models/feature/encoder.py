@@ -7,6 +7,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.nn import MLP
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.features import checked_features
 
 
@@ -32,7 +33,7 @@ class FeatureEncoder(torch.nn.Module):
         self.further_inputs = {(node_type, 'x')}
         fitted = x[warm & x.any(1)]
         if len(fitted) == 0:
-            raise ValueError('No item has both features and a training pair')
+            raise InputError('No item has both features and a training pair')
         spread = fitted.std(0, correction=0)
         self.register_buffer('x', x, persistent=False)
         self.register_buffer('mean', fitted.mean(0))

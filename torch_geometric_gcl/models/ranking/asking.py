@@ -8,6 +8,7 @@ from torch import Tensor
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.ops.csr import check_csr
 from torch_geometric_gcl.ops.ranking import check_exclusions, check_length
 from torch_geometric_gcl.ops.scoring import as_rows, stored_rows
@@ -37,7 +38,7 @@ def by_index(model: 'RankingModel', users: Any) -> Query:
 
 def by_history(model: 'RankingModel', history: Any, age: Tensor | None = None) -> Query:
     if not isinstance(history, ops.CSR) or history.shape[1] != model.num_items:
-        raise ValueError(f"'history' must be a CSR with {model.num_items} columns")
+        raise InputError(f"'history' must be a CSR with {model.num_items} columns")
     if age is None:
         return Query(rows=without_times(as_rows(history)))
     check.tensor('age', age, 'float', (history.num_edges,))

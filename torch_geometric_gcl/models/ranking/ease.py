@@ -7,6 +7,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.degrees import degree_power
 from torch_geometric_gcl.models.ranking.scoring import ScoringModel
 from torch_geometric_gcl.ops.gram import inverse_gram, quadratic_forms
@@ -73,14 +74,14 @@ class EASE(ScoringModel):
         side = inverse_size(self.num_users, self.num_items)
         self._on_users = side < self.num_items
         if self.num_items > check.count('max_items', max_items):
-            raise ValueError(
+            raise InputError(
                 f"EASE takes up to {max_items:,} items ('max_items'). For these "
                 f'{self.num_items:,} it would need {8 * side**2 / 1e9:,.1f} GB, and '
                 f'{8 * self.num_items**2 / 1e9:,.1f} GB with as many users: take '
                 'GraphFilter'
             )
         if check.rate('dropout', dropout) == 1:
-            raise ValueError("'dropout' must be below 1")
+            raise InputError("'dropout' must be below 1")
         self.l2_weight, self.dropout = check.positive('l2_weight', l2_weight), dropout
         self.item_exponent = check.finite('item_exponent', item_exponent)
         self.user_exponent = check.finite('user_exponent', user_exponent)

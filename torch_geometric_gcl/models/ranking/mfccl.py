@@ -7,6 +7,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.models.ranking.low_rank import GraphFactors
 from torch_geometric_gcl.nn import BPRLoss, InfoNCELoss, L2Penalty, dropout_entries
@@ -102,7 +103,7 @@ class MFCCL(EmbeddingModel):
         self.readout = check.choice('readout', readout, ('mean', 'noise'))
         self.layer_sum = check.choice('layer_sum', layer_sum, ('states', 'messages'))
         if (ablation, readout) == ('n', 'noise'):
-            raise ValueError(
+            raise InputError(
                 "'readout' names the noise stream, which 'ablation' removes"
             )
         self.contrast_weight = check.non_negative('contrast_weight', contrast_weight)

@@ -8,6 +8,7 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.climb import climb
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.data.further import OF_EVENTS
 from torch_geometric_gcl.models.ranking.relation_views import (
     RelationView,
@@ -195,10 +196,12 @@ def _checked(weights: Any, names: Mapping[str, Any]) -> dict[str, float] | None:
     if weights is None:
         return None
     if not isinstance(weights, Mapping):
-        raise TypeError(f"'relation_weights' must be a dictionary (got {weights!r})")
+        raise InputTypeError(
+            f"'relation_weights' must be a dictionary (got {weights!r})"
+        )
     for name in weights.keys() - names.keys():
         if not str(name).endswith(OF_EVENTS):  # A log's kinds may change with its cut.
-            raise ValueError(check.unknown('relation', name, names))
+            raise InputError(check.unknown('relation', name, names))
     return {
         name: float(check.non_negative(f'relation_weights[{name}]', x))
         for name, x in weights.items()

@@ -10,6 +10,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.models.base import Epoch
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN
 from torch_geometric_gcl.nn import InfoNCELoss, L2Penalty, Nodes, k_means
@@ -103,7 +104,7 @@ class NCL(LightGCN):
         )
         self.contrast_layer = check.count('contrast_layer', contrast_layer, 2)
         if contrast_layer % 2:
-            raise ValueError(f"'contrast_layer' must be even (got {contrast_layer})")
+            raise InputError(f"'contrast_layer' must be even (got {contrast_layer})")
         if contrast_layer > num_layers:
             self.encoder = self.bind(encoder, contrast_layer)
         self._refuse_unused(locals())

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.further import Input
 from torch_geometric_gcl.ops.nearest import nearest_rows
 
@@ -19,7 +20,7 @@ def nearest_pairs(data: HeteroData, source: Input, k: int) -> tuple[str, Tensor]
     them already. That is a hash of the vectors, so other ones never match."""
     x = data[source[0]][source[1]].detach().float()
     if not x.isfinite().all():
-        raise ValueError(f"'{source[1]}' of '{source[0]}' must be finite")
+        raise InputError(f"'{source[1]}' of '{source[0]}' must be finite")
     digest = hashlib.sha256(x.cpu().contiguous().numpy().data).hexdigest()
     name = f'{k} of {list(x.shape)} {digest}'
     pairs = getattr(data, 'nearest_pairs', {}).get(name, _latest.get(name))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.ops.scoring import as_matrix
 from torch_geometric_gcl.scoring.base import (
     Query,
@@ -53,7 +54,7 @@ class ByScoreMethod(Dense):
         else:
             scores = model.score_users(torch.from_numpy(query.users).to(model.device))
         if scores.shape != (len(query), self.num_items):
-            raise ValueError(
+            raise InputError(
                 f'{self.name} must score {self.num_items} items for each of '
                 f'{len(query)} users (got the shape {list(scores.shape)})'
             )

@@ -2,6 +2,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.models.ranking import asking
 from torch_geometric_gcl.models.ranking.base import RankingModel, overrides
 from torch_geometric_gcl.models.ranking.own_scorers import ByScoreMethod
@@ -32,7 +33,7 @@ class ScoringModel(RankingModel):
     has_vectors, is_additive = False, False
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        raise ValueError(f'{type(self).__name__} has no vectors')
+        raise InputError(f'{type(self).__name__} has no vectors')
 
     @property
     def takes_histories(self) -> bool:
@@ -51,7 +52,7 @@ class ScoringModel(RankingModel):
 
     def _fitted_scorer(self) -> Scorer:
         """A model of the zoo gives this in place of `score`."""
-        raise ValueError(f'{type(self).__name__} cannot score a bare history')
+        raise InputError(f'{type(self).__name__} cannot score a bare history')
 
     def _scorer(self) -> Scorer:
         if not overrides(self, ScoringModel, 'score', 'score_users'):

@@ -14,6 +14,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.climb import climb
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.ranks import WHOLE, Share
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.models.ranking.fold_in import fitted_history
@@ -100,7 +101,7 @@ class SoftmaxGCL(EmbeddingModel):
         self.encoder = self.bind(encoder, check.count('num_layers', num_layers))
         self.first_layer = check.count('first_layer', first_layer, 0)
         if first_layer > num_layers:
-            raise ValueError(f"'first_layer' must be at most {num_layers = }")
+            raise InputError(f"'first_layer' must be at most {num_layers = }")
         self.softmax = GraphSoftmaxLoss(
             temperature,
             repulsion=repulsion,

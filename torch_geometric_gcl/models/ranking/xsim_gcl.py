@@ -7,6 +7,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.relations import count_nodes, target_edge_type
 from torch_geometric_gcl.models.ranking.sim_gcl import SimGCL
 
@@ -100,7 +101,7 @@ class XSimGCL(SimGCL):
         )
         self.contrast_layer = check.count('contrast_layer', contrast_layer, 0)
         if contrast_layer > num_layers:
-            raise ValueError(f"'contrast_layer' must be at most {num_layers = }")
+            raise InputError(f"'contrast_layer' must be at most {num_layers = }")
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         [z] = self.encoder(self.embedding, batch, self.noisy_view)

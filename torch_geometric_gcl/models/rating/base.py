@@ -2,6 +2,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.relations import (
     checked_ratings,
     first_occurrence,
@@ -30,7 +31,7 @@ class RatingModel(RankingModel):
     ) -> None:
         super().__init__(data, edge_type=edge_type)
         if not first_occurrence(pair_keys(data[self.edge_type].edge_index)).all():
-            raise ValueError(
+            raise InputError(
                 "'data' rates a pair twice: split it with RatingTask.make_split"
             )
         self.register_buffer(

@@ -6,6 +6,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.models.rating.base import RatingModel
 from torch_geometric_gcl.scoring.base import Query, Scorer, Scores
 from torch_geometric_gcl.scoring.shared import Shared
@@ -37,7 +38,7 @@ class _Mean(Shared):
 
     def __call__(self, query: Query) -> Scores:
         if query.users is None:
-            raise ValueError(f'{self.name} cannot score a bare history')
+            raise InputError(f'{self.name} cannot score a bare history')
         return super().__call__(query)
 
     @property

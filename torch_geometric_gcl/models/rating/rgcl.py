@@ -10,6 +10,7 @@ from torch_geometric.nn.inits import reset
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.degrees import degree
 from torch_geometric_gcl.models.ranking.asking import check_pairs
 from torch_geometric_gcl.models.rating.base import RatingModel
@@ -91,7 +92,7 @@ class RGCL(RatingModel):
         if check.flag('use_reviews', use_reviews):
             review = data[self.edge_type].get('edge_attr')
             if review is None:
-                raise ValueError(
+                raise InputError(
                     "RGCL needs reviews: give a 'review' column, or vectors as the "
                     "edges' 'edge_attr', or set use_reviews=false"
                 )
@@ -229,7 +230,7 @@ class _Ratings(Scorer):
 
     def __call__(self, query: Query) -> Scores:
         if query.users is None:
-            raise ValueError(f'{self.name} cannot score a bare history')
+            raise InputError(f'{self.name} cannot score a bare history')
         return _PairScores(self, self.users[self.tensor(query.users)].unsqueeze(1))
 
     @property
@@ -241,7 +242,7 @@ class _Ratings(Scorer):
         return min(max(2**21 // self.items.numel(), 1), 64)
 
     def contributions(self, history: Histories, item: int) -> np.ndarray:
-        raise ValueError(f'{self.name} cannot score a bare history')
+        raise InputError(f'{self.name} cannot score a bare history')
 
     @torch.no_grad()
     def rate(self, hidden: Tensor) -> Array:

@@ -10,6 +10,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.degrees import degree
 from torch_geometric_gcl.data.sequences import (
     Sequences,
@@ -87,7 +88,7 @@ class SASRec(RankingModel):
         )
         self.future_decay = check.rate('future_decay', future_decay)
         if future_decay and next_item_loss != 'softmax':
-            raise ValueError("'future_decay' goes only with the softmax loss")
+            raise InputError("'future_decay' goes only with the softmax loss")
         self.encoder = SequenceEncoder(
             self.num_items + 1,  # The last is the mask.
             check.count('embedding_dim', embedding_dim),
@@ -122,7 +123,7 @@ class SASRec(RankingModel):
         stores = dict(batch.node_items())
         users, items = (stores.get(name, {}) for name in self.edge_type[::2])
         if 'sequence_ptr' not in users:
-            raise ValueError("'batch' has no sequences: take it from a SequenceLoader")
+            raise InputError("'batch' has no sequences: take it from a SequenceLoader")
         check.in_range('src_index', users.src_index, self.num_users)
         at, ptr = latest(users.sequence_ptr, self.encoder.max_length)
         return (items.sequence[at], ptr), (

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.data.containers import Graph, NodeType
 from torch_geometric_gcl.nn.contrast import Contrast
 from torch_geometric_gcl.nn.losses import InfoNCELoss
@@ -18,7 +19,7 @@ def as_pair(name: str, value: Any, may_be_none: bool = False) -> tuple[Any, Any]
     pair = tuple(value) if isinstance(value, list | tuple) else (value, value)
     is_fit = all(callable(x) or (x is None and may_be_none) for x in pair)
     if len(pair) != 2 or not is_fit or any(isinstance(x, Graph) for x in pair):
-        raise TypeError(
+        raise InputTypeError(
             f"'{name}' must be a function, or a pair of them (got {value!r})"
         )
     return pair
@@ -37,17 +38,17 @@ def through(head: Any, x: Tensor, name: NodeType) -> Tensor:
     if not isinstance(head, torch.nn.ModuleDict):
         return head(x)
     if name is None or name not in head:
-        raise ValueError(f'There is a head for {list(head)}, but none for {name!r}')
+        raise InputError(f'There is a head for {list(head)}, but none for {name!r}')
     return head[name](x)
 
 
 def as_loss(loss: Any, temperature: float | None) -> Callable:
     if isinstance(loss, Contrast):
-        raise TypeError(
+        raise InputTypeError(
             "A Contrast compares the zoo's batches: give its 'loss' instead"
         )
     if loss is not None and temperature is not None:
-        raise ValueError("Give the 'temperature' to your 'loss'")
+        raise InputError("Give the 'temperature' to your 'loss'")
     given: list[Any] = [x for x in (loss, temperature) if x is not None]
     return loss if callable(loss) else InfoNCELoss(*given)
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.containers import (
     Graph,
     NodeType,
@@ -142,7 +143,7 @@ class GraphContrast(torch.nn.Module):
 
     def _need(self, keyword: str, purpose: str) -> None:
         if keyword not in self._takes:
-            raise ValueError(
+            raise InputError(
                 f"{self.loss} takes no '{keyword}', so it cannot serve {purpose}"
             )
 
@@ -185,9 +186,9 @@ class GraphContrast(torch.nn.Module):
 
     def _check_level(self, data: Graph, nodes: Chosen, positives: Any) -> None:
         if self.level == 'graph' and nodes is not None:
-            raise ValueError("At the level 'graph', no 'nodes' can be chosen")
+            raise InputError("At the level 'graph', no 'nodes' can be chosen")
         if self.level == 'node-graph' and positives is not None:
-            raise ValueError(
+            raise InputError(
                 "At the level 'node-graph', there are no further 'positives'"
             )
         needs_others = self.level == 'graph' or 'keys' in self._takes
@@ -243,7 +244,7 @@ class GraphContrast(torch.nn.Module):
                 return views, encoded
             if self._has_differed:
                 return views, encoded
-        raise ValueError(fault)
+        raise InputError(fault)
 
     def _draw(self, data: Graph) -> Sequence[Graph]:
         first, second = self.views
@@ -251,7 +252,7 @@ class GraphContrast(torch.nn.Module):
         if not isinstance(views, tuple | list):
             views = views, data if second is None else second(copy.copy(data))
         if len(views) != 2:
-            raise ValueError(f"'views' must give two views (got {len(views)})")
+            raise InputError(f"'views' must give two views (got {len(views)})")
         for view in views:
             check_graph(view)
         return views

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.containers import Graph
 
 WHOLE = (
@@ -41,7 +42,7 @@ def value_of(view: Graph, name: str) -> Any:
         else getattr(view, name, None)
     )
     if value is None or (isinstance(view, HeteroData) and not value):
-        raise ValueError(f"'data' has no '{name}': name the encoder's 'inputs'")
+        raise InputError(f"'data' has no '{name}': name the encoder's 'inputs'")
     return value
 
 

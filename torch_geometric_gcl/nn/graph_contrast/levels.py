@@ -8,6 +8,7 @@ from torch import Tensor
 from torch_geometric.data import Batch
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.containers import Graph, node_stores
 from torch_geometric_gcl.nn.graph_contrast.rows import Encoded, shared_nodes
 
@@ -64,5 +65,5 @@ def check_other_graphs(level: str, data: Graph) -> None:
         'there are none'
     )
     if not isinstance(data, Batch):
-        raise ValueError(f'{message}: give a batch, or corruption=FeatureShuffle()')
+        raise InputError(f'{message}: give a batch, or corruption=FeatureShuffle()')
     warnings.warn(f"{message}: set the loader's 'drop_last'", stacklevel=2)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 import torch
 from torch.nn.parameter import is_lazy
 
+from torch_geometric_gcl._utils.errors import InputTypeError
+
 
 def target_of(online: Callable, target: Callable | None) -> torch.nn.Module:
     """Returns the target, by default a copy, with no parameter left to train."""
@@ -13,7 +15,7 @@ def target_of(online: Callable, target: Callable | None) -> torch.nn.Module:
     if not isinstance(online, torch.nn.Module) or not isinstance(
         target, torch.nn.Module
     ):
-        raise TypeError("With 'momentum', encoders and projectors must be Modules")
+        raise InputTypeError("With 'momentum', encoders and projectors must be Modules")
     for parameter in target.parameters():
         parameter.requires_grad = False
     return target

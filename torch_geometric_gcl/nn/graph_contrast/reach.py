@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.containers import KEPT, Graph
 from torch_geometric_gcl.nn.graph_contrast.rows import ORIGIN
 
@@ -80,7 +81,7 @@ def check_reach(
         cause = (
             f'The view changes only {changed}, so no input of the encoder has changed'
         )
-    raise ValueError(
+    raise InputError(
         f"{cause}. It gets {list(inputs)}: name what it takes in 'inputs', or choose "
         'another view'
     )

@@ -10,6 +10,7 @@ from torch_geometric.data import HeteroData, TemporalData
 from torch_geometric.utils import scatter
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.containers import (
     KEPT,
     Graph,
@@ -69,7 +70,7 @@ class Encoded(NamedTuple):
     def check_nodes(self) -> None:
         for known in (self.origin, self.graph, self.kept):
             if known is not None and len(known) != len(self.x):
-                raise ValueError(
+                raise InputError(
                     f'The encoder must return a row for each of the {len(known)} nodes '
                     f'of the view (got {len(self.x)})'
                 )
@@ -130,7 +131,7 @@ def _origin(new: Any, old: Any) -> Tensor | None:
     own = new.get(ORIGIN, old[ORIGIN])
     sizes = {len(own), *(len(new[x]) for x in ('x',) if x in new), new.num_nodes}
     if len(sizes) > 1:
-        raise ValueError(
+        raise InputError(
             'The view renumbers the nodes, but does not take their other attributes '
             "along, so its rows cannot be matched: make it by 'data.subgraph'"
         )
@@ -157,7 +158,7 @@ def groups(
         return [*seeds] or [(name, None) for name in encoded]
     if isinstance(nodes, Mapping) or None not in encoded:
         if not isinstance(nodes, Mapping) or not nodes.keys() <= encoded.keys():
-            raise ValueError(f"'nodes' must map some of {list(encoded)} to indices")
+            raise InputError(f"'nodes' must map some of {list(encoded)} to indices")
         given: list[tuple[NodeType, Any]] = list(nodes.items())
     else:
         given = [
@@ -185,7 +186,7 @@ def shared_nodes(sides: Sequence[Encoded], nodes: Tensor | None) -> Tensor | Non
         nodes = side.origin[side.origin >= 0].unique() if nodes is None else nodes
         had, nodes = len(nodes), nodes[side.places(nodes) >= 0]
         if had and not len(nodes):
-            raise ValueError('The views renumber the nodes, and have none in common')
+            raise InputError('The views renumber the nodes, and have none in common')
     return nodes
 
 

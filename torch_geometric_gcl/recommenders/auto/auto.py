@@ -7,6 +7,7 @@ from pydantic import PositiveFloat
 
 from torch_geometric_gcl._utils import check, disk
 from torch_geometric_gcl._utils.config import Config, Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.ranks import refuse_several
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import ZOO
@@ -59,7 +60,7 @@ class Auto(Recommender):
         if start is None:
             return super().configured(given, dataset)
         if start.fit.code or start.fit.name not in ZOO:
-            raise ValueError(
+            raise InputError(
                 f"Auto can go on only from a run of the zoo, not '{start.path}'"
             )
         return candidate_of(start.fit.name).configured(
@@ -84,7 +85,7 @@ class Auto(Recommender):
     def fit(self, split: Split, context: FitContext) -> Fit:
         refuse_several('Auto')
         if split.valid is None:
-            raise ValueError("Auto chooses on validation: raise 'valid_ratio'")
+            raise InputError("Auto chooses on validation: raise 'valid_ratio'")
         check_sizes(self.settings, split, context.device)
         assert context.checkpoint is not None
         folder, task = RunFolder(context.checkpoint.parent), self.task_for(split)

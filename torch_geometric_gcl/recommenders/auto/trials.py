@@ -13,6 +13,7 @@ from tqdm import tqdm
 from torch_geometric_gcl._utils import devices, disk
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.memory import headroom, is_out_of_memory
+from torch_geometric_gcl._utils.terminal import visible
 from torch_geometric_gcl.models import GraphFilter
 from torch_geometric_gcl.ops.backends.buffers import release_spare
 from torch_geometric_gcl.ops.backends.guarded import cause_of
@@ -271,7 +272,7 @@ class Trials:
     def _enter(self, trial: Trial) -> Trial:
         self.record.add(trial)
         if self._context.progress:
-            tqdm.write('  '.join(trial_cells(trial)), file=sys.stderr)
+            tqdm.write(visible('  '.join(trial_cells(trial))), file=sys.stderr)
             for name, gain, fate in member_cells(trial):
                 tqdm.write(f'  {name} adds {gain}, and is {fate}', file=sys.stderr)
         return trial

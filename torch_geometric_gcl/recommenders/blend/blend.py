@@ -1,6 +1,5 @@
 """A blend fits each of its members, and then learns its weights on validation."""
 
-import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,8 +10,10 @@ import torch
 
 from torch_geometric_gcl._utils import check, disk
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.keywords import call
 from torch_geometric_gcl._utils.ranks import refuse_several
+from torch_geometric_gcl._utils.terminal import report
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import Blend, RankingModel
 from torch_geometric_gcl.models.blend.blend import learned_weights
@@ -71,7 +72,7 @@ class BlendRecommender(Recommender):
         start: WarmStart | None = None,
     ) -> Recommender:
         if start is not None and start.fit.name != self.name:
-            raise ValueError(
+            raise InputError(
                 f"'{start.path}' is no blend, so Blend cannot start from it"
             )
         old = {} if start is None else start.fit.settings['members']
@@ -144,7 +145,7 @@ class BlendRecommender(Recommender):
     def fit(self, split: Split, context: FitContext) -> Fit:
         refuse_several('Blend')
         if (start := context.start) and start.freeze:
-            raise ValueError("Blend has no table of its own to 'freeze'")
+            raise InputError("Blend has no table of its own to 'freeze'")
         built = self.build(split, context.device)
         context.on_ready(built.task, None)
         if (file := context.checkpoint) and file.exists():
@@ -153,7 +154,7 @@ class BlendRecommender(Recommender):
         del built
         for n, (label, member) in enumerate(self._members().items()):
             if context.progress:
-                print(f'Fitting {member.name}', file=sys.stderr)
+                report(f'Fitting {member.name}')
             own = file and _member_file(file, n)
             old = start and start.member(label, member.name)
             fits.append(member.fit(split, context.child(own, start=old)))
@@ -171,9 +172,7 @@ class BlendRecommender(Recommender):
         solve(file, fit.model)
         if context.progress:
             shares = zip(self._members(), cast(Blend, fit.model).shares, strict=True)
-            print(
-                'Shares:', ', '.join(f'{k} {x:.2f}' for k, x in shares), file=sys.stderr
-            )
+            report('Shares: ' + ', '.join(f'{k} {x:.2f}' for k, x in shares))
         return fit
 
     def load(self, split: Split, checkpoint: Path, device: Device) -> Fit:

@@ -58,21 +58,20 @@ def recall_by_group(scores: dict[str, dict[str, float]]) -> Figure:
         'By item popularity': ('head', 'tail'),
     }
     for axes, (title, groups) in zip(panels, kinds.items(), strict=True):
-        for side, (model, values) in enumerate(scores.items()):
+        for side, values in enumerate(scores.values()):
             keys = [key for key in values if key.split('_')[0] in groups]
             bars = axes.bar(
                 [n + 0.4 * side - 0.2 for n in range(len(keys))],
                 [values[key] for key in keys],
                 width=0.38,
                 color=(OURS, THEIRS)[side],
-                label=_text(model),
             )
             axes.bar_label(bars, fmt='%.3f', fontsize=8)
             axes.set_xticks(range(len(keys)), [key.split('_')[0] for key in keys])
         axes.set_title(title, fontsize=10)
         axes.margins(y=0.12)
     panels[0].set_ylabel(next(iter(values)).partition('_')[2])
-    panels[1].legend(frameon=False)
+    panels[1].legend(panels[1].containers, [*map(_text, scores)], frameon=False)
     return figure
 
 
@@ -115,13 +114,14 @@ def embeddings(user: Tensor, item: Tensor) -> Figure:
 def under_noise(curves: dict[str, dict[float, float]], metric: str) -> Figure:
     """`curves` give each model's score by the share of noise, from 0 on."""
     figure, (absolute, relative) = _panels(2, 3.4)
-    for model, scores in curves.items():
+    for scores in curves.values():
         x, y = [100 * share for share in scores], list(scores.values())
-        absolute.plot(x, y, 'o-', label=_text(model))
+        absolute.plot(x, y, 'o-')
         relative.plot(x, [100 * (1 - v / y[0]) if y[0] else math.nan for v in y], 'o-')
     absolute.set(xlabel='random pairs added, %', ylabel=f'test {metric}')
     relative.set(xlabel='random pairs added, %', ylabel='loss of accuracy, %')
-    figure.legend(frameon=False, loc='outside right center')
+    labels = [*map(_text, curves)]  # As a curve's own, a label '_a' would be hidden.
+    figure.legend(absolute.lines, labels, frameon=False, loc='outside right center')
     return figure
 
 

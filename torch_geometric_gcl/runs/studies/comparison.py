@@ -8,6 +8,7 @@ import torch
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.ranks import refuse_several
 from torch_geometric_gcl.data.fold import GivenFold
 from torch_geometric_gcl.data.split import protocol_of
@@ -120,7 +121,7 @@ def compare(
         [*map(str, data)] if isinstance(data, Mapping) else [x.label for x in sources]
     )
     if len({label.lower() for label in labels}) < len(labels):
-        raise ValueError(
+        raise InputError(
             f'The datasets {labels} need distinct labels: give a dictionary'
         )
     root = Path(out or f'runs/compare-{"-".join(x.label for x in sources)}')
@@ -144,13 +145,13 @@ def _cutoffs_for(metrics: list[str]) -> Settings:
 def _check(plan: Plan) -> None:
     has_noise, has_runs = plan.ratios[1:], any(x.runs for x in plan.variants)
     if has_noise and any(_task(x).name != 'ranking' for x in plan.variants):
-        raise ValueError("'noise_ratios' (--noise) is only for plain ranking models")
+        raise InputError("'noise_ratios' (--noise) is only for plain ranking models")
     if has_noise and has_runs:
-        raise ValueError("'noise_ratios' (--noise) cannot change a saved run")
+        raise InputError("'noise_ratios' (--noise) cannot change a saved run")
     if has_noise and any(x.point for x in plan.variants):
-        raise ValueError("'noise_ratios' (--noise) goes with no 'grid' (--grid)")
+        raise InputError("'noise_ratios' (--noise) goes with no 'grid' (--grid)")
     if plan.folds is not None and (has_noise or has_runs):
-        raise ValueError("'folds' (--folds) goes with neither noise nor saved runs")
+        raise InputError("'folds' (--folds) goes with neither noise nor saved runs")
 
 
 def _task(variant: Variant) -> type[Task]:
@@ -166,7 +167,7 @@ def _sources(
     if len(listed) == 1:
         return [Source(listed[0], raw_dir, items, relations)]
     if not listed or items is not None or relations:
-        raise ValueError(
+        raise InputError(
             "'data' must list datasets, and several cannot share 'items' or 'relations'"
         )
     return [Source.among(x, raw_dir) for x in listed]
@@ -176,7 +177,7 @@ def _cut(source: Source, plan: Plan) -> tuple[list[GivenFold], Settings]:
     lead = max(plan.variants, key=lambda x: _task(x).is_sequential).recommender
     cuts, base = shared_folds(source, lead, plan.shared, plan.folds)
     if view_of(cuts[0], 'test').test is None:
-        raise ValueError("A comparison needs a test split: raise 'test_ratio'")
+        raise InputError("A comparison needs a test split: raise 'test_ratio'")
     for run in (run for variant in plan.variants for run in variant.runs):
         check_comparable(run, cuts[0], base)
     return cuts, base

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.metrics import paired_test
 from torch_geometric_gcl.runs.reports import plots
 from torch_geometric_gcl.runs.studies import markup
@@ -80,7 +81,8 @@ class Comparison:
         differ."""
         if check.choice('format', format, FORMATS) == 'csv':
             text = io.StringIO()
-            write_csv(text, list(self.rows[0]), map(_as_columns, self.rows))
+            blocks = map(_as_columns, self.rows)
+            write_csv(text, list(self.rows[0]), blocks, is_shown=True)
             return text.getvalue()
         write = markup.latex if format == 'latex' else markup.markdown
         return write(*self._cells(), self._caption())
@@ -98,7 +100,7 @@ class Comparison:
             if x.point:
                 grids[x.point[0] + where].append((x.point[1], valid, test))
         if not (grids or any(x.noise for x in self._entries)):
-            raise ValueError(
+            raise InputError(
                 "There is nothing to plot without 'noise_ratios' (--noise) or a 'grid' "
                 '(--grid)'
             )

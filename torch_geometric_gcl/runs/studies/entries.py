@@ -11,6 +11,7 @@ from torch import Tensor
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data import Split, target_edge_type
 from torch_geometric_gcl.data.fold import GivenFold
 from torch_geometric_gcl.data.split import protocol_of
@@ -56,7 +57,7 @@ class Entry:
         differently."""
         self.metrics.append(metrics or {k: x.evaluate(k) for k, x in fits.items()})
         for name in (name for name in shown if name not in self.metrics[-1]['test']):
-            raise ValueError(check.unknown('metric', name, self.metrics[-1]['test']))
+            raise InputError(check.unknown('metric', name, self.metrics[-1]['test']))
         fit = fits['test']
         self.monitor = fits['valid'].task.monitor
         for name, users, values in fit.task.tested_scores(fit.model, 'test', shown):
@@ -137,12 +138,12 @@ def check_comparable(run: Run, fold: GivenFold, settings: Settings) -> None:
         if held_out(run.scored_fit(part).task.split, part) != held_out(
             view_of(fold, part), part
         ):
-            raise ValueError(
+            raise InputError(
                 f"'{run.path}' has held out other pairs, so its scores cannot be "
                 'compared: give a run as the data (--data RUN) to take over its split'
             )
     for name in SCORING:
         if run.settings.get(name) != settings.get(name, run.settings.get(name)):
-            raise ValueError(
+            raise InputError(
                 f"'{run.path}' has other '{name}': {run.settings.get(name)}"
             )

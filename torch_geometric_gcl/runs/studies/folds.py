@@ -9,6 +9,7 @@ from torch import Tensor
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data import Fold, Split, target_edge_type
 from torch_geometric_gcl.data.events import TEST, TRAIN, VALID
 from torch_geometric_gcl.data.fold import GivenFold
@@ -41,7 +42,7 @@ def shared_folds(
     if (folder := source.run_folder()) is not None:
         fixed = data_settings(task) - {'seed', 'protocol'} & shared.keys()
         if key := min(fixed, default='folds' if count else None):
-            raise ValueError(f"'{key}' has no effect on the split of a saved run")
+            raise InputError(f"'{key}' has no effect on the split of a saved run")
         manifest, views = folder.read_manifest(), {}
         for part, stage in ((TRAIN, FIRST), (VALID, 'test')):
             if (
@@ -67,13 +68,13 @@ def shared_folds(
     by_horizon = settings['horizon'] is not None and settings['test_ratio'] is None
     ratio = 0.1 if settings['test_ratio'] is None else settings['test_ratio']
     if not 0 < check.count('folds', count) * ratio < 1 and not by_horizon:
-        raise ValueError(
+        raise InputError(
             f'{count} folds cannot each test on {ratio:g} of the log: change '
             "'test_ratio' (--test-ratio)"
         )
     log = None if isinstance(data, Split) else source.events(task, data, settings)
     if log is None or log.given_parts or settings['split'] != 'time':
-        raise ValueError(
+        raise InputError(
             "'folds' (--folds) cuts one log by time, without valid or test parts"
         )
     folds: list[GivenFold] = []

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.storage.folder import RunFolder
 from torch_geometric_gcl.storage.lock import locked
 
@@ -48,7 +49,7 @@ def open_study(optuna: Any, path: Path, maximize: bool, identity: dict) -> Any:
     try:
         storage = optuna.storages.JournalStorage(journal)
     except (ValueError, LookupError, AssertionError) as error:
-        raise ValueError(f"'{file}' is damaged: {error}") from None
+        raise InputError(f"'{file}' is damaged: {error}") from None
     study = optuna.create_study(
         study_name='tune',
         storage=storage,
@@ -61,7 +62,7 @@ def open_study(optuna: Any, path: Path, maximize: bool, identity: dict) -> Any:
         if key == 'settings':  # Keywords may have been added since it was saved.
             same = {name: value.get(name) for name in old}
         if old != same:
-            raise ValueError(f"Cannot resume '{path}': its {key} differed")
+            raise InputError(f"Cannot resume '{path}': its {key} differed")
         study.set_user_attr(key, value)
     return study
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from torch_geometric_gcl._utils.terminal import visible
+
 LATEX = {
     '\\': r'\textbackslash{}',
     '~': r'\textasciitilde{}',
@@ -69,10 +71,12 @@ def latex(head: Sequence[Title], body: Rows, caption: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return ''.join(
-        LATEX.get(character, character) for character in ' '.join(text.split())
-    )
+    return ''.join(LATEX.get(character, character) for character in _one_line(text))
 
 
 def _markdown(text: str) -> str:
-    return re.sub(r'([\\`*_\[\]<>|&$~])', r'\\\1', ' '.join(text.split()))
+    return re.sub(r'([\\`*_\[\]<>|&$~])', r'\\\1', _one_line(text))
+
+
+def _one_line(text: str) -> str:
+    return visible(' '.join(text.split()))

@@ -4,6 +4,7 @@ from typing import Any
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl._utils.keywords import keywords
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.nn import LightEncoder
@@ -50,7 +51,7 @@ def including(space: Space, settings: Settings) -> Space:
     wide: Space = {}
     for name, options in space.items():
         if name not in settings:
-            raise ValueError(check.unknown('setting', name, settings))
+            raise InputError(check.unknown('setting', name, settings))
         if isinstance(options, list):
             wide[name] = options + [settings[name]] * (settings[name] not in options)
         elif isinstance(options, tuple) and len(options) == 2:
@@ -59,7 +60,9 @@ def including(space: Space, settings: Settings) -> Space:
                 max(options[1], settings[name]),
             )
         else:
-            raise TypeError(f"'{name}' needs a list of choices or a pair of bounds")
+            raise InputTypeError(
+                f"'{name}' needs a list of choices or a pair of bounds"
+            )
     return wide
 
 

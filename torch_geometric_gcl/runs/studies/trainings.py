@@ -12,6 +12,7 @@ from pathlib import Path
 
 from torch_geometric_gcl._utils import own_code
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.runs.run import Run
 from torch_geometric_gcl.runs.source import FoldSource
 from torch_geometric_gcl.runs.studies.tuning import NothingToTune, tune
@@ -114,7 +115,7 @@ def _check_same_choices(folder: RunFolder, given: Settings) -> None:
         if folder.metrics.exists() and given.get('minutes', minutes) != minutes:
             dropped.append('minutes')  # A search that has ended does not go on.
         if dropped:
-            raise ValueError(
+            raise InputError(
                 f"'{folder.path}' was trained with its own '{dropped[0]}': give that "
                 'again, or choose another folder (--out)'
             )

@@ -1,6 +1,5 @@
 import json
 import math
-import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -9,8 +8,10 @@ from typing import Any, NamedTuple
 import torch
 
 from torch_geometric_gcl._utils import check, disk
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.memory import naming_sizes
 from torch_geometric_gcl._utils.ranks import refuse_several
+from torch_geometric_gcl._utils.terminal import report
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.recommenders import FitContext, Recommender, recommender_of
@@ -31,7 +32,7 @@ class OutOfTime(Exception):
     """A callback raises this to end a fit with its current epoch."""
 
 
-class NothingToTune(ValueError):
+class NothingToTune(InputError):
     """The model has no setting that is left to the search."""
 
 
@@ -113,7 +114,7 @@ def tune(
         fold, decided = source.fold(cls.task, graph, settings, given)
         split = fold.view()._replace(test=None, known=None)
         if split.valid is None:
-            raise ValueError("Tuning needs a validation split: raise 'valid_ratio'")
+            raise InputError("Tuning needs a validation split: raise 'valid_ratio'")
         recommender = recommender.sized(split).with_settings(as_saved(decided))
         module = recommender.build(split, device).model
         settings = worked_out(recommender.settings, module)
@@ -168,7 +169,7 @@ def tune(
             disk.save_json(given | study.best_params, path / BEST)
             if progress:
                 shown = ' '.join(f'{k}={_short(v)}' for k, v in drawn.items())
-                print(f'trial {len(finished) + 1}: {outcome}  {shown}', file=sys.stderr)
+                report(f'trial {len(finished) + 1}: {outcome}  {shown}')
         disk.save_json(best := given | study.best_params, path / BEST)
     start = finished[0].value
     return Tuning(best, task.monitor, study.best_value, start, len(finished), path)

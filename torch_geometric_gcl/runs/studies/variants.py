@@ -11,6 +11,7 @@ import torch
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.recommenders import Recommender, recommender_of
 from torch_geometric_gcl.runs.run import Run
 from torch_geometric_gcl.settings.layers import as_saved, data_settings, with_parts
@@ -47,7 +48,7 @@ def read_variants(
     grid: Mapping[str, Sequence],
 ) -> list[Variant]:
     if isinstance(models, str | type) or not models:
-        raise ValueError("'models' must list at least one model")
+        raise InputError("'models' must list at least one model")
     entries = (
         models.items() if isinstance(models, Mapping) else ((None, m) for m in models)
     )
@@ -56,21 +57,21 @@ def read_variants(
     first, task = variants[0], variants[0].recommender.cls.task
     for place, variant in enumerate(variants):
         if variant.stem in (other.stem for other in variants[:place]):
-            raise ValueError(
+            raise InputError(
                 f"'{variant.label}' is listed twice: give each variant a label, as "
                 "{'quiet': {'model': 'XSimGCL', 'noise': 0}} (quiet=XSimGCL)"
             )
         if (target := variant.recommender.cls.task.target) != task.target:
-            raise ValueError(
+            raise InputError(
                 f'{variant.label} predicts {target} and {first.label} {task.target}, '
                 'so they cannot share a split'
             )
     known = {key for variant in variants for key in variant.recommender.defaults()}
     if unknown := [key for key in shared if key not in known]:
-        raise ValueError(check.unknown('setting', unknown[0], sorted(known)))
+        raise InputError(check.unknown('setting', unknown[0], sorted(known)))
     common = {*SCORING, *data_settings(task)}
     if mixed := [key for variant in variants for key in variant.given if key in common]:
-        raise ValueError(f"'{mixed[0]}' must be the same for all models")
+        raise InputError(f"'{mixed[0]}' must be the same for all models")
     return [_with_shared(variant, shared) for variant in variants]
 
 
@@ -96,7 +97,7 @@ def _over_grid(
     """Gives each model a row for each point in those settings that it takes."""
     is_listed = all(isinstance(x, list | tuple | range) and x for x in grid.values())
     if len(grid) > 2 or not is_listed:
-        raise ValueError("'grid' (--grid) must list the values of one or two settings")
+        raise InputError("'grid' (--grid) must list the values of one or two settings")
     rows, taken = [], set()
     for variant in variants:
         names = [x for x in grid if x in variant.recommender.defaults()]
@@ -105,14 +106,14 @@ def _over_grid(
             continue
         taken.update(names)
         for name in (x for x in names if x in variant.given | shared):
-            raise ValueError(f"'{name}' is in the grid, so it cannot be set too")
+            raise InputError(f"'{name}' is in the grid, so it cannot be set too")
         for values in product(*(grid[name] for name in names)):
             point = as_saved(dict(zip(names, values, strict=True)))
             label = ' '.join([variant.label, *(f'{k}={x}' for k, x in point.items())])
             given, place = variant.given | point, (variant.label, point)
             rows.append(variant._replace(label=label, given=given, point=place))
     for name in grid.keys() - taken:
-        raise ValueError(f"No model that is trained here takes the grid's '{name}'")
+        raise InputError(f"No model that is trained here takes the grid's '{name}'")
     return rows
 
 
