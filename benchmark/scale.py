@@ -66,8 +66,8 @@ class Brief(FewUsers, gcl.tasks.RankingTask):
         return self.watch
 
     @staticmethod
-    def read(file: Path, **settings):
-        data = gcl.data.read_interactions(file, **settings)
+    def read(*args):
+        data = gcl.tasks.RankingTask.read(*args)
         Brief.read_at = time.perf_counter()
         return data
 

@@ -227,3 +227,29 @@ def shop(seed=0, num_users=150, num_items=80, days=100):
     log = pd.DataFrame(rows, columns=['user', 'item', 'time'])
     log['time'] = pd.Timestamp('2024-01-01') + pd.to_timedelta(log['time'], 'h')
     return log.sort_values('time', kind='stable', ignore_index=True)
+
+
+def file_of(name, text):
+    """Writes a file whose lines are separated by ' / ', and returns its name."""
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(text.replace(' / ', '\n') + '\n')
+    return name
+
+
+def whole(model, data, **options):
+    """A run of any model on all rows."""
+    usual = {'valid_ratio': 0, 'test_ratio': 0, 'progress': False}
+    return gcl.train(model, data, **usual | options)
+
+
+def edges_of(run):
+    """The pairs of ids in each further relation of a run, by its edge type."""
+    graph = run.log.context
+    return {
+        key: {
+            (graph.raw_ids[key[0]][a], graph.raw_ids[key[2]][b])
+            for a, b in index.T.tolist()
+        }
+        for key, index in graph.collect('edge_index').items()
+        if key != run.log.edge_type
+    }

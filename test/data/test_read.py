@@ -91,11 +91,6 @@ def test_a_named_encoding_is_that_of_a_file_that_is_not_unicode():
         assert pairs(data) == [('Иван', '7')]
 
 
-def test_ids_that_look_alike_are_warned_of():
-    with pytest.warns(UserWarning, match='1 pair.* of item ids look alike'):
-        read('user,item\na,caf\xe9\nb,cafe\u0301\nb,th\xe9\n')
-
-
 def test_a_workbook_is_its_first_visible_sheet_with_the_columns():
     book = openpyxl.Workbook()
     book.active.append(['user', 'item'])

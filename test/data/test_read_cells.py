@@ -79,7 +79,7 @@ def test_an_unused_column_of_a_frame_cannot_fail():
     frame['date'] = pd.period_range('2024-01', periods=2, freq='M')
     frame['rating'], frame['more'] = [[1], object()], pd.interval_range(0, 2)
     data = read_interactions(frame.set_index([[7, 7]]))
-    assert pairs(data) == TWO and set(data.unread) == {'time', 'rating'}
+    assert pairs(data) == TWO and set(data.unread) == {'rating'}
 
 
 def test_nan_in_a_matrix_is_no_pair():

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 
 import torch_geometric_gcl as gcl
 from torch_geometric_gcl.models import ZOO
+from torch_geometric_gcl.runs.source import Source
 
 pytestmark = [
     pytest.mark.filterwarnings('ignore:.*(popular items|no training loop|weights)'),
@@ -57,7 +58,9 @@ def likes(log, options):
     """The rows that are likes, and the pairs that are barred, row by row."""
     lowest = {'middle': 3, None: 0}.get(x := options.get('min_rating', 'middle'), x)
     by_pair, rows, barred = {}, [], set()
-    for row in log.itertuples():
+    largest_first = [name for name in ('rating', 'quantity') if name in log]
+    order = [True, *(False for _ in largest_first)]
+    for row in log.sort_values(['time', *largest_first], ascending=order).itertuples():
         by_pair.setdefault((row.user, row.item), []).append(row)
 
     def is_void(row):
@@ -65,7 +68,7 @@ def likes(log, options):
 
     for pair, own in by_pair.items():
         stack = []
-        for row in own:
+        for row in sorted(own, key=lambda x: (x.time, getattr(x, 'quantity', 1) < 0)):
             stack.append([row, max(amount := getattr(row, 'quantity', 1), 0)])
             for entry in reversed(stack) if amount < 0 else ():
                 taken = min(entry[1], -amount)
@@ -216,7 +219,7 @@ def test_under_any_split_other_held_out_rows_give_the_same_lists(
         assert lines_at(runs[0], part) == lines_at(runs[1], part)
 
 
-class Table(gcl.runs.source.Source):
+class Table(Source):
     """A table that is read already, so that its rows can be given their parts."""
 
     def __init__(self, data):

@@ -39,9 +39,15 @@ def factors(run):
         ('head,relation,tail\ni1,by,i1', ('item', 'tail'), 'i1 i1'),
         ('item,similar,note\ni1,i3,x', ('item', 'item'), 'i1 i3'),
         ('item,user\ni1,u2', ('user', 'item'), 'u2 i1'),
+        ('a,b\nu1,u2', ('user', 'user'), 'u1 u2'),
+        ('u1\ti2\nu3\ti4', ('user', 'item'), 'u1 i2 u3 i4'),
+        ('user,city,invited_by\nu1,Oslo,u2', ('user', 'user'), 'u1 u2'),
+        ('item,brand,price\ni1,acme,3', ('item', 'brand'), 'i1 acme'),
+        ('s,p,o\ni1,by,ann\nbob,wrote,i2', ('item', 'o'), 'i1 ann i2 bob'),
+        ('truster,trustee,value\nu1,u2,1\nu1,u3,-1', ('user', 'user'), 'u1 u2'),
     ],
 )
-def test_the_titles_tell_what_a_table_joins(text, ends, pairs):
+def test_what_a_table_joins(text, ends, pairs):
     Path('more.csv').write_text(text)
     data = read_interactions(timed_log())
     before = data.to_dict()
@@ -56,8 +62,8 @@ def test_the_titles_tell_what_a_table_joins(text, ends, pairs):
     ('text', 'cause'),
     [
         ('user,friend\nann,bob', 'matches no user'),
-        ('user,club,city\nu1,u2,x', 'two columns of ids'),
-        ('a,b\nu1,u2', 'user or item'),
+        ('user,club,city\nu1,c,x', 'two columns of ids'),
+        ('a,b\nx,y', 'user or item'),
         ('user,friend,weight\nu1,u2,-1', 'negative'),
         ('user,friend,time\nu1,u2,soon', 'time'),
         ('user,friend,time\nu1,u2,2024-01-01', 'spell their times alike'),
@@ -107,8 +113,10 @@ def test_no_later_row_of_the_log_or_of_a_relation_changes_a_list():
         assert [*factors(run)] == ['relation', '0 events', '1 events', '2 events']
         return run.model.vectors()
 
+    log.loc[log.index[-1], 'event'] = 7
     other = log.copy()
-    other.loc[is_late, ['user', 'event']] = 'late', 7
+    other.loc[is_late, 'user'] += ' late'
+    other.loc[is_late, 'event'] = 7
     changed = links.copy()
     changed.loc[is_later, 'friend'] = 'stranger'
     assert all(map(torch.equal, lists(log, links), lists(other, changed)))

@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 from unicodedata import normalize
 
 from torch_geometric_gcl._utils.errors import InputError
 
-#: Any other kind of column is a set of ids. A verdict is only remarked on.
-VALUES = ('number', 'weight', 'time', 'text', 'verdict')
+#: Any other kind of column is a set of ids.
+VALUES = ('number', 'weight', 'time', 'text')
+MOST_SHOWN = 2000  # An error shows so many characters of a header.
 
 
 class Column(NamedTuple):
     """`titles` are further headers, in `plain` form. `title` is the user's choice, and
-    `usual` the title that they have chosen in another table."""
+    `usual` the title that it has in the log."""
 
     name: str
     kind: str
@@ -30,10 +31,9 @@ class Column(NamedTuple):
             self if title is None else self._replace(title=str(title), optional=False)
         )
 
-    def as_in(self, settings: Mapping[str, Any]) -> Self:
-        """Returns the column of a further table, beside a log with these settings."""
-        title = settings.get(f'{self.name}_col')
-        return self._replace(usual=None if title is None else str(title), flag='')
+    def as_in(self, titles: Mapping[str, str]) -> Self:
+        """Returns the column of a further table, beside a log with these titles."""
+        return self._replace(usual=titles.get(self.name))
 
     @property
     def spellings(self) -> tuple[str, ...]:
@@ -58,7 +58,7 @@ class Column(NamedTuple):
         if len(found) > 1 or not (found or self.optional):
             raise InputError(
                 f'it needs one column named {self.title or self.name!r}, and its '
-                f'header is {str(list(header))[:200]}'
+                f'header is {shown_titles(header)}'
                 + (self.flag and f': name the right one ({self.flag})')
             )
         return found[0] if found else None
@@ -68,6 +68,18 @@ def plain(title: str) -> str:
     """Returns the title without letter case, separators, or the type that RecBole
     appends."""
     return re.sub(r'[\W_]', '', without_type(normalize('NFKC', title)).casefold())
+
+
+def words_of(title: str) -> str:
+    """Returns the words of a title such as 'InvoiceDate', in lower case."""
+    words = re.findall(r'[A-Z]+(?![a-z])|[A-Z]?[a-z]+', without_type(title))
+    return ' '.join(words).lower()
+
+
+def shown_titles(titles: Sequence[str]) -> str:
+    """Lists titles for an error."""
+    text = str([title[:60] for title in titles])
+    return text if len(text) <= MOST_SHOWN else f'{text[:MOST_SHOWN]} ...'
 
 
 def without_type(title: str) -> str:
@@ -115,10 +127,10 @@ EVENT = Column('event', 'event', flag='--event-col')
 REVIEW = Column('review', 'text', ('reviewtext', 'text'), optional=True)
 TEXT = Column('text', 'text', ('description',))
 LABEL = Column('label', 'number', ('click', 'clicked'), optional=True)
-VERDICT = Column('liked', 'verdict', ('like', *LABEL.spellings), optional=True)
 ENTITY = Column('entity', 'entity')
+RELATION = Column('relation', 'relation', ('predicate',))
 TRIPLE = (
     Column('head', 'entity'),
-    Column('relation', 'relation'),
+    RELATION,
     Column('tail', 'entity'),
 )

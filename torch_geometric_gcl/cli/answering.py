@@ -240,7 +240,7 @@ def _open(
 def _files(loaded: Answers) -> 'IdFiles':
     from torch_geometric_gcl.data.id_files import IdFiles
 
-    return IdFiles(dict(loaded._titles), loaded.users, loaded.items)
+    return IdFiles(loaded._schema, loaded.users, loaded.items)
 
 
 def _items_in(file: Path | None, loaded: Answers) -> list[str] | None:

@@ -243,5 +243,5 @@ def _users_in(file: Path | None, run: Path | None) -> list[str]:
     if run is None:
         raise InputError('--forget-users goes only with a warm start')
     folder = RunFolder(run)
-    files = IdFiles(folder.read_manifest()['settings'], folder.read_log().ids(0), ())
-    return files.users(file)
+    log, settings = folder.read_log(), folder.read_manifest()['settings']
+    return IdFiles(log.schema.with_settings(settings), log.ids(0), ()).users(file)

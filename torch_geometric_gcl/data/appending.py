@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.events import (
     BARRED,
     INEXACT,
+    OTHERS,
     PART,
     TEST,
     Columns,
@@ -22,8 +22,12 @@ from torch_geometric_gcl.data.events import (
 from torch_geometric_gcl.data.further import carried_over
 from torch_geometric_gcl.data.items import merged_tables
 from torch_geometric_gcl.data.nodes import index_of, with_nodes
+from torch_geometric_gcl.data.ordering import in_order
+from torch_geometric_gcl.data.pieces import on_clock_of
+from torch_geometric_gcl.data.quantiles import ENOUGH
 from torch_geometric_gcl.data.relations import node_ids, pair_keys, place_of
 from torch_geometric_gcl.data.subset import select_edges
+from torch_geometric_gcl.serving.spellings import folded
 
 VALUES = 'edge_weight', 'rating', 'quantity', 'event'
 #: This column marks the rows that the old log did not have.
@@ -43,43 +47,83 @@ def append(old: EventLog, new: EventLog, drop_missing: bool = False) -> Appended
     and occur as often as they do in the log that has more of them.
 
     The old log's own test rows are dropped, and its other parts are forgotten. With
-    `drop_missing`, so are all its rows that the new log lacks.
+    `drop_missing`, so are all its rows that the new log lacks, and the links of any
+    relation that the new log has too.
     """
     old = old.take(old.part < TEST) if TEST in old.given_parts else old
-    context, (first, second) = _on_shared_ids(old, new)
-    clock, is_timed = _on_shared_clock(old, new, first, second)
-    count = len(old)
+    new = on_clock_of(old, new)
+    context, (first, second) = _on_shared_ids(old, new, drop_missing)
     for block, other in ((first, second), (second, first)):
-        if any(name in other and name not in block for name in VALUES):
+        if any(name in other and name not in block for name in ('time', *VALUES)):
             block[INEXACT] = torch.ones_like(block['edge_index'][0], dtype=torch.bool)
+    schema = new.schema if new.is_read else old.schema
+    if OTHERS not in second:
+        schema = replace(schema, others_key=old.schema.others_key)
+    elif schema.others_key != old.schema.others_key:  # They are of other columns.
+        first.pop(OTHERS, None)
+    context.log_schema = schema.to_dict()
+    clock = new.clock if old.time is None else old.clock
+    clock = Clock.ROW_ORDER if new.clock is Clock.ROW_ORDER else clock
     log = replace(new, columns=joined(first, second), context=context, clock=clock)
     log = replace(log, reverse_types=())
 
-    # Only the pairs that both logs have need to be compared.
-    keys, is_new = pair_keys(log.pairs), torch.arange(len(log)) >= count
-    is_open = torch.isin(keys, keys[count:][torch.isin(keys[count:], keys[:count])])
-    is_open &= log.part == 0
-    names = ['edge_index', *['time'] * is_timed]
-    kept, has_twin = torch.ones_like(is_new), torch.zeros_like(is_new)
-    for is_exact in (True, False):
-        rows = (is_open & ~has_twin).nonzero().view(-1)
-        compared = [*names, *VALUES, BARRED] if is_exact else names
-        ours, theirs = _twins(log.columns, compared, rows, count)
-        inexact = log.flag(INEXACT)
-        if not is_exact:  # A row whose values are not all known goes by pair and time.
-            either = inexact[ours] | inexact[theirs]
-            ours, theirs = ours[either], theirs[either]
-        has_twin[ours] = has_twin[theirs] = True
-        kept[ours.where(inexact[ours] & ~inexact[theirs], theirs)] = False
+    is_timed = 'time' in first and 'time' in second and clock is not Clock.ROW_ORDER
+    ours, theirs = _same_rows(log, len(old), is_timed)
+    is_new, inexact = torch.arange(len(log)) >= len(old), log.flag(INEXACT)
+    kept = torch.ones_like(is_new)
+    kept[ours.where(inexact[ours] & ~inexact[theirs], theirs)] = False
+    if OTHERS in second:
+        log.columns[OTHERS][ours] = log.columns[OTHERS][theirs]
+    has_twin = torch.zeros_like(is_new).index_fill_(0, torch.cat([ours, theirs]), True)
     is_missing = ~is_new & ~has_twin
     log = log.with_columns(**{NEW: is_new & ~has_twin})
     log = log.take(kept & ~is_missing if drop_missing else kept)
     if clock is Clock.ROW_ORDER:
         log = log.with_columns(time=torch.arange(len(log)))
-    return Appended(log.in_order(), int(has_twin.sum()) // 2, int(is_missing.sum()))
+    return Appended(in_order(log).dated(), len(ours), int(is_missing.sum()))
 
 
-def _on_shared_ids(old: EventLog, new: EventLog) -> tuple[HeteroData, list[Columns]]:
+def _same_rows(log: EventLog, num_old: int, is_timed: bool) -> tuple[Tensor, Tensor]:
+    """Returns the old rows that are among the new ones, and those new ones."""
+    keys = pair_keys(log.pairs)
+    shared = keys[num_old:][torch.isin(keys[num_old:], keys[:num_old])]
+    is_open = torch.isin(keys, shared) & (log.part == 0)
+    found: list[Tensor] = []
+
+    def twins(*names: str) -> Tensor:
+        compared = ['edge_index', *(['time'] if is_timed else []), *names]
+        rows = is_open.nonzero().view(-1)
+        return torch.stack(_twins(log.columns, compared, rows, num_old))
+
+    def settle(rows: Tensor) -> None:
+        found.append(rows)
+        is_open[rows.view(-1)] = False
+
+    settle(twins(*VALUES, BARRED, OTHERS))
+    if OTHERS in log.columns:
+        alike = twins(*VALUES, BARRED)
+        count = found[0].size(1) + alike.size(1)
+        is_unknown = (log.columns[OTHERS][alike] == 0).any(0)
+        settle(alike[:, is_unknown | _is_repeated(log, num_old, count, is_timed)])
+    alike = twins()  # A row whose values are not all known goes by its pair and time.
+    settle(alike[:, log.flag(INEXACT)[alike].any(0)])
+    ours, theirs = torch.cat(found, 1)
+    return ours, theirs
+
+
+def _is_repeated(log: EventLog, num_old: int, num_alike: int, is_timed: bool) -> bool:
+    """Returns whether the new rows have nearly all old ones of their period again. If
+    these then differ in a column that is not read, such as a status, it has changed."""
+    count = num_old
+    if is_timed:
+        old, new = log.needed('time').tensor_split([num_old])
+        count = int(((old >= new.min()) & (old <= new.max())).sum())
+    return num_alike >= max(ENOUGH, 0.9 * count)
+
+
+def _on_shared_ids(
+    old: EventLog, new: EventLog, drop_missing: bool
+) -> tuple[HeteroData, list[Columns]]:
     """Returns the context of both logs, and their rows in its numbering."""
     key, context = new.edge_type, copy.copy(new.context)
     for relation in new.reverse_types:
@@ -95,41 +139,25 @@ def _on_shared_ids(old: EventLog, new: EventLog) -> tuple[HeteroData, list[Colum
     tables = (getattr(log.context, 'item_table', None) for log in (old, new))
     context.item_table = merged_tables(*tables)
     if old.is_read and new.is_read and old.edge_type == key:
-        context = carried_over(old.context, context, key)
+        context = carried_over(old.context, context, key, drop_missing)
 
     kinds = [getattr(log.context, 'event_kinds', []) for log in (old, new)]
-    context.event_kinds = (every := [*dict.fromkeys(kinds[0] + kinds[1])]) or None
+    spellings: dict[str, str] = {}
+    for kind in kinds[0] + kinds[1]:
+        spellings.setdefault(folded(kind), kind)
+    context.event_kinds = [*spellings.values()] or None
     blocks = []
     for log, own, *pairs in zip((old, new), kinds, *ends, strict=True):
-        names = 'time', *VALUES, BARRED, INEXACT, *[PART, 'edge_label'] * (log is new)
+        names = ['time', *VALUES, OTHERS, BARRED, INEXACT]
+        names += [PART, 'edge_label'] if log is new else []
         block = {name: x for name, x in log.columns.items() if name in names}
         if own:
-            block['event'] = torch.cat([index_of(own, every), torch.tensor([-1])])[
-                block['event'].long()
-            ]
+            codes = torch.cat(
+                [index_of(map(folded, own), spellings), torch.tensor([-1])]
+            )
+            block['event'] = codes[block['event'].long()]
         blocks.append(block | {'edge_index': torch.stack(pairs)})
     return context, blocks
-
-
-def _on_shared_clock(
-    old: EventLog, new: EventLog, first: Columns, second: Columns
-) -> tuple[Clock, bool]:
-    """Converts the times of both blocks. Also returns whether they tell rows apart."""
-    if Clock.ROW_ORDER in (old.clock, new.clock):
-        return Clock.ROW_ORDER, False
-    if old.time is None or new.time is None:
-        return (new if old.time is None else old).clock, False
-    if old.clock.ticks == new.clock.ticks:
-        return old.clock, True
-    if old.clock.ticks is None or new.clock.ticks is None:
-        raise InputError(
-            'One log has dates and the other plain numbers: the run goes up to '
-            f'{old.clock.spell(old.time.max().item())}, and the new rows to '
-            f'{new.clock.spell(new.time.max().item())}. Spell their times alike'
-        )
-    for block, ticks in ((first, old.clock.ticks), (second, new.clock.ticks)):
-        block['time'] = block['time'].double() / ticks
-    return Clock.DATE, True
 
 
 def _twins(

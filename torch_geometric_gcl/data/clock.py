@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.dates import TICKS
 from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl.data.quantiles import num_strays
 
 SECONDS = {'s': 1, 'min': 60, 'h': 3600, 'd': 86_400, 'w': 604_800, 'y': 31_557_600}
-TICKS = {'date': 1, 's': 1, 'ms': 10**3, 'us': 10**6, 'ns': 10**9}  # In a second.
 AUTO = ". To let validation choose one, set 'age_half_life' to auto"
 UNIX_RANGE = 3e8, 5e9  # These are the years 1979 and 2128.
 
@@ -38,7 +39,7 @@ class Clock(StrEnum):
             return cls('date' if has_dates else 'number'), time
         if (seconds := _compact_dates(time)) is not None:
             return cls('date'), seconds
-        usual = float(time[:: max(len(time) // 10_000, 1)].median())
+        usual = _usual(time)
         units = (x for x in TICKS if UNIX_RANGE[0] <= usual / TICKS[x] < UNIX_RANGE[1])
         return cls(next((unit for unit in units if unit != 'date'), 'number')), time
 
@@ -83,38 +84,54 @@ class Clock(StrEnum):
         number = float(f'{seconds / SECONDS[unit]:.2g}')
         return np.format_float_positional(number, trim='-') + unit
 
-    def end(self, time: Tensor) -> float:
-        """Returns when a log ends, given its times in rising order. A few stray rows
-        after a long silence do not move that: the last thousandth of the rows counts
-        for no longer than the hundredth before it has taken."""
-        time = time[~self.is_future(time)]
-        last, late, earlier = (
-            float(time[-1 - len(time) * count // 1000]) for count in (0, 1, 11)
+    def converted(self, time: Tensor, clock: 'Clock') -> Tensor:
+        """Returns the times of another clock in this one's unit."""
+        if self.ticks is None or clock.ticks is None or self.ticks == clock.ticks:
+            return time
+        if self.ticks < clock.ticks:
+            return time.double() / (clock.ticks // self.ticks)
+        factor = self.ticks // clock.ticks
+        return (
+            (time * factor).round().long()
+            if time.is_floating_point()
+            else time * factor
         )
-        return float(time[time.double() <= min(last, 2 * late - earlier)][-1])
 
-    def is_future(self, time: Tensor) -> Tensor:
-        """Marks the dates after tomorrow, such as 9999-12-31, unless all are."""
-        limit = (wall.time() + 2 * SECONDS['d']) * (self.ticks or math.inf)
-        return (mask := time > limit) & ~mask.all()
+    def future_from(self, time: Tensor, now: float | None = None) -> float:
+        """Returns the first of some times that is after tomorrow, such as 9999-12-31.
+        It is infinite if none is, or all are."""
+        now = wall.time() if now is None else now
+        is_future = time > (now + 2 * SECONDS['d']) * (self.ticks or math.inf)
+        if is_future.all() or not is_future.any():
+            return math.inf
+        return float(time[is_future].min())
 
-    def present(self, time: Tensor) -> Tensor:
-        """Returns the latest time that is not in the future."""
-        return time[~self.is_future(time)].max()
+
+def _usual(time: Tensor) -> float:
+    return float(time[:: max(len(time) // 10_000, 1)].median())
 
 
 def _compact_dates(time: Tensor) -> Tensor | None:
-    """Reads numbers as YYYYMMDD and then any hhmmss, if each is such a date."""
-    low, high = (float(x) for x in time.aminmax())
-    digits = next((n for n in (8, 10, 12, 14) if 19 * 10 ** (n - 2) <= low < 10**n), 0)
-    if not digits or high >= 10**digits or low >= 21 * 10 ** (digits - 2):
+    """Reads numbers as YYYYMMDD and then any hhmmss, if they are such dates. A few that
+    are none among many are an error."""
+    usual = _usual(time)
+    digits = next((n for n in (8, 10, 12, 14) if 19 <= usual / 10 ** (n - 2) < 21), 0)
+    if not digits:
         return None
-    number = time.long().numpy() * 10 ** (14 - digits)
+    has_digits = (time >= 10 ** (digits - 1)) & (time < 10**digits)
+    number = time.where(has_digits, 0).long().numpy() * 10 ** (14 - digits)
     month, day, hour, minute, second = (number // 10**n % 100 for n in (8, 6, 4, 2, 0))
     months = (12 * (number // 10**10 - 1970) + month - 1).astype('M8[M]')
     date = months.astype('M8[D]') + (day - 1)
     fits = (date.astype('M8[M]') == months) & (month >= 1) & (month <= 12)
-    if not (fits & (hour < 24) & (minute < 60) & (second < 60)).all():
+    wrong = np.flatnonzero(~(fits & (hour < 24) & (minute < 60) & (second < 60)))
+    if len(wrong) > num_strays(len(time)):
         return None
+    if len(wrong):
+        raise InputError(
+            f'The times are dates such as {usual:.0f}, but row {wrong[0] + 1:,} has '
+            f"{time[wrong[0]]:.0f}. If they are plain numbers, pass '--time-format "
+            "number'"
+        )
     seconds = date.astype('M8[s]').astype(np.int64) + 3600 * hour + 60 * minute + second
     return torch.from_numpy(seconds)

@@ -37,6 +37,8 @@ class ReadConfig(Config):
     """Whether the order of the rows stands in for their times."""
     encoding: str | None = None
     """The encoding of the text files that are not Unicode. The default is cp1252."""
+    decimal_mark: Literal['.', ','] | None = None
+    """The decimal mark, if no number shows whether 1.200 is above a thousand."""
     format: Format | None = None
     """The form of the file, if its name does not tell it."""
     columns: Sequence[str] | str | None = None
@@ -88,6 +90,8 @@ class SplitConfig(CutConfig):
     """The age that halves a row's weight, as 30d, or in the times' own unit."""
     k_core: NonNegativeInt = 0
     """Users and items with fewer pairs than this are not trained on."""
+    skip_crawlers: bool = False
+    """Whether a user who crowds a period is neither learned nor scored, as in Auto."""
     keep_seen: bool = False
     """Whether lists may hold the items that their user has, for repeat purchases."""
     reorder: bool = False

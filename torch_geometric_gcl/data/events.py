@@ -13,26 +13,30 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.config import Relation
 from torch_geometric_gcl._utils.errors import InputError
-from torch_geometric_gcl._utils.sort import sorted_keys
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.interactions import ATTRIBUTES, DROPPED, NEGATIVES
-from torch_geometric_gcl.data.nodes import tie_keys
+from torch_geometric_gcl.data.nodes import index_of
+from torch_geometric_gcl.data.people import end_of
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
     first_occurrence,
+    first_of_each,
     node_ids,
     pair_keys,
     reverses,
     target_edge_type,
 )
 from torch_geometric_gcl.data.split import Split, on_device, plain_graph
-from torch_geometric_gcl.data.subset import node_subset, select_edges
+from torch_geometric_gcl.data.subset import select_edges
 from torch_geometric_gcl.data.weights import checked_weights
+from torch_geometric_gcl.serving.schema import Schema
 
 TRAIN, VALID, TEST = range(3)
 PARTS = {'valid': VALID, 'test': TEST}
 #: These columns are about the log's own upkeep, and reach no graph.
 PART, PINNED, BARRED, INEXACT = 'held_out_part', 'train_mask', 'barred', 'inexact'
+#: This one has a hash of the cells that a table has beside ours, or 0 if it is unknown.
+OTHERS = 'other_cells'
 #: A row that lacks one of these columns has this value. Any other gap is a zero.
 BLANKS = {'rating': torch.nan, 'quantity': 1, 'event': -1, 'edge_label': 1}
 
@@ -159,15 +163,20 @@ class EventLog:
         return self.context[user].num_nodes, self.context[item].num_nodes
 
     @cached_property
+    def schema(self) -> Schema:
+        r"""What has been found out about the tables that the rows were read from."""
+        return Schema.of(self.context)
+
+    def end(self, rows: Tensor) -> float:
+        r"""Returns when some rows end, which are given oldest first."""
+        time = self.needed('time')[rows]
+        future_from = self.schema.future_from or self.clock.future_from(time)
+        return end_of(time, self.pairs[0, rows], future_from)
+
+    @cached_property
     def pair(self) -> Tensor:
         r"""For each row, the first row that has its pair."""
-        rows = torch.arange(len(self))
-        if sorted_keys(pair_keys(self.pairs)).diff().all():
-            return rows
-        keys, order = pair_keys(self.pairs).sort(stable=True)
-        counts = keys.unique_consecutive(return_counts=True)[1]
-        first = order[counts.cumsum(0) - counts].repeat_interleave(counts)
-        return rows.scatter_(0, order, first)
+        return first_of_each(pair_keys(self.pairs))
 
     @cached_property
     def is_repeated(self) -> Tensor:
@@ -184,28 +193,34 @@ class EventLog:
 
     def with_notes(self, *notes: str) -> Self:
         r"""Adds lines that a run prints about its data."""
+        return self.with_context_values(
+            notes=[*getattr(self.context, 'notes', ()), *notes]
+        )
+
+    def with_context_values(self, **values: Any) -> Self:
+        r"""Sets attributes of the context. One that is :obj:`None` is removed."""
         context = copy.copy(self.context)
-        context.notes = [*getattr(context, 'notes', ()), *notes]
+        for name, value in values.items():
+            setattr(context, name, value)
         return replace(self, context=context)
 
-    def in_order(self) -> Self:
-        r"""Sorts a table with times, and numbers its nodes as they then appear. Only
-        the rows of one user and one time keep the order of the file, so the result does
-        not depend on how the log was sorted or handed over."""
-        if not self.is_read or self.time is None:
+    def with_context(self, context: HeteroData) -> Self:
+        r"""Takes a context that has further nodes. An id that only the test rows had
+        may be one of them."""
+        log = replace(self, context=context)
+        if not hasattr(self.context, 'test_only_ids'):
+            return log
+        sides = (index_of(self.ids(n), log.ids(n))[self.pairs[n]] for n in (0, 1))
+        return log.with_columns(edge_index=torch.stack([*sides]))
+
+    def dated(self) -> Self:
+        r"""Records the clock and which rows are in the future today, so that no later
+        day changes where the log ends."""
+        if self.time is None:
             return self
-        order = tie_keys(self.ids(0))[self.pairs[0]].argsort(stable=True)
-        log = self.take(order[self.time[order].argsort(stable=True)])
-        pairs, nodes = log.pairs.clone(), {}
-        for side, name in zip(pairs, self.edge_type[::2], strict=True):
-            size = self.context[name].num_nodes
-            has_node = side < size
-            nodes[name] = as_they_appear(
-                torch.cat([side[has_node], torch.arange(size)])
-            )
-            side[has_node] = nodes[name].argsort()[side[has_node]]
-        context = node_subset(self.context, nodes)
-        return replace(log.with_columns(edge_index=pairs), context=context)
+        future_from = self.clock.future_from(self.time)
+        schema = replace(self.schema, clock=str(self.clock), future_from=future_from)
+        return self.with_context_values(log_schema=schema.to_dict())
 
     def to_dict(self) -> dict[str, Any]:
         r"""Returns plain containers, which load with :obj:`weights_only=True`."""

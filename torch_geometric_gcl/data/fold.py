@@ -24,6 +24,8 @@ from torch_geometric_gcl.data.events import (
     EventLog,
 )
 from torch_geometric_gcl.data.interactions import EVENT_TIMES, EVENT_WEIGHTS, EVENTS
+from torch_geometric_gcl.data.options import check_options
+from torch_geometric_gcl.data.people import is_crowding
 from torch_geometric_gcl.data.relations import reverses, target_edge_type
 from torch_geometric_gcl.data.snapshot import (
     Snapshot,
@@ -31,6 +33,7 @@ from torch_geometric_gcl.data.snapshot import (
     of_target_kind,
     one_of_each,
     take_snapshot,
+    without_crawlers,
 )
 from torch_geometric_gcl.data.split import PUBLISHED, SERVED, Split, protocol_of
 from torch_geometric_gcl.data.views import View
@@ -107,14 +110,16 @@ class Fold:
         log, config, ratio = self.log, self.config, given or default
         if config.split != 'random':
             log.needed('time', ', or let the order of the rows stand in: --row-order')
-        rows = of_target_kind(log, self.up_to(TRAIN).events, config)
+        events = self.up_to(TRAIN).events
+        rows = of_target_kind(log, events, config)
         if not len(rows):
             raise InputError("No pair is left: lower 'min_rating'")
         if config.horizon is not None and given is None:
             return splitters.by_horizon(log, rows, config.horizon)
         rows = rows if self._keeps_seen else rows[one_of_each(log, rows)]
         if config.split == 'time':
-            return splitters.by_time(log, rows, ratio)
+            counted = without_crawlers(log, rows, events)
+            return splitters.by_time(log, counted if len(counted) else rows, ratio)
         if config.split == 'leave-one-out':
             return splitters.leave_one_out(log, rows, self._order)
         return self._at_random(rows, ratio, rng)
@@ -140,8 +145,10 @@ class Fold:
     def targets(self, part: int) -> Tensor:
         r"""Returns a row for each pair that this part likes, and that a list could have
         offered before it."""
-        log, before, rows = self.log, self.up_to(part - 1), self.up_to(part).events
-        rows = of_target_kind(log, rows[log.part[rows] == part], self.config)
+        log, before, events = self.log, self.up_to(part - 1), self.up_to(part).events
+        rows = of_target_kind(log, events[log.part[events] == part], self.config)
+        if getattr(self.config, 'skip_crawlers', False):
+            rows = without_crawlers(log, rows, events)
         rows = rows[one_of_each(log, rows) & ~among(log, rows, before.barred)]
         return rows if self._keeps_seen else rows[~among(log, rows, self.seen(before))]
 
@@ -246,9 +253,27 @@ class Fold:
             elif len(rows) and self.config.split == 'time' and log.time is not None:
                 start = log.clock.spell(log.time[rows].min().item())
                 notes.append(f'The {name} rows are those from {start} on')
-        if log.time is not None and len(
-            rows := log.clock.is_future(log.time).nonzero()
-        ):
+        return notes + self._notes_on_strays()
+
+    def _notes_on_strays(self) -> list[str]:
+        """Names the users who crowd the log, and warns of rows in the future."""
+        log, events = self.log, self.up_to(self.last_part).events
+        notes: list[str] = []
+        if log.time is None or log.clock is Clock.ROW_ORDER:
+            return notes
+        crowding = log.pairs[0, events[is_crowding(log.pairs[0, events])]]
+        if len(crowding):
+            name = log.ids(0)[int(crowding.mode().values)]
+            fate = 'count as fewer'
+            if getattr(self.config, 'skip_crawlers', False):
+                fate = 'are served, but not learned from (--no-skip-crawlers)'
+            notes.append(
+                f'{len(crowding.unique()):,} user(s), such as {name[:100]!r}, have far '
+                f'more rows in one period than any other, and {fate}'
+            )
+        future_from = log.schema.future_from or log.clock.future_from(log.time)
+        rows = (log.time.double() >= future_from).nonzero()
+        if len(rows):
             user, item = (log.ids(n)[log.pairs[n, rows[0]]] for n in (0, 1))
             warnings.warn(
                 f'{len(rows):,} row(s) are dated in the future, and count as no newer '
@@ -329,7 +354,7 @@ def default_split(log: EventLog, cuts: bool) -> str:
     if (time := log.time) is None or protocol_of(log.context) == PUBLISHED:
         return 'random'
     if log.clock is Clock.ROW_ORDER:  # A file that is sorted by user orders no two.
-        user = log.pairs[0]
+        user = log.pairs[0, log.part == TRAIN]
         is_grouped = len(user.unique_consecutive()) == len(user.unique())
         return 'leave-one-out' if is_grouped else 'time'
     return 'time' if ((time > time.min()) & (time < time.max())).any() else 'random'
@@ -352,4 +377,5 @@ def split_edges(data: HeteroData, **settings: Any) -> Split:
     """
     config = SplitConfig(split='random', min_rating=None).replace(**settings)
     log = EventLog.from_graph(data, config.edge_type)
+    check_options(log, settings)
     return Fold.cut(log, config).view().to(data[log.edge_type].edge_index.device)

@@ -9,8 +9,11 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
+from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl.data.events import Columns, joined
 from torch_geometric_gcl.data.nodes import index_of, tie_keys, with_nodes
-from torch_geometric_gcl.data.relations import node_ids, relations, reverses
+from torch_geometric_gcl.data.relations import node_ids, pair_keys, relations, reverses
+from torch_geometric_gcl.data.subset import select_edges
 
 Input = tuple[str, ...]  # A relation, or a node type and its attribute.
 #: These end the name of a relation that holds one kind of the log's rows, and that of
@@ -98,13 +101,20 @@ def with_vectors(
     return data
 
 
-def carried_over(old: HeteroData, new: HeteroData, key: EdgeType) -> HeteroData:
-    """Gives the context of a log what files have added to an earlier one. A relation
-    replaces the old one of its name, and a vector the old one of its item."""
+def carried_over(
+    old: HeteroData, new: HeteroData, key: EdgeType, drop_missing: bool
+) -> HeteroData:
+    """Gives the context of a log what files have added to an earlier one. A relation is
+    appended to the old one of its name, or with `drop_missing` replaces it. A vector
+    replaces the old one of its item."""
     ids = {name: node_ids(old, name) for name in old.node_types}
     for relation in further_relations(old, key).values():
-        if relation not in relations(new):
+        later = dict(new[relation]) if relation in relations(new) else None
+        if later is None or not drop_missing:
             new = with_relation(new, key, relation, ids, dict(old[relation]))
+        if later is not None and not drop_missing:
+            earlier = {name: new[relation][name] for name in old[relation]}
+            new[relation].update(_appended(earlier, later, relation[1]))
     for node_type, name in node_vectors(old, key).values():
         before, now = old[node_type][name], new[node_type].get(name)
         if name.endswith(VECTORS) and (now is None or now.size(1) == before.size(1)):
@@ -112,3 +122,18 @@ def carried_over(old: HeteroData, new: HeteroData, key: EdgeType) -> HeteroData:
             if now is not None:
                 new[node_type][name] = now.where(now.any(1, True), new[node_type][name])
     return new
+
+
+def _appended(earlier: Columns, later: Columns, name: str) -> Columns:
+    """Joins two pieces of a relation. A link that both have at one time is the
+    later's."""
+    if 'time' in earlier and 'time' not in later:
+        raise InputError(
+            f"The run's relation {name!r} has times, and its new rows none"
+        )
+    links, count = joined(earlier, later), earlier['edge_index'].size(1)
+    keys = pair_keys(links['edge_index']).unique(return_inverse=True)[1]
+    if 'time' in earlier:
+        keys = keys * len(keys) + links['time'].unique(return_inverse=True)[1]
+    is_replaced = torch.isin(keys, keys[count:]) & (torch.arange(len(keys)) < count)
+    return select_edges(links, ~is_replaced)

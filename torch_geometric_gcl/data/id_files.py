@@ -16,20 +16,20 @@ from torch_geometric_gcl._utils.columns import (
     WEIGHT,
     Column,
 )
-from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.io.formats import Wanted
 from torch_geometric_gcl.data.io.log import read_log
-from torch_geometric_gcl.data.io.spellings import speller
-from torch_geometric_gcl.data.io.tables import open_tables
+from torch_geometric_gcl.data.io.tables import read_ids
+from torch_geometric_gcl.serving.schema import Schema
+from torch_geometric_gcl.serving.spellings import speller
 
 
 @dataclass(frozen=True)
 class IdFiles:
     """Reads them as the run's log was read, and spells their ids as that does."""
 
-    settings: Settings
+    schema: Schema
     user_ids: Iterable[str]
     item_ids: Iterable[str]
 
@@ -45,16 +45,17 @@ class IdFiles:
     def histories(self, file: Path) -> 'Frame':
         """Reads a log, and returns its columns under their plain names."""
         _check_exists(file)
-        named = [x for x in (WEIGHT, EVENT) if self.settings.get(f'{x.name}_col')]
-        columns = [USER, ITEM, TIME, RATING, QUANTITY]
-        columns += [column._replace(optional=True) for column in named]
-        clock = {name: self.settings.get(name) for name in ('time_format', 'time_zone')}
-        wanted = [column.as_in(self.settings) for column in columns]
-        log = read_log(file, wanted, self._reading.replace(**clock))
+        named = [x for x in (WEIGHT, EVENT) if x.name in self.schema.titles]
+        columns = [USER, ITEM, TIME, RATING, QUANTITY, *named]
+        wanted = [x._replace(flag='', optional=x not in (USER, ITEM)) for x in columns]
+        log = read_log(file, wanted, self._reading, self.schema, is_piece=False)
         for cause in log.unread.values():
             raise InputError(cause)
 
-        frame = Frame({name: x.tolist() for name, x in log.tables['train'].items()})
+        table = log.tables['train']
+        frame = Frame(
+            {x.name: table[x.name].tolist() for x in columns if x.name in table}
+        )
         known = {'user': self.user_ids, 'item': self.item_ids}
         for name in frame.keys() & log.ids.keys():
             ids = [*map(speller({*known.get(name, ())}), log.ids[name])]
@@ -65,18 +66,19 @@ class IdFiles:
 
     @property
     def _reading(self) -> ReadConfig:
-        return ReadConfig(encoding=self.settings.get('encoding'))
+        return ReadConfig(
+            encoding=self.schema.encoding, time_zone=self.schema.time_zone
+        )
 
     def _rows(self, file: Path, columns: list[Column]) -> list[tuple[str, ...]]:
         _check_exists(file)
         known = [set(self.user_ids if x is USER else self.item_ids) for x in columns]
         wanted = Wanted(
-            [column.as_in(self.settings) for column in columns],
+            [x.as_in(self.schema.titles)._replace(flag='') for x in columns],
             is_list=len(columns) == 1,
             is_known=lambda words: any(word in ids for word in words for ids in known),
         )
-        with open_tables() as tables:
-            rows = tables.ids(file, wanted, self._reading)
+        rows = read_ids(file, wanted, self._reading)
         spellers = [*map(speller, known)]
         spelled = (tuple(map(call, spellers, row)) for row in rows)
         return [*filter(all, spelled)]

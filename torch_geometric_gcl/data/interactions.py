@@ -73,10 +73,17 @@ def bundle_graph(
     ids: Mapping[str, Ids],
 ) -> HeteroData:
     data = interaction_graph(parts, ids['user'], ids['bundle'], PICKS)
-    _add_nodes(data, 'item', ids['item'])
+    add_bundled_items(data, user_item, bundle_item, items=ids['item'])
+    return data
+
+
+def add_bundled_items(
+    data: HeteroData, user_item: Tensor, bundle_item: Tensor, *, items: Ids
+) -> None:
+    """Gives a graph of users and bundles the items of both."""
+    _add_nodes(data, 'item', items)
     data[EDGE_TYPE].edge_index, data[HOLDS].edge_index = user_item, bundle_item
     data.target_edge_type = PICKS
-    return data
 
 
 def as_pairs(users: np.ndarray, items: np.ndarray) -> Tensor:

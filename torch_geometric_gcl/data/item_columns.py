@@ -15,7 +15,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from torch_geometric_gcl._utils.columns import without_type
+from torch_geometric_gcl._utils.columns import words_of
 
 KINDS = ('id', 'category', 'tags', 'number', 'text', 'label', 'vector')
 FEW = 12  # So many distinct numbers are as good as categories.
@@ -30,6 +30,8 @@ TITLES = {
 }
 LINK_OR_DATE = re.compile(r'(https?:/|www\.)\S+.*|\d{4}-\d\d-\d\d.*')
 DECIMAL = r'[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?'
+#: A tag's count or weight follows it, as in 'Fantasy|103;Magic|14'.
+COUNTED = re.compile(r'([^|;,]*[^\W\d][^|;,]*)\|\s*\d+(?:\.\d+)?\s*([;,]|$)')
 VECTOR = re.compile(rf'[\[({{\s]*{DECIMAL}([\s|,;]+{DECIMAL})++[\])}}\s,]*')
 
 
@@ -41,6 +43,8 @@ class ItemColumn:
     ) -> None:
         self.title, self._numbers = title, numbers
         self._texts = ['' if x.lower() in MISSING else _tidied(x) for x in texts]
+        if kind in (None, 'tags'):
+            self._texts = _without_counts(self._texts)
         self._rows = [
             n for n, x in enumerate(self._texts) if x and x.lower() not in MAYBE_MISSING
         ]
@@ -160,8 +164,7 @@ class ItemColumn:
         return 'category' if distinct < 0.9 * len(filled) else 'label'
 
     def _is_titled(self, kind: str) -> bool:
-        words = re.findall(r'[A-Z]+(?![a-z])|[A-Z]?[a-z]+', without_type(self.title))
-        return bool(re.search(f'({TITLES[kind]})$', ' '.join(words).lower()))
+        return bool(re.search(f'({TITLES[kind]})$', words_of(self.title)))
 
     def _share(self, truths: Iterable[Any]) -> float:
         return sum(map(bool, truths)) / max(len(self._filled), 1)
@@ -255,6 +258,14 @@ class TypedVectors(ItemColumn):
 def _tidied(text: str) -> str:
     """Makes texts equal that look the same."""
     return normalize('NFC', text).replace('\xa0', ' ').strip()
+
+
+def _without_counts(texts: list[str]) -> list[str]:
+    """Returns the cells with plain tags, if each of their tags has a count."""
+    filled = (x for x in texts if x and x.lower() not in MAYBE_MISSING)
+    if any(COUNTED.sub('', x) for x in filled):
+        return texts
+    return ['|'.join(tag.strip() for tag, _ in COUNTED.findall(x)) for x in texts]
 
 
 def _are_pairs(rows: list[list[str]]) -> bool:

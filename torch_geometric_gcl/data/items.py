@@ -13,16 +13,17 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
-from torch_geometric_gcl._utils.columns import ITEM, Column, plain
+from torch_geometric_gcl._utils.columns import ITEM, Column, plain, shown_titles
 from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.further import VECTORS, with_vectors
-from torch_geometric_gcl.data.io.spellings import speller
-from torch_geometric_gcl.data.io.tables import Cells, open_tables
+from torch_geometric_gcl.data.io.tables import Cells, read_cells
 from torch_geometric_gcl.data.io.vectors import rows_of
 from torch_geometric_gcl.data.item_columns import KINDS, ItemColumn, TypedVectors
 from torch_geometric_gcl.data.nodes import all_ids, with_nodes
 from torch_geometric_gcl.data.relations import target_edge_type
+from torch_geometric_gcl.serving.schema import Schema
+from torch_geometric_gcl.serving.spellings import speller
 
 ID = ITEM._replace(titles=(*ITEM.titles, 'id', 'variantsku', 'handle'))
 TOTALS = 'total', 'totals', 'grand total', 'sum'  # Such a last row is no item.
@@ -68,7 +69,8 @@ def add_item_table(
     key, given = target_edge_type(data, edge_type), _given_kinds(item_kinds)
     logged = {x for x in (*all_ids(data, key, 1), *known_items) if x is not None}
     named = next((title for title, kind in given.items() if kind == 'id'), None)
-    column = ID.as_in({'item_col': item_col}).named(named)
+    usual = Schema.of(data).titles.get('item') if item_col is None else str(item_col)
+    column = ID._replace(usual=usual, flag='').named(named)
     named_kinds = {**(known_kinds or {}), **given}
     found = _with_parents(_read(table, column, encoding, logged, named_kinds))
     ids, label = [*map(speller(logged), found.texts[found.id_title])], found.label
@@ -153,15 +155,13 @@ def _read(
             "'items' must be a path, a data frame or a dict (got "
             f'{type(table).__name__})'
         )
-    with open_tables() as tables:
-        choose = partial(_id_title, column, logged)
-        return tables.cells(
-            table,
-            column,
-            ReadConfig(encoding=encoding),
-            choose,
-            lambda title: plain(title) not in others,
-        )
+    return read_cells(
+        table,
+        column,
+        ReadConfig(encoding=encoding),
+        partial(_id_title, column, logged),
+        lambda title: plain(title) not in others,
+    )
 
 
 def _id_title(column: Column, logged: set[str], texts: Texts) -> str:
@@ -188,7 +188,7 @@ def _id_title(column: Column, logged: set[str], texts: Texts) -> str:
         raise InputError(
             f'it matches no item: its {shown!r} has ids such as '
             f'{next(filter(None, texts[shown]), "")[:100]!r}, and the log '
-            f'{min(logged)!r}. If they are in another of {str(titles)[:200]}, '
+            f'{min(logged)!r}. If they are in another of {shown_titles(titles)}, '
             f'{NAME_THE_IDS}'
         )
     for other in others:

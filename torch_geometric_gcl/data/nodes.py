@@ -23,11 +23,10 @@ def tie_keys(ids: Sequence[str]) -> Tensor:
     return torch.from_numpy((x * np.uint32(2_654_435_761)).astype(np.int64))
 
 
-def tie_keys_of(data: HeteroData, node_type: str) -> Tensor | None:
-    """Returns the `tie_keys`, unless the graph's list policy breaks ties by index."""
-    by_index = getattr(data, 'list_policy', {}).get('ties_by_index')
-    if by_index:
-        return None
+def tie_keys_of(data: HeteroData, node_type: str) -> Tensor:
+    """Returns the nodes' own `tie_key`, or else the `tie_keys` of their ids."""
+    if 'tie_key' in data[node_type]:
+        return data[node_type].tie_key.cpu()
     return once(data, ('ties', node_type), lambda: tie_keys(node_ids(data, node_type)))
 
 
@@ -53,11 +52,9 @@ def located(pairs: Tensor, source: HeteroData, target: HeteroData) -> Tensor:
     return torch.stack([place[side] for place, side in sides])
 
 
-def tie_order(count: Tensor, keys: Tensor | None) -> Tensor:
-    """Returns the items by falling `count`, and then by their `tie_keys`, or else by
-    index."""
-    order = torch.arange(len(count)) if keys is None else keys.argsort(stable=True)
-    order = order.to(count.device)
+def tie_order(count: Tensor, keys: Tensor) -> Tensor:
+    """Returns the items by falling `count`, and then by their `tie_keys`."""
+    order = keys.argsort(stable=True).to(count.device)
     return order[count[order].argsort(descending=True, stable=True)]
 
 
@@ -93,13 +90,15 @@ def with_nodes(
         )
     out[node_type].num_nodes = len(ids)
     out.raw_ids = getattr(data, 'raw_ids', {}) | {node_type: ids}
-    if before[size:] and 'edge_label_index' in data[key]:
+    if before[size:]:
         left: list[str | None] = []
         places = list(range(size))
         for name in before[size:]:
             places.append(index.get(name, len(ids) + len(left)))
-            left += [name] * (name not in index)
-        held = out[key].edge_label_index = data[key].edge_label_index.clone()
-        held[side] = held.new_tensor(places)[held[side]]
+            if name not in index:
+                left.append(name)
         out.test_only_ids = getattr(data, 'test_only_ids', {}) | {node_type: left}
+        if 'edge_label_index' in data[key]:
+            held = out[key].edge_label_index = data[key].edge_label_index.clone()
+            held[side] = held.new_tensor(places)[held[side]]
     return out

@@ -1,5 +1,6 @@
-"""From a user's logs to a graph."""
+"""The columns and tables that each kind of task reads, as a log or as a graph."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,20 +21,19 @@ from torch_geometric_gcl._utils.columns import (
     TIME,
     TRIPLE,
     USER,
-    VERDICT,
     WEIGHT,
     Column,
 )
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.interactions import (
-    ATTRIBUTES,
+    PICKS,
+    add_bundled_items,
     add_knowledge,
     as_pairs,
-    bundle_graph,
-    set_labels,
 )
-from torch_geometric_gcl.data.io.log import is_split, read_log
+from torch_geometric_gcl.data.io.log import Log, is_split, read_log
+from torch_geometric_gcl.serving.schema import Schema
 
 
 def read_interactions(source: Any, **settings: Any) -> HeteroData:
@@ -43,7 +43,7 @@ def read_interactions(source: Any, **settings: Any) -> HeteroData:
     as far as the log has them. :obj:`data.event_kinds` names the events.
 
     Ids are text, listed by node type in :obj:`data.raw_ids`, and
-    :obj:`data.notes` say what was read.
+    :obj:`data.notes` say what was read and what was not.
 
     Args:
         source (str or Path or DataFrame or sparse matrix or TemporalData): A table in
@@ -57,21 +57,7 @@ def read_interactions(source: Any, **settings: Any) -> HeteroData:
             and are numbered from :obj:`num_nodes` on.
         **settings (optional): The keywords of :class:`ReadConfig`.
     """
-    config = ReadConfig(**settings)
-    wanted = _named(config, USER, ITEM, TIME, RATING, QUANTITY)
-    wanted += [x for x in _named(config, WEIGHT, EVENT) if x.title is not None]
-    log = read_log(source, [*wanted, VERDICT], config)
-    for table in log.tables.values():
-        if (weight := table.get('weight')) is not None:
-            is_return = table.setdefault('quantity', weight) < 0
-            if len(wrong := np.flatnonzero((weight < 0) & ~is_return)):
-                raise InputError(
-                    f'{len(wrong):,} row(s) have a negative weight, but no negative '
-                    f'quantity that would make them returns; the first is row '
-                    f'{wrong[0] + 1:,}'
-                )
-            table['weight'] = np.abs(weight)
-    return log.graph()
+    return interaction_log(source, ReadConfig(**settings)).graph()
 
 
 def read_reviews(source: Any, **settings: Any) -> HeteroData:
@@ -80,10 +66,7 @@ def read_reviews(source: Any, **settings: Any) -> HeteroData:
     there is such a column, the text of each :obj:`review`. The reviews of a
     :obj:`valid` or :obj:`test` file are dropped.
     """
-    config = ReadConfig(**settings)
-    rating = RATING._replace(optional=False, may_be_blank=False)
-    wanted = _named(config, USER, ITEM, rating, REVIEW, TIME)
-    return read_log(source, wanted, config).graph(label='rating')
+    return review_log(source, ReadConfig(**settings)).graph()
 
 
 def read_features(source: Any, **settings: Any) -> HeteroData:
@@ -92,16 +75,7 @@ def read_features(source: Any, **settings: Any) -> HeteroData:
     the file :obj:`items` with the columns :obj:`item` and :obj:`text`. That becomes
     the items' :obj:`text`, and may list items that the log lacks.
     """
-    config = ReadConfig(**settings)
-    wanted = _named(config, USER, ITEM, TIME, RATING, QUANTITY, REVIEW)
-    others = {'items': [wanted[1], TEXT]} if is_split(source, config.format) else {}
-    log = read_log(source, wanted, config, others)
-    data = log.graph()
-    if others:
-        data['item'].text = [''] * data['item'].num_nodes
-        for item, text in zip(*log.tables['items'].values(), strict=True):
-            data['item'].text[item] = f'{data["item"].text[item]} {text}'.strip()
-    return data
+    return feature_log(source, ReadConfig(**settings)).graph()
 
 
 def read_knowledge(source: str | Path, **settings: Any) -> HeteroData:
@@ -118,23 +92,7 @@ def read_knowledge(source: str | Path, **settings: Any) -> HeteroData:
             (:obj:`head`, :obj:`relation`, :obj:`tail`) and :obj:`links`
             (:obj:`item`, :obj:`entity`).
     """
-    wanted = _named(config := ReadConfig(**settings), USER, ITEM, LABEL)
-    others = {'triples': TRIPLE, 'links': [wanted[1], ENTITY]}
-    log = read_log(source, wanted, config, others)
-    data, tables, ids = log.graph(), log.tables, log.ids
-    for part in ATTRIBUTES:
-        if 'label' in tables.get(part, ()):
-            set_labels(data, part, torch.from_numpy(tables[part]['label']))
-    item, entity = as_pairs(*tables['links'].values()).unique(dim=1)
-    if len(repeated := item[1:][item.diff() == 0]):
-        raise InputError(
-            f"'links' gives the item {ids['item'][repeated[0]]!r} two entities"
-        )
-    entity_of = torch.full((len(ids['item']),), -1).index_copy_(0, item, entity)
-    triples = torch.from_numpy(np.stack([*tables['triples'].values()])).long()
-    add_knowledge(data, triples, entity_of, ids['entity'])
-    data.raw_ids['relation'] = ids['relation']
-    return data
+    return knowledge_log(source, ReadConfig(**settings)).graph()
 
 
 def read_bundles(source: str | Path, **settings: Any) -> HeteroData:
@@ -146,11 +104,74 @@ def read_bundles(source: str | Path, **settings: Any) -> HeteroData:
         source (str or Path): A folder with split files (:obj:`user`,
             :obj:`bundle`), :obj:`user_item` and :obj:`bundle_item`.
     """
-    user, item = _named(config := ReadConfig(**settings), USER, ITEM)
+    return bundle_log(source, ReadConfig(**settings)).graph()
+
+
+def interaction_log(
+    source: Any, config: ReadConfig, schema: Schema | None = None
+) -> Log:
+    """Reads what `read_interactions` does. With a `schema`, it is a later piece of a
+    log. The other readers take the same arguments."""
+    wanted = _named(config, USER, ITEM, TIME, RATING, QUANTITY)
+    wanted += [x for x in _named(config, WEIGHT, EVENT) if x.title is not None]
+    log = read_log(source, wanted, config, schema)
+    for table in log.tables.values():
+        if (weight := table.get('weight')) is not None:
+            is_return = table.setdefault('quantity', weight) < 0
+            if len(wrong := np.flatnonzero((weight < 0) & ~is_return)):
+                raise InputError(
+                    f'{len(wrong):,} row(s) have a negative weight, but no negative '
+                    f'quantity that would make them returns; the first is row '
+                    f'{wrong[0] + 1:,}'
+                )
+            table['weight'] = np.abs(weight)
+    return log
+
+
+def review_log(source: Any, config: ReadConfig, schema: Schema | None = None) -> Log:
+    rating = RATING._replace(optional=False, may_be_blank=False)
+    wanted = _named(config, USER, ITEM, rating, REVIEW, TIME)
+    return replace(read_log(source, wanted, config, schema), label='rating')
+
+
+def feature_log(source: Any, config: ReadConfig, schema: Schema | None = None) -> Log:
+    wanted = _named(config, USER, ITEM, TIME, RATING, QUANTITY, REVIEW)
+    others = {'items': [wanted[1], TEXT]} if is_split(source, config.format) else {}
+    log = read_log(source, wanted, config, schema, others)
+    if others:
+        texts = [''] * len(log.ids['item'])
+        for item, text in zip(*log.tables['items'].values(), strict=True):
+            texts[item] = f'{texts[item]} {text}'.strip()
+        log.context['item'].text = texts
+    return log
+
+
+def knowledge_log(source: Any, config: ReadConfig, schema: Schema | None = None) -> Log:
+    wanted = _named(config, USER, ITEM, LABEL)
+    others = {'triples': TRIPLE, 'links': [wanted[1], ENTITY]}
+    log = read_log(source, wanted, config, schema, others)
+    tables, ids = log.tables, log.ids
+    item, entity = as_pairs(*tables['links'].values()).unique(dim=1)
+    if len(repeated := item[1:][item.diff() == 0]):
+        raise InputError(
+            f"'links' gives the item {ids['item'][repeated[0]]!r} two entities"
+        )
+    entity_of = torch.full((len(ids['item']),), -1).index_copy_(0, item, entity)
+    triples = torch.from_numpy(np.stack([*tables['triples'].values()])).long()
+    add_knowledge(log.context, triples, entity_of, ids['entity'])
+    log.context.raw_ids['relation'] = ids['relation']
+    return log
+
+
+def bundle_log(source: Any, config: ReadConfig, schema: Schema | None = None) -> Log:
+    user, item = _named(config, USER, ITEM)
     others = {'user_item': [user, item], 'bundle_item': [BUNDLE, item]}
-    log = read_log(source, [user, BUNDLE], config, others)
-    user_item, bundle_item = (as_pairs(*log.tables[name].values()) for name in others)
-    return log.noted(bundle_graph(log.parts('bundle'), user_item, bundle_item, log.ids))
+    log = replace(
+        read_log(source, [user, BUNDLE], config, schema, others), edge_type=PICKS
+    )
+    pairs = (as_pairs(*log.tables[name].values()) for name in others)
+    add_bundled_items(log.context, *pairs, items=log.ids['item'])
+    return log
 
 
 def _named(config: ReadConfig, *columns: Column) -> list[Column]:

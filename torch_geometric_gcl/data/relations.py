@@ -203,6 +203,17 @@ def first_occurrence(index: Tensor) -> Tensor:
     return torch.empty_like(first).scatter_(0, order, first)
 
 
+def first_of_each(keys: Tensor) -> Tensor:
+    """Returns for each key the first place that has it."""
+    places = torch.arange(len(keys))
+    if sorted_keys(keys.clone()).diff().all():
+        return places
+    keys, order = keys.sort(stable=True)
+    counts = keys.unique_consecutive(return_counts=True)[1]
+    first = order[counts.cumsum(0) - counts].repeat_interleave(counts)
+    return places.scatter_(0, order, first)
+
+
 def last_occurrence(index: Tensor) -> Tensor:
     return first_occurrence(index.flip(0)).flip(0)
 

@@ -6,13 +6,19 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.config import SplitConfig
+from torch_geometric_gcl.data.event_kinds import (
+    learned_weights,
+    target_names,
+    weights_of_events,
+)
 from torch_geometric_gcl.data.events import BARRED, TRAIN, EventLog
-from torch_geometric_gcl.data.weights import weights_of_events
-from torch_geometric_gcl.serving.baskets import RowRules
+from torch_geometric_gcl.data.people import bounded, is_crowding
+from torch_geometric_gcl.data.ratings import middle_of
+from torch_geometric_gcl.serving.schema import RowRules
+from torch_geometric_gcl.serving.spellings import folded
 
-SCALES = 1, 5, 7, 10, 20, 100  # These are the usual tops of a rating scale.
 FLOOR = 1e-12  # No weight decays below this, so the powers of a degree stay finite.
 
 
@@ -43,14 +49,17 @@ def take_snapshot(log: EventLog, rows: Tensor, config: SplitConfig) -> Snapshot:
     notes: list[str] = []
     if 'edge_label' in log.columns:
         rows = rows[log.columns['edge_label'][rows] > 0]
-    factors = _event_factors(log, rows, config)
+    factors = _event_factors(log, rows, config, notes)
     lowest = _lowest(log, rows, config, notes)
-    weight = _row_weights(log, rows, factors)
+    weight = _row_weights(log, rows, factors, notes)
     is_barred = log.flag(BARRED)[rows] | _is_disliked(log, rows, lowest, notes)
-    if weight is not None and (count := int((weight == 0).sum())):
+    given = weight  # A weight of 0 bars a pair only if it is the user's own.
+    if factors is not None and config.event_weights is None:
+        given = _row_weights(log, rows, None, [])
+    if given is not None and (count := int((given == 0).sum())):
         notes.append(f'{count:,} row(s) of weight 0 are neither learned nor offered')
-        is_barred |= weight == 0
-    is_like = ~is_barred
+        is_barred |= given == 0
+    is_like = ~is_barred if weight is None else ~is_barred & (weight > 0)
     if (share := _share_kept(log, rows, notes)) is not None:
         is_like &= share > 0
         weight = None if weight is None else weight * share
@@ -69,14 +78,13 @@ def take_snapshot(log: EventLog, rows: Tensor, config: SplitConfig) -> Snapshot:
         return Snapshot(events, pairs, None, barred, notes, None, rules)
     weight = (torch.ones(len(events)) if weight is None else weight[is_like]).double()
     if config.half_life is not None and len(events):
-        time = log.needed('time')[events]
-        age = (log.clock.present(time) - time).double()
+        age = log.end(events) - log.needed('time')[events].double()
         age /= log.clock.span(config.half_life)
         weight *= age.clamp(0, -math.log2(FLOOR)).neg().exp2()
     merged = weight
     if config.repeats == 'sum':
         total = weight.new_zeros(len(log)).index_add_(0, log.pair[events], weight)
-        merged = total[log.pair[events]]
+        merged = _bounded(log, events, total[log.pair[events]], 'summed weight', notes)
     return Snapshot(events, pairs, merged[counts], barred, notes, weight.float(), rules)
 
 
@@ -86,16 +94,19 @@ def of_target_kind(log: EventLog, rows: Tensor, config: Any) -> Tensor:
     if (names := getattr(config, 'target_event', None)) is None:
         return rows
     event, kinds = log.needed('event')[rows], log.context.event_kinds
-    plain = [kind.strip().casefold() for kind in kinds]
-    wanted = [name.strip().casefold() for name in names.split(',')]
-    if not set(wanted) & set(plain):
-        raise InputError(
-            f"'target_event' (--target-event) is {names!r}, and the log's events are "
-            f'{str(kinds)[1:-1][:200]}'
-        )
-    codes = torch.tensor([n for n, kind in enumerate(plain) if kind in wanted])
+    wanted = target_names(names)
+    codes = torch.tensor([n for n, x in enumerate(kinds) if folded(x) in wanted]).long()
     is_given = (event < 0) & (log.part[rows] > TRAIN) & bool(log.given_parts)
     return rows[torch.isin(event, codes) | is_given]
+
+
+def without_crawlers(log: EventLog, rows: Tensor, events: Tensor) -> Tensor:
+    """Returns those of some rows whose users do not crowd a period of the `events`."""
+    if log.time is None or log.clock is Clock.ROW_ORDER:
+        return rows
+    user = log.pairs[0]
+    crawlers = user[events[is_crowding(user[events])]].unique()
+    return rows[~torch.isin(user[rows], crawlers)] if len(crawlers) else rows
 
 
 def one_of_each(log: EventLog, rows: Tensor, last: bool = False) -> Tensor:
@@ -119,7 +130,7 @@ def among(log: EventLog, rows: Tensor, others: Tensor) -> Tensor:
 
 
 def _event_factors(
-    log: EventLog, rows: Tensor, config: SplitConfig
+    log: EventLog, rows: Tensor, config: SplitConfig, notes: list[str]
 ) -> list[float] | None:
     """Returns the weight of each kind of event, and then of a row that has none."""
     kinds = getattr(log.context, 'event_kinds', None)
@@ -127,19 +138,40 @@ def _event_factors(
         return None
     if config.event_weights is not None or config.target_event is None:
         return [*weights_of_events(kinds, config.event_weights), 1]
-    event = log.columns['event'][rows].long()
-    count = (event % (len(kinds) + 1)).bincount(minlength=len(kinds) + 1)
-    return (count.max() / count.clamp(min=1)).sqrt().tolist()  # A rare one says more.
+    weights = learned_weights(log, rows, config.target_event)
+    listed = ', '.join(
+        f'{k[:40]}={x:.2g}' for k, x in zip(kinds[:20], weights, strict=False)
+    )
+    notes.append(
+        f'By how often they lead to a target, the events weigh {listed} '
+        '(--event-weights overrides)'
+    )
+    return [*weights, 1]
 
 
 def _row_weights(
-    log: EventLog, rows: Tensor, factors: list[float] | None
+    log: EventLog, rows: Tensor, factors: list[float] | None, notes: list[str]
 ) -> Tensor | None:
-    weight = log.columns['edge_weight'][rows] if 'edge_weight' in log.columns else None
+    weight = None
+    if 'edge_weight' in log.columns:
+        weight = _bounded(log, rows, log.columns['edge_weight'][rows], 'weight', notes)
     if factors is None:
         return weight
     factor = torch.tensor(factors)[log.columns['event'][rows].long()].float()
     return factor if weight is None else factor * weight
+
+
+def _bounded(
+    log: EventLog, rows: Tensor, weight: Tensor, name: str, notes: list[str]
+) -> Tensor:
+    """Lowers the weights that are far above those of all other users, and says so."""
+    lowered = bounded(weight, log.pairs[0, rows])
+    if count := int((lowered < weight).sum()):
+        notes.append(
+            f"{count:,} row(s) have a {name} far above other users', and count as "
+            f'{lowered.max():g}'
+        )
+    return lowered
 
 
 def _lowest(
@@ -151,9 +183,13 @@ def _lowest(
     if 'rating' not in (*log.columns, *getattr(log.context, 'unread', ())):
         return None
     rating = log.needed('rating')[rows].float()
-    lowest = _middle(rating[~rating.isnan()])
+    is_rated = ~rating.isnan()
+    lowest = middle_of(rating[is_rated], log.pairs[0, rows[is_rated]])
     if lowest is None:
-        notes.append('The ratings are on no usual scale, so all rows count as likes')
+        notes.append(
+            'The ratings look like counts, or are on no usual scale, so all rows count '
+            'as likes (--min-rating overrides)'
+        )
     return lowest
 
 
@@ -175,20 +211,6 @@ def _is_disliked(
     return is_low | among(log, rows, final)
 
 
-def _middle(rating: Tensor) -> float | None:
-    """Returns the middle of the smallest usual scale that holds nearly all ratings.
-    Numbers that crowd at the foot of a wide range are counts, and have none."""
-    if not len(rating):
-        return None
-    if (low := float(rating.min())) < 0:
-        return 0.0
-    high = float(rating.kthvalue(math.ceil(0.99 * len(rating))).values)
-    top = next((top for top in SCALES if high <= top), None)
-    if top is None or (top > 5 and rating.median() <= top / 4):
-        return None
-    return 0.5 if top == 1 else (min(low, 1) + top) / 2
-
-
 def _share_kept(log: EventLog, rows: Tensor, notes: list[str]) -> Tensor | None:
     """Returns the share of each row that no later negative quantity has taken back.
     A return undoes the latest purchases of its pair, and never a later one."""
@@ -198,8 +220,9 @@ def _share_kept(log: EventLog, rows: Tensor, notes: list[str]) -> Tensor | None:
     if not (is_return := quantity < 0).any():
         return None
     at = among(log, rows, rows[is_return]).nonzero().view(-1)
-    if log.time is None:  # Without times, the order of a file means nothing.
-        at = at[is_return[at].int().argsort(stable=True)]
+    at = at[is_return[at].int().argsort(stable=True)]  # They follow rows of their time.
+    if log.time is not None:
+        at = at[log.time[rows[at]].argsort(stable=True)]
     pair, order = log.pair[rows[at]].sort(stable=True)
     amount = quantity[at := at[order]]
 

@@ -4,6 +4,8 @@ A splitter gets the `rows` that could be targets, oldest first, and marks rows o
 whole log: its targets, and those that must go with them.
 """
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -16,32 +18,31 @@ from torch_geometric_gcl.data.snapshot import among
 def by_time(log: EventLog, rows: Tensor, ratio: float) -> Tensor:
     """Cuts between two different times, as near to the ratio as it can, and after the
     last row that must be trained on."""
-    time, pinned = log.needed('time'), log.flag(PINNED)
+    time = log.needed('time')
     times = time[rows]
     cuts = times.diff().nonzero().view(-1) + 1
-    start = int((times <= time[pinned].max()).sum()) if pinned.any() else 0
+    start = int((times.double() <= _pinned_end(log)).sum())
     if len(cuts := cuts[cuts >= start]) == 0:
         raise InputError(
-            f'The {len(rows) - start:,} pairs that are left to hold out all have one '
+            f'The {len(times) - start:,} pairs that are left to hold out all have one '
             "time, so they cannot be split by time: set 'valid_ratio' or 'test_ratio' "
             "to 0, or 'split' to 'random'"
         )
-    wanted = start + round((len(rows) - start) * (1 - ratio))
+    wanted = start + round((len(times) - start) * (1 - ratio))
     return time >= times[cuts[(cuts - wanted).abs().argmin()]]
 
 
 def by_horizon(log: EventLog, rows: Tensor, horizon: float | str) -> Tensor:
     """Cuts so long before the end of the rows, and after the last row that must be
     trained on."""
-    time, pinned = log.needed('time').double(), log.flag(PINNED)
-    end = log.clock.end(time[rows])
+    time, end = log.needed('time').double(), log.end(rows)
     if (cut := end - log.clock.span(horizon, 'horizon')) < time[rows[0]]:
         left = log.clock.spell_span(end - float(time[rows[0]]))
         raise InputError(
             f"A 'horizon' (--horizon) of {horizon} leaves nothing to train on: the "
             f'rows that are left to hold it out of span {left}'
         )
-    return time > (max(cut, float(time[pinned].max())) if pinned.any() else cut)
+    return time > max(cut, _pinned_end(log))
 
 
 def leave_one_out(log: EventLog, rows: Tensor, order: Tensor) -> Tensor:
@@ -83,3 +84,11 @@ def across_users(
     for side in log.pairs if spares else ():
         is_held &= ~first_occurrence(side[rows])
     return among(log, torch.arange(len(log)), rows[is_held])
+
+
+def _pinned_end(log: EventLog) -> float:
+    """Returns when the rows end that must be trained on."""
+    rows = log.flag(PINNED).nonzero().view(-1)
+    if not len(rows):
+        return -math.inf
+    return log.end(rows[log.needed('time')[rows].argsort(stable=True)])

@@ -12,21 +12,29 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.frozen import once
 from torch_geometric_gcl.data.interactions import EVENT_TIMES, EVENT_WEIGHTS, EVENTS
-from torch_geometric_gcl.data.relations import checked_pairs
+from torch_geometric_gcl.data.people import bounded, end_of, is_crowding, votes
+from torch_geometric_gcl.data.relations import checked_pairs, first_of_each, pair_keys
 from torch_geometric_gcl.data.sequences import time_order
 from torch_geometric_gcl.data.weights import checked_weights
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.readings import MOST_HALVINGS
+from torch_geometric_gcl.serving.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """Holds every row on the CPU, oldest first and with any repeats."""
+    """Holds every row on the CPU, oldest first and with any repeats.
+
+    Attributes:
+        future_from: The first time that counts as in the future. By default, today
+            tells.
+    """
 
     pairs: Tensor
     time: Tensor
     weight: Tensor | None
     clock: Clock
+    future_from: float | None = None
 
     @classmethod
     def of(cls, data: HeteroData, key: EdgeType) -> Self:
@@ -47,11 +55,18 @@ class Timeline:
             clock, time = Clock(data.clock), time.cpu()
         else:
             clock, time = Clock.read(time.cpu(), getattr(data, 'has_dates', None))
-        return cls(pairs.cpu(), time, None if weight is None else weight.cpu(), clock)
+        weight = None if weight is None else weight.cpu()
+        rows = cls(pairs.cpu(), time, weight, clock, Schema.of(data).future_from)
+        settled = getattr(data, 'timeline', {})
+        if settled.get('size') == len(time):  # A saved graph may settle its properties.
+            vars(rows).update(settled)
+        return rows
 
     @cached_property
     def present(self) -> float:
-        return self.clock.end(self.time)
+        """When the rows end."""
+        future_from = self.future_from or self.clock.future_from(self.time)
+        return end_of(self.time, self.pairs[0], future_from)
 
     @cached_property
     def age(self) -> Tensor:
@@ -65,13 +80,70 @@ class Timeline:
         """Returns the time that the latest tenth of the rows has taken, or if those
         share one time, the time since the rows before them. It is the scale of the log
         that half-lives are multiples of."""
-        past = self.age[: len(self.age) * 9 // 10 + 1]
+        age = self.age[~is_crowding(self.pairs[0])]
+        past = age[: len(age) * 9 // 10 + 1]
         return float(past[past > 0][-1]) if past.any() else 1.0
 
     def decayed(self, half_life: float | None) -> Tensor:
         """Returns each row's weight, which halves with every `half_life` of its age."""
         halvings = (self.age / (half_life or torch.inf)).clamp(max=MOST_HALVINGS)
         return (-halvings).exp2() * (1 if self.weight is None else self.weight)
+
+    def popularity(
+        self, half_life: float | None, num_items: int, mask: Tensor | None = None
+    ) -> Tensor:
+        """Returns how many people have taken each item lately. Of a user's rows of one
+        item, only the heaviest counts. A `mask` marks the only rows to count."""
+        weight, item = self.decayed(half_life), self.pairs[1]
+        weight = weight if self.votes is None else weight * self.votes
+        weight = weight if mask is None else weight * mask
+        if self.repeats is not None:
+            rows, first = self.repeats
+            own = weight[rows]
+            weight[rows] = 0
+            weight.scatter_reduce_(0, first, own, 'amax')
+        return item.bincount(weight.double(), num_items).float()
+
+    @cached_property
+    def usual_length(self) -> int:
+        """The median number of a user's rows."""
+        counts = self.pairs[0].bincount()
+        return int(counts[counts > 0].median())
+
+    @cached_property
+    def confirmed(self) -> Tensor | None:
+        """Marks the rows that are not those of their item's latest user. One user
+        cannot make an item look fresh by these."""
+        user, item = self.pairs.long()
+        last = item.new_zeros(int(item.max()) + 1)
+        last.scatter_reduce_(0, item, torch.arange(len(item)), 'amax')
+        return user != user[last][item]
+
+    @cached_property
+    def votes(self) -> Tensor | None:
+        """How much each row counts, unless all count in full."""
+        found = votes(self.pairs[0])
+        return None if (found == 1).all() else found
+
+    @cached_property
+    def repeats(self) -> tuple[Tensor, Tensor] | None:
+        """The rows that repeat a pair, and the first row of each one's pair, if any
+        do."""
+        first = first_of_each(pair_keys(self.pairs))
+        rows = (first != torch.arange(len(first))).nonzero().view(-1)
+        return (rows, first[rows]) if len(rows) else None
+
+    @cached_property
+    def counted(self) -> Tensor | None:
+        """The `votes` for a model that counts repeats too. A pair counts no more often
+        than twice as much as a usual user's commonest one."""
+        if self.repeats is None:
+            return self.votes
+        rows, first = self.repeats
+        count = 1.0 + first.bincount(minlength=len(self.time))
+        count[rows] = count[first]
+        share = bounded(count, self.pairs[0]) / count
+        return share if self.votes is None else share * self.votes
 
     def by_user(self, present: float | None = None) -> Histories:
         """Returns the rows of each user, with their ages at some `present`. They end

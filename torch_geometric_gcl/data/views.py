@@ -1,12 +1,14 @@
 """The graphs for one fit, whose nodes are numbered by what that fit learns."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.config import SplitConfig
-from torch_geometric_gcl.data.events import EventLog, as_they_appear
+from torch_geometric_gcl.data.events import OTHERS, EventLog, as_they_appear
 from torch_geometric_gcl.data.further import OF_EVENTS, VECTORS, linked_nodes
 from torch_geometric_gcl.data.interactions import (
     DROPPED,
@@ -30,6 +32,7 @@ from torch_geometric_gcl.data.snapshot import (
     among,
     of_target_kind,
     one_of_each,
+    without_crawlers,
 )
 from torch_geometric_gcl.data.subset import (
     edge_subset,
@@ -37,11 +40,12 @@ from torch_geometric_gcl.data.subset import (
     pair_subset,
     select_edges,
 )
-from torch_geometric_gcl.serving.baskets import RowRules
+from torch_geometric_gcl.serving.schema import Schema
+from torch_geometric_gcl.serving.spellings import folded
 
 #: These columns say what a row means, which a graph's pairs and weights have taken in.
 SPENT = {
-    *('held_out_part', 'train_mask', 'barred', 'inexact', 'new_mask'),
+    *('held_out_part', 'train_mask', 'barred', 'inexact', 'new_mask', OTHERS),
     *('edge_label', 'edge_weight', 'quantity', 'event'),
 }
 MOST_KINDS = 8  # Only the commonest kinds of event are relations of their own.
@@ -67,7 +71,7 @@ class View:
     ) -> None:
         self._log, self._key, self._config = log, log.edge_type, config
         self._pairs: tuple[Tensor, Tensor] | None = None
-        core = _core(log, learned, config.k_core)
+        core = _core(log, learned, config)
         if len(core.rows) == 0:
             raise InputError("No pair is left: lower 'min_rating' or 'k_core'")
         self.notes = [
@@ -110,11 +114,15 @@ class View:
 
     def _context_before(self, later: Tensor) -> HeteroData:
         """Cuts every other relation with times where the log, or its user, is cut."""
-        log, context, key = self._log, self._log.context, self._key
-        if self._config.split == 'random' or log.time is None:
-            return context
+        log, key = self._log, self._key
+        if len(relations(log.context)) == 1 + len(log.reverse_types):
+            return log.context
         later = later | (log.part > log.part[~later].max())  # The data's own test too.
-        time, user = log.time[later].double(), log.pairs[0, later]
+        is_timed = self._config.split != 'random' and log.time is not None
+        context = self._without_pairs(log.pairs[:, later], spares_timed=is_timed)
+        if not is_timed:
+            return context
+        time, user = log.needed('time')[later].double(), log.pairs[0, later]
         cut = time.new_full((len(log.ids(0)),), torch.inf)
         cut.scatter_reduce_(0, user, time, 'amin')
         for name in relations(context):
@@ -130,6 +138,20 @@ class View:
             context = edge_subset(context, {name: store.time < limit})
             context = pair_subset(context, untimed, context[name].edge_index.flip(0))
         return context
+
+    def _without_pairs(self, held: Tensor, spares_timed: bool) -> HeteroData:
+        """Takes the held-out pairs out of the other relations between users and items,
+        which would give them away. Those with times may be cut by these instead."""
+        context, key, masks = self._log.context, self._key, {}
+        for name in relations(context):
+            if name in (key, *self._log.reverse_types) or {*name[::2]} != {*key[::2]}:
+                continue
+            both = name, *reverses(context, name)
+            if not (spares_timed and any('time' in context[x] for x in both)):
+                pairs = context[name].edge_index
+                pairs = pairs if name[0] == key[0] else pairs.flip(0)
+                masks[name] = ~torch.isin(pair_keys(pairs), pair_keys(held))
+        return edge_subset(context, masks)
 
     def _nodes(
         self, side: int, context: HeteroData, core: Snapshot, learned: Snapshot
@@ -217,7 +239,8 @@ class View:
         train[key].update(select_edges(columns, rows))
         train[key].edge_index, train[key].edge_weight = pairs, weight
         train.target_edge_type = key
-        train.row_rules = None if core.rules == RowRules() else core.rules._asdict()
+        schema = replace(log.schema, rules=core.rules)
+        train.log_schema = None if schema == Schema() else schema.to_dict()
         self._add_times(train, core)
         for relation in log.reverse_types if weight is not None else ():
             back = pair_keys(train[relation].edge_index.flip(0))
@@ -230,7 +253,7 @@ class View:
 
 def _by_kind(log: EventLog, rows: Tensor) -> dict[str, Tensor]:
     """Parts some rows by their event, if they are of several kinds."""
-    names = [x.strip().casefold() for x in getattr(log.context, 'event_kinds', ())]
+    names = [folded(x) for x in getattr(log.context, 'event_kinds', ())]
     if not names or 'event' not in log.columns:
         return {}
     kinds = sorted(set(names))
@@ -242,11 +265,16 @@ def _by_kind(log: EventLog, rows: Tensor) -> dict[str, Tensor]:
     return found if len(found) > 1 else {}
 
 
-def _core(log: EventLog, snapshot: Snapshot, k: int) -> Snapshot:
-    """Drops the users and items with fewer than `k` pairs, until none is left."""
-    if not k:
+def _core(log: EventLog, snapshot: Snapshot, config: SplitConfig) -> Snapshot:
+    """Drops any crawlers, and then the users and items with fewer than `k_core` pairs,
+    until none is left."""
+    k, kept = config.k_core, torch.arange(len(snapshot.rows))
+    if config.skip_crawlers:
+        others = without_crawlers(log, snapshot.rows, snapshot.events)
+        if len(others) < len(kept):
+            kept = kept[among(log, snapshot.rows, others)]
+    if not k and len(kept) == len(snapshot.rows):
         return snapshot
-    kept = torch.arange(len(snapshot.rows))
     while len(kept):
         user, item = log.pairs[:, snapshot.rows[kept]]
         enough = (user.bincount()[user] >= k) & (item.bincount()[item] >= k)

@@ -1,7 +1,4 @@
-"""The weights of a graph's edges, and of the kinds of event."""
-
-from collections.abc import Mapping, Sequence
-from typing import Any
+"""The weights of a graph's edges."""
 
 from torch import Tensor
 from torch_geometric.data import HeteroData
@@ -42,28 +39,3 @@ def _pair_weights(data: HeteroData, key: EdgeType) -> Tensor | None:
     keys = pair_keys(data[key].edge_index)
     distinct = keys[first_occurrence(keys)]
     return degree(place_of(keys, distinct), weight, len(distinct))
-
-
-def weights_of_events(events: Sequence[str], given: Any) -> list[float]:
-    """`given` is a mapping, or text such as 'view=1,cart=3'."""
-    if isinstance(given, str):
-        entries = [entry.rpartition('=') for entry in given.split(',')]
-        try:
-            given = {name.strip(): float(value) for name, _, value in entries}
-        except ValueError:
-            given = None
-    if not isinstance(given, Mapping):
-        example = ','.join(f'{name}=1' for name in events[:8])
-        raise InputError(
-            f"'event_weights' (--event-weights) must weigh each event, as {example!r}"
-        )
-    weights = {
-        str(name): check.non_negative(f'event_weights[{name}]', value)
-        for name, value in given.items()
-    }
-    if missing := [name for name in events if name not in weights]:
-        raise InputError(
-            f"'event_weights' (--event-weights) lacks the log's event(s) "
-            f'{str(missing)[1:-1][:200]}. A weight of 0 leaves an event unlearned'
-        )
-    return [weights[name] for name in events]

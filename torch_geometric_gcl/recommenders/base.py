@@ -12,11 +12,12 @@ import torch
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.data.timeline import Timeline, has_times
 from torch_geometric_gcl.models import ZOO, Model, MultiViewGCL, RankingModel
 from torch_geometric_gcl.models.ranking.relation_views import with_nearest
 from torch_geometric_gcl.recommenders.warm_start import WarmStart
-from torch_geometric_gcl.serving.baskets import Calendar, RowRules
 from torch_geometric_gcl.serving.lists import Lists
+from torch_geometric_gcl.serving.schema import Schema
 from torch_geometric_gcl.settings import parts
 from torch_geometric_gcl.settings.layers import as_saved, defaults, layers, merge
 from torch_geometric_gcl.tasks import Task
@@ -74,18 +75,13 @@ class Fit:
     def evaluate(self, part: str) -> dict[str, float]:
         return self.task.report(self.model, part)
 
-    def calendar(self) -> Calendar:
-        zone = self.recommender.settings.get('time_zone')
-        return self.task.lists.calendar._replace(zone=zone)
-
-    def titles(self) -> Settings:
-        """Returns the settings that name the log's columns, and how to read them."""
-        settings = self.recommender.settings
-        endings = '_col', 'encoding', 'time_format', 'time_zone'
-        return {k: x for k, x in settings.items() if k.endswith(endings)}
-
-    def row_rules(self) -> RowRules:
-        return RowRules(**getattr(self.task.split.train, 'row_rules', {}))
+    def schema(self) -> Schema:
+        """Returns how the log is spelled, and what its rows have meant to this fit."""
+        train, key = self.task.split.train, self.task.edge_type
+        clock = str(Timeline.of(train, key).clock) if has_times(train, key) else None
+        return replace(Schema.of(train), clock=clock).with_settings(
+            self.recommender.settings
+        )
 
     def lists(self) -> Lists:
         return self.task.lists.of(self.model)

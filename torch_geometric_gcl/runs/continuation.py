@@ -10,6 +10,8 @@ from torch_geometric_gcl.data.appending import NEW, Appended, append
 from torch_geometric_gcl.data.events import INEXACT, PARTS, PINNED, TEST, TRAIN
 from torch_geometric_gcl.data.fold import GivenFold
 from torch_geometric_gcl.data.forgetting import without_users
+from torch_geometric_gcl.data.options import check_options
+from torch_geometric_gcl.data.pieces import check_fit
 from torch_geometric_gcl.recommenders import Fit, Recommender
 from torch_geometric_gcl.recommenders.warm_start import WarmStart
 from torch_geometric_gcl.runs.later import score_later
@@ -47,6 +49,9 @@ def continued_fold(
             if f'{part}_ratio' not in given:
                 is_cut = 'split' in given or code in new.given_parts
                 settings[f'{part}_ratio'] = None if is_cut else 0
+        if not drop_missing:
+            check_fit(old, new)
+            _check_unread(old, new, start)
         joined = append(old, new)
         log = append(old, new, drop_missing=True).log if drop_missing else joined.log
         _check_values(log, given, start)
@@ -60,6 +65,7 @@ def continued_fold(
                 log = log.with_notes(f'The old lists are not scored: {error}')
             else:
                 scores = score_later(fit, old, new, joined, settings)
+    check_options(log, given)
     if forget:
         log = _forgotten(log, old, forget)
     is_learned = start.has_learned(log.pairs, log.context) & ~log.flag(NEW)
@@ -89,6 +95,16 @@ def _check_values(log: EventLog, given: Settings, start: WarmStart) -> None:
             f"'{changed[0]}' cannot reach the rows of '{start.path}', which lack the "
             'values that it needs: give the whole log with --drop-missing, or leave it '
             'out'
+        )
+
+
+def _check_unread(old: EventLog, new: EventLog, start: WarmStart) -> None:
+    """Refuses to guess the times of old rows that could not be read."""
+    cause = getattr(old.context, 'unread', {}).get('time')
+    if cause and new.time is not None:
+        raise InputError(
+            f"The new rows have times, and those of '{start.path}' are unknown: give "
+            f'the whole log with --drop-missing. {cause}'
         )
 
 

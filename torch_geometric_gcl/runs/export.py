@@ -80,13 +80,13 @@ def bundle_of(fit: Fit) -> dict[str, Any]:
         'users': split.ids(0),
         'items': split.ids(1),
         'item_table': table and {key: table[key] for key in ('id', 'cells', 'kinds')},
-        'titles': fit.titles(),
+        'schema': fit.schema().to_dict(),
         'name': type(fit.model).__name__,
         'model': model,
-        'policy': vars(lists.policy),
+        'keep_seen': lists.keep_seen,
+        'list_format': lists.format,
         'reading': lists.reading and vars(lists.reading),
-        'calendar': fit.calendar(),
-        'row_rules': fit.row_rules()._asdict(),
+        'present': fit.task.lists.present,
         'popular': {'scores': lists.popular.scores, 'order': lists.popular.order},
         'listable': lists.listable,
         'is_trained': lists.is_trained,
@@ -96,7 +96,7 @@ def bundle_of(fit: Fit) -> dict[str, Any]:
 def _vectors(fit: Fit) -> Iterator[tuple[list[str], np.ndarray]]:
     """Yields the ids and vectors of the users, and then of the items."""
     lists = fit.lists()
-    masks = lists.is_trained | lists.policy.lists_unlearned, lists.listable
+    masks = lists.has_vector, lists.listable
     for side, (x, mask) in enumerate(zip(fit.model.vectors(), masks, strict=True)):
         ids = [*compress(fit.task.split.ids(side), mask)]
         yield ids, as_numpy(x[: len(mask)].float())[mask]

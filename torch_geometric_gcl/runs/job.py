@@ -15,8 +15,9 @@ from torch_geometric_gcl.models import RankingModel
 from torch_geometric_gcl.recommenders import FitContext, Recommender
 from torch_geometric_gcl.recommenders.warm_start import WarmStart
 from torch_geometric_gcl.runs.continuation import continued_fold
+from torch_geometric_gcl.runs.fingerprint import fingerprint
 from torch_geometric_gcl.runs.opening import find_fit
-from torch_geometric_gcl.runs.source import Data, Source, cut, fingerprint
+from torch_geometric_gcl.runs.source import Data, Source, cut
 from torch_geometric_gcl.runs.stages import (
     LEARNED,
     Announcer,
@@ -182,7 +183,9 @@ class Job:
             is_cut = self.folder.data.exists()
             old = (self.folder if is_cut else RunFolder(self.start.path)).read_log()
         task, settings = recommender.cls.task, recommender.settings
-        return self._source.read(task, settings, recommender.given, old), old
+        is_by_graph = self._saved and migrate.hashes_graph(self._saved)
+        read = self._source.read_graph if is_by_graph else self._source.read
+        return read(task, settings, recommender.given, old), old
 
     def _cut(self, data: Data, old: EventLog | None) -> Fold | GivenFold:
         """Cuts the data, and works out the settings that have waited for it."""

@@ -51,7 +51,7 @@ def evaluate_later(
     settings = saved | own | given | {'edge_type': task.edge_type if has_type else None}
     source = Source(Path(data) if isinstance(data, str) else data)
     new = source.events(
-        RankingTask, source.read(RankingTask, settings, given), settings
+        RankingTask, source.read(RankingTask, settings, given, old), settings
     )
     if new.given_parts:
         raise InputError('A later log is one table, without valid or test parts')
@@ -83,7 +83,7 @@ def score_later(
     out. Without any target there are only counts."""
     task, log = fit.task, joined.log
     own = {
-        'keep_seen': task.lists.policy.keep_seen,
+        'keep_seen': task.lists.keep_seen,
         'repeats': 'first',
         'half_life': None,
     }
@@ -92,7 +92,10 @@ def score_later(
     is_timed = old.time is not None and new.time is not None
     if is_timed and log.clock is not Clock.ROW_ORDER:
         time = log.needed('time')
-        is_early = is_new & (time < log.clock.present(time[~is_new]))
+        known = (~is_new).nonzero().view(-1)
+        is_early = is_new & (
+            time.double() < log.end(known[time[known].argsort(stable=True)])
+        )
     log = log.with_columns(**{PART: torch.where(is_new, TEST, TRAIN)}).take(~is_early)
     user, item = pairs = _renumbered(log, Fold(log, config).targets(TEST), fit)
 

@@ -1,8 +1,6 @@
 """From a name, a path, a table or a graph to the fold of a run."""
 
 import copy
-import hashlib
-import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,35 +9,41 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
-import torch
-from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.errors import InputError
-from torch_geometric_gcl._utils.keywords import call
 from torch_geometric_gcl.data import (
     EventLog,
     Fold,
     ReadConfig,
     Split,
-    add_item_table,
-    add_relation,
+    target_edge_type,
+)
+from torch_geometric_gcl.data.account import (
+    unused_attributes,
+    unused_files,
+    with_found_time,
 )
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.events import TRAIN
 from torch_geometric_gcl.data.fold import GivenFold
-from torch_geometric_gcl.data.io.layouts import holds_a_log, item_table_in
+from torch_geometric_gcl.data.io.layouts import holds_a_log
+from torch_geometric_gcl.data.io.log import is_split
+from torch_geometric_gcl.data.options import check_options
+from torch_geometric_gcl.data.ordering import in_order
+from torch_geometric_gcl.data.pieces import schema_for_pieces, spelled_as
 from torch_geometric_gcl.data.relation_files import by_name
 from torch_geometric_gcl.data.split import PUBLISHED, protocol_of
+from torch_geometric_gcl.data.timeline import Timeline, has_times
 from torch_geometric_gcl.datasets import DATASETS
 from torch_geometric_gcl.datasets.published import PublishedDataset
+from torch_geometric_gcl.runs.side_input import SideInput, is_path
+from torch_geometric_gcl.serving.schema import Schema
 from torch_geometric_gcl.storage.folder import RunFolder
 from torch_geometric_gcl.tasks import Task
 
-Data: TypeAlias = HeteroData | Split
-#: These only describe the data, so they are no part of its hash.
-UNHASHED = {'notes', 'unread', 'has_dates', 'test_only_ids', 'protocol', 'list_policy'}
+Data: TypeAlias = EventLog | HeteroData | Split
 
 #: The margin of a recall is then below 0.007, and at a recall of 0.1 about 0.004.
 SCORED_USERS = 20_000
@@ -65,11 +69,8 @@ class Source:
     ) -> None:
         name = data.lower() if isinstance(data, str) else None
         self.dataset = name if name in DATASETS else None
-        self._data, self._raw_dir, self._items = data, raw_dir, items
-        self._relations = by_name(relations)
-        self._added = (
-            'items' if items is not None else 'relations' * bool(self._relations)
-        )
+        self._data, self._raw_dir = data, raw_dir
+        self._side = SideInput(items, by_name(relations))
         self._is_table = not (self.dataset or isinstance(data, HeteroData | tuple))
         if self.dataset and raw_dir is None and holds_a_log(Path(data)):
             raise InputError(
@@ -92,7 +93,7 @@ class Source:
     def label(self) -> str:
         if self.dataset is not None:
             return self.dataset
-        if not isinstance(self._data, str | os.PathLike):
+        if not is_path(self._data):
             return 'table' if self._is_table else 'graph'
         if not Path(self._data).exists():
             raise FileNotFoundError(
@@ -102,13 +103,13 @@ class Source:
 
     def run_folder(self) -> RunFolder | None:
         """The data may be a saved run, whose split a comparison takes over."""
-        if not isinstance(self._data, str | os.PathLike):
+        if not is_path(self._data):
             return None
         if not (folder := RunFolder(self._data)).manifest.is_file():
             return None
-        if self._added:
+        if self._side.option:
             raise InputError(
-                f"'{self._added}' has no effect on the split of a saved run"
+                f"'{self._side.option}' has no effect on the split of a saved run"
             )
         return folder
 
@@ -119,43 +120,54 @@ class Source:
         given: Settings,
         old: EventLog | None = None,
     ) -> Data:
-        """Refuses any of the `given` settings that this data would ignore. An item
-        table and a relation are matched with the ids of an `old` log too."""
-        data, items = self._read(task, settings, given), self._item_table()
-        if items is None and not self._relations:
-            return data
-        reading = dict(ReadConfig.of(settings))
-        known = [[] if old is None else old.ids(side) for side in (0, 1)]
-        if items is not None:
-            before = getattr(old and old.context, 'item_table', {}).get('kinds')
-            options = settings | {'known_items': known[1], 'known_kinds': before}
-            data = call(add_item_table, options, data, items)
-        for name, relation in self._relations:
-            key = settings.get('edge_type')
-            data = add_relation(
-                data, relation, name, edge_type=key, known_ids=known, **reading
-            )
-        return data
+        """Returns the data with any item table and relations. A table gives its rows,
+        and goes on with any `old` log. A `given` setting that it would ignore is
+        refused."""
+        return self._read(task, settings, given, old, task.takes_graph)
 
-    def _item_table(self) -> Any:
-        is_path = self._is_table and isinstance(self._data, str | os.PathLike)
-        has_none = self._items is None and is_path
-        return item_table_in(Path(self._data)) if has_none else self._items
+    def read_graph(
+        self,
+        task: type[Task],
+        settings: Settings,
+        given: Settings,
+        old: EventLog | None,
+    ) -> Data:
+        """Does what `read` does, but returns a table as its graph."""
+        return self._read(task, settings, given, old, as_graph=True)
 
-    def _read(self, task: type[Task], settings: Settings, given: Settings) -> Data:
-        data, config = self._data, ReadConfig.of(settings)
-        if given.get('item_kinds') is not None and self._item_table() is None:
-            raise InputError("'item_kinds' goes only with 'items' (--items)")
-        if self._is_table:
-            if settings.get('target_event') is not None and config.event_col is None:
-                config = config.replace(event_col='event')
-            return task.read(data, **dict(config))
+    def _read(
+        self,
+        task: type[Task],
+        settings: Settings,
+        given: Settings,
+        old: EventLog | None,
+        as_graph: bool,
+    ) -> Data:
+        if not self._is_table:
+            return self._side.added_to(self._given(task, given), settings, given, old)
+        config, side = ReadConfig.of(settings), self._side
+        if settings.get('target_event') is not None and config.event_col is None:
+            config = config.replace(event_col='event')
+        schema = None if old is None else schema_for_pieces(old)
+        found = task.read(self._data, config, schema)
+        if is_split(self._data, config.format):
+            folder = Path(self._data)
+            side = side.with_folder(folder, task.target == 'items' and not as_graph)
+            found.notes.extend(unused_files(folder, [*found.files, *side.files]))
+        if as_graph:
+            return side.added_to(found.graph(), settings, given, old)
+        log = found.events() if old is None else spelled_as(old, found.events())
+        return log.with_context(side.added_to(log.context, settings, given, old))
+
+    def _given(self, task: type[Task], given: Settings) -> HeteroData | Split:
+        """Returns a dataset, a graph or a split."""
+        data = self._data
         ignored, kind = ReadConfig.defaults(), 'a dataset or graph'
         if isinstance(data, tuple):
             ignored, kind = ignored | task.SplitConfig.defaults(), 'a split'
-            if self._added:
+            if self._side.option:
                 raise InputError(
-                    f"'{self._added}' has no effect on a split: add it beforehand"
+                    f"'{self._side.option}' has no effect on a split: add it beforehand"
                 )
         for key in given.keys() & ignored.keys() - {'edge_type', 'seed', 'protocol'}:
             if given[key] != ignored[key]:
@@ -167,14 +179,28 @@ class Source:
         return DATASETS[self.dataset](**options)[0]
 
     def events(
+        self, task: type[Task], data: EventLog | HeteroData, settings: Settings
+    ) -> EventLog:
+        """Returns the rows of the data, in their order."""
+        log = (
+            data if isinstance(data, EventLog) else self._of_graph(task, data, settings)
+        )
+        if settings.get('event_weights') is not None and 'event' not in log.columns:
+            raise InputError("'event_weights' needs an 'event_col' (--event-col)")
+        return in_order(log).dated()
+
+    def _of_graph(
         self, task: type[Task], data: HeteroData, settings: Settings
     ) -> EventLog:
         log = task.events(data, task.SplitConfig.of(settings))
-        if settings.get('event_weights') is not None and 'event' not in log.columns:
-            raise InputError("'event_weights' needs an 'event_col' (--event-col)")
-        is_ordered = self._is_table and settings.get('row_order')
-        clock = Clock.ROW_ORDER if is_ordered else log.clock
-        return replace(log, is_read=self._is_table, clock=clock).in_order()
+        if self._is_table:
+            return replace(
+                log, is_read=True, clock=Clock(log.schema.clock or log.clock)
+            )
+        if self.dataset is not None:
+            return log
+        log = with_found_time(log)
+        return log.with_notes(*unused_attributes(log))
 
     def usual_settings(self, data: Data, given: Settings) -> Settings:
         """Published data keeps all its ratings, and a matrix may hold counts."""
@@ -195,9 +221,11 @@ class Source:
             train.protocol = settings.get('protocol') or getattr(
                 train, 'protocol', None
             )
-            return GivenFold({TRAIN: data._replace(train=train)}), {}
+            return GivenFold({TRAIN: data._replace(train=_dated(train, settings))}), {}
         settings = settings | self.usual_settings(data, given)
-        return cut(task, self.events(task, data, settings), settings)
+        log = self.events(task, data, settings)
+        check_options(log, given)
+        return cut(task, log, settings)
 
 
 class FoldSource(Source):
@@ -209,7 +237,7 @@ class FoldSource(Source):
         self.label, self.dataset = source.label, source.dataset
         self._fold, self._settings = fold, settings
 
-    def _read(self, *_: Any) -> Data:
+    def _read(self, *_: Any, **__: Any) -> Data:
         return self._data
 
     def fold(self, *_: Any) -> tuple[GivenFold, Settings]:
@@ -230,20 +258,18 @@ def cut(
 
 
 def is_published(data: Data) -> bool:
+    if isinstance(data, EventLog):
+        return protocol_of(data.context) == PUBLISHED
     return protocol_of(data.train if isinstance(data, Split) else data) == PUBLISHED
 
 
-def fingerprint(data: Data) -> str:
-    """Returns a hash by which a resumed run knows its data again, wherever its file."""
-    digest = hashlib.sha256()
-    for stores in (data if isinstance(data, Split) else Split(data)).to_dict().values():
-        for store in stores.values():
-            for name in sorted(store.keys() - UNHASHED):
-                digest.update(name.encode())
-                if isinstance(value := store[name], Tensor):
-                    digest.update(
-                        value.contiguous().view(-1).view(torch.uint8).numpy().data
-                    )
-                else:
-                    digest.update(repr(value).encode())
-    return digest.hexdigest()
+def _dated(train: HeteroData, settings: Settings) -> HeteroData:
+    """Records in a given training graph which of its rows are in the future today."""
+    key = target_edge_type(train, settings.get('edge_type'))
+    if has_times(train, key):
+        rows = Timeline.of(train, key)
+        schema = replace(
+            Schema.of(train), future_from=rows.clock.future_from(rows.time)
+        )
+        train.log_schema = schema.to_dict()
+    return train

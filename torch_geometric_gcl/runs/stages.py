@@ -3,13 +3,11 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torch_geometric.data import HeteroData
-
 from torch_geometric_gcl._utils import devices
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.terminal import report
-from torch_geometric_gcl.data import Fold, Split, target_edge_type
+from torch_geometric_gcl.data import Fold, Split
 from torch_geometric_gcl.data.events import TEST, TRAIN, VALID
 from torch_geometric_gcl.data.fold import GivenFold
 from torch_geometric_gcl.data.further import OF_EVENTS, VECTORS, further_inputs
@@ -36,12 +34,9 @@ def scoring_stages(
     """Returns the fit that scores each part."""
     if fold.retests:
         return {'valid': FIRST, 'test': 'test'}
-    if recommender.searches and isinstance(data, HeteroData):
+    if recommender.searches and not isinstance(data, Split):
         # The rows that a search validates on are given back before the data's own test.
-        own = data[target_edge_type(data, recommender.settings['edge_type'])]
-        has_only_test = (
-            'edge_label_index' in own and 'valid_edge_label_index' not in own
-        )
+        has_only_test = fold.log is not None and fold.log.given_parts == (TEST,)
         if has_only_test and recommender.settings.get('test_ratio') != 0:
             return {'test': 'test'}
     return {'valid': FIRST, 'test': FIRST}
@@ -54,7 +49,7 @@ def is_refitted(
     does so for a log of their own."""
     has_more = fold.has_rows_after(LEARNED[scored_by['test']])
     if refit is None:
-        return has_more and isinstance(data, HeteroData) and not is_published(data)
+        return has_more and not isinstance(data, Split) and not is_published(data)
     if refit and isinstance(data, Split) and not has_more:
         raise InputError("'refit' (--refit) needs the log, and cannot undo this split")
     return refit and has_more

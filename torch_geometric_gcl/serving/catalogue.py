@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 from unicodedata import normalize
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from torch_geometric_gcl._utils.columns import ITEM, USER, Column, plain
 from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl.serving.schema import Schema
 
 Ids = str | int | Iterable[str | int]
 Where = Mapping[str, Any]
@@ -50,13 +52,13 @@ def split_tags(cell: str) -> list[str]:
 
 
 class Catalogue:
-    """A subclass gives the `users`, the `items`, any `_item_table`, and in `_titles`
-    the settings that name the log's columns."""
+    """A subclass gives the `users`, the `items`, any `_item_table`, and the `_schema`
+    of the log."""
 
     users: list[str]
     items: list[str]
     _item_table: dict[str, Any] | None
-    _titles: Mapping[str, Any]
+    _schema: Schema
 
     def item_info(self, item: str) -> dict[str, str]:
         r"""Returns an item's cells in the run's item table, by title. A missing cell is
@@ -93,7 +95,7 @@ class Catalogue:
         titles = [*frame.columns]
         levels = getattr(getattr(frame, 'index', None), 'names', ())
         titles += [x for x in levels if x is not None and x not in titles]
-        wanted = column.as_in(self._titles)._replace(optional=True)
+        wanted = column.as_in(self._schema.titles)._replace(optional=True, flag='')
         try:
             place = wanted.find([*map(str, titles)])
         except ValueError as error:
@@ -182,14 +184,20 @@ class Catalogue:
 
     @cached_property
     def _index(self) -> dict[str, dict[str, int]]:
-        return {
-            kind: dict(zip(ids, range(len(ids)), strict=True))
-            for kind, ids in (('user', self.users), ('item', self.items))
-        }
+        return {'user': _index_of(self.users), 'item': _index_of(self.items)}
 
     @cached_property
     def _item_ids(self) -> np.ndarray:
         return np.array(self.items, object)
+
+
+def _index_of(ids: list[str]) -> dict[str, int]:
+    """Returns the place of each id, also with its accents composed otherwise."""
+    index = dict(zip(ids, range(len(ids)), strict=True))
+    for name in filterfalse(str.isascii, ids):
+        for form in ('NFC', 'NFD'):
+            index.setdefault(normalize(form, name), index[name])
+    return index
 
 
 def _other(column: Column) -> Column:

@@ -6,10 +6,9 @@ from torch_geometric_gcl.scoring.native import host_kernels
 from torch_geometric_gcl.scoring.readings import Reading
 from torch_geometric_gcl.scoring.saving import scorer_of
 from torch_geometric_gcl.scoring.shared import Shared
-from torch_geometric_gcl.serving import archive
+from torch_geometric_gcl.serving import archive, migrate
 from torch_geometric_gcl.serving.answers import Answers
-from torch_geometric_gcl.serving.baskets import Calendar, RowRules
-from torch_geometric_gcl.serving.lists import ListPolicy, Lists
+from torch_geometric_gcl.serving.schema import Schema
 
 
 class ExportedRun(Answers):
@@ -32,18 +31,17 @@ class ExportedRun(Answers):
     def __init__(self, content: dict[str, Any]) -> None:
         self.users, self.items = content['users'], content['items']
         self._item_table, self._name = content['item_table'], content['name']
-        self._titles = content['titles']
-        self._calendar = Calendar(*content['calendar'])
-        self._row_rules = RowRules(**content['row_rules'])
+        self._schema = Schema.from_dict(content['schema'])
+        self._present = content['present']
         trained, known, barred, events, seen = (
             content[name] and Histories(**content[name])
             for name in ('trained', 'known', 'dropped', 'events', 'seen')
         )
         kernels = host_kernels()
-        self._lists = Lists(
+        self._lists = migrate.lists_of(content['list_format'])(
             scorer_of(content['model'], kernels),
             Shared(kernels=kernels, name=self._name, **content['popular']),
-            ListPolicy(**content['policy']),
+            content['keep_seen'],
             known,
             trained,
             barred or Histories.empty(0),

@@ -1,7 +1,7 @@
 """What a list may hold. The metrics, a run and an exported run all ask here."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,36 +13,13 @@ from torch_geometric_gcl.scoring.readings import Reading
 from torch_geometric_gcl.scoring.shared import Shared
 
 
-@dataclass(frozen=True)
-class ListPolicy:
-    """Holds the rules of a run's lists, which it keeps for as long as it is served.
-
-    Attributes:
-        keep_seen: Whether a list may hold the items that its user has.
-        keeps_basket: Whether that goes for the items of a given history too.
-        folds_in: Whether a user without a training pair is served from their items.
-        reads_repeats: Whether a sequence model reads a repeated item again.
-        lists_unlearned: Whether the items that the model knows nothing of are listed.
-        ties_by_index: Whether a tie goes by index, and not by count and hash.
-        has_details: Whether its scores have margins, and tell new items from repeats.
-    """
-
-    keep_seen: bool = False
-    keeps_basket: bool = False
-    folds_in: bool = True
-    reads_repeats: bool = True
-    lists_unlearned: bool = False
-    ties_by_index: bool = False
-    has_details: bool = True
-
-
 class Request(NamedTuple):
     """Holds what a caller asks of the lists. Each `Histories` has a row for each list.
 
     Attributes:
         candidates: A mask of the only items to list.
         denied: The items that a list also leaves out.
-        keep_seen: If it is `None`, the policy decides.
+        keep_seen: If it is `None`, the lists' own setting decides.
         only_again: Whether a list holds only items that its user has.
         allowed: The only items that a list may hold.
         basket: The items that follow those which the user has in the log.
@@ -79,6 +56,7 @@ class Lists:
 
     Attributes:
         popular: It scores for a user without any item.
+        keep_seen: Whether a list may hold the items that its user has.
         known: Each user's items.
         trained: The rows of each user that the model has learned.
         barred: The items that each user is never offered.
@@ -91,9 +69,12 @@ class Lists:
         has_later_rows: Whether a trained user's `events` go on after their training.
     """
 
+    #: A subclass with the rules of an earlier format has its number here.
+    format: ClassVar[int | None] = None
+
     scorer: Scorer
     popular: Shared
-    policy: ListPolicy
+    keep_seen: bool
     known: Histories
     trained: Lazy[Histories]
     barred: Histories
@@ -138,17 +119,22 @@ class Lists:
 
     def explain(self, user: int, item: int, basket: Histories | None) -> Reasons:
         """Returns the share of the user's items in the score of one."""
-        users, policy = np.array([user]), self.policy
-        is_asked = basket is None and policy.folds_in and self.is_asked(users)[0]
-        if is_asked:
-            rows = resolved(self.trained).take(users)
-        else:
-            rows = self.histories(users, basket)
-        if not policy.folds_in:  # No list of such a run reads the item itself.
-            rows = rows.where(rows.item != item)
-        if len(rows.item) == 0:
-            raise InputError('The history is empty: such a user gets popular items')
-        return self.scorer.explain(Query(users if is_asked else None, rows), item)
+        users = np.array([user])
+        if basket is None and self.is_asked(users)[0]:
+            return self._explained(
+                Query(users, resolved(self.trained).take(users)), item
+            )
+        return self._explained(Query(rows=self.histories(users, basket)), item)
+
+    @staticmethod
+    def reported(metrics: dict[str, float]) -> dict[str, float]:
+        """Returns those of some metrics that are reported for these lists."""
+        return metrics
+
+    @property
+    def has_vector(self) -> np.ndarray:
+        """Marks the users whose vectors are exported."""
+        return self.is_trained
 
     @property
     def num_items(self) -> int:
@@ -187,13 +173,11 @@ class Lists:
         An item of a basket that has no weight has that of an average pair."""
         source = self.known if self.events is None else self.events
         if basket is None:
-            is_read = self.has_trained(users) | self.policy.folds_in
-            is_read &= self.scorer.takes_histories
+            is_read = self.scorer.takes_histories
             rows = source.take(np.where(is_read, users, len(source)))
         else:
             rows = source.take(users).then(basket.where(basket.item < self.num_items))
-            reads_repeats = self.scorer.is_sequential and self.policy.reads_repeats
-            if not reads_repeats and self.events is None:
+            if not self._reads_repeats():
                 rows = rows.distinct()
         rows = rows.where(self.listable[rows.item])
         return rows if self.reading is None else self.reading(rows)
@@ -204,14 +188,16 @@ class Lists:
         mask = mask if candidates is None else mask & candidates[: len(mask)]
         return None if mask.all() else mask
 
+    def keeps_seen(self, request: Request) -> bool:
+        asked = request.keep_seen
+        return request.only_again or (self.keep_seen if asked is None else asked)
+
     def exclusions(self, users: np.ndarray, request: Request) -> Histories:
         """Returns the items that each user's list leaves out."""
-        asked, policy = request.keep_seen, self.policy
-        keep_seen = request.only_again or (policy.keep_seen if asked is None else asked)
         parts = [self.barred.take(users), request.denied]
-        if not keep_seen:
+        if not self.keeps_seen(request):
             parts.append(self.had.take(users))
-        if not (asked or (keep_seen and policy.keeps_basket)):
+        if not self._keeps_basket(request):
             parts.append(request.basket)
         rows = Histories.joined([x for x in parts if x is not None])
         return rows.where(rows.item < self.num_items)
@@ -238,6 +224,19 @@ class Lists:
             return Query(users)
         rows = self.events.take(users)
         return Query(users, rows.where(self.listable[rows.item]))
+
+    def _explained(self, query: Query, item: int) -> Reasons:
+        if query.rows is None or len(query.rows.item) == 0:
+            raise InputError('The history is empty: such a user gets popular items')
+        return self.scorer.explain(query, item)
+
+    def _keeps_basket(self, request: Request) -> bool:
+        """Returns whether a list may hold the items of its given history."""
+        return bool(request.keep_seen)
+
+    def _reads_repeats(self) -> bool:
+        """Returns whether a repeated item of a given history is read again."""
+        return self.scorer.is_sequential or self.events is not None
 
     def _askings(
         self, users: np.ndarray, basket: Histories | None

@@ -1,12 +1,19 @@
-"""Reading the bundles of formats 1 to 3 as today's. No other file knows them."""
+"""Reading the bundles of formats 1 to 4 as today's, and the rules that their lists
+had."""
 
+import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from torch_geometric_gcl._utils.dates import TICKS
+from torch_geometric_gcl.scoring.base import Query, Reasons, Scorer
 from torch_geometric_gcl.scoring.histories import Histories
-from torch_geometric_gcl.scoring.neighbors import identity
+from torch_geometric_gcl.scoring.neighbors import Neighbors, identity
 from torch_geometric_gcl.scoring.readings import Reading
+from torch_geometric_gcl.serving.lists import Lists, Request
+from torch_geometric_gcl.serving.schema import RowRules, Schema
 
 Content = dict[str, Any]
 
@@ -14,7 +21,84 @@ NOMINEES = 80  # Each nominator of a blend named so many candidates.
 FIRST_WITH_MARKS = 5
 
 
+class Format2Lists(Lists):
+    """With `keep_seen`, its lists may hold the items of a given history. A sequence
+    model reads a repeated item once. Its metrics have no margins, and none for
+    repeats."""
+
+    format = 2
+
+    @staticmethod
+    def reported(metrics: dict[str, float]) -> dict[str, float]:
+        is_later = re.compile(r'_margin@|^(new|again)_').search
+        return {name: x for name, x in metrics.items() if not is_later(name)}
+
+    def _keeps_basket(self, request: Request) -> bool:
+        return self.keeps_seen(request)
+
+    def _reads_repeats(self) -> bool:
+        return self.events is not None
+
+
+class Format1Lists(Format2Lists):
+    """Any item may be listed, and a user without a training pair gets the popular ones.
+    A tie between dot products goes by index."""
+
+    format = 1
+
+    def __init__(self, scorer: Scorer, *fields: Any, **named: Any) -> None:
+        if not isinstance(scorer, Neighbors):
+            scorer = replace(scorer, order=np.arange(scorer.num_items, dtype=np.int32))
+        super().__init__(scorer, *fields, **named)
+        vars(self)['listable'] = np.ones_like(self.listable)
+
+    @property
+    def has_vector(self) -> np.ndarray:
+        return np.ones_like(self.is_trained)
+
+    def explain(self, user: int, item: int, basket: Histories | None) -> Reasons:
+        rows = self.histories(np.array([user]), basket)
+        return self._explained(Query(rows=rows.where(rows.item != item)), item)
+
+    def histories(
+        self, users: np.ndarray, basket: Histories | None = None
+    ) -> Histories:
+        if basket is None:
+            users = np.where(self.has_trained(users), users, len(self.known))
+        return super().histories(users, basket)
+
+
+def lists_of(format: int | None) -> type[Lists]:
+    """Returns the class with the rules of a format, or by default with today's."""
+    return {1: Format1Lists, 2: Format2Lists}.get(format or 0, Lists)
+
+
+def list_format(policy: Content) -> int | None:
+    """Returns the format whose rules formats 2 to 4 have saved as this policy."""
+    if not policy.get('folds_in', True):
+        return 1
+    return 2 if policy.get('keeps_basket') else None
+
+
 def upgrade(content: Content, format: int) -> Content:
+    content = _with_scorers(content, format) if format < 4 else content
+    present, ticks, zone = content['calendar'] or (0.0, 1, None)
+    clocks = {x: name for name, x in TICKS.items()}
+    schema = Schema(
+        time_zone=zone,
+        clock=clocks.get(ticks, 'number'),
+        rules=RowRules(**content['row_rules']),
+    )
+    return content | {
+        'schema': schema.with_settings(content['titles']).to_dict(),
+        'present': present,
+        'keep_seen': content['policy']['keep_seen'],
+        'list_format': list_format(content['policy']),
+    }
+
+
+def _with_scorers(content: Content, format: int) -> Content:
+    """Returns a bundle as format 4 has it."""
     if format == 1:  # It had only two of the rules, and listed a basket's own items.
         rules = {name: content[name] for name in ('keep_seen', 'folds_in')}
         content['policy'] = rules | {'keeps_basket': True}

@@ -21,8 +21,6 @@ from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.serving.baskets import (
     Basket,
-    Calendar,
-    RowRules,
     basket_of,
     basket_of_rows,
 )
@@ -42,12 +40,11 @@ ONLY = (None, 'new', 'again')
 
 
 class Requests(Catalogue):
-    """A subclass gives the `_lists`, which go by index, and the `_calendar` and the
-    `_row_rules` by which a history is read."""
+    """A subclass gives the `_lists`, which go by index, and the `_present` at which the
+    model's rows end."""
 
     _lists: Lists
-    _calendar: Calendar
-    _row_rules: RowRules
+    _present: float
 
     def _request(
         self,
@@ -177,7 +174,7 @@ class Requests(Catalogue):
         elif isinstance(history, Mapping) and _has_collections(history):
             baskets = {as_id(k): self._baskets(None, x)[''] for k, x in history.items()}
         else:
-            baskets = {'': basket_of(history, self._calendar)}
+            baskets = {'': basket_of(history, self._schema, self._present)}
         if len(baskets) == 1 and len(names) == 1:
             return {names[0]: next(iter(baskets.values()))}
         if '' in baskets and names:
@@ -185,7 +182,7 @@ class Requests(Catalogue):
                 "This 'history' is that of one user. For several, give a dictionary by "
                 "user, or a table with a column 'user'"
             )
-        nothing = basket_of([], self._calendar)
+        nothing = basket_of([], self._schema, self._present)
         return {name: baskets.get(name, nothing) for name in names} or baskets
 
     def _baskets_in(self, frame: Any) -> dict[str, Basket]:
@@ -202,8 +199,8 @@ class Requests(Catalogue):
         return {
             name: basket_of_rows(
                 {title: [cells[n] for n in own] for title, cells in columns.items()},
-                self._calendar,
-                self._row_rules,
+                self._schema,
+                self._present,
             )
             for name, own in rows.items()
         }

@@ -16,7 +16,7 @@ from torch_geometric_gcl.data import EventLog, Split
 from torch_geometric_gcl.data.frozen import freeze
 from torch_geometric_gcl.storage import bundle, migrate
 
-FORMAT = 4
+FORMAT = 5
 FIRST = ''  # The first fit lies in the run's own folder, and each later one within it.
 UNFINISHED = "'{}' has not finished an epoch yet: resume it (--resume)"
 LOCK = '.lock'
@@ -179,7 +179,7 @@ class RunFolder:
 
     def read_split(self) -> Split:
         split = Split.from_dict(disk.load_tensors(self.data))
-        return migrate.upgrade_split(split, self.read_manifest())
+        return migrate.upgrade_split(split, self.read_manifest(), self.data)
 
     def read_log(self) -> EventLog:
         if self.events.exists():

@@ -1,4 +1,5 @@
-"""Reading the run folders of formats 1 to 3 as today's. No other file knows them.
+"""Reading the run folders of formats 1 to 4 as today's. The rules that their lists
+had are in `serving/migrate.py`, which needs no torch.
 
 Nothing is rewritten on disk. A folder keeps its format even when it is resumed, because
 its `data.pt` stays as it is.
@@ -12,21 +13,19 @@ import torch
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._utils import disk
+from torch_geometric_gcl._utils.columns import TIME
 from torch_geometric_gcl.data import EventLog, Split, target_edge_type
+from torch_geometric_gcl.data.event_kinds import weights_of_events
 from torch_geometric_gcl.data.interactions import DROPPED
+from torch_geometric_gcl.data.relations import count_nodes
 from torch_geometric_gcl.data.split import PUBLISHED, SERVED
-from torch_geometric_gcl.data.weights import weights_of_events
+from torch_geometric_gcl.data.timeline import Timeline, has_times
 from torch_geometric_gcl.datasets import DATASETS
+from torch_geometric_gcl.serving.migrate import list_format
+from torch_geometric_gcl.serving.schema import Schema
 
 Manifest = dict[str, Any]
 
-#: The rules of the lists, where a format's differ from today's.
-POLICIES = {2: {'keeps_basket': True, 'reads_repeats': False, 'has_details': False}}
-POLICIES[1] = POLICIES[2] | {
-    'folds_in': False,
-    'lists_unlearned': True,
-    'ties_by_index': True,
-}
 #: Format 2 kept the log's rows on the graph `known`, if they said more than its pairs.
 ROWS = {
     'edge_index': 'row_edge_label_index',
@@ -58,12 +57,23 @@ def refit_path(path: Path) -> Path:
     return old if (old := path / 'winner/refit').is_dir() else path / 'refit'
 
 
-def upgrade_split(split: Split, manifest: Manifest) -> Split:
-    """The saved graphs stay the model's input, so its weights and answers hold."""
-    if (policy := POLICIES.get(manifest['format'])) is None:
+def upgrade_split(split: Split, manifest: Manifest, file: Path) -> Split:
+    """Returns the graphs of a saved `file`. They stay the model's input, so its weights
+    and answers hold."""
+    train, format = split.train, manifest['format']
+    if format > 4:
         return split
-    split.train.list_policy, key = policy, target_edge_type(split.train)
-    if (table := getattr(split.train, 'item_table', None)) is not None:
+    key, rules = target_edge_type(train), train._global_store.pop('row_rules', None)
+    train.log_schema = rules and {'rules': rules}
+    policy = train._global_store.pop('list_policy', {})
+    train.list_format = format if format < 3 else list_format(policy)
+    if getattr(train, 'list_format', None) == 1:
+        train[key[2]].tie_key = torch.arange(count_nodes(train, key[2]))
+    if has_times(train, key):
+        train.timeline = _by_rows(Timeline.of(train, key), file.stat().st_mtime)
+    if format > 2:
+        return split
+    if (table := getattr(train, 'item_table', None)) is not None:
         table['has_even_neighbors'] = True
     for graph in (graph for graph in split if graph is not None):
         if manifest['format'] == 1:  # It ignored weights, and ranked all for everyone.
@@ -75,10 +85,31 @@ def upgrade_split(split: Split, manifest: Manifest) -> Split:
     return split
 
 
+def _by_rows(rows: Timeline, saved_at: float) -> dict[str, Any]:
+    """Returns what a timeline had while it counted rows, and not people. It ended after
+    its last thousandth, or as long after that began as the hundredth before had
+    taken."""
+    time = rows.time[rows.time.double() < rows.clock.future_from(rows.time, saved_at)]
+    last, late, earlier = (float(time[-1 - len(time) * n // 1000]) for n in (0, 1, 11))
+    present = float(time[time.double() <= min(last, 2 * late - earlier)][-1])
+    past = rows.age_at(present)[: len(rows.time) * 9 // 10 + 1]
+    period = float(past[past > 0][-1]) if past.any() else 1.0
+    counts_rows = dict.fromkeys(['votes', 'repeats', 'confirmed']) | {'usual_length': 1}
+    return {'size': len(rows.time), 'present': present, 'period': period, **counts_rows}
+
+
+def under_current_lists(train: HeteroData) -> HeteroData:
+    """Returns a saved graph without the rules of its format's lists."""
+    train = copy.copy(train)
+    train.list_format = None
+    train[target_edge_type(train)[2]].tie_key = None
+    return train
+
+
 def under_current_rules(split: Split, manifest: Manifest) -> Split:
     """Returns a saved split for further models, which get today's lists and metrics."""
-    train = copy.copy(split.train)
-    train.list_policy = None
+    train = under_current_lists(split.train)
+    train.timeline = None
     if manifest['format'] == 1:
         is_published = manifest['data'] in DATASETS and manifest['data'] != 'demo'
         train.protocol = PUBLISHED if is_published else SERVED
@@ -96,12 +127,30 @@ def event_log(split: Split) -> EventLog:
     return EventLog.from_split(split)
 
 
-def as_it_was_read(data: Any, manifest: Manifest, graphs: Path) -> HeteroData | Split:
-    """Returns a table's graph as the run's release read it, to compare their hashes.
-    That release read the cells of an item table otherwise, so those of the saved
-    `graphs` stand for them."""
-    if manifest['format'] > 2 or isinstance(data, Split) or not hasattr(data, 'unread'):
+def hashes_graph(manifest: Manifest) -> bool:
+    """Returns whether a run knows its table by the hash of that table's graph."""
+    return manifest['format'] < 5
+
+
+def as_it_was_read(data: Any, manifest: Manifest, graphs: Path) -> Any:
+    """Returns a table's graph as the run's release read it, to compare their hashes. It
+    found the time only by its title."""
+    if not (hashes_graph(manifest) and isinstance(data, HeteroData)):
         return data
+    title = Schema.of(data).titles.get('time')
+    if title and not TIME.named(manifest['settings'].get('time_col')).fits(title):
+        data = copy.copy(data)
+        for store in data.edge_stores:
+            for name in [name for name in store if name.endswith('time')]:
+                del store[name]
+    if manifest['format'] > 2 or not hasattr(data, 'unread'):
+        return data
+    return _before_format_3(data, manifest, graphs)
+
+
+def _before_format_3(data: HeteroData, manifest: Manifest, graphs: Path) -> HeteroData:
+    """Kinds of event were weights, and quantities were not read. An item table's cells
+    were read otherwise, so those of the saved `graphs` stand for them."""
     data, kinds = copy.copy(data), getattr(data, 'event_kinds', None)
     store, data.event_kinds = data[target_edge_type(data)], None
     if hasattr(data, 'item_table') and graphs.exists():

@@ -21,11 +21,11 @@ from torch_geometric_gcl.data import (
     Fold,
     Split,
     SplitConfig,
-    read_interactions,
     target_edge_type,
 )
 from torch_geometric_gcl.data.fold import GivenFold
 from torch_geometric_gcl.data.frozen import once
+from torch_geometric_gcl.data.read import interaction_log
 from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
 from torch_geometric_gcl.data.split import PROTOCOLS, SERVED, protocol_of
 from torch_geometric_gcl.metrics import group_recall, ranking_metrics, user_recall
@@ -94,6 +94,7 @@ class Task(ABC):
         is_sequential (bool): Whether its models read each history in order.
         is_sampled (bool): Whether its batches are subgraphs.
         takes_warm_start (bool): Whether its models can start from an earlier run.
+        takes_graph (bool): Whether it needs the graph of a table, and not its rows.
         takes_weights (bool): Whether it learns from the edges' :obj:`edge_weight`.
         unused (Tuple[str, ...]): Those of its keywords that have no effect.
     """
@@ -101,9 +102,9 @@ class Task(ABC):
     name: ClassVar[str]
     Config: ClassVar[type[TaskConfig]] = TaskConfig
     SplitConfig: ClassVar[type[CutConfig]] = SplitConfig
-    read: ClassVar[Any] = staticmethod(read_interactions)
+    read: ClassVar[Any] = staticmethod(interaction_log)
     target, maximize, takes_warm_start = 'items', True, True
-    is_sequential = is_sampled = takes_weights = False
+    is_sequential = is_sampled = takes_graph = takes_weights = False
     unused: ClassVar[tuple[str, ...]] = ()
     _monitored = 'recall@{k}'
     _pointwise: tuple[str, ...] = ()  # A subclass may have these further metrics.
@@ -184,8 +185,7 @@ class Task(ABC):
         self, model: RankingModule, part: str, pairs: Tensor
     ) -> dict[str, float]:
         r"""Returns what :meth:`report` adds, for any pairs."""
-        policy = self.lists.policy
-        if not (policy.keep_seen and policy.has_details) or self.protocol != SERVED:
+        if not self.lists.keep_seen or self.protocol != SERVED:
             return {}
         lists, k = self.lists.of(model, part), max(self.cutoffs)
         metrics: dict[str, float] = {}
@@ -198,7 +198,7 @@ class Task(ABC):
             if len(users):
                 ranked = torch.from_numpy(lists.rank(users.numpy(), request)[1])
                 metrics |= self._main_metrics(name, ranked, torch.stack([row, own[1]]))
-        return metrics
+        return lists.reported(metrics)
 
     def validate(self, model: RankingModule) -> dict[str, float]:
         r"""Returns the metrics that choose an epoch."""
@@ -219,8 +219,7 @@ class Task(ABC):
         any pairs. Where some users are cold, each group is also scored apart."""
         users, ranked, targets = self.ranked_lists(model, part, pairs, candidates)
         metrics = ranking_metrics(ranked, targets, self.num_items, self.cutoffs)
-        if self.lists.policy.has_details:
-            metrics |= margins(ranked, targets, self.cutoffs[-1])
+        metrics |= self.lists.kind.reported(margins(ranked, targets, self.cutoffs[-1]))
         if candidates is not None:
             for k in self.cutoffs:
                 metrics[f'coverage@{k}'] *= self.num_items / int(candidates.sum())
@@ -274,7 +273,7 @@ class Task(ABC):
         ]
         if full := int((self.lists.user_count == items).sum()):
             lines.append(f'{full:,} user(s) have every item, and are not trained on')
-        if self.lists.policy.keep_seen:
+        if self.lists.keep_seen:
             lines.append('Lists keep the items that their user has')
         if self.targets:
             lines.append(f"Protocol '{self.protocol}': {PROTOCOLS[self.protocol]}")

@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl.data import read_bundles
+from torch_geometric_gcl.data.read import bundle_log
 from torch_geometric_gcl.tasks.ranking import RankingTask
 
 
@@ -11,7 +11,7 @@ class BundleTask(RankingTask):
     """
 
     name, target, takes_warm_start = 'bundle', 'bundles', False
-    read = staticmethod(read_bundles)
+    read = staticmethod(bundle_log)
 
     def _described(self) -> Tensor:
         """Marks the bundles that hold any item."""

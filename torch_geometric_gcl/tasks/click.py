@@ -11,11 +11,11 @@ from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data import (
     CutConfig,
     EventLog,
-    read_knowledge,
     target_edge_type,
 )
 from torch_geometric_gcl.data.interactions import ATTRIBUTES, NEGATIVES
 from torch_geometric_gcl.data.labelled import ClickFold
+from torch_geometric_gcl.data.read import knowledge_log
 from torch_geometric_gcl.data.relations import checked_pairs
 from torch_geometric_gcl.metrics import click_metrics
 from torch_geometric_gcl.tasks.labelled import LabelledTask
@@ -32,7 +32,8 @@ class ClickTask(LabelledTask):
     """
 
     name, target = 'click', 'clicks'
-    SplitConfig, read = CutConfig, staticmethod(read_knowledge)
+    SplitConfig, read = CutConfig, staticmethod(knowledge_log)
+    takes_graph = True  # Its negatives are drawn among the edges.
     _monitored, _pointwise = 'auc', ('auc', 'f1')
 
     @classmethod

@@ -2,9 +2,10 @@ from typing import Any
 
 from torch import Tensor
 
-from torch_geometric_gcl.data import EventLog, Split, read_features, target_edge_type
+from torch_geometric_gcl.data import EventLog, Split, target_edge_type
 from torch_geometric_gcl.data.features import ColdStartConfig, split_cold
 from torch_geometric_gcl.data.fold import GivenFold
+from torch_geometric_gcl.data.read import feature_log
 from torch_geometric_gcl.tasks.protocols import RankingModule
 from torch_geometric_gcl.tasks.ranking import RankingTask
 
@@ -20,7 +21,7 @@ class ColdStartTask(RankingTask):
     """
 
     name, target = 'cold-start', 'cold items'
-    SplitConfig, read = ColdStartConfig, staticmethod(read_features)
+    SplitConfig, read = ColdStartConfig, staticmethod(feature_log)
 
     def __init__(self, split: Split, **settings: Any) -> None:
         item_type = target_edge_type(split[0], settings.get('edge_type'))[2]

@@ -1,4 +1,4 @@
-"""A split and a torch model, in the form that the list policy takes."""
+"""A split and a torch model, in the form that `Lists` takes."""
 
 from collections.abc import Callable, Hashable
 from functools import cached_property, partial
@@ -20,8 +20,8 @@ from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.kernels import as_numpy
 from torch_geometric_gcl.scoring.readings import without_times
 from torch_geometric_gcl.scoring.shared import Shared
-from torch_geometric_gcl.serving.baskets import Calendar
-from torch_geometric_gcl.serving.lists import ListPolicy, Lists
+from torch_geometric_gcl.serving.lists import Lists
+from torch_geometric_gcl.serving.migrate import lists_of
 from torch_geometric_gcl.tasks.protocols import RankingModule
 
 
@@ -29,6 +29,7 @@ class SplitLists:
     """Makes the lists that know the graph of one part of a split.
 
     Attributes:
+        kind: The class whose rules these lists keep.
         described: The items that the task's models know without a training pair.
     """
 
@@ -45,15 +46,15 @@ class SplitLists:
             item, weight if weight is None else weight.cpu(), items
         )
         self.popular_score = self._popularity
-        keep_seen, rules = getattr(train, 'keep_seen', False), train._global_store
-        self.policy = ListPolicy(keep_seen, **rules.get('list_policy', {}))
+        self.keep_seen = getattr(train, 'keep_seen', False)
+        self.kind = lists_of(getattr(train, 'list_format', None))
         self._kept: dict[Hashable, Histories] = {}
 
     def of(self, model: RankingModule, part: str = 'known') -> Lists:
         """Returns a model's lists. The part 'known' gives those that are served."""
         part = 'train' if getattr(self._split, part) is None else part
         scorer = model.scorer()
-        listable = model.listable_items().cpu() | self.policy.lists_unlearned
+        listable = model.listable_items().cpu()
         listable = listable if self.described is None else listable | self.described
         is_trained, linked = self.user_count > 0, model.linked_users()
         if linked is not None:
@@ -62,12 +63,12 @@ class SplitLists:
         if scores is None:
             scores, order = self.popular_score.numpy(), self.popular_order.numpy()
         reads_events = scorer.reads_events or model.reading is not None
-        return Lists(
+        return self.kind(
             scorer,
             Shared(
                 kernels=scorer.kernels, name=scorer.name, order=order, scores=scores
             ),
-            self.policy,
+            self.keep_seen,
             self.histories(part),
             partial(self.events if reads_events else self.histories, 'train'),
             self._marked(part, DROPPED) or Histories.empty(0),
@@ -83,7 +84,7 @@ class SplitLists:
         """Returns each user's rows, with their ages when the training rows end."""
         graph = getattr(self._split, part)
         key = self._key
-        present = self.calendar.present
+        present = self.present
 
         def rows() -> Histories:
             if not has_times(graph, key):  # Its pairs are listed oldest first.
@@ -96,14 +97,17 @@ class SplitLists:
     def offers_seen(self) -> bool:
         """Returns whether a list may hold an item that its user has a row of."""
         graphs = (graph for graph in self._split if graph is not None)
-        return self.policy.keep_seen or any(SEEN in x[self._key] for x in graphs)
+        return self.keep_seen or any(SEEN in x[self._key] for x in graphs)
 
     @cached_property
-    def calendar(self) -> Calendar:
-        if not has_times(self._split.train, self._key):
-            return Calendar()
-        timeline = Timeline.of(self._split.train, self._key)
-        return Calendar(timeline.present, timeline.clock.ticks)
+    def present(self) -> float:
+        """When the training rows end."""
+        train = self._split.train
+        return (
+            Timeline.of(train, self._key).present
+            if has_times(train, self._key)
+            else 0.0
+        )
 
     def histories(self, part: str) -> Histories:
         """Returns each user's items. A graph without times lists them oldest first."""

@@ -23,8 +23,7 @@ def as_published(
         query = Query(rows=lists.histories(users))
     elif is_sequential:
         query = Query(rows=lists.known.take(users))
-    keeps_seen = lists.policy.keep_seen
-    barred = Histories.empty(len(users)) if keeps_seen else lists.had.take(users)
+    barred = Histories.empty(len(users)) if lists.keep_seen else lists.had.take(users)
     found = lists.scorer.top(query, request.k, barred, request.candidates)
     index[: len(users)] = found[1]
     return index

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl.data import EventLog, Split, read_reviews
+from torch_geometric_gcl.data import EventLog, Split
 from torch_geometric_gcl.data.labelled import RatingConfig, RatingFold
+from torch_geometric_gcl.data.read import review_log
 from torch_geometric_gcl.data.relations import checked_ratings
 from torch_geometric_gcl.metrics import rating_metrics
 from torch_geometric_gcl.tasks.labelled import LabelledTask
@@ -19,7 +20,7 @@ class RatingTask(LabelledTask):
     """
 
     name, target, maximize = 'rating', 'ratings', False
-    SplitConfig, read = RatingConfig, staticmethod(read_reviews)
+    SplitConfig, read = RatingConfig, staticmethod(review_log)
     _monitored, _pointwise, _ranked = 'mse', ('mse', 'rmse', 'mae'), ()
 
     def __init__(self, split: Split, **settings: Any) -> None:

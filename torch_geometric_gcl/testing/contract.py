@@ -20,7 +20,7 @@ from torch_geometric_gcl.datasets.planted import plant
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.runs import Run, train
 from torch_geometric_gcl.runs.answers import FitAnswers
-from torch_geometric_gcl.runs.source import fingerprint
+from torch_geometric_gcl.runs.fingerprint import fingerprint
 from torch_geometric_gcl.settings.parts import OwnPart
 from torch_geometric_gcl.testing.warm_start import check_warm_start
 

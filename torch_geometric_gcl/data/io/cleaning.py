@@ -1,126 +1,215 @@
 """From a log's rows to a table of only real ones, whose ids are checked."""
 
 import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from torch_geometric_gcl._utils.columns import Column
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.sql import literal
-from torch_geometric_gcl.data.io import values
+from torch_geometric_gcl.data.io import ids, values
 from torch_geometric_gcl.data.io.files import EmptyError
 from torch_geometric_gcl.data.io.rows import Rows
 from torch_geometric_gcl.data.io.table import Table
+from torch_geometric_gcl.serving.schema import Schema
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 MAX_ROWS = 10**9  # Both directions of each must fit the kernels' 32-bit indices.
 
+Places = dict[Column, int]
+
+
+@dataclass
+class Cleaned:
+    """Holds a table with a column of text for each place.
+
+    Attributes:
+        schema: It has what the ids have shown, and is empty for a table that is no log.
+        remarks: They say what was done to the rows.
+    """
+
+    table: Table
+    rows: Rows
+    places: Places
+    schema: Schema | None
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def id_places(self) -> Places:
+        return {column: n for column, n in self.places.items() if column.is_id}
+
+    @property
+    def needed(self) -> list[Column]:
+        return [x for x in self.places if not x.optional and x.kind != 'text']
+
 
 def load_rows(
     db: 'DuckDBPyConnection',
     name: str,
     rows: Rows,
-    places: dict[Column, int],
-    skip_incomplete: bool,
-) -> tuple[Table, list[str]]:
-    """The table has a column of text for each place. The remarks say what was done."""
-    ids = {column: place for column, place in places.items() if column.is_id}
-    if len(set(ids.values())) < len(ids):
+    places: Places,
+    schema: Schema | None = None,
+    skip_incomplete: bool = False,
+    further: Sequence[str] = (),
+) -> Cleaned:
+    """Loads the columns at some places, and any `further` ones that are given in SQL.
+    The ids of a log are spelled as its `schema` says."""
+    of_ids = [place for column, place in places.items() if column.is_id]
+    if len(set(of_ids)) < len(of_ids):
         raise InputError('one column is named for two kinds of id')
-    table, remarks = Table(db, name, _query(rows, places)), list[str]()
-    for column, place in ids.items():
-        if (cell := rows.cells[place]).is_no_id and column.kind != 'event':
+    table = Table(db, name, _query(rows, places, further))
+    found = Cleaned(table, rows, places, schema)
+    if not of_ids:
+        return found
+    for column, place in found.id_places.items():
+        cell = rows.cells[place]
+        if cell.is_no_id and column.kind != 'event':
             what = f'whose column {rows.header[place]!r} holds {cell.fault}'
             table.refuse(_x(column), f'"no {column.name}"', what)
 
-    if not ids:
-        return table, remarks
-    is_odd = [f'{_x(x)} IS NULL OR {values.may_be_no_id(_x(x))}' for x in ids]
-    is_title = _is_title(rows, ids)
-    if has_odd := table.any(' OR '.join([*is_odd, is_title])):
-        table.drop(' AND '.join(f'{_x(column)} IS NULL' for column in places))
-        _drop_headers(table, rows, places, is_title)
-        for column, place in ids.items():
-            values.check_ids(table, _x(column), rows.header[place])
-    needed = [x for x in places if not x.optional and x.kind != 'text']
-    if rows.is_adjacency:
-        lone = table.one('count(*)', f'{_x(needed[1])} IS NULL')[0]
-        remarks += [f'{lone:,} line(s) have only their {needed[0].name}'] * bool(lone)
-    elif skip_incomplete:
-        count = table.drop(' OR '.join(map(_is_missing, needed)))
-        names = ' or '.join(column.name for column in needed)
-        remarks.append(f'skipped {count:,} row(s) without a {names}')
-    elif has_odd:
-        for column in (column for column in needed if column.is_id):
-            what = f'without any {column.name!r}'
-            table.refuse(_x(column), _is_missing(column), what, values.SKIP)
-
+    has_odd = _has_odd_ids(found)
+    if has_odd:
+        _tidy(found)
+    if has_odd or skip_incomplete:
+        _handle_gaps(found, skip_incomplete)
     if table.size > MAX_ROWS:
         raise InputError(f'it has more than {MAX_ROWS:,} rows')
-    if needed and not table.any(' AND '.join(f'{_x(x)} IS NOT NULL' for x in ids)):
-        raise EmptyError(f'it has no rows of {" and ".join(x.name for x in ids)}')
-    for column, place in ids.items():
-        title = rows.header[place]
-        if column.kind != 'event' and values.as_whole_ids(table, column.name, title):
-            remarks.append(f"the ids of {title!r} are read without their '.0'")
-        is_named = column.title and rows.has_header and not rows.file_header
-        if is_named and table.any(f'{_x(column)} = {literal(title)}'):
-            warnings.warn(
-                f'The title {title!r} is also an id in its column. If the file has no '
-                'header, its first row is lost: name its columns (--columns) instead',
-                stacklevel=2,
-            )
-    return table, remarks
+    is_whole = ' AND '.join(f'{_x(x)} IS NOT NULL' for x in found.id_places)
+    if found.needed and not table.any(is_whole):
+        names = ' and '.join(column.name for column in found.id_places)
+        raise EmptyError(f'it has no rows of {names}')
+    for column, place in found.id_places.items():
+        _mend_floats(found, column, rows.header[place])
+        _warn_of_title(found, column, rows.header[place])
+    return found
 
 
 def _x(column: Column) -> str:
     return f'"{column.name}"'
 
 
-def _query(rows: Rows, places: dict[Column, int]) -> str:
+def _query(rows: Rows, places: Places, further: Sequence[str]) -> str:
+    """Selects the cells. Ids are trimmed later, if any of the distinct ones needs
+    it."""
     cells = []
     for column, place in places.items():
         cell = rows.cells[place]
-        is_id = column.is_id and column.kind != 'event'
-        text = (is_id and cell.id) or cell.text
-        cells.append(f'{values.trimmed(text)} AS {_x(column)}')
-        if is_id and cell.is_no_id:
+        is_node = column.is_id and column.kind != 'event'
+        text = (is_node and cell.id) or cell.text
+        text = text if column.is_id else values.trimmed(text)
+        cells.append(f'({text})::VARCHAR AS {_x(column)}')
+        if is_node and cell.is_no_id:
             cells.append(f'({cell.is_no_id}) AS "no {column.name}"')
-    return f'SELECT {", ".join(cells)} FROM {rows.source}'
+    return f'SELECT {", ".join([*cells, *further])} FROM {rows.source}'
 
 
-def _is_missing(column: Column) -> str:
-    return f'{_x(column)} IS NULL' if column.is_id else values.is_blank(_x(column))
+def _has_odd_ids(found: Cleaned) -> bool:
+    """Tells from the distinct ids whether any row needs a closer look."""
+    tables = [found.table.distinct(column.name) for column in found.id_places]
+    if any(table.any(ids.may_be_odd('id')) for table in tables):
+        return True
+    titles = _titles(found)
+    return bool(titles) and all(table.any(f'id IN ({titles})') for table in tables)
 
 
-def _is_title(rows: Rows, ids: dict[Column, int]) -> str:
-    """Returns whether all ids of a row are titles of the header, in any usual letter
-    case."""
+def _tidy(found: Cleaned) -> None:
+    """Trims the ids, drops empty rows and repeated headers, and checks the rest."""
+    table = found.table
+    for column in found.id_places:
+        if table.distinct(column.name).any(
+            f'id IS DISTINCT FROM {values.trimmed("id")}'
+        ):
+            table.replace(column.name, values.trimmed(_x(column)))
+    table.drop(' AND '.join(f'{_x(column)} IS NULL' for column in found.places))
+    if _titles(found):
+        _drop_headers(found)
+    for column, place in found.id_places.items():
+        ids.check_ids(table, _x(column), found.rows.header[place])
+
+
+def _handle_gaps(found: Cleaned, skips: bool) -> None:
+    """Skips or refuses the rows that lack a needed cell."""
+    table, needed = found.table, found.needed
+    if found.rows.is_adjacency:
+        [count] = table.one('count(*)', f'{_x(needed[1])} IS NULL')
+        if count:
+            found.remarks.append(f'{count:,} line(s) have only their {needed[0].name}')
+    elif skips:
+        count = table.drop(' OR '.join([_is_missing(found, x) for x in needed]))
+        names = ' or '.join(column.name for column in needed)
+        found.remarks.append(f'skipped {count:,} row(s) without a {names}')
+    else:
+        for column in (column for column in needed if column.is_id):
+            what = f'without any {column.name!r}'
+            table.refuse(_x(column), _is_missing(found, column), what, values.SKIP)
+
+
+def _is_missing(found: Cleaned, column: Column) -> str:
+    """Tests for a missing cell, and records which words stand for a missing id."""
+    x, table, schema = _x(column), found.table, found.schema
+    if not column.is_id:
+        return values.is_blank(x)
+    has_words = table.any(f'strlen({x}) < 5 AND {values.is_blank(x)}')
+    if schema is None or column.kind == 'event' or not has_words:
+        return f'{x} IS NULL'
+    words = ids.missing_words(table, x, schema.missing_ids)
+    found.schema = replace(schema, missing_ids={**schema.missing_ids, **words})
+    tests = (f'{x} = {literal(word)}' for word in words if words[word])
+    return ' OR '.join([f'{x} IS NULL', *tests])
+
+
+def _mend_floats(found: Cleaned, column: Column, title: str) -> None:
+    """Reads 17850.0 as 17850, or records that this column's ids keep their points."""
+    schema = found.schema or Schema()
+    if column.kind in ('event', *schema.decimal_ids):
+        return
+    if not ids.has_float_ids(found.table, column.name):
+        return
+    if ids.as_whole_ids(found.table, column.name, title):
+        found.remarks.append(f"the ids of {title!r} are read without their '.0'")
+    elif found.schema is not None:
+        found.schema = replace(schema, decimal_ids=(*schema.decimal_ids, column.kind))
+
+
+def _warn_of_title(found: Cleaned, column: Column, title: str) -> None:
+    rows = found.rows
+    is_named = column.title and rows.has_header and not rows.file_header
+    if is_named and found.table.distinct(column.name).any(f'id = {literal(title)}'):
+        warnings.warn(
+            f'The title {title!r} is also an id in its column. If the file has no '
+            'header, its first row is lost: name its columns (--columns) instead',
+            stacklevel=2,
+        )
+
+
+def _titles(found: Cleaned) -> str:
+    """Lists in SQL the titles of the header, in each usual letter case."""
+    rows = found.rows
     if not rows.has_header:
-        return 'false'
-    titles = {*(rows.file_header or rows.header), *(x.name for x in ids)}
+        return ''
+    titles = {*(rows.file_header or rows.header), *(x.name for x in found.id_places)}
     cases = {case(x) for x in titles for case in (str, str.lower, str.upper, str.title)}
-    listed = ', '.join(map(literal, sorted(cases)))
-    return '(' + ' AND '.join(f'{_x(x)} IN ({listed})' for x in ids) + ')'
+    return ', '.join(map(literal, sorted(cases)))
 
 
-def _drop_headers(
-    table: Table, rows: Rows, places: dict[Column, int], is_title: str
-) -> None:
-    """Joined files repeat their header, and must agree on it."""
-    header = rows.file_header or rows.header
-    ids = {x: place for x, place in places.items() if x.is_id}
-    telling = ids if len(ids) > 1 else places  # One id alone may be any word.
+def _drop_headers(found: Cleaned) -> None:
+    """Drops the headers that joined files repeat. They must agree on their order."""
+    table, of_ids = found.table, found.id_places
+    header = found.rows.file_header or found.rows.header
+    is_title = ' AND '.join(f'{_x(x)} IN ({_titles(found)})' for x in of_ids)
+    telling = of_ids if len(of_ids) > 1 else found.places  # One id may be any word.
     same = ' AND '.join(
         f'lower({_x(x)}) IN (lower({literal(header[n])}), {literal(x.name)})'
         for x, n in telling.items()
         if header[n]
     )
     table.drop(f'{is_title} AND {same or "false"}')
-    if len(ids) > 1:
+    if len(of_ids) > 1:
         table.refuse(
-            _x(next(iter(ids))),
+            _x(next(iter(of_ids))),
             is_title,
             'with the titles of the header in another order',
             'Give the joined files one order of columns',

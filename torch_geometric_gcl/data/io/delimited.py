@@ -78,7 +78,9 @@ def rows_of(db: 'DuckDBPyConnection', text: Text, found: Header, pads: bool) -> 
 
     is_ours = header[:4] == ['user', 'rank', 'item', 'score']
     cells = [Cell(_unguarded(name) if is_ours else name) for name in names]
-    quoted = Rows(source('"', pads), header, cells, has_header=skip > 0)
+    quoted = Rows(
+        source('"', pads), header, cells, has_header=skip > 0, delimiter=delimiter
+    )
     if not text.has_quotes:
         return quoted
     with text.path.open('rb') as file:

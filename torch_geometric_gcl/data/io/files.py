@@ -34,7 +34,7 @@ FOREIGN = {  # What is not read: its name and the way on, by suffix.
         '.tar .tgz .7z .rar': f'an archive of the kind {{}}: {UNPACK}',
         '.zst .zstd .lz4 .br .snappy .z': f'packed as {{}}: {UNPACK}',
         '.feather .arrow .orc .avro .h5 .hdf5 .mat .rds': f'a {{}} file: {CONVERT}',
-        '.pkl .pickle .npy .npz .pt': f'a {{}} file of Python objects: {CONVERT}',
+        '.npy .npz .pt': f'a {{}} file of Python objects: {CONVERT}',
         '.db .sqlite .sqlite3 .duckdb': f'a {{}} database: {CONVERT}',
     }.items()
     for suffix in suffixes.split()
@@ -49,6 +49,7 @@ SIGNATURES = {  # Only to name a file that has turned out to be no text.
     b'PAR1': 'a Parquet file: say so (--format parquet)',
 }
 HELD_OUT = {'valid': ('valid', 'val', 'validation', 'dev'), 'test': ('test',)}
+ENOUGH_ASCII = 2**16  # So many bytes tell ASCII from UTF-16 of the same letters.
 MAX_LINE = 2_000_000  # Bytes.
 MAX_TITLE_LINES = 20
 
@@ -85,15 +86,19 @@ def copy_text(file: Path, encoding: str | None, copy: Path) -> Text:
     """Reads a file as Unicode if it is that, and otherwise in the `encoding`."""
     import chardet
 
+    if encoding is not None:
+        _check_encoding(encoding)
     content = _unpacked(file)
     found = chardet.detect(
         content,
-        max_bytes=len(content) + 1,
-        include_encodings=[*UNICODE, encoding or 'cp1252'],
-        no_match_encoding='utf-8',
+        max_bytes=ENOUGH_ASCII if content.isascii() else len(content) + 1,
+        include_encodings=[*UNICODE, 'cp1252'],
+        no_match_encoding='ascii',
         compat_names=False,
     )
-    name = found['encoding'] or 'utf-8'  # Control characters make it look like no text.
+    name = found['encoding'] or 'ascii'  # Control characters make it look like no text.
+    if not name.startswith('utf'):
+        name = encoding or name.replace('ascii', 'utf-8')
     remark = '' if name in UNICODE else f', in the encoding {name} (--encoding)'
     try:
         return _copied(TextIOWrapper(BytesIO(content), name), copy, remark)
@@ -129,6 +134,13 @@ def copy_sheet(file: Path, is_title: Callable[[str], bool], copy: Path) -> Text:
     )
     text.seek(0)
     return _copied(text, copy, f', sheet {name!r}')
+
+
+def _check_encoding(encoding: str) -> None:
+    try:
+        ''.encode(encoding)
+    except LookupError:
+        raise InputError(f'there is no encoding {encoding!r} (--encoding)') from None
 
 
 def _unpacked(file: Path) -> bytes:
@@ -187,18 +199,17 @@ def is_split_folder(folder: Path, format: str | None = None) -> bool:
     return format != 'parquet' and '.parquet' not in map(suffix_of, parts_of(folder))
 
 
-def find_files(
-    folder: Path, names: Collection[str], required: Collection[str]
-) -> dict[str, Path]:
+def find_files(folder: Path, names: Collection[str]) -> dict[str, Path]:
+    """Returns those of the named tables that a folder has a file for."""
     files, found = sorted(folder.iterdir()), {}
     for name in names:
         known = [name + suffix for suffix in SUFFIXES]
         fits = [file for file in files if _unpacked_name(file) in known]
         near = [x for x in files if _stem(x) in HELD_OUT.get(name, (name,))]
-        if len(fits) > 1 or (name in required and not fits):
+        if fits[1:]:
             raise InputError(
-                f"'{folder}' must hold exactly one of {', '.join(known)}"
-                + ''.join(f"; it has '{file.name}'" for file in fits or near)
+                f"'{folder}' must hold exactly one {name} file, and has "
+                + ' and '.join(repr(file.name) for file in fits)
             )
         if fits:
             found[name] = fits[0]

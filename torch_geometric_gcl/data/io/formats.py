@@ -5,10 +5,17 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from torch_geometric_gcl._utils.columns import Column
+from torch_geometric_gcl._utils.columns import Column, shown_titles
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.config import Format, ReadConfig
-from torch_geometric_gcl.data.io import delimited, files, layouts, records, typed
+from torch_geometric_gcl.data.io import (
+    delimited,
+    files,
+    layouts,
+    nested,
+    records,
+    typed,
+)
 from torch_geometric_gcl.data.io.delimited import Header
 from torch_geometric_gcl.data.io.files import Text
 from torch_geometric_gcl.data.io.pickles import read_matrix
@@ -34,6 +41,7 @@ class Wanted(NamedTuple):
     takes_columns: bool = False  # Whether `--columns` names those of this table.
     takes_all: bool = False  # Whether any column may turn out to hold the ids.
     is_list: bool = False  # Whether each line may be one id, without a header.
+    may_lack_header: bool = False  # Whether a first line with known ids is a row.
     is_beside_table: bool = False
     is_known: Callable[[list[str]], bool] = lambda words: False
 
@@ -60,7 +68,19 @@ def open_rows(
     reading: ReadConfig,
     scratch: Path,
 ) -> Rows:
-    """DuckDB reads copies in `scratch`, so that it never sees the user's paths."""
+    """Returns the rows of a table in any form. DuckDB reads copies in `scratch`, so
+    that it never sees the user's paths."""
+    rows = _rows(db, log, wanted, reading, scratch)
+    return rows if wanted.takes_all else nested.flattened(db, rows, wanted.columns)
+
+
+def _rows(
+    db: 'DuckDBPyConnection',
+    log: Any,
+    wanted: Wanted,
+    reading: ReadConfig,
+    scratch: Path,
+) -> Rows:
     form, titles, copy = reading.format, reading.titles, scratch / 'text'
     if not isinstance(log, Path):
         if form is not None or (titles and not hasattr(log, 'columns')):
@@ -77,14 +97,15 @@ def open_rows(
         return typed.frame(db, log, columns, ids, titles)
 
     suffix = files.suffix_of(log)
-    if form is None and re.search(r'mat\.pkl$', log.name, re.IGNORECASE):
+    if form is None and log.suffix.lower() in ('.pkl', '.pickle'):
         return typed.matrix(db, read_matrix(log), has_ratings=False)
     if form is None and not log.is_dir():
         files.refuse_foreign(log)
     form = form or ('parquet' if log.is_dir() else BY_SUFFIX.get(suffix))
     if form == 'parquet':
         return typed.parquet(db, log, scratch, titles)
-    if form is None and suffix in files.WORKBOOKS:
+    is_workbook = form is None and suffix in files.WORKBOOKS
+    if is_workbook:
         text, form = files.copy_sheet(log, wanted.required[0].fits, copy), 'tsv'
     else:
         text = files.copy_text(log, reading.encoding, copy)
@@ -96,6 +117,8 @@ def open_rows(
         rows = records.of_text(db, text, wanted.required)
     else:
         rows = _of_text(db, text, wanted, reading.replace(format=form), suffix)
+    if is_workbook:
+        rows = rows._replace(cells=[x._replace(is_number=True) for x in rows.cells])
     return rows._replace(remark=text.remark + rows.remark)
 
 
@@ -112,6 +135,8 @@ def _of_text(
         return _list(db, text, wanted, delimiter)
     if wanted.takes_all:
         found = delimited.find_header(text, wanted.required, delimiter)
+        if wanted.may_lack_header and _is_row(found.titles, wanted):
+            return _untitled(db, text, found, pads)
         return layouts.movies(db, text) or delimited.rows_of(db, text, found, pads)
     may_list = form in (None, 'adjacency') and not titles and len(wanted.required) == 2
     if may_list and (sequences := Words.of_sequences(db, text)) is not None:
@@ -148,6 +173,26 @@ def _of_text(
     return delimited.rows_of(db, text, found, pads)
 
 
+def _is_row(cells: list[str], wanted: Wanted) -> bool:
+    """Returns whether a first line has a known id, or only numbers."""
+    if any(map(wanted.required[0].fits, cells)):
+        return False
+    are_numbers = all(re.fullmatch(r'[-+]?[\d.]+', cell) for cell in cells)
+    return are_numbers or wanted.is_known(cells)
+
+
+def _untitled(db: 'DuckDBPyConnection', text: Text, found: Header, pads: bool) -> Rows:
+    """Reads a table from its first line on, whose columns have no titles."""
+    if found.delimiter == ' ':
+        words = Words(db, text)
+        if line := words.misfit(len(text.first.split()), may_be_short=pads):
+            raise InputError(f'{line} does not have as many words as the first')
+        return words.table([''] * words.most)
+    found = found._replace(titles=[''] * len(found.titles), skip=0)
+    rows = delimited.rows_of(db, text, found, pads)
+    return rows._replace(remark=', which has no header')
+
+
 def _list(
     db: 'DuckDBPyConnection', text: Text, wanted: Wanted, delimiter: str | None
 ) -> Rows:
@@ -176,7 +221,9 @@ def _named(
         found = delimited.find_header(text, ids, delimiter)
         own = found.titles
         if any(column.find(own) != column.find(titles) for column in ids):
-            raise InputError(f'it has the header {str(own)[:200]}, so drop --columns')
+            raise InputError(
+                f'it has the header {shown_titles(own)}, so drop --columns'
+            )
         found = found._replace(titles=titles if len(titles) == len(own) else own)
         return delimited.rows_of(db, text, found, pads)._replace(file_header=own)
     if delimiter == '::':

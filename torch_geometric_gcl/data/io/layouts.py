@@ -1,12 +1,14 @@
 """The folders and files in which other libraries and MovieLens keep their data."""
 
 import re
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from torch_geometric_gcl._utils.columns import Column, plain, shown_titles
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.sql import literal
-from torch_geometric_gcl.data.io.files import Text, find_files
+from torch_geometric_gcl.data.io.files import SUFFIXES, Text, find_files
 from torch_geometric_gcl.data.io.rows import Cell, Rows
 from torch_geometric_gcl.data.io.words import Words
 
@@ -19,12 +21,39 @@ PARTS = {
     'valid': r'.+\.valid\.inter|(valid|val)_?mat\.pkl',
     'test': r'.+\.test\.inter|(test|tst)_?mat\.pkl',
 }
+#: The suffixes of RecBole's files for the tables of a knowledge graph.
+ATOMIC = {'triples': '.kg', 'links': '.link'}
+OTHER_NAMES = {
+    'train': ', NAME.inter, NAME.train.inter, train_mat.pkl or trn_mat.pkl',
+    **{name: f' or NAME{suffix}' for name, suffix in ATOMIC.items()},
+}
 #: Each of these has a field of 0 or 1 in the file `u.item` of MovieLens 100K.
 GENRES = (
     *('unknown', 'Action', 'Adventure', 'Animation', "Children's", 'Comedy', 'Crime'),
     *('Documentary', 'Drama', 'Fantasy', 'Film-Noir', 'Horror', 'Musical', 'Mystery'),
     *('Romance', 'Sci-Fi', 'Thriller', 'War', 'Western'),
 )
+
+
+def tables_in(
+    folder: Path, names: Collection[str], required: Collection[str]
+) -> dict[str, Path]:
+    """Returns a folder's file for each of these tables that it has."""
+    found = find_files(folder, names)
+    if 'train' not in found:
+        theirs = parts_in(folder) | {
+            k: beside_log(folder, x) for k, x in ATOMIC.items()
+        }
+        found = {x: file for x in names if (file := found.get(x) or theirs.get(x))}
+    for name in (name for name in required if name not in found):
+        held = [file.name for file in sorted(folder.iterdir())]
+        others = OTHER_NAMES.get(name, '')
+        raise InputError(
+            f"'{folder}' must hold exactly one of "
+            f'{", ".join(name + suffix for suffix in SUFFIXES)}{others}; it has '
+            + (shown_titles(held)[1:-1] or 'no file')
+        )
+    return found
 
 
 def parts_in(folder: Path) -> dict[str, Path]:
@@ -40,15 +69,59 @@ def holds_a_log(path: Path) -> bool:
     if not path.is_dir():
         return path.is_file()
     has_parts = any(path.glob('part*.parquet'))
-    return has_parts or bool(find_files(path, ['train'], ()) or parts_in(path))
+    return has_parts or bool(find_files(path, ['train']) or parts_in(path))
 
 
-def item_table_in(folder: Path) -> Path | None:
-    """Returns the table that RecBole keeps beside a log."""
+def beside_log(folder: Path, suffix: str) -> Path | None:
+    """Returns the file with this suffix that RecBole keeps beside a log."""
     if not folder.is_dir() or (log := parts_in(folder).get('train')) is None:
         return None
     stem = re.sub(r'(\.train)?\.inter$', '', log.name, flags=re.IGNORECASE)
-    return _only(folder, re.escape(stem) + r'\.item')
+    return _only(folder, re.escape(stem + suffix))
+
+
+def sequences(rows: Rows, columns: Sequence[Column]) -> Rows | None:
+    """Reads RecBole's sequences, whose rows each have a list of items and the item that
+    follows it. A user's next row may repeat that sequence, to go on with it or to end
+    sooner. The result has each item once, in its order."""
+    user, item = columns[:2]
+    lists = [
+        n
+        for n, title in enumerate(rows.header)
+        if title.endswith(':token_seq') and item.fits(plain(title).removesuffix('list'))
+        if plain(title).endswith('list')
+    ]
+    if len(lists) != 1:
+        return None
+    places = user.find(rows.header) or 0, lists[0], item.find(rows.header) or 0
+    owner, before, last = (rows.cells[n].text for n in places)
+    source = rf"""(
+        WITH lines AS (
+            SELECT row_number() OVER () AS line, {owner} AS owner,
+                regexp_extract_all(coalesce({before}, ''), '\S+') AS head,
+                {last} AS last
+            FROM {rows.source}),
+        texts AS (
+            SELECT *, concat(' ', array_to_string(head, ' '), ' ') AS start,
+                concat(start, last, ' ') AS whole
+            FROM lines),
+        pieces AS (
+            SELECT *, lag(whole) OVER (PARTITION BY owner ORDER BY line) AS earlier
+            FROM texts ORDER BY line)
+        SELECT owner, unnest(CASE
+            WHEN suffix(earlier, start) THEN [last]
+            WHEN prefix(earlier, whole) THEN []
+            ELSE list_append(head, last) END) AS item
+        FROM pieces)"""
+    cells = [Cell('NULL::VARCHAR', is_nested=True)] * len(rows.header)
+    cells[places[0]], cells[places[2]] = Cell('owner'), Cell('item')
+    kept = [n for n in range(len(cells)) if n != lists[0]]
+    return Rows(
+        source,
+        [rows.header[n] for n in kept],
+        [cells[n] for n in kept],
+        f'{rows.remark}, with the items of {rows.header[lists[0]]!r} in their order',
+    )
 
 
 def movies(db: 'DuckDBPyConnection', text: Text) -> Rows | None:

@@ -1,79 +1,127 @@
 """The tables of one file or folder, read together."""
 
+import copy
 import os
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch_geometric.data import HeteroData, TemporalData
+from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils.columns import Column
 from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.config import ReadConfig
+from torch_geometric_gcl.data.events import OTHERS, PART, PARTS, EventLog, joined
 from torch_geometric_gcl.data.interactions import (
     ATTRIBUTES,
     EDGE_TYPE,
     as_pairs,
     interaction_graph,
+    set_labels,
 )
-from torch_geometric_gcl.data.io.files import find_files, is_split_folder, suffix_of
-from torch_geometric_gcl.data.io.layouts import parts_in
-from torch_geometric_gcl.data.io.spellings import warn_of_look_alikes
-from torch_geometric_gcl.data.io.tables import open_tables
+from torch_geometric_gcl.data.io import layouts
+from torch_geometric_gcl.data.io.database import label_of, open_database
+from torch_geometric_gcl.data.io.files import is_split_folder, suffix_of
+from torch_geometric_gcl.data.io.formats import Wanted
+from torch_geometric_gcl.data.io.loading import Loader
+from torch_geometric_gcl.serving.schema import Schema
 
-VALUES = 'rating', 'time', 'weight', 'quantity', 'event'
+#: The attribute of the edges that each column becomes.
+VALUES = {
+    'rating': 'rating',
+    'time': 'time',
+    'weight': 'edge_weight',
+    'quantity': 'quantity',
+    'event': 'event',
+}
 
 
-class Log(NamedTuple):
-    """Holds the columns of each table by name, and each set of ids."""
+@dataclass(frozen=True)
+class Log:
+    """Holds what was read, in the terms of `Loader` and of what it fetches.
+
+    Attributes:
+        has_dates: If it is `None`, the look of the numbers tells.
+        files: Those that were read.
+        edge_type: The relation of the rows.
+        label: The column that a graph has as the label of its held-out pairs.
+    """
 
     tables: dict[str, dict[str, np.ndarray]]
     ids: dict[str, list[str]]
+    test_only_ids: dict[str, list[str]]
     notes: list[str]
     unread: dict[str, str]
-    test_only_ids: dict[str, list[str]]
-    has_dates: bool | None  # None leaves it to the look of the numbers.
+    has_dates: bool | None
+    schema: Schema
+    files: Sequence[Path] = ()
+    edge_type: EdgeType = EDGE_TYPE
+    label: str = ''
 
-    def parts(self, target: str = 'item') -> dict[str, Tensor]:
-        return {
-            part: as_pairs(self.tables[part]['user'], self.tables[part][target])
-            for part in ATTRIBUTES
-            if part in self.tables
-        }
-
-    def graph(self, label: str = '') -> HeteroData:
-        """Returns the graph of the rows. A held-out table's column goes into such an
-        attribute as 'edge_label_time', or if it is the `label`, into 'edge_label'."""
-        data = interaction_graph(self.parts(), self.ids['user'], self.ids['item'])
-        store = data[EDGE_TYPE]
-        for part, index in ATTRIBUTES.items():
-            stem, table = index.removesuffix('_index'), self.tables.get(part, {})
-            for column in (column for column in VALUES if column in table):
-                if part == 'train':
-                    name = 'edge_weight' if column == 'weight' else column
-                else:
-                    name = stem if column == label else f'{stem}_{column}'
-                store[name] = torch.from_numpy(table[column])
-        if 'review' in self.tables['train']:
-            store.review = self.tables['train']['review'].tolist()
+    @cached_property
+    def context(self) -> HeteroData:
+        """The nodes and what is known about the log, to which a reader may add."""
+        user, _, item = key = self.edge_type
+        no_pairs = {'train': torch.empty(2, 0, dtype=torch.long)}
+        data = interaction_graph(no_pairs, self.ids[user], self.ids[item], key)
+        data.notes, data.unread = self.notes, self.unread
+        data.has_dates, data.log_schema = self.has_dates, self.schema.to_dict()
         if 'event' in self.ids:
             data.event_kinds = self.ids['event'] + self.test_only_ids['event']
-        return self.noted(data)
-
-    def noted(self, data: HeteroData) -> HeteroData:
-        data.notes, data.unread = self.notes, self.unread
-        data.has_dates = self.has_dates
-        data.test_only_ids = {
-            kind: ids
-            for kind, ids in self.test_only_ids.items()
-            if ids and kind in data.node_types
-        } or None
+        test_only = {x: self.test_only_ids[x] for x in (user, item)}
+        data.test_only_ids = {x: ids for x, ids in test_only.items() if ids} or None
         return data
+
+    def events(self) -> EventLog:
+        """Returns the rows of all parts, in the order of their files."""
+        columns = self._columns('train')
+        given = [part for part in PARTS if part in self.tables]
+        for part in given:
+            own = {k: x for k, x in self._columns(part).items() if k in columns}
+            own[PART] = torch.full_like(own['edge_index'][0], PARTS[part])
+            columns = joined(columns, own)
+        clock = Clock(self.schema.clock or Clock.NUMBER)
+        if 'time' in columns:
+            columns['time'] = Clock.read(columns['time'], self.has_dates)[1]
+        context = copy.copy(self.context)
+        context.target_edge_type = self.edge_type
+        parts = tuple(PARTS[part] for part in given)
+        return EventLog(self.edge_type, columns, context, clock, parts, is_read=True)
+
+    def graph(self) -> HeteroData:
+        """Returns the graph of the rows. A held-out table's column goes into such an
+        attribute as 'edge_label_time'."""
+        data = copy.copy(self.context)
+        store = data[self.edge_type]
+        store.update(self._columns('train'))
+        store.pop(OTHERS, None)
+        for part in (part for part in PARTS if part in self.tables):
+            table, stem = self.tables[part], ATTRIBUTES[part].removesuffix('_index')
+            store[ATTRIBUTES[part]] = self._pairs(part)
+            for column in (column for column in VALUES if column in table):
+                name = stem if column == self.label else f'{stem}_{column}'
+                store[name] = torch.from_numpy(table[column])
+        for part in (x for x in ATTRIBUTES if 'label' in self.tables.get(x, ())):
+            set_labels(data, part, torch.from_numpy(self.tables[part]['label']))
+        return data
+
+    def _pairs(self, part: str) -> torch.Tensor:
+        return as_pairs(*(self.tables[part][name] for name in self.edge_type[::2]))
+
+    def _columns(self, part: str) -> dict[str, Any]:
+        table, columns = self.tables[part], {'edge_index': self._pairs(part)}
+        for column, name in (VALUES | {OTHERS: OTHERS}).items():
+            if column in table:
+                columns[name] = torch.from_numpy(table[column])
+        if 'review' in table and part == 'train':
+            columns['review'] = table['review'].tolist()
+        return columns
 
 
 def is_split(source: Any, format: str | None) -> bool:
@@ -86,9 +134,12 @@ def read_log(
     source: Any,
     columns: Sequence[Column],
     reading: ReadConfig,
+    schema: Schema | None = None,
     others: Mapping[str, Sequence[Column]] | None = None,
+    is_piece: bool = True,
 ) -> Log:
-    """Reads the split files, and the `others` by name."""
+    """Reads the split files, and the `others` by name. With the `schema` of an earlier
+    log they are read as that was, and if each `is_piece` of it, they must fit."""
     others, columns = others or {}, _checked(columns, reading)
     held_out = [  # A target needs no weight.
         column._replace(optional=True) if column.kind in ('weight', 'event') else column
@@ -96,40 +147,57 @@ def read_log(
     ]
     wanted = {'train': columns, **others, 'valid': held_out, 'test': held_out}
     logs = _sources(source, [*wanted], [*others], reading.format)
-    texts = [
-        name
-        for name, log in logs.items()
-        if isinstance(log, Path) and suffix_of(log) == '.txt'
-    ]
-    with open_tables(reading.time_zone) as tables:
+    files = {name: log for name, log in logs.items() if isinstance(log, Path)}
+    texts = [name for name, file in files.items() if suffix_of(file) == '.txt']
+    is_ordered, has_table = reading.row_order, False
+    with open_database(reading.time_zone) as database:
+        is_piece &= schema is not None
+        loader = Loader(database.db, reading, schema or Schema(), is_piece)
         for name, log in logs.items():
-            own = reading if name in ATTRIBUTES else reading.replace(columns=None)
+            is_part = name in ATTRIBUTES
+            own = reading if is_part else reading.replace(columns=None)
             if name not in (texts or ATTRIBUTES):
                 own = own.replace(format=None)
-            tables.load(name, log, wanted[name], own, name in ATTRIBUTES)
-        kinds = {x.kind for group in wanted.values() for x in group if x.is_id}
-        ids = {kind: tables.number(kind, 'test') for kind in kinds}
-        found = {name: tables.fetch(name) for name in logs}
-    for kind in sorted(ids):
-        warn_of_look_alikes(kind, chain(*ids[kind]))
-    has_dates: bool | None = tables.has_dates or None
-    if reading.row_order or reading.time_format == 'number':
+            asked = Wanted(
+                [x.as_in(loader.schema.titles) for x in wanted[name]],
+                takes_columns=is_part,
+                is_beside_table=is_part and has_table,
+                is_known=loader.has_any,
+            )
+            with database.opened(log, asked, own) as rows:
+                if name == 'train' and (flat := layouts.sequences(rows, columns)):
+                    rows, is_ordered = flat, True
+                kept = [x for x in asked.columns if x.kind != 'time' or not is_ordered]
+                loader.load(name, label_of(log), rows, kept)
+            has_table |= is_part and not rows.is_adjacency
+        return replace(log_of(loader, is_ordered), files=[*files.values()])
+
+
+def log_of(loader: Loader, is_ordered: bool = False) -> Log:
+    """Fetches what a loader holds, and works out the clock of its times. If the rows
+    `is_ordered`, their order stands in for those."""
+    tables, ids, test_only_ids = loader.fetch()
+    schema, notes, train = loader.schema, [*loader.notes], tables['train']
+    has_dates: bool | None = loader.has_dates or None
+    if is_ordered or (not has_dates and 'number' in (schema.time_format, schema.clock)):
         has_dates = False
-    if reading.row_order:
-        found['train']['time'] = np.arange(len(found['train']['user']))
-        tables.notes.append('The order of the rows stands in for their times')
-    elif 'time' in found['train']:
-        clock, time = Clock.read(torch.from_numpy(found['train']['time']), has_dates)
+    if is_ordered:
+        train['time'] = np.arange(len(next(iter(train.values()))))
+        schema = replace(schema, clock=str(Clock.ROW_ORDER))
+        notes.append('The order of the rows stands in for their times')
+    elif 'time' in train:
+        clock, time = Clock.read(torch.from_numpy(train['time']), has_dates)
         first, last = (clock.spell(x.item()) for x in time.aminmax())
-        tables.notes[0] += f'; its rows go from {first} to {last}'
-    if 'time' in (valid := found.get('valid', {})):  # It joins histories in its order.
+        notes[0] += f'; its rows go from {first} to {last}'
+        schema = replace(schema, clock=str(clock))
+    valid = tables.get('valid', {})
+    if 'time' in valid:  # It joins histories in its order.
         order = valid['time'].argsort(kind='stable')
-        found['valid'] = {name: column[order] for name, column in valid.items()}
-    listed, test_only = ({kind: ids[kind][n] for kind in ids} for n in (0, 1))
-    return Log(found, listed, tables.notes, tables.unread, test_only, has_dates)
+        tables['valid'] = {name: column[order] for name, column in valid.items()}
+    return Log(tables, ids, test_only_ids, notes, loader.unread, has_dates, schema)
 
 
-def _checked(columns: Sequence[Column], reading: ReadConfig) -> list[Column]:
+def _checked(columns: Sequence[Column], reading: ReadConfig) -> Sequence[Column]:
     """Returns the columns to read, once the options are known to fit them."""
     names = {f'{column.name}_col' for column in columns} | {'item_col'}
     for name, title in reading:
@@ -139,17 +207,15 @@ def _checked(columns: Sequence[Column], reading: ReadConfig) -> list[Column]:
         raise InputError("An adjacency list has no 'columns' (--columns)")
     for title in reading.titles or ():
         if title != '_' and not any(column.fits(title) for column in columns):
-            known = ', '.join(x.title or x.name for x in columns if x.kind != 'verdict')
+            known = ', '.join(x.title or x.name for x in columns)
             raise InputError(
                 f"'columns' (--columns) names {title!r}, which is none of {known}. "
                 "Write '_' for a column to skip"
             )
-    if not reading.row_order:
-        return list(columns)
     is_named = any(column.kind == 'time' and column.title for column in columns)
-    if is_named or reading.time_format or reading.time_zone:
+    if reading.row_order and (is_named or reading.time_format or reading.time_zone):
         raise InputError("'row_order' (--row-order) goes with no other option of time")
-    return [column for column in columns if column.kind != 'time']
+    return columns
 
 
 def _sources(
@@ -169,10 +235,7 @@ def _sources(
             f'(got {type(source).__name__})'
         )
     if is_split(source, format):
-        has_own = find_files(source, ['train'], ())
-        if not (has_own or others) and (parts := parts_in(source)):
-            return parts
-        return find_files(source, names, ['train', *others])
+        return layouts.tables_in(source, names, ['train', *others])
     if others:
         raise InputError(
             f'The data must be a folder with the files train, {", ".join(others)}'

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl.data.io.files import CONVERT
 
 FORMS = 'coo', 'csr', 'csc'
 #: A pickle may name these and the forms of a matrix. Any other name could run code.
@@ -70,6 +71,8 @@ def read_matrix(path: Path) -> Matrix:
                 raise InputError('its index is damaged')
         except Exception as error:  # A damaged pickle can raise nearly anything.
             raise InputError(
-                f"'{path}' is not a pickled COO, CSR or CSC matrix: {error}"
+                f"'{path}' is a {path.suffix} file of Python objects, and not a "
+                'pickled COO, CSR or '
+                f'CSC matrix ({error}): {CONVERT}'
             ) from None
     return matrix

@@ -10,8 +10,8 @@ from torch_geometric_gcl._utils.columns import Column
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.sql import literal
 from torch_geometric_gcl.data.io.files import EmptyError, Text
-from torch_geometric_gcl.data.io.rows import Cell, Rows
-from torch_geometric_gcl.data.io.typed import NOT_ONE, as_json, described
+from torch_geometric_gcl.data.io.rows import Rows, json_cell
+from torch_geometric_gcl.data.io.typed import as_json, described
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -78,16 +78,9 @@ def _is_list(value: Any) -> bool:
 def _rows(db: 'DuckDBPyConnection', file: Path) -> Rows:
     """Each value is kept as JSON, so that no text is taken for a date or a UUID."""
     start = f'read_json({literal(file)}, hive_partitioning = false'
-    header = described(db, f'{start}, sample_size = -1, maximum_depth = 1)').header
+    every_key = 'map_inference_threshold = -1, field_appearance_threshold = 0'
+    survey = f'{start}, sample_size = -1, maximum_depth = 1, {every_key})'
+    header = described(db, survey).header
     types = ', '.join(f"{literal(title)}: 'JSON'" for title in header)
-    cells = [
-        Cell(
-            f"#{n} ->> '$'",
-            rf"""CASE WHEN suffix(#{n}, '.0') AND strlen(#{n}) < 18
-                THEN (#{n}::VARCHAR)[:-3] ELSE #{n} ->> '$' END""",
-            f"(#{n}::VARCHAR)[1] IN ('[', '{{', 't', 'f')",
-            NOT_ONE,
-        )
-        for n in range(1, len(header) + 1)
-    ]
+    cells = [json_cell(f'#{n + 1}') for n in range(len(header))]
     return Rows(f'{start}, columns = {{{types}}})', header, cells)

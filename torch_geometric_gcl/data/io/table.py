@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from torch_geometric_gcl._utils.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,6 +20,27 @@ class Table:
     def _fill(self, query: str) -> None:
         create = f'CREATE OR REPLACE TABLE {self.sql} AS {query}'
         [(self.size,)] = self.db.execute(create).fetchall()
+        self._distinct: dict[str, Table] = {}
+
+    def distinct(self, column: str) -> 'Table':
+        """Returns a table of a column's distinct cells, which it calls `id`."""
+        if column not in self._distinct:
+            query = f'SELECT DISTINCT "{column}" AS id FROM {self.sql}'
+            self._distinct[column] = Table(self.db, f'{self.name} {column}', query)
+        return self._distinct[column]
+
+    def fetch(self, values: dict[str, str]) -> dict[str, np.ndarray]:
+        """Returns some values of each row, by name."""
+        if not values:
+            return {}
+        cells = ', '.join(f'{sql} AS "{name}"' for name, sql in values.items())
+        query = f'SELECT {self.sql}.rowid::INTEGER AS row, {cells} FROM {self.sql}'
+        found = self.db.sql(query).fetchnumpy()  # `execute` would wait for its reader.
+        row = found.pop('row')
+        columns = {name: np.empty(len(row), x.dtype) for name, x in found.items()}
+        for name, column in columns.items():
+            column[row] = found[name]  # A join may shuffle the rows.
+        return columns
 
     def one(self, select: str, where: str = 'true') -> tuple[Any, ...]:
         query = f'SELECT {select} FROM {self.sql} WHERE {where}'

@@ -2,23 +2,19 @@
 since 1970. One without a zone is in the connection's, which is `time_zone` or UTC."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from torch_geometric_gcl._utils import dates
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.sql import literal
-from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.io import values
 from torch_geometric_gcl.data.io.table import Table
+from torch_geometric_gcl.data.quantiles import num_strays
+from torch_geometric_gcl.serving.schema import Schema
 
-NAMED = ['%d %b %y', '%d %b %Y', '%d %B %Y', '%b %d %Y', '%B %d %Y', '%a %d %b %Y']
-ORDERS = [  # Of a date without its separators. A two-digit year is tried first.
-    ['%d %m %y', '%d %m %Y'],
-    ['%m %d %y', '%m %d %Y'],
-    ['%y %m %d'],
-]
 CLOCKS = ['%H:%M', '%H:%M:%S', '%H:%M:%S.%n', '%I:%M%p', '%I:%M:%S%p', '%I:%M:%S.%n%p']
 ISO = r'\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)?)?'
-PARTS = r'(?i)^(.*?)(?:T?(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[AP]M\b)?)\s*(.*))?$'
 OFFSET = r'^(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?$'
 ZONES = {  # The hours east of UTC, for abbreviations with one usual meaning.
     'Z': 0,
@@ -44,63 +40,118 @@ ZONES = {  # The hours east of UTC, for abbreviations with one usual meaning.
     'HST': -10,
 }
 SERIALS = 36526, 51136  # A spreadsheet numbers the days from 2000 to 2040 so.
+MONTH = r'(0?[1-9]|1[0-2])\.(19|20)\d\d|(19|20)\d\d\.(0?[1-9]|1[0-2])'
+#: These numbers are dates if their column's title says so: days, or months.
+NUMBERED_DATES = re.compile(rf'(3[6-9]|4\d|5[01])\d{{3}}([.,]\d+)?|{MONTH}')
 FORMAT = "Give their format (--time-format), as '%d/%m/%Y %H:%M'"
 ZONE = "Name the zone (--time-zone), as 'Europe/London'"
 PLAIN = "If they are plain numbers, pass '--time-format number'"
 
 
-class Times(NamedTuple):
+class Values(NamedTuple):
+    """Holds the SQL of a reading that every row has, and its range."""
+
     sql: str
-    are_dates: bool
     first: Any
     last: Any
 
 
-def read_times(table: Table, x: str, reading: ReadConfig) -> Times:
+class Times(NamedTuple):
+    """Holds the SQL of the times, and the `format` and the date `orders` to record."""
+
+    sql: str
+    are_dates: bool
+    format: str | None
+    orders: Sequence[str]
+
+
+def read_times(table: Table, x: str, schema: Schema, must_fit: bool) -> Times:
+    """Reads times as the schema has them. Unless they `must_fit` it, dates may show an
+    order of their own."""
     skip = f'{values.SKIP}, and name the column (--time-col)'
     table.refuse(x, f'{x} IS NULL', 'without a time', skip)
-    form = reading.time_format
-    if form not in (None, 'number', 'unix'):
-        return _formatted(table, x, str(form))
-    # DuckDB would take 'epoch' and 'infinity' for dates.
-    table.refuse(
-        x, f"NOT regexp_matches({x}, '[0-9]')", 'whose time is no number or date'
-    )
-    whole = (
-        f"CASE WHEN NOT regexp_matches({x}, '[.eE]') THEN TRY_CAST({x} AS BIGINT) END"
-    )
-    found = _fit(table, whole, False)
-    found = found or _fit(table, number := values.number(table, x, 'DOUBLE'), False)
-    if found is None and form is not None:
+    form, orders = schema.time_format, schema.date_orders
+    if form not in (None, 'number', 'unix', dates.DAYS):
+        return Times(_by_format(table, x, str(form)), True, form, orders)
+    is_months = form is None and not table.any(f"NOT regexp_full_match({x}, '{MONTH}')")
+    numbers = None if is_months else _numbers(table, x)
+    if numbers is not None:
+        return _of_numbers(table, x, numbers, schema)
+    if form == 'number' or (form == 'unix' and not _iso(table, x)):
+        number = values.number(table, x, 'DOUBLE')
         table.refuse(x, f'{number} IS NULL', 'whose time is no number')
-    if found is None:
-        iso = f"""CASE WHEN regexp_full_match({x}, '{ISO}')
-            THEN epoch(TRY_CAST({x} AS TIMESTAMPTZ)) END"""
-        return _fit(table, iso, True) or _dates(table, x, reading.time_zone is not None)
+    iso = _iso(table, x)
+    if iso is not None:
+        return Times(iso.sql, True, form, orders)
+    sql, orders = _dates(table, x, schema, must_fit)
+    return Times(sql, True, form, orders)
+
+
+def formatted(x: str, form: str) -> str:
+    """Returns the seconds of a time in a given format, or NULL if it does not fit."""
+    if re.fullmatch(r'(%[dmyYHMS])+', form):  # As a number, it has lost its first 0.
+        width = len(form) + 2 * form.count('Y')
+        x = f"CASE WHEN strlen({x}) = {width - 1} THEN '0' || {x} ELSE {x} END"
+    return f'epoch(try_strptime({x}, {literal(form)})::TIMESTAMPTZ)'
+
+
+def share_of_dates(table: Table, x: str) -> float:
+    """Returns the share of the distinct texts that are dates in any order."""
+    readings = Table(table.db, f'{table.name} times', _readings(table, x, True))
+    seconds = ', '.join(f'"{order}"' for order in dates.ORDERS)
+    count, size = readings.one(f'count(coalesce({seconds})), count(text)')
+    return count / max(size, 1)
+
+
+def _numbers(table: Table, x: str) -> Values | None:
+    """Reads the times as whole numbers, which keep all their digits, or as floats."""
+    if table.any(f"rowid < 100 AND contains({x}, ':')"):
+        return None
+    whole = f'TRY_CAST({x} AS BIGINT)'
+    is_exact = f"NOT (contains({x}, '.') OR contains({x}, 'e') OR contains({x}, 'E'))"
+    found = _fit(table, f'CASE WHEN {is_exact} THEN {whole} END')
+    return found or _fit(table, values.number(table, x, 'DOUBLE'))
+
+
+def _of_numbers(table: Table, x: str, found: Values, schema: Schema) -> Times:
+    """Says what numbers stand for. Once a log has shown that, nothing is guessed."""
+    form, orders, number = schema.time_format, schema.date_orders, found.sql
     if form == 'unix':
-        return _all(table, f'{found.sql} / {_unit(found.sql)}', True)
-    if form is None and SERIALS[0] <= found.first and found.last < SERIALS[1]:
-        moment = f"TIMESTAMP '1899-12-30' + to_seconds(round({found.sql} * 86400))"
-        return _all(table, f'epoch(({moment})::TIMESTAMPTZ)', True)
-    if form is None:
-        _refuse_disguised(table, x, found)
-    return found
+        return Times(f'{number} / {_unit(number)}', True, form, orders)
+    if form is None and schema.clock in (None, 'date') and _are_days(table, found):
+        form = dates.DAYS
+    if form == dates.DAYS and found.first <= dates.LAST_DAY:
+        is_day = f'{number} BETWEEN 0 AND {dates.LAST_DAY}'
+        table.refuse(x, f'NOT {is_day}', "whose time is no spreadsheet's day", PLAIN)
+        moment = f"TIMESTAMP '{dates.DAY_ZERO}' + to_seconds(round({number} * 86400))"
+        return Times(f'epoch(({moment})::TIMESTAMPTZ)', True, form, orders)
+    if form != 'number' and schema.clock != 'number':
+        _refuse_mixed_units(table, x, found)
+        if schema.clock in (None, 'date'):
+            _refuse_disguised(table, x)
+    return Times(number, False, form, orders)
 
 
-def _fit(table: Table, sql: str, are_dates: bool) -> Times | None:
+def _are_days(table: Table, found: Values) -> bool:
+    if found.first >= SERIALS[1] or found.last < SERIALS[0]:
+        return False
+    is_day = f'{found.sql} >= {SERIALS[0]} AND {found.sql} < {SERIALS[1]}'
+    return table.one('count(*)', f'NOT ({is_day})')[0] <= num_strays(table.size)
+
+
+def _iso(table: Table, x: str) -> Values | None:
+    seconds = f'epoch(TRY_CAST({x} AS TIMESTAMPTZ))'
+    return _fit(table, f"CASE WHEN regexp_full_match({x}, '{ISO}') THEN {seconds} END")
+
+
+def _fit(table: Table, sql: str) -> Values | None:
     """Returns the reading, if every row has it."""
     if table.any(f'rowid < 100 AND {sql} IS NULL'):
         return None
     query = f"""SELECT count(t), min(t), max(t)
         FROM (SELECT {sql} AS t FROM {table.sql}) WHERE isfinite(t)"""
     [(count, first, last)] = table.db.execute(query).fetchall()
-    return Times(sql, are_dates, first, last) if count == table.size else None
-
-
-def _all(table: Table, sql: str, are_dates: bool) -> Times:
-    found = _fit(table, sql, are_dates)
-    assert found is not None
-    return found
+    return Values(sql, first, last) if count == table.size else None
 
 
 def _unit(number: str) -> str:
@@ -108,13 +159,14 @@ def _unit(number: str) -> str:
     return f'pow(1000, floor((log10(greatest({number}, 1e8)) - 8) / 3))'
 
 
-def _refuse_disguised(table: Table, x: str, found: Times) -> None:
-    """Numbers whose order is not that of the times which they stand for."""
+def _refuse_disguised(table: Table, x: str) -> None:
+    """Refuses numbers whose order is not that of the times which they stand for."""
     day = r'(0?[1-9]|[12]\d|3[01])', r'(0[1-9]|[12]\d|3[01])'
     month = r'(0?[1-9]|1[0-2])', r'(0[1-9]|1[0-2])'
     start = f'({day[0]}{month[1]}|{month[0]}{day[1]})'
     long = rf"regexp_full_match({x}, '{start}(19|20)\d\d(\d{{4}}|\d{{6}})?')"
-    short = rf"(strlen({x}) = 6 AND regexp_full_match({x}, '{start}\d\d'))"
+    padded = rf'({day[1]}{month[1]}|{month[1]}{day[1]})\d\d|{day[1]}\.{month[1]}'
+    short = f"regexp_full_match({x}, '{padded}')"
     if not table.any(f'NOT {long}') or (
         not table.any(f'NOT {short}') and table.any(f"prefix({x}, '0')")
     ):
@@ -122,6 +174,9 @@ def _refuse_disguised(table: Table, x: str, found: Times) -> None:
             f'its times, such as {table.one(f"first({x})")[0]!r}, could be dates that '
             f"end in the year. Give their format (--time-format), as '%d%m%Y'. {PLAIN}"
         )
+
+
+def _refuse_mixed_units(table: Table, x: str, found: Values) -> None:
     if found.last < 100 * max(found.first, 1e9):
         return
     unit, is_large = _unit(found.sql), f'{found.sql} >= 1e8'
@@ -137,70 +192,78 @@ def _refuse_disguised(table: Table, x: str, found: Times) -> None:
         )
 
 
-def _formatted(table: Table, x: str, form: str) -> Times:
-    text = x
-    if re.fullmatch(r'(%[dmyYHMS])+', form):  # As a number, it has lost its first 0.
-        width = len(form) + 2 * form.count('Y')
-        text = f"CASE WHEN strlen({x}) = {width - 1} THEN '0' || {x} ELSE {x} END"
+def _by_format(table: Table, x: str, form: str) -> str:
+    """Reads times by the user's format. ISO 8601 needs none, and may stand in."""
     if '%Z' in form:
         unclear = rf"regexp_matches({x}, '\b([ABCINS]ST|ART|ECT)\b')"
         fix = f'{ZONE}, and give no format'
         table.refuse(x, unclear, 'whose zone could be one of several', fix)
-    sql = f'epoch(try_strptime({text}, {literal(form)})::TIMESTAMPTZ)'
-    if (found := _fit(table, sql, True)) is None:
+    sql = formatted(x, form)
+    found = _fit(table, sql) or _iso(table, x)
+    if found is None:
         table.refuse(x, f'{sql} IS NULL', f'whose time does not fit {form!r}', FORMAT)
-    return found or _all(table, sql, True)
+    return sql if found is None else found.sql
 
 
-def _dates(table: Table, x: str, has_zone: bool) -> Times:
-    """Takes each distinct text apart, and reads it with each order of day and month."""
-    name = f'{table.name} times'
-    readings = Table(table.db, name, _readings(table, x, has_zone))
+def _dates(
+    table: Table, x: str, schema: Schema, must_fit: bool
+) -> tuple[str, Sequence[str]]:
+    """Reads each distinct text with each order of day and month. Returns the SQL of the
+    seconds, and the orders that fit."""
+    query = _readings(table, x, schema.time_zone is not None)
+    readings = Table(table.db, f'{table.name} times', query)
 
-    def among(condition: str) -> str:
-        return f'{x} IN (SELECT text FROM {readings.sql} WHERE {condition})'
+    def refuse(condition: str, what: str, fix: str = FORMAT) -> None:
+        if readings.any(condition):
+            texts = f'SELECT text FROM {readings.sql} WHERE {condition}'
+            table.refuse(x, f'{x} IN ({texts})', what, fix)
 
-    orders = [f'order{n}' for n in range(len(ORDERS))]
-    unfit = ' AND '.join(f'{order} IS NULL' for order in orders)
-    table.refuse(x, among('is_unclear'), 'whose zone could be one of several', ZONE)
-    table.refuse(x, among(unfit), 'whose time is no number or date', FORMAT)
-    fits = [order for order in orders if not readings.any(f'{order} IS NULL')]
+    def fits_none(orders: Sequence[str]) -> str:
+        return ' AND '.join(f'"{order}" IS NULL' for order in orders)
+
+    refuse('is_unclear', 'whose zone could be one of several', ZONE)
+    refuse(fits_none([*dates.ORDERS]), 'whose time is no number or date')
+    if must_fit:
+        what = f"whose date does not have the {schema.date_orders[0]}, as the run's do"
+        refuse(fits_none(schema.date_orders), what)
+    fits = [order for order in dates.ORDERS if not readings.any(fits_none([order]))]
     if not fits:
         raise InputError(f'its times are not all spelled in one way. {FORMAT}')
-    for other in fits[1:]:
-        what = 'whose date can be read in two ways'
-        table.refuse(x, among(f'{fits[0]} != {other}'), what, FORMAT)
-    sql = f'(SELECT {fits[0]} FROM {readings.sql} WHERE text = {x})'
-    return Times(sql, True, *readings.one(f'min({fits[0]}), max({fits[0]})'))
+    first, *others = [order for order in fits if order in schema.date_orders] or fits
+    for other in others:
+        refuse(f'"{first}" != "{other}"', 'whose date can be read in two ways')
+    return f'(SELECT "{first}" FROM {readings.sql} WHERE text = {x})', (first, *others)
 
 
 def _readings(table: Table, x: str, has_zone: bool) -> str:
     hours = ' '.join(f"WHEN '{name}' THEN {n}" for name, n in ZONES.items())
     local = (
         rf"""clock + CASE WHEN regexp_matches(day, '^\d{{4}} ')
-            THEN try_strptime(day, '%Y %m %d')
-            ELSE try_strptime(day, {order + NAMED}) END"""
-        for order in ORDERS
+            THEN try_strptime(day, {dates.LONG_YEAR_FIRST})
+            ELSE try_strptime(day, {formats + dates.NAMED + dates.MONTHS}) END"""
+        for formats in dates.ORDERS.values()
     )
     seconds = ', '.join(
         f"""CASE WHEN east IS NOT NULL THEN epoch({time}) - 3600 * east
             WHEN is_named THEN epoch(timezone(zone, {time}))
             WHEN zone = '' OR is_short THEN epoch(({time})::TIMESTAMPTZ)
-            END AS order{n}"""
-        for n, time in enumerate(local)
+            END AS "{order}" """
+        for order, time in zip(dates.ORDERS, local, strict=True)
     )
     return rf"""
         WITH texts AS (SELECT DISTINCT {x} AS text FROM {table.sql}),
         parts AS (
             SELECT text,
-                unnest(regexp_extract(text, '{PARTS}', ['date', 'hour', 'zone']))
+                unnest(regexp_extract(text, '{dates.PARTS}', ['date', 'hour', 'zone']))
             FROM texts),
         offsets AS (
             SELECT *, unnest(regexp_extract(zone, '{OFFSET}', ['sign', 'h', 'm']))
             FROM parts),
         found AS (
             SELECT text, zone,
-                trim(regexp_replace(date, '[\s,./-]+', ' ', 'g')) AS day,
+                CASE WHEN regexp_matches(date, '[0-9]') -- Or 'epoch' would be a date.
+                    THEN trim(regexp_replace(date, '{dates.SEPARATORS}', ' ', 'g'))
+                END AS day,
                 try_strptime(
                     if(hour = '', '0:00', translate(hour, ', ', '.')), {CLOCKS}
                 )::TIMESTAMP - TIMESTAMP '1900-01-01' AS clock,

@@ -16,20 +16,20 @@ from torch_geometric_gcl._utils.columns import Column
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.sql import literal
 from torch_geometric_gcl.data.io import files
-from torch_geometric_gcl.data.io.rows import Cell, Rows, check_width
+from torch_geometric_gcl.data.io.rows import NOT_ONE, Cell, Rows, check_width
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 EXACT = {'FLOAT': 2**24, 'DOUBLE': 2**53}  # Each whole number below is its own float.
 FLOATS = re.compile(r'(FLOAT|DOUBLE)\[\d*\]')
-NOT_ONE = 'a list, a record or a truth value, where one id must be'
 INEXACT = (
     'floating-point numbers that are not whole, or too large to be exact: make the '
     'column whole numbers or text at its source'
 )
 
 
+UNTYPED = 'object', 'categ', 'period', 'interval', 'complex', 'spar'
 EVENT_COLUMNS = {'src': 'user', 'dst': 'item', 't': 'time'}
 
 
@@ -41,7 +41,7 @@ def matrix(db: 'DuckDBPyConnection', log: Any, has_ratings: bool = True) -> Rows
     cells |= {'rating': coo.data.astype(float)} if has_ratings else {}
     db.register('log', {k: x[(coo.data != 0) & ~is_nan] for k, x in cells.items()})
     remark = f', without its {is_nan.sum():,} cells of NaN' if is_nan.any() else ''
-    return described(db, 'log')._replace(remark=remark)
+    return described(db, 'log')._replace(remark=remark, shape=tuple(coo.shape))
 
 
 def events(db: 'DuckDBPyConnection', log: TemporalData) -> Rows:
@@ -63,8 +63,9 @@ def frame(
     ids: Sequence[Column],
     titles: list[str] | None,
 ) -> Rows:
-    """Of a pandas frame, DuckDB sees only the wanted `columns`, by default all. An
-    index counts as a column if it has a name."""
+    """Reads a data frame, of which the `columns` are wanted, by default all. Lists in
+    any other column are spared, unless a wanted one may be within them. An index counts
+    as a column if it has a name."""
     if not hasattr(log, 'iloc'):
         db.register('log', log)
         return described(db, 'log', titles)
@@ -75,30 +76,45 @@ def frame(
         log = log.reset_index()
     header = titles or [*map(str, log.columns)]
     check_width(header, log.shape[1])
-    used = [
-        n
-        for n, title in enumerate(header)
-        if columns is None or any(column.fits(title) for column in columns)
-    ]
-    cells = [Cell('NULL')] * len(header)
-    if used:
-        part = log.iloc[:, used].set_axis([f'c{n}' for n in used], axis=1)
-        part = part.reset_index(drop=True)
-        for n in used:
-            is_id = any(column.fits(header[n]) for column in ids)
-            part[f'c{n}'] = _of_one_type(part[f'c{n}'], header[n], is_id)
-        db.register('log', part)
-        for n, cell in zip(used, described(db, 'log').cells, strict=True):
-            cells[n] = cell
-    return Rows('log', header, cells)
+    is_complete = columns is not None and all(
+        x.optional or any(map(x.fits, header)) for x in columns
+    )
+    part, spared, in_json = {}, set[int](), set[int]()
+    for n, title in enumerate(header):
+        cells = log.iloc[:, n].reset_index(drop=True)
+        is_wanted = columns is None or any(column.fits(title) for column in columns)
+        if not is_wanted and _is_nested(cells):
+            (spared if is_complete else in_json).add(n)
+        if n in spared:
+            part[f'c{n}'] = np.zeros(len(cells), bool)
+        else:
+            is_id = any(column.fits(title) for column in ids)
+            part[f'c{n}'] = _of_one_type(cells, title, is_id)
+    db.register('log', type(log)(part, copy=False))
+    found = described(db, 'log').cells
+    for n in spared:
+        found[n] = Cell('NULL::VARCHAR', is_nested=True)
+    for n in in_json:
+        found[n] = found[n]._replace(json=f'TRY_CAST(#{n + 1} AS JSON)')
+    return Rows('log', header, found)
+
+
+def _is_nested(cells: Any) -> bool:
+    """Returns whether a column's first cell is a list or a record."""
+    first = cells.first_valid_index() if cells.dtype == object else None
+    return first is not None and _is_collection(cells[first])
+
+
+def _is_collection(cell: Any) -> bool:
+    return isinstance(cell, Collection) and not isinstance(cell, str | bytes)
 
 
 def _of_one_type(cells: Any, title: str, is_id: bool) -> Any:
     """DuckDB would guess a type from a sample, or else print each object."""
     kind = str(cells.dtype).lower()
-    if not kind.startswith(
-        ('object', 'categ', 'period', 'interval', 'complex', 'spar')
-    ):
+    if kind in ('float16', 'float128'):
+        return cells.astype(float)
+    if not kind.startswith(UNTYPED):
         return cells
     cells = cells.astype(object)
     types = set(map(type, cells.dropna()))
@@ -130,8 +146,7 @@ def as_json(value: Any) -> str:
 
 
 def _as_text(cell: Any) -> str:
-    is_nested = isinstance(cell, Collection) and not isinstance(cell, str)
-    return as_json(cell) if is_nested else str(cell)
+    return as_json(cell) if _is_collection(cell) else str(cell)
 
 
 def _as_id(cell: Any, title: str, row: int) -> str:
@@ -189,11 +204,23 @@ def _cell(x: str, kind: str) -> Cell:
         text = f'CASE WHEN NOT isnan({x}) THEN {x}::VARCHAR END'
         is_whole = f'({x} = floor({x}) AND abs({x}) < {EXACT[kind]})'
         whole = f'CASE WHEN {is_whole} THEN {x}::BIGINT::VARCHAR ELSE {text} END'
-        return Cell(text, whole, f'NOT {is_whole} AND NOT isnan({x})', INEXACT)
+        is_inexact = f'NOT {is_whole} AND NOT isnan({x})'
+        return Cell(text, whole, is_inexact, INEXACT, is_number=True)
     if kind.startswith('DECIMAL') and not kind.endswith(']'):
-        return Cell(rf"regexp_replace({x}::VARCHAR, '\.0*$|(\.\d*[1-9])0+$', '\1')")
+        text = rf"regexp_replace({x}::VARCHAR, '\.0*$|(\.\d*[1-9])0+$', '\1')"
+        return Cell(text, is_number=True)
+    if kind == 'BLOB':  # Older writers of Parquet do not mark their texts.
+        return Cell(f'coalesce(TRY(decode({x})), {x}::VARCHAR)')
     if kind.endswith(']') or kind.startswith(('STRUCT', 'MAP', 'BOOLEAN')):
         vector = f'{x}::FLOAT[]' if FLOATS.fullmatch(kind) else None
         text = f'to_json({x})::VARCHAR'
-        return Cell(text, None, f'{x} IS NOT NULL', NOT_ONE, vector)
-    return Cell(f'{x}::VARCHAR')
+        has_records = 'STRUCT' in kind or 'MAP' in kind
+        return Cell(
+            text,
+            is_no_id=f'{x} IS NOT NULL',
+            fault=NOT_ONE,
+            vector=vector,
+            json=f'to_json({x})' if has_records else None,
+            is_nested=kind != 'BOOLEAN',
+        )
+    return Cell(f'{x}::VARCHAR', is_number=kind.endswith(('INT', 'INTEGER')))

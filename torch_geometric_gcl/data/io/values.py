@@ -1,11 +1,12 @@
-"""The ways in which people spell ids and numbers, as SQL over the text `x`."""
+"""The ways in which people spell numbers, as SQL over the text `x`."""
 
 from unicodedata import normalize
 
+from torch_geometric_gcl._utils.sql import literal
 from torch_geometric_gcl.data.io.table import Table
 
-MAX_ID = 1000  # Characters.
-BLANKS = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '\\n')"
+BLANKS = 'na', 'n/a', '#n/a', 'nan', '<na>', 'null', 'none', '\\n'
+SPELL = 'Write numbers as 1234.5, or give their decimal mark (--decimal-mark)'
 SKIP = 'To skip such rows, pass --skip-incomplete'
 NEGATIVE = r'\x{2212}([\d.,]+)|\(([\d.,]+)\)|([\d.,]+)-'  # As typeset, or in accounts.
 CURRENCY = r'\s*(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|CAD|AUD|JPY|INR|SEK|PLN|kr|zł|%)\s*'
@@ -20,40 +21,8 @@ def trimmed(cell: str) -> str:
     return f"CASE WHEN {bare} THEN {x} ELSE nullif(trim({x}), '') END"
 
 
-def may_be_no_id(x: str) -> str:
-    """Tests quickly for any row that `check_ids` would refuse."""
-    return f"strlen({x}) > {MAX_ID} OR contains({x}, '+')"
-
-
-def check_ids(table: Table, x: str, name: str) -> None:
-    what = f'whose {name!r} is longer than {MAX_ID:,} characters'
-    table.refuse(x, f'length({x}) > {MAX_ID}', what)
-    table.refuse(
-        x,
-        rf"regexp_full_match({x}, '\d([.,]\d+)?[eE]\+\d\d+')",
-        f'whose {name!r} has been rounded to a floating-point number',
-        'Export the column again, as text',
-    )
-
-
-def as_whole_ids(table: Table, column: str, name: str) -> bool:
-    """pandas writes 17850 as 17850.0 once its column has a gap. Mends a column of only
-    such ids, and says whether it was one."""
-    x = f'"{column}"'
-    if table.any(rf"NOT regexp_full_match({x}, '-?(0|[1-9]\d*)\.0+')"):
-        return False
-    table.refuse(
-        x,
-        f'abs({x}::DOUBLE) >= {2**53}',
-        f'whose {name!r} is a floating-point number that is too large to be exact',
-        'Export the column again, as text',
-    )
-    table.replace(column, f"split_part({x}, '.', 1)")
-    return True
-
-
 def is_blank(x: str) -> str:
-    return f'({x} IS NULL OR lower({x}) IN {BLANKS})'
+    return f'({x} IS NULL OR lower({x}) IN ({", ".join(map(literal, BLANKS))}))'
 
 
 def number(table: Table, x: str, kind: str = 'FLOAT', mark: str | None = None) -> str:
@@ -77,21 +46,28 @@ def number(table: Table, x: str, kind: str = 'FLOAT', mark: str | None = None) -
 
 def decimal_mark(table: Table, columns: list[str]) -> str | None:
     """Returns the mark that some cell shows to be decimal, unless another cell shows
-    the other. Without any comma, there is nothing to settle."""
-    if not table.any(
-        ' OR '.join([f"contains({x}, ',')" for x in columns] or ['false'])
-    ):
-        return None
-    shown = [
-        mark
-        for mark, other in ('.,', ',.')
-        if table.any(
-            ' OR '.join(
-                f'({_fits(x, mark)} AND NOT {_fits(x, other)})' for x in columns
-            )
+    the other."""
+
+    def is_shown(mark: str, other: str) -> bool:
+        tests = (
+            f"""CASE WHEN contains({x}, '{mark}') OR {x} LIKE '%{other}%{other}%'
+                THEN {_fits(x, mark)} AND NOT {_fits(x, other)} END"""
+            for x in columns
         )
-    ]
+        return table.any(' OR '.join(tests) or 'false')
+
+    shown = [mark for mark, other in ('.,', ',.') if is_shown(mark, other)]
     return shown[0] if len(shown) == 1 else None
+
+
+def refuse_unclear_points(table: Table, x: str, name: str, delimiter: str) -> None:
+    """Refuses a number such as 1.200, in a table that does not show its decimal mark.
+    Between commas the point is decimal, unless other numbers have no places at all."""
+    is_unclear = f"contains({x}, '.') AND {_fits(x, '.')} AND {_fits(x, ',')}"
+    if delimiter != ',' or table.any(f"NOT contains({x}, '.') AND {_fits(x, '.')}"):
+        table.refuse(
+            x, is_unclear, f'without a number for {name!r} that is clear', SPELL
+        )
 
 
 def _fits(x: str, mark: str) -> str:

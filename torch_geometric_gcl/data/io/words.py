@@ -55,7 +55,7 @@ class Words:
 
     def table(self, titles: list[str], rest: bool = False) -> Rows:
         """With `rest`, the last column is the rest of the line."""
-        cells = [Cell(f'words[{n + 1}]') for n in range(len(titles))]
+        cells = [Cell(f'words[{n + 1}]', is_number=True) for n in range(len(titles))]
         if rest:
             cells[-1] = Cell(f"array_to_string(words[{len(titles)}:], ' ')")
         return Rows('words', titles, cells, ', which has no header', has_header=False)

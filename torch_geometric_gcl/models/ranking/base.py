@@ -240,21 +240,18 @@ class RankingModel(ServedModel):
         user, item = (x.float() for x in self.vectors())
         fit = partial(fitted_history, self, user, item)
         return Vectors(
-            **self._scorer_basics(is_by_vectors=True),
+            **self._scorer_basics(),
             users=user,
             items=item,
             history=fit if self.takes_histories else None,
         )
 
-    def _scorer_basics(self, is_by_vectors: bool = False) -> dict[str, Any]:
-        """Returns the fields that every scorer has. Where ties go by index, those of
-        dot products do not go by the items' counts first."""
-        is_by_index = is_by_vectors and self._tie_keys is None
-        counts = self._item_counts() * (not is_by_index)
+    def _scorer_basics(self) -> dict[str, Any]:
+        """Returns the fields that every scorer has."""
         return {
             'kernels': kernels_for(self.device),
             'name': type(self).__name__,
-            'order': as_numpy(tie_order(counts, self._tie_keys).int()),
+            'order': as_numpy(tie_order(self._item_counts(), self._tie_keys).int()),
         }
 
     def _trained(self) -> Histories:

@@ -29,4 +29,4 @@ class Popularity(RankingModel):
 
     def _scorer(self) -> Scorer:
         scores = as_numpy(self._degree(1).float())
-        return Shared(**self._scorer_basics(is_by_vectors=True), scores=scores)
+        return Shared(**self._scorer_basics(), scores=scores)

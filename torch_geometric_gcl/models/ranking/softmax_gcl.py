@@ -180,7 +180,7 @@ class SoftmaxGCL(EmbeddingModel):
 
     def _scorer(self) -> Scorer:
         user, item = (x.float() for x in self.vectors())
-        fields: dict[str, Any] = self._scorer_basics(is_by_vectors=True) | {
+        fields: dict[str, Any] = self._scorer_basics() | {
             'users': user,
             'items': item,
             'history': partial(self._history, user, item),

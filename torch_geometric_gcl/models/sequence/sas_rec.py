@@ -161,7 +161,7 @@ class SASRec(RankingModel):
 
     def _scorer(self) -> Scorer:
         return _Encoded(
-            **self._scorer_basics(is_by_vectors=True),
+            **self._scorer_basics(),
             users=lambda: self.vectors()[0].float(),
             items=self._item_vectors().detach().float(),
             history=None,

@@ -58,12 +58,16 @@ class TimedModel(ScoringModel):
         return item.bincount(weight.double(), size).float().to(self.device)
 
     def _trend(self) -> Tensor:
-        half_life = TREND * self.timeline.period
         return self._once(
-            'trend', lambda: self._counts(self.timeline.decayed(half_life))
+            'trend', lambda: self._popularity(TREND * self.timeline.period)
         )
 
-    def _scorer_basics(self, is_by_vectors: bool = False) -> dict[str, Any]:
+    def _popularity(
+        self, half_life: float | None, mask: Tensor | None = None
+    ) -> Tensor:
+        return self.timeline.popularity(half_life, self.num_items, mask).to(self.device)
+
+    def _scorer_basics(self) -> dict[str, Any]:
         basics = super()._scorer_basics()
         order, trend = basics['order'], as_numpy(self._trend())
         return basics | {'order': order[np.argsort(-trend[order], kind='stable')]}

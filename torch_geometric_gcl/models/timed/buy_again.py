@@ -61,8 +61,9 @@ class BuyAgain(TimedModel):
                 Reading(age=period, from_latest=True, sums=True),
                 Reading(age=period),
             ]
-        first = self._item_counts()
-        again = self._counts(torch.ones(self.timeline.pairs.size(1))) - first
+        first, counted = self._item_counts(), self.timeline.counted
+        rows = torch.ones(len(self.timeline.time)) if counted is None else counted
+        again = (self._counts(rows) - first).clamp(min=0)
         rate = (again + 1) / (again + first + 5)
         return SignalPlan(tuple(readings), rate.unsqueeze(1))
 

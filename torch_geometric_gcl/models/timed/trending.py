@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
@@ -10,6 +12,7 @@ from torch_geometric_gcl.scoring.kernels import as_numpy
 from torch_geometric_gcl.scoring.shared import Shared
 
 HALF_LIVES = tuple(4.0**n for n in range(-5, 2))  # In periods.
+SHORT = 4.0**-2
 VOTING = 0.25, 1.0  # At these, a further count gives each user one vote.
 
 
@@ -20,9 +23,11 @@ class Trending(TimedModel):
     ends, and :math:`w_e` its weight:
 
     .. math::
-        \hat{y}_{ui} = \sum_{e \text{ of item } i} w_e \, 2^{-a_e / h}
+        \hat{y}_{ui} = \sum_v c_v \max_{e \text{ of } (v, i)} w_e \, 2^{-a_e / h}
 
-    An item that has stopped selling sinks by itself.
+    So it counts people, and not rows. :math:`c_v` is 1, except for a user with more
+    than twice the rows in one period that a usual heavy user has, who counts as no
+    more. An item that has stopped selling sinks by itself.
 
     Args:
         data (HeteroData): The training graph, whose edges have a :obj:`time`.
@@ -47,29 +52,43 @@ class Trending(TimedModel):
 
     def signal_plan(self, period: float | None) -> SignalPlan:
         """A blend gets the counts at many half-lives, two in which each user has one
-        vote, and how fresh an item's latest, first and average rows are."""
-        rows, (user, item) = self.timeline, self.timeline.pairs.long()
+        vote, and how fresh an item's latest, first and average rows are. Any one row
+        would decide the shortest counts and the ages, so those take confirmed rows."""
+        rows = self.timeline
         if period is None:
-            table = (self._trend() / self._trend().mean()).unsqueeze(1)
-            return SignalPlan(table=table, nominating=(0,))
-        counts, votes, share = [], [], 1 / user.bincount()[user]
-        for half_life in (*HALF_LIVES, None):
-            weight = rows.decayed(half_life and half_life * period)
-            counts.append(self._counts(weight))
-            if half_life in VOTING:
-                votes.append(self._counts(weight * share))
-        columns = [x / x.mean() for x in (*counts, *votes)]
-        for reduce in ('amin', 'amax', 'mean'):
-            age = torch.full((self.num_items,), torch.inf)
-            age.scatter_reduce_(0, item, rows.age / period, reduce, include_self=False)
-            columns.append((age + HALF_LIVES[0]).reciprocal().to(self.device))
+            return SignalPlan(
+                table=_unit_mean(self._trend()).unsqueeze(1), nominating=(0,)
+            )
+        counts = [
+            self._popularity(h * period, rows.confirmed if h <= SHORT else None)
+            for h in HALF_LIVES
+        ]
+        counts.append(self._popularity(None))
+        user = rows.pairs[0].long()
+        share = 1 / user.bincount()[user].clamp(min=rows.usual_length)
+        counts += [self._counts(rows.decayed(h * period) * share) for h in VOTING]
+        columns = [*map(_unit_mean, counts), *self._freshness(period)]
         trend = columns[4] + 0.4 * columns[5] + 0.3 * columns[6] + 0.01
         table = torch.stack(columns, 1)
         return SignalPlan(table=table, nominating=(1, 3, 5, 7), trend=trend)
 
-    def _trend(self) -> Tensor:
+    def _freshness(self, period: float) -> Iterator[Tensor]:
+        """Yields one over the least, the greatest and the mean age of each item's
+        rows."""
         rows = self.timeline
-        return self._once('trend', lambda: self._counts(rows.decayed(self.half_life)))
+        at = slice(None) if rows.confirmed is None else rows.confirmed
+        item, ages = rows.pairs[1, at].long(), rows.age[at] / period
+        for reduce in ('amin', 'amax', 'mean'):
+            age = torch.full((self.num_items,), torch.inf)
+            age.scatter_reduce_(0, item, ages, reduce, include_self=False)
+            yield (age + HALF_LIVES[0]).reciprocal().to(self.device)
+
+    def _trend(self) -> Tensor:
+        return self._once('trend', lambda: self._popularity(self.half_life))
 
     def _fitted_scorer(self) -> Scorer:
         return Shared(**self._scorer_basics(), scores=as_numpy(self._trend()))
+
+
+def _unit_mean(x: Tensor) -> Tensor:
+    return x / x.mean().clamp(min=torch.finfo(x.dtype).tiny)

@@ -41,13 +41,14 @@ class Windows:
             padded = np.pad(x[order].astype(dtype), reach, constant_values=outside)
             return sliding_window_view(padded, 2 * reach + 1)
 
-        is_weighed = half_life is not None or rows.weight is not None
-        weight = as_numpy(rows.decayed(half_life)) if is_weighed else None
+        weight = rows.counted
+        if half_life is not None or rows.weight is not None:
+            weight = rows.decayed(half_life) * (1 if weight is None else weight)
         return cls(
             windows(user, np.int32, -1),
             windows(item, np.int32, 0),
             windows(moment, np.int32, -1),
-            None if weight is None else windows(weight, np.float32, 0),
+            None if weight is None else windows(as_numpy(weight), np.float32, 0),
         )
 
     @property

@@ -48,7 +48,7 @@ class Auto(Recommender):
     name, code = 'Auto', None
 
     def defaults(self) -> Settings:
-        return super().defaults() | AutoConfig.defaults()
+        return super().defaults() | AutoConfig.defaults() | {'skip_crawlers': True}
 
     def configured(
         self,

@@ -1,6 +1,5 @@
 """The scores of one row of a comparison, on one fold."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
@@ -18,6 +17,8 @@ from torch_geometric_gcl.data.split import protocol_of
 from torch_geometric_gcl.recommenders import Fit
 from torch_geometric_gcl.runs.run import Run
 from torch_geometric_gcl.runs.studies.variants import SCORING
+from torch_geometric_gcl.serving.lists import Lists
+from torch_geometric_gcl.storage import migrate
 
 #: These settings say how a model is trained, and not which model it is.
 RECIPE = (
@@ -114,12 +115,12 @@ def _names(split: Split, side: int, nodes: list[int]) -> list[str]:
 
 
 def under_rules(fit: Fit, fold: GivenFold) -> Fit:
-    """A saved run is scored by the protocol and the list policy of the comparison."""
+    """A saved run is scored by the protocol and the rules of the comparison."""
     split, protocol = fit.task.split, protocol_of(fold.view().train)
-    if fit.task.protocol == protocol and not hasattr(split.train, 'list_policy'):
+    if fit.task.protocol == protocol and fit.task.lists.kind is Lists:
         return fit
-    train = copy.copy(split.train)
-    train.protocol, train.list_policy = protocol, None
+    train = migrate.under_current_lists(split.train)
+    train.protocol = protocol
     return replace(fit, task=fit.recommender.task_for(split._replace(train=train)))
 
 

@@ -14,6 +14,7 @@ from torch_geometric_gcl.data import Fold, Split, target_edge_type
 from torch_geometric_gcl.data.events import TEST, TRAIN, VALID
 from torch_geometric_gcl.data.fold import GivenFold
 from torch_geometric_gcl.data.interactions import EVENT_TIMES, EVENT_WEIGHTS, EVENTS
+from torch_geometric_gcl.data.options import check_options
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
     pair_graph,
@@ -77,6 +78,7 @@ def shared_folds(
         raise InputError(
             "'folds' (--folds) cuts one log by time, without valid or test parts"
         )
+    check_options(log, shared)
     folds: list[GivenFold] = []
     for later in range(count):
         share = None if by_horizon else ratio / (1 - later * ratio)

@@ -15,7 +15,8 @@ from torch_geometric_gcl._utils.terminal import report
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.recommenders import FitContext, Recommender, recommender_of
-from torch_geometric_gcl.runs.source import Source, fingerprint
+from torch_geometric_gcl.runs.fingerprint import fingerprint
+from torch_geometric_gcl.runs.source import Source
 from torch_geometric_gcl.runs.studies.journal import BEST, locked_study, open_study
 from torch_geometric_gcl.runs.studies.search_space import (
     including,

@@ -1,8 +1,7 @@
 """Ids that are spelled in one way in a log, and in another way in a further file."""
 
 import re
-import warnings
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from functools import cache
 from unicodedata import normalize
 
@@ -30,19 +29,25 @@ def speller(known: Collection[str]) -> Callable[[str], str]:
     return spell
 
 
-def warn_of_look_alikes(kind: str, ids: Iterable[str]) -> None:
-    """Ids come back as they were typed, so two spellings of an accent stay apart."""
-    first: dict[str, str] = {}
-    twins = [
-        (other, name)
-        for name in ids
-        if not name.isascii()
-        if (other := first.setdefault(normalize('NFC', name), name)) != name
-    ]
-    if twins:
-        warnings.warn(
-            f'{len(twins):,} pair(s) of {kind} ids look alike, but differ in how an '
-            f'accent is composed, and count as two: {twins[0][0][:100]!a} and '
-            f"{twins[0][1][:100]!a}. To join them, save the file in Unicode's form NFC",
-            stacklevel=2,
-        )
+def respelled(names: list[str], known: list[str], drops_points: bool) -> list[str]:
+    """Returns distinct ids in the spelling of the `known` ones that are the same: with
+    their accents composed otherwise, or if it `drops_points`, without a '.0'."""
+    spellings = {canonical(name): name for name in known}
+    taken, out = {*names}, []
+    for name in names:
+        same = spellings.get(canonical(name))
+        if same is None and drops_points and '.0' in name:
+            same = spellings.get(re.sub(r'(?<=\d)\.0+$', '', name))
+        out.append(name if same is None or same in taken else same)
+        taken.add(out[-1])
+    return out
+
+
+def canonical(name: str) -> str:
+    """Returns one spelling for all the ways to compose an id's accents."""
+    return name if name.isascii() else normalize('NFC', name)
+
+
+def folded(kind: str) -> str:
+    """Returns one spelling for a kind of event, in any letter case."""
+    return canonical(kind).strip().casefold()

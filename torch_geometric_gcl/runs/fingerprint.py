@@ -1,0 +1,33 @@
+"""The hash by which a resumed run knows its data again."""
+
+import hashlib
+
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from torch_geometric_gcl.data import EventLog, Split
+from torch_geometric_gcl.data.events import OTHERS
+
+#: These only describe the data, so they are no part of its hash.
+UNHASHED = {'notes', 'unread', 'has_dates', 'test_only_ids', 'protocol', 'log_schema'}
+
+
+def fingerprint(data: EventLog | HeteroData | Split) -> str:
+    """Returns a hash of what the data holds, wherever its file is."""
+    if isinstance(data, EventLog):
+        rows = {name: x for name, x in data.columns.items() if name != OTHERS}
+        data = Split(data.context, HeteroData({data.edge_type: rows}))
+    digest = hashlib.sha256()
+    for stores in (data if isinstance(data, Split) else Split(data)).to_dict().values():
+        for store in stores.values():
+            for name in sorted(store.keys() - UNHASHED):
+                digest.update(name.encode())
+                digest.update(_as_bytes(store[name]))
+    return digest.hexdigest()
+
+
+def _as_bytes(value: object) -> bytes | memoryview:
+    if isinstance(value, Tensor):
+        return value.contiguous().view(-1).view(torch.uint8).numpy().data
+    return repr(value).encode()
