@@ -62,6 +62,32 @@ def test_the_only_dates_are_the_time_whatever_their_title(title, spelling):
     assert run.metrics == counted(LOG).metrics
 
 
+@pytest.mark.parametrize(
+    'form',
+    [
+        '%d. März %Y',
+        '%a %b %d %H:%M:%S %Y',
+        '%d/%b/%Y:%H:%M:%S +0000',
+        '%Y%m%dT%H%M%SZ',
+    ],
+)
+def test_dates_that_we_cannot_read_ask_for_their_format(form):
+    log = LOG.drop(columns='time').assign(x=LOG.time.dt.strftime(form))
+    with pytest.raises(ValueError, match='--time-format'):
+        counted(log)
+    if 'März' not in form:
+        assert counted(log, time_format=form).metrics == counted(LOG).metrics
+
+
+def test_dates_are_found_in_an_index_and_in_east_asian_spelling():
+    days, bare = LOG.time.dt.floor('D'), LOG.drop(columns='time')
+    expected = counted(bare.assign(time=days)).metrics
+    assert counted(bare.set_index(days.values)).metrics == expected
+    assert (
+        counted(bare.assign(日付=days.dt.strftime('%Y年%m月%d日'))).metrics == expected
+    )
+
+
 def test_several_columns_of_dates_are_named():
     log = LOG.rename(columns={'time': 'ordered'}).assign(shipped=LOG.time)
     with pytest.raises(ValueError, match="'ordered', 'shipped'.*--time-col"):

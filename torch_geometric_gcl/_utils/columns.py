@@ -128,7 +128,7 @@ REVIEW = Column('review', 'text', ('reviewtext', 'text'), optional=True)
 TEXT = Column('text', 'text', ('description',))
 LABEL = Column('label', 'number', ('click', 'clicked'), optional=True)
 ENTITY = Column('entity', 'entity')
-RELATION = Column('relation', 'relation', ('predicate',))
+RELATION = Column('relation', 'relation', ('rel', 'predicate'))
 TRIPLE = (
     Column('head', 'entity'),
     RELATION,

@@ -9,7 +9,7 @@ ORDERS = {
 NAMED = ['%d %b %y', '%d %b %Y', '%d %B %Y', '%b %d %Y', '%B %d %Y', '%a %d %b %Y']
 LONG_YEAR_FIRST = ['%Y %m %d', '%Y %m']
 MONTHS = ['%m %Y', '%b %Y', '%B %Y']
-SEPARATORS = r'[\s,./-]+'
+SEPARATORS = r'[\s,./年月日년월일-]+'
 TIME_OF_DAY = r'\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[AP]M\b)?'
 #: Its groups are the date, the time of day and the zone.
 PARTS = rf'(?i)^(.*?)(?:T?({TIME_OF_DAY})\s*(.*))?$'

@@ -68,7 +68,9 @@ class Clock(StrEnum):
             return check.positive(
                 name, float(found[1]) * SECONDS[found[2]] * self.ticks
             )
-        if self is Clock.DATE or not re.fullmatch(r'[-+]?[\d.]+(e[-+]?\d+)?', text):
+        if self is Clock.DATE or not re.fullmatch(
+            r'[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?', text
+        ):
             raise InputError(
                 f"{flag} needs one of the units {', '.join(SECONDS)}, as '30d' (got "
                 f'{span!r})' + AUTO * (text == 'auto')

@@ -64,10 +64,10 @@ class Matcher:
         first, second = self._two_of(columns)
         if self._are_triples(columns, first, second):
             return [
-                End(first.title, self._evident(first) or 'item'),
+                End(first.title, self.evident(first) or 'item'),
                 End(second.title, TAIL),
             ]
-        own, other = self._evident(first), self._evident(second)
+        own, other = self.evident(first), self.evident(second)
         if own is None and other is None:
             own = self._by_numbers(first)
             other = self._by_numbers(second, first.ids, own)
@@ -81,10 +81,7 @@ class Matcher:
             End(first.title, own or self._beside(first, other)),
             End(second.title, other or self._beside(second, own)),
         ]
-        order = [*self.known, ENTITY]
-        return sorted(
-            ends, key=lambda x: (order.index(x.kind), _hinted(x.title) is not None)
-        )
+        return sorted(ends, key=self._place)
 
     def titles_of_matrix(self, shape: tuple[int, int]) -> list[str]:
         """Returns what the rows and the columns of a matrix are. A square one joins the
@@ -104,6 +101,15 @@ class Matcher:
                 return column.name
         return _hinted(title) if HINT_TITLE.fullmatch(plain(title)) else None
 
+    def _place(self, end: End) -> tuple[int, bool, str]:
+        """Orders the ends by their kinds. Of one kind, a 'user' or a 'follower' comes
+        before a 'friend' or a 'followee', and 'user1' before 'user2'."""
+        title = plain(end.title).removesuffix('id') if self.named(end.title) else ''
+        is_source = title.endswith(('er', 'or')) or any(
+            column.as_in(self.titles).fits(end.title) for column in (USER, ITEM)
+        )
+        return [*self.known, ENTITY].index(end.kind), not is_source, title
+
     def _two_of(self, columns: Sequence[Candidate]) -> Sequence[Candidate]:
         """Returns the two columns that are ends."""
         rest = [
@@ -111,7 +117,7 @@ class Matcher:
             for x in columns
             if not RELATION.fits(x.title) and not RATING.fits(x.title)
         ]
-        evident = [x for x in rest if self._evident(x)]
+        evident = [x for x in rest if self.evident(x)]
         texts = [x for x in rest if x in evident or not x.holds_numbers]
         for some in (rest, evident, texts):
             if len(some) == 2:
@@ -131,16 +137,14 @@ class Matcher:
     ) -> bool:
         """Returns whether a third column has the kind of each link between these ends,
         as in a knowledge graph. Titles that name a kind of node speak against that."""
-        if self._evident(head) == self._evident(tail) == 'user' or self.named(
-            tail.title
-        ):
+        if self.evident(head) == self.evident(tail) == 'user' or self.named(tail.title):
             return False
         if any(RELATION.fits(column.title) for column in columns):
             return True
         is_between = len(columns) == 3 and [head, tail] == [*columns[::2]]
         return is_between and not self.named(head.title)
 
-    def _evident(self, column: Candidate) -> str | None:
+    def evident(self, column: Candidate) -> str | None:
         """Returns the kind that a column's ids show, or else that its title names."""
         named, ids = self.named(column.title), column.ids
         if named is not None and ids.share_in(self.known[named]):

@@ -44,7 +44,7 @@ def read_relation(
     ):
         rows = _titled(rows, matcher)
         loader = Loader(database.db, own, start, is_piece=earlier is not None)
-        candidates, signed = _survey(database.db, rows, time, loader.schema.time_format)
+        candidates, signed = _survey(database.db, rows, time, matcher, loader.schema)
         ends = _ends(candidates, matcher, earlier)
         columns = _columns(ends, candidates, signed)
         loader.load('train', label_of(source), rows, [*columns, time])
@@ -79,33 +79,30 @@ def _titled(rows: Rows, matcher: Matcher) -> Rows:
 
 
 def _survey(
-    db: 'DuckDBPyConnection', rows: Rows, time: Column, time_format: str | None
+    db: 'DuckDBPyConnection', rows: Rows, time: Column, matcher: Matcher, schema: Schema
 ) -> tuple[list[Candidate], set[str]]:
     """Returns the columns that may hold ids, and the titles of those with a minus."""
     survey = Survey(db, rows, range(len(rows.header)))
-    of_time = find_time(rows, time, survey, time_format)
-    places = [
-        n
+    cells = (values.trimmed(cell.id or cell.text) for cell in rows.cells)
+    columns = ', '.join(f'{cell} AS c{n}' for n, cell in enumerate(cells))
+    table = Table(db, 'ends', f'SELECT {columns} FROM {rows.source}')
+    found = {
+        n: Candidate(title, _ids_in(table, f'c{n}'), survey.holds_numbers(n))
         for n, title in enumerate(rows.header)
-        if n not in of_time and plain(title) not in COUNTERS and not WEIGHT.fits(title)
-    ]
-    if not places:
-        return [], set()
-    cells = (
-        f'{values.trimmed(rows.cells[n].id or rows.cells[n].text)} AS c{n}'
-        for n in places
-    )
-    table = Table(db, 'ends', f'SELECT {", ".join(cells)} FROM {rows.source}')
-    candidates, signed = [], set()
-    for n in places:
-        bare = rf"regexp_replace(c{n}, '^(\d+)\.0+$', '\1')"
-        query = f"""SELECT DISTINCT {bare} FROM {table.sql}
-            WHERE c{n} IS NOT NULL AND rowid % {table.size // MOST_IDS + 1} = 0"""
-        ids = IdSet({name for (name,) in db.execute(query).fetchall()})
-        candidates.append(Candidate(rows.header[n], ids, survey.holds_numbers(n)))
-        if table.any(f"prefix(c{n}, '-')"):
-            signed.add(rows.header[n])
-    return candidates, signed
+        if plain(title) not in COUNTERS and not WEIGHT.fits(title)
+    }
+    of_ids = [n for n, column in found.items() if matcher.evident(column)]
+    of_time = find_time(rows, time, survey, schema.time_format, taken=of_ids)
+    signed = {x.title for n, x in found.items() if table.any(f"prefix(c{n}, '-')")}
+    return [column for n, column in found.items() if n not in of_time], signed
+
+
+def _ids_in(table: Table, x: str) -> IdSet:
+    """Returns the distinct cells among rows that are spread over the table."""
+    whole = rf"regexp_replace({x}, '^(\d+)\.0+$', '\1')"
+    query = f"""SELECT DISTINCT {whole} FROM {table.sql}
+        WHERE {x} IS NOT NULL AND rowid % {table.size // MOST_IDS + 1} = 0"""
+    return IdSet({name for (name,) in table.db.execute(query).fetchall()})
 
 
 def _ends(

@@ -114,6 +114,8 @@ def make(name: str, text: str, find: Callable[[str], Any] | None = None) -> Any:
 def find_code(name: str) -> Any:
     """Imports 'module:Name' from the Python path or else the current folder."""
     module, _, member = name.partition(':')
+    if not module or module.startswith('.'):
+        raise InputError(f"{name!r} must have the form 'module:Name'")
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.transforms import ToUndirected
 
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.relations import (
     count_nodes,
@@ -26,6 +27,8 @@ from torch_geometric_gcl.tasks.base import (
 )
 from torch_geometric_gcl.tasks.protocols import RankingModule
 from torch_geometric_gcl.tasks.top_k import TopKConfig, TopKTask
+
+SAMPLER_OPTIONS = 'exponent', 'num_candidates', 'correct_frequency'
 
 
 class RankingConfig(TopKConfig):
@@ -61,6 +64,8 @@ class RankingTask(TopKTask):
         config, fan_out = self.config, self.config.num_neighbors
         self.num_neighbors = None if fan_out is None else check_fan_out(fan_out)
         self.is_sampled = fan_out is not None
+        for name in config.negative_options or {}:
+            check.choice('negative_options', name, SAMPLER_OPTIONS)
         self.sampler = NegativeSampler(
             self.graph,
             config.negatives,

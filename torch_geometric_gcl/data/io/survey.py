@@ -1,7 +1,7 @@
 """What the columns of a table hold, whatever their titles say."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
 from torch_geometric_gcl._utils import dates
@@ -19,11 +19,18 @@ MOST = 0.8  # A column holds what this share of its cells are.
 FEW = 12  # A column with no more distinct texts than this may hold kinds of event.
 #: A date has two numbers that something separates, or a number beside a month's name.
 DATE = re.compile(r'(?=.*\d{4}|\d\d\D\d\d\D\d\d|.*/|.*[a-z]{3})(?=.*\d).{6,40}', re.I)
+#: In any language, a year beside a time of day, or after a day and a word, is a date.
+FOREIGN = re.compile(
+    r'(?=.*(19|20)\d\d)(.*\d:\d\d:\d\d.*|\d{8}T\d{4}.*|[0-3]?\d\W+[^\d]{3,16}\d{4}\b.*)'
+)
 #: A number that could be a date is none under such a title, and one under the other.
-OF_IDS = re.compile(r'(id|no|nr|number|code|key|phone|session|ean|upc|isbn)\b')
-OF_TIMES = re.compile(r'date|time|stamp|epoch|\b(day|ts|dt|at|on|when)$')
+OF_IDS = re.compile(
+    r'(id|no|nr|number|code|key|phone|mobile|session|invoice|order|ean|upc|isbn)\b'
+)
+OF_TIMES = re.compile(r'date|time|stamp|epoch|\b(dat|day|ts|dt|at|on|when|since)$')
 UNIX = re.compile(r'(1\d|[89])\d{8}(\d{3}){0,3}(\.\d+)?')  # From 1995 to 2033.
 COMPACT = re.compile(r'(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d\d){0,3}')
+DAY_AND_HOUR = re.compile(r'4\d{4}[.,](\d{4,}|[27]?5|[1368][27]5)')  # In a spreadsheet.
 NUMBER = re.compile(r'[-+]?[\d.,]*\d(e[-+]?\d+)?', re.I)
 
 
@@ -78,7 +85,8 @@ class Survey:
             return holds_dates_as_numbers(self._rows.header[place], cells)
         if not self._are_most(DATE, place) or self.holds_times_of_day(place):
             return False
-        if is_titled and self._are_most(re.compile(r'.*(19|20)\d\d.*'), place):
+        has_year = self._are_most(re.compile(r'.*(19|20)\d\d.*'), place)
+        if (is_titled and has_year) or self._are_most(FOREIGN, place):
             return True  # If we cannot read them, an error asks for their format.
         return times.share_of_dates(self._table, f'trim(c{place})') >= MOST
 
@@ -102,18 +110,23 @@ def holds_dates_as_numbers(title: str, cells: list[str]) -> bool:
     which their title settles."""
     words = words_of(title)
     is_titled = bool(OF_TIMES.search(words))
-    if _are_most(UNIX, cells) or _are_most(COMPACT, cells):
+    if any(_are_most(pattern, cells) for pattern in (UNIX, COMPACT, DAY_AND_HOUR)):
         return is_titled or not OF_IDS.search(words)
     return is_titled and _are_most(times.NUMBERED_DATES, cells)
 
 
 def find_time(
-    rows: Rows, column: Column, survey: Survey, time_format: str | None
+    rows: Rows,
+    column: Column,
+    survey: Survey,
+    time_format: str | None,
+    taken: Collection[int] = (),
 ) -> list[int]:
-    """Returns the place of the times among the surveyed columns, and then that of any
-    time of day that has a column of its own. They are the only dates, or the only ones
-    with a title such as 'time'."""
-    header, places = rows.header, [*survey.cells]
+    """Returns the place of the times among the surveyed columns but those `taken`, and
+    then that of any time of day that has a column of its own. They are the only dates,
+    or the only ones with a title such as 'time'."""
+    header = rows.header
+    places = [n for n in survey.cells if n not in taken and header[n] != '_']
     if len(places) == 1 and column.fits(header[places[0]]):
         return places
     titled = [n for n in places if column.fits(header[n])]

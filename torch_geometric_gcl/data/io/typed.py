@@ -65,13 +65,15 @@ def frame(
 ) -> Rows:
     """Reads a data frame, of which the `columns` are wanted, by default all. Lists in
     any other column are spared, unless a wanted one may be within them. An index counts
-    as a column if it has a name."""
+    as a column if it has a name, or holds dates."""
     if not hasattr(log, 'iloc'):
         db.register('log', log)
         return described(db, 'log', titles)
     names = [name for name in log.index.names if name not in log.columns]
     if not titles and any(names):
         log = log.reset_index([name for name in names if name])
+    elif not titles and log.index.dtype.kind == 'M' and 'time' not in log.columns:
+        log = log.reset_index(names='dates of the index')
     elif columns is None and log.index.inferred_type == 'string' and names:
         log = log.reset_index()
     header = titles or [*map(str, log.columns)]

@@ -14,6 +14,7 @@ from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.transforms.attributes import table_weights
 
 SAMPLE = 16_000  # About so many validation pairs make every choice.
+GROWTH = 3  # A model's limit on the items leaves so much room for its later fits.
 
 
 def candidate_of(name: str) -> Recommender:
@@ -67,6 +68,8 @@ class Candidates:
     def recommender(self, model: str, own: Settings) -> Recommender:
         recommender = candidate_of(model)
         given = {k: x for k, x in self._shared.items() if k in recommender.defaults()}
+        if 'max_items' in recommender.defaults():
+            given['max_items'] = GROWTH * recommender.defaults()['max_items']
         return recommender.configured(given | own).sized(self.split).with_settings({})
 
     def settings(self, model: str, own: Settings) -> Settings:

@@ -1,5 +1,6 @@
 """Making Auto's trials: each once, and within the budget."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Collection
@@ -18,7 +19,11 @@ from torch_geometric_gcl.models import GraphFilter
 from torch_geometric_gcl.ops.backends.buffers import release_spare
 from torch_geometric_gcl.ops.backends.guarded import cause_of
 from torch_geometric_gcl.recommenders.auto.budget import Budget
-from torch_geometric_gcl.recommenders.auto.candidates import Candidates, graph_of
+from torch_geometric_gcl.recommenders.auto.candidates import (
+    GROWTH,
+    Candidates,
+    graph_of,
+)
 from torch_geometric_gcl.recommenders.auto.cells import member_cells, trial_cells
 from torch_geometric_gcl.recommenders.auto.record import (
     FAILED,
@@ -130,7 +135,7 @@ class Trials:
     def _obstacle(self, model: str, own: Settings, work: float) -> str | None:
         """Returns why a trial is not made, if there is a reason."""
         settings, costs = self.candidates.settings(model, own), self.candidates.costs
-        if costs.items > settings.get('max_items', costs.items):
+        if GROWTH * costs.items > settings.get('max_items', math.inf):
             return 'too many items'
         if self.record.best(model) is None and not self.affords(model, own):
             return TOO_SLOW
