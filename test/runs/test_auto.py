@@ -3,6 +3,7 @@ import shutil
 import time
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 from helpers import pair_set, steady_log, train, write_log
@@ -90,6 +91,17 @@ def test_a_model_whose_lists_are_too_dear_is_left_out(monkeypatch):
     monkeypatch.setattr(Costs, 'of', slow_to_serve)
     found = notes(auto(valid_users=50))
     assert (found['EASE'], found['GraphFilter']) == ('too slow', None)
+
+
+def test_a_model_within_its_limit_on_items_can_be_fitted_again_on_more(monkeypatch):
+    user, item = small()['interacts'].edge_index
+    log = pd.DataFrame({'user': user, 'item': item, 'time': torch.randperm(len(user))})
+    late = log[-40:].assign(item=range(1000, 1040), time=log.time.max())
+    limit = log.item.nunique()
+    monkeypatch.setitem(gcl.models.EASE.__init__.__kwdefaults__, 'max_items', limit)
+    others = 'SoftmaxGCL,SequentialRules,GraphFilter,ItemKNN,Blend'
+    run = gcl.train('Auto', pd.concat([log, late]), without=others, progress=False)
+    assert type(run.model).__name__ == 'EASE' and len(run.items) == limit + 40
 
 
 @pytest.mark.parametrize(
