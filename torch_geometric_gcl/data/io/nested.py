@@ -40,8 +40,9 @@ def _shapes(db: 'DuckDBPyConnection', rows: Rows) -> dict[int, Any]:
     cells = {n: cell.json for n, cell in enumerate(rows.cells) if cell.json}
     if not cells:
         return {}
-    shapes = ', '.join(f'json_group_structure({x})' for x in cells.values())
-    query = f'SELECT {shapes} FROM (FROM {rows.source} LIMIT {SAMPLE})'
+    values = ', '.join(f'({x})::JSON AS c{n}' for n, x in cells.items())
+    shapes = ', '.join(f'json_group_structure(c{n})' for n in cells)
+    query = f'SELECT {shapes} FROM (SELECT {values} FROM {rows.source} LIMIT {SAMPLE})'
     [found] = db.execute(query).fetchall()
     return {n: json.loads(x or 'null') for n, x in zip(cells, found, strict=True)}
 
