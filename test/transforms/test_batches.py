@@ -5,6 +5,7 @@ import torch
 import torch_geometric.transforms as P
 from torch_geometric.data import Batch, Data
 from torch_geometric.nn import global_add_pool
+from torch_geometric.utils import to_dense_adj, to_undirected
 
 from torch_geometric_gcl import transforms as T
 
@@ -104,3 +105,85 @@ def test_graphs_that_are_joined_cannot_be_taken_apart():
     assert T.EdgeDropout(0)(batch).num_edges == 12
     with pytest.raises(ValueError, match='an edge joins two'):
         T.EdgeAddition()(batch)
+
+
+def assorted():
+    """Returns graphs of many sizes, of which every third is directed."""
+    graphs = []
+    for n, size in enumerate([1, 4, 7, 9, 12, 30, 31, 70]):
+        index = (torch.rand(size, size) < 3 / size).fill_diagonal_(False).nonzero().T
+        index = to_undirected(index) if n % 3 else index
+        graphs.append(Data(torch.randn(size, 6), index))
+    return graphs
+
+
+def weighted_edges(graph):
+    return to_dense_adj(graph.edge_index, None, graph.edge_weight, graph.num_nodes)
+
+
+@pytest.mark.parametrize(
+    'transform',
+    [
+        T.SimilarityGraph(3),
+        T.Diffusion(k=70),
+        T.Diffusion(k=70, coefficients=[1, 2, 3]),
+    ],
+)
+def test_a_batch_gets_the_views_of_its_graphs(transform):
+    graphs = assorted()
+    for graph, view in zip(graphs, transform(B(graphs)).to_data_list(), strict=True):
+        assert torch.allclose(
+            weighted_edges(view), weighted_edges(transform(graph)), atol=1e-4
+        )
+
+
+def test_each_graph_of_a_batch_gets_its_own_best_low_rank_view():
+    graphs = assorted()[1:]
+    views = T.SVDView(2, normalize=False, num_iterations=12)(B(graphs)).to_data_list()
+    for graph, view in zip(graphs, views, strict=True):
+        matrix = to_dense_adj(graph.edge_index, max_num_nodes=graph.num_nodes)[
+            0
+        ].double()
+        error = (matrix - view.svd_source @ view.svd_target.T).norm()
+        assert error - torch.linalg.svdvals(matrix)[2:].norm() < 1e-2
+
+
+def test_each_graph_of_a_batch_gets_its_own_number_of_new_edges():
+    graphs = assorted()[3:]
+    for graph, view in zip(
+        graphs, T.EdgeAddition(0.3)(B(graphs)).to_data_list(), strict=True
+    ):
+        step = 1 + graph.is_undirected()
+        assert view.num_edges - graph.num_edges == step * round(
+            0.3 * graph.num_edges / step
+        )
+        assert (
+            view.is_undirected() == graph.is_undirected() and not view.has_self_loops()
+        )
+        assert view.coalesce().num_edges == view.num_edges
+
+
+def test_a_choice_changes_each_graph_by_its_own_transform_alone():
+    graphs = [
+        Data(torch.ones(5, 2), ring(5).edge_index, torch.rand(5, 1)) for _ in range(40)
+    ]
+    choice = T.RandomChoice([T.EdgeDropout(1), T.FeatureMasking(1)])
+    views = choice(B(graphs)).to_data_list()
+    assert {(x.num_edges, int(x.x.sum())) for x in views} == {(0, 10), (5, 0)}
+    for graph, view in zip(graphs, views, strict=True):
+        assert view.edge_attr.equal(graph.edge_attr[: view.num_edges])
+
+
+def test_centralities_follow_an_edit_in_place():
+    star = Data(
+        edge_index=to_undirected(torch.tensor([[0] * 20 + [1], [*range(1, 21), 2]])),
+        num_nodes=21,
+    )
+    transform = T.EdgeDropout(0.5, centrality='pagerank', generator=torch.Generator())
+    transform(star)
+    star.edge_index.copy_(torch.randint(21, (2, 42)))
+    views = []
+    for graph in (star, star.clone()):
+        transform.generator.manual_seed(0)
+        views.append(transform(graph).edge_index)
+    assert views[0].equal(views[1])

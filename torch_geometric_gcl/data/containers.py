@@ -9,6 +9,7 @@ from torch_geometric_gcl._utils.errors import InputTypeError
 Graph: TypeAlias = Data | HeteroData
 NodeType = str | None
 
+ONE_TYPE = ('node', 'to', 'node')  # The relation that a `Data` is treated as.
 #: The attribute that marks the nodes which a view has not dropped.
 KEPT = 'kept_mask'
 #: The attributes by whose length PyG counts the nodes, beside any with 'node' in it.
@@ -20,6 +21,16 @@ def check_graph(data: Any) -> None:
         raise InputTypeError(
             f"'data' must be a Data, HeteroData or TemporalData (got {type(data)})"
         )
+
+
+def as_hetero(data: Graph) -> HeteroData:
+    """Returns the nodes of a `Data` and its edges with their weights, as one type."""
+    if isinstance(data, HeteroData):
+        return data
+    if not isinstance(data, Data) or 'edge_index' not in data:
+        raise InputTypeError("'data' must be a HeteroData, or a Data with 'edge_index'")
+    edges = {'edge_index': data.edge_index, 'edge_weight': data.edge_weight}
+    return HeteroData({'node': {'num_nodes': data.num_nodes}, ONE_TYPE: edges})
 
 
 def node_stores(data: Graph) -> dict[NodeType, Any]:

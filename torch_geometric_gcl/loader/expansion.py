@@ -1,99 +1,153 @@
 """Growing a subgraph from its seeds, a hop at a time."""
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.typing import EdgeType
 
-from torch_geometric_gcl import ops
+from torch_geometric_gcl.loader.incoming import Incoming
+
+NODE = (
+    2**32 - 1
+)  # A key has a node in these bits, and the tree that it is in above them.
+NONE = np.empty(0, np.int64)
+
+
+class Seeds(NamedTuple):
+    """Holds the nodes of one type to start from.
+
+    Attributes:
+        time: That of each.
+        owner: Which of the loader's inputs each belongs to.
+    """
+
+    nodes: Tensor
+    time: Tensor | None = None
+    owner: Tensor | None = None
 
 
 class Numbering:
-    """Holds the nodes of one type that have been reached, in that order."""
+    """Holds the keys of the nodes of one type that have been reached, in that order."""
 
-    def __init__(self, size: int, seeds: Tensor) -> None:
-        self.nodes, self.counts = seeds.long(), [len(seeds)]
-        self._local = torch.full((size,), -1)
-        self._local.scatter_reduce_(0, self.nodes, torch.arange(len(seeds)), 'amax')
+    def __init__(self, seeds: np.ndarray) -> None:
+        self.keys, self.counts = seeds, [len(seeds)]
 
-    def start_hop(self) -> Tensor:
+    def start_hop(self) -> np.ndarray:
         """Returns the local ids of the nodes that the last hop has reached."""
-        frontier = torch.arange(len(self.nodes) - self.counts[-1], len(self.nodes))
+        frontier = np.arange(len(self.keys) - self.counts[-1], len(self.keys))
         self.counts.append(0)
         return frontier
 
-    def add(self, nodes: Tensor) -> Tensor:
+    def add(self, keys: np.ndarray) -> np.ndarray:
         """Returns their local ids."""
-        fresh = torch.zeros_like(self._local, dtype=torch.bool).index_fill_(
-            0, nodes, True
-        )
-        new = (fresh & (self._local < 0)).nonzero().view(-1)
-        self._local[new] = torch.arange(len(new)) + len(self.nodes)
-        self.nodes = torch.cat([self.nodes, new])
+        known = len(self.keys)
+        ordered, order = _sorted(np.concatenate([self.keys, keys]))
+        is_first = np.ones(len(order), bool)
+        np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
+        starts = np.flatnonzero(is_first)
+        local = order[starts]
+        new = np.flatnonzero(local >= known)
+        local[new] = np.arange(known, known + len(new))
+        self.keys = np.concatenate([self.keys, ordered[starts[new]]])
         self.counts[-1] += len(new)
-        return self._local[nodes]
+        found = np.empty_like(order)
+        found[order] = local[is_first.cumsum() - 1]
+        return found[known:]
 
 
-def draw_entries(
-    begin: Tensor, length: Tensor, count: int, generator: torch.Generator | None
-) -> tuple[Tensor, Tensor]:
-    """Returns up to `count` distinct positions in each range, and the range of each."""
-    taken = length if count < 0 else length.clamp(max=count)
-    owner = torch.repeat_interleave(taken)
-    offset = torch.arange(len(owner)) - (taken.cumsum(0) - taken)[owner]
-    long = length > taken
-    if long.any():  # Floyd's algorithm, whose time does not grow with the range.
-        first = length[long] - count
-        picks = torch.randint(2**62, (count, len(first)), generator=generator)
-        for step, pick in enumerate(picks):
-            pick %= first + step + 1
-            pick.copy_(pick.where((picks[:step] != pick).all(0), first + step))
-        offset[long[owner]] = picks.T.flatten()
-    return begin[owner] + offset, owner
+def _sorted(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sorts stably. Where each key has room for its place, no indices need sorting."""
+    bits = len(keys).bit_length()
+    if keys.max(initial=0) >> (63 - bits):
+        order = keys.argsort(kind='stable')
+        return keys[order], order
+    packed = keys << bits | np.arange(len(keys))
+    packed.sort()
+    return packed >> bits, packed & (1 << bits) - 1
 
 
-def expand(
-    graphs: dict[EdgeType, ops.CSR],
-    sizes: dict[str, int],
-    seeds: dict[str, Tensor],
-    fan_out: dict[EdgeType, list[int]],
-    generator: torch.Generator | None,
+@dataclass(frozen=True)
+class Expansion:
+    """Says how a graph is sampled.
+
+    Attributes:
+        fan_out: The edges to draw for each node at each hop, by relation.
+        is_disjoint: Whether each seed grows a tree of its own, which shares no node.
+    """
+
+    node_types: list[str]
+    edges: Mapping[EdgeType, Incoming]
+    fan_out: Mapping[EdgeType, list[int]]
+    is_disjoint: bool = False
+    takes_latest: bool = False
+
+    def around(
+        self, seeds: Mapping[str, Seeds], generator: torch.Generator | None
+    ) -> dict[str, dict[Any, Any]]:
+        """Returns the fields of PyG's `HeteroSamplerOutput`."""
+        found, trees = {name: Numbering(NONE) for name in self.node_types}, 0
+        for name, own in seeds.items():
+            keys = own.nodes.long().numpy()
+            if self.is_disjoint:
+                keys = np.arange(trees, trees + len(keys)) << 32 | keys
+            found[name], trees = Numbering(keys), trees + len(keys)
+        times = [x.time.numpy() for x in seeds.values() if x.time is not None]
+        time = np.concatenate(times) if times else None
+
+        hops: dict[EdgeType, list[np.ndarray]] = {key: [] for key in self.edges}
+        for hop in range(len(next(iter(self.fan_out.values())))):
+            frontiers = {name: own.start_hop() for name, own in found.items()}
+            for key, own_hops in hops.items():
+                count = self.fan_out[key][hop] if key in self.fan_out else 0
+                own_hops.append(
+                    self._hop(key, found, frontiers[key[2]], count, time, generator)
+                )
+        fields = _fields(found, hops)
+        if self.is_disjoint:
+            owner = torch.cat([x.owner for x in seeds.values() if x.owner is not None])
+            fields['batch'] = {
+                name: torch.from_numpy(owner.numpy()[own.keys >> 32])
+                for name, own in found.items()
+            }
+        return fields
+
+    def _hop(
+        self,
+        key: EdgeType,
+        found: Mapping[str, Numbering],
+        targets: np.ndarray,
+        count: int,
+        time: np.ndarray | None,
+        generator: torch.Generator | None,
+    ) -> np.ndarray:
+        """Returns the local source, the local target and the id of each drawn edge."""
+        if not (count and len(targets)):
+            return NONE.reshape(3, 0)
+        edges, keys = self.edges[key], found[key[2]].keys[targets]
+        until = None if time is None else time[keys >> 32]
+        entry, owner = edges.draw(
+            keys & NODE, until, count, self.takes_latest, generator
+        )
+        sources = edges.source[entry].astype(np.int64)
+        if self.is_disjoint:
+            sources |= (keys & ~NODE)[owner]
+        return np.stack([found[key[0]].add(sources), targets[owner], edges.edge[entry]])
+
+
+def _fields(
+    found: Mapping[str, Numbering], hops: Mapping[EdgeType, list[np.ndarray]]
 ) -> dict[str, dict[Any, Any]]:
-    """Returns the fields of PyG's `HeteroSamplerOutput`."""
-    none = torch.empty(0, dtype=torch.long)
-    found = {
-        name: Numbering(size, seeds.get(name, none)) for name, size in sizes.items()
+    fields: dict[str, dict[Any, Any]] = {
+        'node': {name: torch.from_numpy(x.keys & NODE) for name, x in found.items()},
+        'num_sampled_nodes': {name: x.counts for name, x in found.items()},
+        'num_sampled_edges': {k: [x.shape[1] for x in own] for k, own in hops.items()},
     }
-    edges: dict[EdgeType, list[Tensor]] = {key: [none.view(3, 0)] for key in graphs}
-    for hop in range(len(next(iter(fan_out.values())))):
-        frontiers = {name: numbering.start_hop() for name, numbering in found.items()}
-        for key, graph in graphs.items():
-            incoming, target = graph._cols, frontiers[key[2]]
-            node = found[key[2]].nodes[target]
-            begin, count = (
-                incoming.ptr[node],
-                fan_out[key][hop] if key in fan_out else 0,
-            )
-            entry, owner = draw_entries(
-                begin, incoming.ptr[node + 1] - begin, count, generator
-            )
-            source = found[key[0]].add(incoming.col[entry].long())
-            edges[key].append(
-                torch.stack([source, target[owner], incoming.edge[entry]])
-            )
-
-    joined = {key: torch.cat(hops, dim=1) for key, hops in edges.items()}
-    return {
-        'node': {name: numbering.nodes for name, numbering in found.items()},
-        'num_sampled_nodes': {
-            name: numbering.counts for name, numbering in found.items()
-        },
-        'num_sampled_edges': {
-            key: [hop.size(1) for hop in hops[1:]] for key, hops in edges.items()
-        },
-        **{
-            field: {key: columns[row] for key, columns in joined.items()}
-            for row, field in enumerate(('row', 'col', 'edge'))
-        },
-    }
+    for key, own in hops.items():
+        rows = np.concatenate([NONE.reshape(3, 0), *own], axis=1)
+        for name, row in zip(('row', 'col', 'edge'), rows, strict=True):
+            fields.setdefault(name, {})[key] = torch.from_numpy(row)
+    return fields

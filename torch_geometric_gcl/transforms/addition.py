@@ -1,30 +1,33 @@
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex
-from torch_geometric.data import HeteroData
+from torch_geometric.data import Batch, HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.containers import Graph
 from torch_geometric_gcl.data.relations import (
-    first_occurrence,
-    mirrors,
     pair_keys,
     place_of,
     with_reverses,
 )
 from torch_geometric_gcl.data.subset import select
 from torch_geometric_gcl.transforms.base import RandomTransform
+from torch_geometric_gcl.transforms.blocks import JOINED
+from torch_geometric_gcl.transforms.new_edges import Blocks, Members, free_pairs
 from torch_geometric_gcl.transforms.ownership import edge_attributes
 from torch_geometric_gcl.transforms.stores import (
     Relation,
     Sizes,
     find_relations,
+    is_undirected,
     node_groups,
+    node_labels,
 )
 
 FILL_VALUES = {'e_id': -1, 'edge_layer_mask': 1}
@@ -38,10 +41,6 @@ class NewEdges(NamedTuple):
         """Returns them backwards, each like the reverse of its old edge, if any."""
         like = place_of(pair_keys(index[:, self.like].flip(0)), pair_keys(reverse))
         return NewEdges(self.pairs.flip(0), like.clamp(min=0))
-
-
-def _joined(parts: list[NewEdges]) -> NewEdges:
-    return NewEdges(*(torch.cat(x, dim=-1) for x in zip(*parts, strict=True)))
 
 
 class EdgeAddition(RandomTransform):
@@ -68,8 +67,6 @@ class EdgeAddition(RandomTransform):
             (default: :obj:`None`)
     """
 
-    per_graph = True
-
     def __init__(
         self,
         p: float = 0.1,
@@ -95,66 +92,55 @@ class EdgeAddition(RandomTransform):
                 r.store._key: r.edge_index for r in relations if r.store._key in keys
             }
             known = torch.cat([index, *(x.flip(0) for x in back.values())], dim=1)
-            none = NewEdges(index[:, :0].long(), index[0, :0].long())
-            new[key] = _joined([none, *self._blocks(data, relation, sizes, known)])
+            new[key] = self._new_edges(data, relation, sizes, known)
             new |= {name: new[key].mirrored(index, x) for name, x in back.items()}
         for relation in relations:
             self._append(data, relation, new[relation.store._key])
         return data
 
-    def _blocks(
+    def _new_edges(
         self, data: Graph, relation: Relation, sizes: Sizes, known: Tensor
-    ) -> Iterator[NewEdges]:
+    ) -> NewEdges:
         """Returns the new edges between each two groups of nodes that have edges."""
         _, source, target, index = relation
-        is_undirected = source == target and mirrors(index, index)
-        groups = [
-            node_groups(data, x, sizes[x], index.device) for x in (source, target)
-        ]
-        sides = [group[side] for group, side in zip(groups, index, strict=True)]
-        for first in sides[0].unique().tolist():
-            for second in sides[1][sides[0] == first].unique().tolist():
-                if is_undirected and first > second:
-                    continue
-                old = ((sides[0] == first) & (sides[1] == second)).nonzero().view(-1)
-                is_square = source == target and first == second
-                is_half = is_square and is_undirected
-                pairs = self._free_pairs(
-                    (groups[0] == first).nonzero().view(-1),
-                    (groups[1] == second).nonzero().view(-1),
-                    round(self.p * len(old) / (2 if is_half else 1)),
-                    pair_keys(known),
-                    torch.lt if is_half else torch.ne if is_square else None,
-                )
-                like = self.draw(
-                    torch.randint, len(old), pairs.shape[1:], device=old.device
-                )
-                yield (found := NewEdges(pairs, old[like]))
-                if is_undirected:
-                    yield found.mirrored(index, index)
+        index, device = index.long(), index.device
+        if not index.numel():
+            return NewEdges(index, index[0])
 
-    def _free_pairs(
-        self, sources: Tensor, targets: Tensor, count: int, taken: Tensor, allows: Any
-    ) -> Tensor:
-        found = sources.new_empty(2, 0)
-        cells, tries = len(sources) * len(targets), 2 * count
-        while found.size(1) < count:
-            # Once the tries rival the cells, all cells are tried, and that ends it.
-            whole = tries >= cells // 2
-            args = (
-                (torch.randperm, cells) if whole else (torch.randint, cells, (tries,))
-            )
-            cell = self.draw(*args, device=sources.device)
-            pairs = torch.stack(
-                [sources[cell // len(targets)], targets[cell % len(targets)]]
-            )
-            pairs = pairs if allows is None else pairs[:, allows(*pairs)]
-            keys = pair_keys(pairs)
-            found = pairs[:, first_occurrence(keys) & ~torch.isin(keys, taken)]
-            if whole:
-                break
-            tries *= 4
-        return found[:, :count]
+        def draw(count: int) -> Tensor:
+            return self.draw(torch.randint, 2**62, (count,), device=device)
+
+        sources = targets = Members.by(node_groups(data, source, sizes[source], device))
+        if source != target:
+            targets = Members.by(node_groups(data, target, sizes[target], device))
+        row, col = (
+            x.group.index_select(0, y)
+            for x, y in zip((sources, targets), index, strict=True)
+        )
+        edges = Members.by(row << 32 | col)
+        first = edges.entries[edges.ptr[:-1]]
+        row, col = row[first], col[first]
+        graph, other = (
+            node_labels(data, name, sizes[name], 'batch', device)
+            for name in (source, target)
+        )
+        if isinstance(data, Batch) and not graph[index[0, first]].equal(
+            other[index[1, first]]
+        ):
+            raise InputError(JOINED)
+        is_mirrored = has_loops = (row == col) & (source == target)
+        if source == target:
+            is_mirrored = is_undirected(index, graph)[index[0, first]]
+        is_half = has_loops & is_mirrored
+        wanted = (self.p * edges.sizes / (1 + is_half)).round().long()
+        wanted = wanted.masked_fill(is_mirrored & (row > col), 0)
+
+        blocks = Blocks(row, col, wanted, has_loops, is_half)
+        pairs, block = free_pairs(blocks, sources, targets, known, draw)
+        like = edges.nth(block, draw(len(block)) % edges.sizes[block])
+        twice = is_mirrored[block]
+        back = NewEdges(pairs[:, twice], like[twice]).mirrored(index, index)
+        return NewEdges(torch.cat([pairs, back.pairs], 1), torch.cat([like, back.like]))
 
     def _append(self, data: Graph, relation: Relation, new: NewEdges) -> None:
         store, index = relation.store, relation.edge_index

@@ -22,6 +22,7 @@ from torch_geometric_gcl.transforms.batches import (
     lists_edges_by_graph,
     reslice,
 )
+from torch_geometric_gcl.transforms.blocks import has_large_graph
 from torch_geometric_gcl.transforms.forms import (
     events_as_graph,
     graph_as_events,
@@ -35,8 +36,8 @@ class ViewTransform(BaseTransform):
     """Takes every container of PyG's, so that `_view` needs to know only a `Data` and a
     `HeteroData` with an `edge_index`."""
 
-    #: Whether `_view` must get the graphs of a batch one by one.
-    per_graph = False
+    #: `_view` takes a batch as dense matrices, unless a graph has more nodes than this.
+    dense_limit: int | None = None
     #: The attributes that a view may have although its graph has not.
     adds: Collection[str] = ()
 
@@ -51,7 +52,7 @@ class ViewTransform(BaseTransform):
             data.num_nodes = size
         matrices = unpack_matrices(data)
         is_batch = isinstance(data, Batch)
-        if is_batch and (self.per_graph or lists_edges_by_graph(data)):
+        if is_batch and self._goes_graph_by_graph(data):
             view = graph_by_graph(data, self._view)
         else:
             view = self._view(data)
@@ -66,6 +67,11 @@ class ViewTransform(BaseTransform):
 
     def _view(self, data: Graph) -> Graph:
         raise NotImplementedError
+
+    def _goes_graph_by_graph(self, batch: Batch) -> bool:
+        limit = self.dense_limit
+        is_large = limit is not None and has_large_graph(batch, limit)
+        return is_large or lists_edges_by_graph(batch)
 
     def __repr__(self) -> str:
         shown = (
@@ -121,6 +127,11 @@ class RandomTransform(ViewTransform):
         generator = for_this_worker(self.generator)
         home = device if generator is None else generator.device
         return function(*args, generator=generator, device=home, **options).to(device)
+
+    def draw_longs(self, count: int, device: torch.device) -> Tensor:
+        """Draws numbers that are uniform over all of int64."""
+        span = torch.iinfo(torch.int64).min, torch.iinfo(torch.int64).max
+        return self.draw(torch.randint, *span, (count,), device=device)
 
     def draw_odd(
         self,

@@ -36,7 +36,9 @@ def reslice(batch: Batch) -> bool:
         if not nodes.keys() >= set(ends(store)):
             return False
         rows = zip(ends(store), store.edge_index, strict=True)
-        graphs[store._key], other = (nodes[name].batch[row] for name, row in rows)
+        graphs[store._key], other = (
+            nodes[name].batch.index_select(0, row) for name, row in rows
+        )
         if not graphs[store._key].equal(other):
             return False
 

@@ -2,13 +2,15 @@ import copy
 from collections.abc import Callable, Sequence
 
 import torch
+from torch import Tensor
 from torch_geometric.data import Batch
-from torch_geometric.transforms import BaseTransform
+from torch_geometric.transforms import BaseTransform, Compose
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.data.containers import Graph
-from torch_geometric_gcl.transforms.base import RandomTransform
+from torch_geometric_gcl.transforms.base import RandomTransform, ViewTransform
+from torch_geometric_gcl.transforms.mixing import mixed
 
 Transform = Callable[[Graph], Graph]
 
@@ -28,9 +30,17 @@ def _added_by(transform: Transform) -> set[str]:
     return set(getattr(transform, 'adds', ())).union(*map(_added_by, inner))
 
 
+def _takes_batches(transform: Transform) -> bool:
+    """Returns whether it is known to treat each graph of a batch as it would alone."""
+    if isinstance(transform, Compose | RandomChoice):
+        return all(map(_takes_batches, transform.transforms))
+    return isinstance(transform, ViewTransform)
+
+
 class RandomChoice(RandomTransform):
     r"""Applies :obj:`k` of several transforms, in the order given. They are drawn anew
-    on each call, and for each graph of a batch.
+    on each call, and for each graph of a batch. If any of them is not of this package,
+    they get those graphs one by one.
 
     Args:
         transforms (List[callable]): The transforms.
@@ -39,8 +49,6 @@ class RandomChoice(RandomTransform):
         generator (torch.Generator, optional): The source of the choice.
             (default: :obj:`None`)
     """
-
-    per_graph = True
 
     def __init__(
         self,
@@ -64,19 +72,38 @@ class RandomChoice(RandomTransform):
     def forward(self, data: Graph) -> Graph:
         return super().forward(data) if isinstance(data, Batch) else self._view(data)
 
+    def _goes_graph_by_graph(self, batch: Batch) -> bool:
+        return not _takes_batches(self) or super()._goes_graph_by_graph(batch)
+
     def _view(self, data: Graph) -> Graph:
-        odds, chosen = torch.tensor(self.weights, dtype=torch.float64), []
+        is_batch = isinstance(data, Batch)
+        is_chosen = self._choices(data.num_graphs if is_batch else 1)
+        start = data
+        for transform, own in zip(self.transforms, is_chosen.T, strict=True):
+            if own.all():
+                data = transform(data)
+            elif own.any():
+                view = self._with_weights(transform(start if self.k == 1 else data))
+                data = mixed(self._with_weights(data), view, own)
+        return self._with_weights(data)
+
+    def _choices(self, count: int) -> Tensor:
+        """Marks the transforms of each of so many graphs."""
+        odds = torch.tensor(self.weights, dtype=torch.float64).repeat(count, 1)
+        is_chosen = torch.zeros_like(odds, dtype=torch.bool)
         for _ in range(self.k):
-            bounds = odds.cumsum(0)
-            draw = self.draw(torch.rand, (), device=bounds.device) * bounds[-1]
-            chosen.append(int((bounds <= draw).sum()))
-            odds[chosen[-1]] = 0
-        for place in sorted(chosen):
-            data = self.transforms[place](data)
-        if 'edge_weight' in self.adds:  # Views collate only if all of them have it.
-            for store in data.edge_stores:
-                if 'edge_index' in store and 'edge_weight' not in store:
-                    store.edge_weight = torch.ones_like(store.edge_index[0]).float()
+            bounds = odds.masked_fill(is_chosen, 0).cumsum(1)
+            draw = (
+                self.draw(torch.rand, (count, 1), device=odds.device) * bounds[:, -1:]
+            )
+            is_chosen.scatter_(1, (bounds <= draw).sum(1, keepdim=True), True)
+        return is_chosen
+
+    def _with_weights(self, data: Graph) -> Graph:
+        """Gives edges a weight if any view has one, since views must collate."""
+        for store in data.edge_stores if 'edge_weight' in self.adds else ():
+            if 'edge_index' in store and 'edge_weight' not in store:
+                store.edge_weight = torch.ones_like(store.edge_index[0]).float()
         return data
 
 

@@ -3,9 +3,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
 from torch_geometric.data import HeteroData
-from torch_geometric.transforms import GDC
 from torch_geometric.typing import EdgeType
 from torch_geometric.utils import add_remaining_self_loops, coalesce, to_undirected
 
@@ -13,21 +11,24 @@ from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.containers import Graph
 from torch_geometric_gcl.data.degrees import normalized_weight
-from torch_geometric_gcl.data.relations import mirrors, with_reverses
+from torch_geometric_gcl.data.relations import with_reverses
 from torch_geometric_gcl.transforms.base import ViewTransform
+from torch_geometric_gcl.transforms.blocks import stacks_of
+from torch_geometric_gcl.transforms.kept import kept
+from torch_geometric_gcl.transforms.shares import Graphs
 from torch_geometric_gcl.transforms.stores import (
     Relation,
     Sizes,
     find_relations,
+    is_undirected,
     replace_edges,
 )
 
 DENSE = 4096  # Up to so many nodes, the whole matrix is computed.
 TAIL = 0.01  # The share of PageRank's series that is left out above that.
+LEAST = 1e-7  # A smaller entry is no edge.
 
 Edges = tuple[Tensor, Tensor]  # An index and its weights.
-
-_known: WeakIdKeyDictionary = WeakIdKeyDictionary()  # An entry goes with its graph.
 
 
 class Diffusion(ViewTransform):
@@ -60,7 +61,7 @@ class Diffusion(ViewTransform):
             replace, with its reverse. (default: all)
     """
 
-    per_graph, adds = True, ('edge_weight',)
+    dense_limit, adds = DENSE, ('edge_weight',)
 
     def __init__(
         self,
@@ -83,7 +84,7 @@ class Diffusion(ViewTransform):
         new: dict[EdgeType, Edges] = {}
         for relation in relations:
             if (key := relation.store._key) not in new:
-                index, weight = new[key] = self._once(relation, sizes)
+                index, weight = new[key] = self._once(data, relation, sizes)
                 back = (
                     with_reverses(data, key)[1:] if isinstance(data, HeteroData) else []
                 )
@@ -92,54 +93,67 @@ class Diffusion(ViewTransform):
             replace_edges(data, relation.store, *new[relation.store._key])
         return data
 
-    def _once(self, relation: Relation, sizes: Sizes) -> Edges:
-        """Contents are compared, since a graph may have been edited in place."""
+    def _once(self, data: Graph, relation: Relation, sizes: Sizes) -> Edges:
         store, source, target, index = relation
         weight = store.get('edge_weight', torch.ones_like(index[0])).detach().float()
         check.tensor('edge_weight', weight, 'float', (index.size(1),))
         check.holds((weight >= 0).all(), "'edge_weight' must not be negative")
-        start = 0 if source == target else sizes[source]
-        asked = self.alpha, self.k, self.coefficients, start, sizes[target]
-        known = _known.get(store.edge_index)
-        if not (
-            known
-            and known[0] == asked
-            and all(map(torch.equal, known[1], (index, weight)))
-        ):
-            diffuse = self._within if source == target else self._between
-            found = diffuse(index.long(), weight, start, sizes[target])
-            known = _known[store.edge_index] = (
-                asked,
-                (index.clone(), weight.clone()),
-                found,
-            )
-        return known[2][0].clone(), known[2][1].clone()
+        own = {source: sizes[source], target: sizes[target]}
+        graph = Graphs.of_nodes(data, own, index.device).of
+        if graph is None:
+            graph = index.new_zeros(sum(own.values()), dtype=torch.long)
 
-    def _between(self, index: Tensor, weight: Tensor, start: int, size: int) -> Edges:
+        def diffuse() -> Edges:
+            if source == target:
+                return self._within(index.long(), weight, graph)
+            return self._between(index.long(), weight, graph, sizes[source])
+
+        settings = self.alpha, self.k, repr(self.coefficients), repr(own)
+        found = kept(
+            store.edge_index, 'diffusion', settings, (index, weight, graph), diffuse
+        )
+        return found[0].clone(), found[1].clone()
+
+    def _between(
+        self, index: Tensor, weight: Tensor, graph: Tensor, start: int
+    ) -> Edges:
+        """Diffuses a relation whose targets are the nodes from `start` on."""
         shift = index.new_tensor([[0], [start]])
-        index, weight = to_undirected(index + shift, weight, start + size)
-        index, weight = self._within(index, weight, start, size)
+        index, weight = to_undirected(index + shift, weight, len(graph))
+        index, weight = self._within(index, weight, graph)
         crosses = (index[0] < start) & (index[1] >= start)
         return index[:, crosses] - shift, weight[crosses]
 
-    def _within(self, index: Tensor, weight: Tensor, start: int, size: int) -> Edges:
-        if not (size := start + size):
+    def _within(self, index: Tensor, weight: Tensor, graph: Tensor) -> Edges:
+        """Diffuses the edges among some nodes, given the graph of each."""
+        if not (size := len(graph)):
             return index, weight
-        is_undirected = mirrors(index, index)
+        is_mirrored = is_undirected(index, graph)
         index, weight = add_remaining_self_loops(index.flip(0), weight, 1, size)
         weight = normalized_weight(index, weight, (size, size), bipartite=False)
-        find = self._exact if size <= DENSE else self._pruned
-        index, weight = _entries(*find(index, weight, size), least=1e-7)
-        if is_undirected:
-            return to_undirected(index, weight, size, reduce='max')
-        return coalesce(index.flip(0), weight, size)
+        if graph.bincount().max() <= DENSE:
+            index, weight = self._exact(index, weight, graph)
+        else:
+            index, weight = _entries(*self._pruned(index, weight, size))
+        index, weight = index[:, weight > LEAST], weight[weight > LEAST]
+        twice = is_mirrored[index[0]]
+        index = torch.cat([index.flip(0), index[:, twice]], dim=1)
+        return coalesce(index, torch.cat([weight, weight[twice]]), size, 'max')
 
-    def _exact(self, index: Tensor, weight: Tensor, size: int) -> tuple[Tensor, Tensor]:
-        method = 'ppr' if self.coefficients is None else 'coeff'
-        matrix = GDC().diffusion_matrix_exact(
-            index, weight, size, method, alpha=self.alpha, coeffs=self.coefficients
-        )
-        return matrix.reshape(size, size).topk(min(self.k, size))
+    def _exact(self, index: Tensor, weight: Tensor, graph: Tensor) -> Edges:
+        found = []
+        for stack in stacks_of(graph):
+            matrix = stack.dense(index, weight, len(graph))
+            identity = torch.eye(matrix.size(1), device=matrix.device)
+            if self.coefficients is None:
+                total = self.alpha * (identity - (1 - self.alpha) * matrix).inverse()
+            else:
+                total = torch.zeros_like(matrix)
+                for theta in reversed(self.coefficients):
+                    total = matrix @ total + theta * identity
+            found.append(stack.best(total, self.k))
+        entries, values = zip(*found, strict=True)
+        return torch.cat(entries, 1), torch.cat(values)
 
     def _pruned(
         self, index: Tensor, weight: Tensor, size: int
@@ -151,19 +165,19 @@ class Diffusion(ViewTransform):
         rows = torch.arange(size, device=index.device)
         ones = weight.new_ones(size)
         left = torch.cat([index, torch.stack([rows, rows + size])], dim=1)
-        kept, values = index[:, :0], weight[:0]
+        so_far, values = index[:, :0], weight[:0]
         for theta in reversed(series):  # The product of [A, theta I] and [S; I].
-            right = torch.cat([kept, torch.stack([rows + size, rows])], dim=1)
+            right = torch.cat([so_far, torch.stack([rows + size, rows])], dim=1)
             best = ops.top_k_of_product(
                 ops.CSR(left, torch.cat([weight, theta * ones]), size=(size, 2 * size)),
                 ops.CSR(right, torch.cat([values, ones]), size=(2 * size, size)),
                 self.k,
             )
-            kept, values = _entries(*best)
+            so_far, values = _entries(*best)
         return best
 
 
-def _entries(value: Tensor, column: Tensor, least: float = 0) -> Edges:
-    """Returns those of each row's best entries that are above `least`."""
-    row, rank = (value > least).nonzero().T
+def _entries(value: Tensor, column: Tensor) -> Edges:
+    """Returns those of each row's best entries that are above 0."""
+    row, rank = (value > 0).nonzero().T
     return torch.stack([row, column[row, rank]]), value[row, rank]

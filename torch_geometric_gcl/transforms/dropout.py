@@ -1,5 +1,5 @@
-import math
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -13,21 +13,19 @@ from torch_geometric_gcl.transforms.base import RandomTransform
 from torch_geometric_gcl.transforms.centrality import (
     check_kind,
     find_centrality,
+    for_graph,
     uneven_rates,
 )
+from torch_geometric_gcl.transforms.shares import Graphs, largest, share_of
 from torch_geometric_gcl.transforms.stores import (
     Relation,
     Sizes,
     check_node_type,
     find_relations,
+    in_one_numbering,
     keep_edges,
     mark_kept,
 )
-
-
-def _share(rate: float, count: int) -> int:
-    """Rounds down, but not for the error in a product such as 0.29 * 100."""
-    return math.floor(rate * count + 1e-6)
 
 
 class EdgeDropout(RandomTransform):
@@ -74,7 +72,7 @@ class EdgeDropout(RandomTransform):
         super().__init__(generator)
         self.p = check.rate('p', p)
         self.edge_type = edge_type
-        self.exact = self.per_graph = check.flag('exact', exact)
+        self.exact = check.flag('exact', exact)
         self.symmetric = check.flag('symmetric', symmetric)
         self.centrality = check_kind(centrality)
         if exact and centrality:
@@ -90,15 +88,12 @@ class EdgeDropout(RandomTransform):
     def _masks(
         self, data: Graph, relations: list[Relation], sizes: Sizes
     ) -> Iterable[Tensor]:
+        if self.exact:
+            return self._exact_masks(data, relations, sizes)
         if self.symmetric and not self.centrality:
             return self._even_masks(relations, sizes)
         device = relations[0].edge_index.device
         counts = [relation.edge_index.size(1) for relation in relations]
-        if self.exact:
-            return [
-                self.draw(torch.randperm, n, device=device) < _share(1 - self.p, n)
-                for n in counts
-            ]
         draw = (
             torch.cat(self.draw_by_pair(relations, sizes))
             if self.symmetric
@@ -111,22 +106,38 @@ class EdgeDropout(RandomTransform):
     ) -> Tensor | float:
         if self.centrality is None:
             return self.p
-        edges, score, graph = find_centrality(data, relations, sizes, self.centrality)
-        index = torch.cat(edges, dim=1)
-        weight = score[index].mean(0) if self.symmetric else score[index[1]]
-        return uneven_rates(self.p, weight.log(), graph[index[0]])
+
+        def rates() -> Tensor:
+            score, graph = find_centrality(data, relations, sizes, str(self.centrality))
+            index = torch.cat(in_one_numbering(relations, sizes), dim=1)
+            weight = score[index].mean(0) if self.symmetric else score[index[1]]
+            return uneven_rates(self.p, weight.log(), graph[index[0]])
+
+        settings = self.p, self.centrality, self.symmetric
+        return for_graph(data, relations, sizes, 'rates', settings, rates)
 
     def _even_masks(self, relations: list[Relation], sizes: Sizes) -> Iterator[Tensor]:
-        dtype = torch.int64 if self.exact else torch.int32  # Ties would miscount.
-        low, high = torch.iinfo(dtype).min, torch.iinfo(dtype).max
-        odd = self.draw_odd(sizes, relations[0].edge_index.device, dtype=dtype)
+        low, high = torch.iinfo(torch.int32).min, torch.iinfo(torch.int32).max
+        odd = self.draw_odd(sizes, relations[0].edge_index.device)
         for _, source, target, index in relations:
             bar = low + round(self.p * (high - low))
-            if self.exact:
-                distinct = (odd[source][index[0]] * odd[target][index[1]]).unique()
-                dropped = len(distinct) - _share(1 - self.p, len(distinct))
-                bar = int(distinct[dropped - 1]) if dropped else low
             yield products_above(index, odd[source], odd[target], bar)
+
+    def _exact_masks(
+        self, data: Graph, relations: list[Relation], sizes: Sizes
+    ) -> Iterator[Tensor]:
+        device, odd = relations[0].edge_index.device, {}
+        if self.symmetric:
+            odd = self.draw_odd(sizes, device, dtype=torch.int64)
+        for _, source, target, (row, col) in relations:
+            if self.symmetric:
+                draw = odd[source].index_select(0, row) * odd[target].index_select(
+                    0, col
+                )
+            else:
+                draw = self.draw_longs(len(row), device)
+            graphs = Graphs.of_nodes(data, {source: sizes[source]}, device).at(row)
+            yield largest(draw, graphs, partial(share_of, 1 - self.p))
 
 
 class LayerwiseEdgeDropout(EdgeDropout):
@@ -198,7 +209,7 @@ class NodeDropout(RandomTransform):
         super().__init__(generator)
         self.p = check.rate('p', p)
         self.node_type = node_type
-        self.exact = self.per_graph = check.flag('exact', exact)
+        self.exact = check.flag('exact', exact)
 
     def _view(self, data: Graph) -> Graph:
         relations, sizes = find_relations(data, None)
@@ -206,12 +217,14 @@ class NodeDropout(RandomTransform):
         device, kept = relations[0].edge_index.device, {}
         for name, size in sizes.items():
             p = self.p if self.node_type in (None, name) else 0
-            kept[name] = (
-                self.draw(torch.randperm, size, device=device) >= _share(p, size)
-                if self.exact
-                else self.draw(torch.rand, size, device=device) >= p
-            )
+            if self.exact:
+                graphs = Graphs.of_nodes(data, {name: size}, device)
+                draw = self.draw_longs(size, device)
+                kept[name] = ~largest(draw, graphs, partial(share_of, p))
+            else:
+                kept[name] = self.draw(torch.rand, size, device=device) >= p
         for store, source, target, (row, col) in relations:
-            keep_edges(data, store, kept[source][row] & kept[target][col])
+            mask = kept[source].index_select(0, row) & kept[target].index_select(0, col)
+            keep_edges(data, store, mask)
         mark_kept(data, kept)
         return data

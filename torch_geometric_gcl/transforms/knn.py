@@ -1,6 +1,7 @@
 import torch
+import torch.nn.functional as F
 from torch import Tensor
-from torch_geometric.data import HeteroData
+from torch_geometric.data import Batch, HeteroData
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.errors import InputError
@@ -8,6 +9,7 @@ from torch_geometric_gcl.data.containers import Graph
 from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.ops.nearest import nearest_rows
 from torch_geometric_gcl.transforms.base import ViewTransform
+from torch_geometric_gcl.transforms.blocks import stacks_of
 from torch_geometric_gcl.transforms.stores import feature_stores, replace_edges
 
 
@@ -32,7 +34,7 @@ class SimilarityGraph(ViewTransform):
             (default: all that have the attribute)
     """
 
-    per_graph, adds = True, ('edge_weight',)
+    dense_limit, adds = 1024, ('edge_weight',)
 
     def __init__(
         self, k: int = 10, *, attr: str = 'x', node_type: str | None = None
@@ -47,17 +49,32 @@ class SimilarityGraph(ViewTransform):
             check.tensor(self.attr, x, 'float', (None, None))
             if not x.isfinite().all():
                 raise InputError(f"'{self.attr}' must be finite")
-            k = max(min(self.k, len(x)), 1)
-            cosine, source = map(torch.flatten, nearest_rows(x, k, with_itself=True))
-            target = torch.arange(len(source), device=x.device) // k
+            if isinstance(data, Batch):
+                index, cosine = self._within_graphs(x, store.batch)
+            else:
+                index, cosine = self._among_all(x)
             edges = (
                 data[name, 'similar', name]
                 if isinstance(data, HeteroData)
                 else data.stores[0]
             )
-            index = torch.stack([source, target])
             replace_edges(data, edges, index, similarity_weight(index, cosine, len(x)))
         return data
+
+    def _among_all(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        k = max(min(self.k, len(x)), 1)
+        cosine, source = map(torch.flatten, nearest_rows(x, k, with_itself=True))
+        target = torch.arange(len(source), device=x.device) // k
+        return torch.stack([source, target]), cosine
+
+    def _within_graphs(self, x: Tensor, graph: Tensor) -> tuple[Tensor, Tensor]:
+        unit = F.normalize(x.to(torch.promote_types(x.dtype, torch.float32)))
+        found = [(graph.new_empty(2, 0), unit.new_empty(0))]
+        for stack in stacks_of(graph):
+            rows = unit[stack.nodes]
+            found.append(stack.best(rows @ rows.mT, self.k))
+        entries, cosines = zip(*found, strict=True)
+        return torch.cat(entries, 1).flip(0), torch.cat(cosines)
 
 
 def similarity_weight(edge_index: Tensor, cosine: Tensor, size: int) -> Tensor:

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 from torch_geometric.data import TemporalData
 from torch_geometric.typing import EdgeType
-from torch_geometric.utils import scatter
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.errors import InputError, InputTypeError
@@ -13,7 +12,7 @@ from torch_geometric_gcl.transforms.base import RandomTransform
 from torch_geometric_gcl.transforms.centrality import (
     check_kind,
     find_centrality,
-    uneven_rates,
+    rates_by_gap,
 )
 from torch_geometric_gcl.transforms.features import FeatureTransform
 from torch_geometric_gcl.transforms.forms import events_as_graph, unpack_matrices
@@ -98,7 +97,10 @@ class FeatureMasking(FeatureTransform):
         rates = self._rates(x, data, node_type, graph) if self.centrality else self.p
         mask = draw < rates
         return _masked(
-            self.attr, x, mask if count == 1 else mask[graph], self.fill_value
+            self.attr,
+            x,
+            mask if count == 1 else mask.index_select(0, graph),
+            self.fill_value,
         )
 
     def _rates(
@@ -118,10 +120,16 @@ class FeatureMasking(FeatureTransform):
         weight = (
             (own @ size).unsqueeze(0)
             if (count := _num_graphs(graph)) == 1
-            else scatter(own.unsqueeze(1) * size, graph, dim_size=count)
+            else size.new_zeros(count, size.size(1)).index_add_(
+                0, graph, size.mul_(own.unsqueeze(1))
+            )
         )
-        rates, used = torch.full_like(weight, self.p), weight > 0
-        rates[used] = uneven_rates(self.p, weight[used].log(), used.nonzero()[:, 0])
+        used = weight > 0
+        weight = weight.log()
+        top = weight.amax(1, keepdim=True)
+        gaps = (top - weight).where(used, 0)
+        mean = gaps.sum(1, keepdim=True) / used.sum(1, keepdim=True)
+        rates = rates_by_gap(self.p, gaps, mean).where(used, self.p)
         return rates.view(count, *x.shape[1:])
 
 
@@ -174,12 +182,12 @@ class EdgeAttrMasking(RandomTransform):
         if not by_shape:
             raise InputError(f"'data' has no edge features '{name}'")
         for shape, alike in by_shape.items():
-            draws = self._draws(data, alike, sizes, shape)
-            for (store, *_), draw in zip(alike, draws, strict=True):
-                store[name] = _masked(name, store[name], draw < self.p, self.fill_value)
+            masks = self._masks(data, alike, sizes, shape)
+            for (store, *_), mask in zip(alike, masks, strict=True):
+                store[name] = _masked(name, store[name], mask, self.fill_value)
         return data
 
-    def _draws(
+    def _masks(
         self,
         data: Graph,
         relations: list[Relation],
@@ -187,14 +195,17 @@ class EdgeAttrMasking(RandomTransform):
         shape: tuple[int, ...],
     ) -> list[Tensor]:
         if self.mode != 'col' or not shape:
-            return self.draw_by_pair(
-                relations, sizes, shape if self.mode == 'all' else ()
-            )
+            each = shape if self.mode == 'all' else ()
+            return [x < self.p for x in self.draw_by_pair(relations, sizes, each)]
         device = relations[0].edge_index.device
-        graphs = [
-            node_labels(data, source, sizes[source], 'batch', device)[index[0]]
+        graphs = {
+            k: node_labels(data, k, size, 'batch', device) for k, size in sizes.items()
+        }
+        count = max(map(_num_graphs, graphs.values()))
+        mask = self.draw(torch.rand, (count, *shape), device=device) < self.p
+        if count == 1:
+            return [mask] * len(relations)
+        return [
+            mask.index_select(0, graphs[source].index_select(0, index[0]))
             for _, source, _, index in relations
         ]
-        count = _num_graphs(torch.cat(graphs))
-        draw = self.draw(torch.rand, (count, *shape), device=device)
-        return [draw[graph] for graph in graphs]

@@ -17,6 +17,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.errors import InputError, InputTypeError
+from torch_geometric_gcl._utils.sort import sorted_keys
 from torch_geometric_gcl.data.containers import (
     KEPT,
     Graph,
@@ -24,7 +25,12 @@ from torch_geometric_gcl.data.containers import (
     check_graph,
     node_stores,
 )
-from torch_geometric_gcl.data.relations import count_nodes, relations, with_reverses
+from torch_geometric_gcl.data.relations import (
+    count_nodes,
+    pair_keys,
+    relations,
+    with_reverses,
+)
 from torch_geometric_gcl.data.subset import select
 from torch_geometric_gcl.ops.edges import marked_columns
 from torch_geometric_gcl.transforms.ownership import edge_attributes
@@ -97,6 +103,8 @@ def feature_stores(data: Graph, attr: str, node_type: NodeType) -> dict[NodeType
 
 def in_one_numbering(relations: list[Relation], sizes: Sizes) -> list[Tensor]:
     """Returns each relation's edges, with the nodes of all types numbered in turn."""
+    if len(sizes) == 1:
+        return [relation.edge_index.long() for relation in relations]
     start = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
     return [
         torch.stack([row.long() + start[source], col.long() + start[target]])
@@ -129,6 +137,16 @@ def node_groups(
         for name in ('batch', 'node_type')
     )
     return graph << 32 | kind
+
+
+def is_undirected(index: Tensor, graph: Tensor) -> Tensor:
+    """Marks the nodes whose graph has the reverse of each of its edges."""
+    keys, back = (sorted_keys(pair_keys(x)) for x in (index, index.flip(0)))
+    if keys.equal(back):
+        return torch.ones_like(graph, dtype=torch.bool)
+    at = torch.searchsorted(keys, back).clamp_(max=len(keys) - 1)
+    lonely = graph[back[keys[at] != back] >> 32]
+    return lonely.bincount(minlength=int(graph.max()) + 1)[graph] == 0
 
 
 def mark_kept(data: Graph, kept: Mapping[NodeType, Tensor]) -> None:

@@ -3,8 +3,12 @@ from torch import Tensor
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.sort import sorted_keys
 from torch_geometric_gcl.data.containers import KEPT, Graph
+from torch_geometric_gcl.data.relations import pair_keys
+from torch_geometric_gcl.ops.edges import marked_columns
 from torch_geometric_gcl.transforms.base import RandomTransform
+from torch_geometric_gcl.transforms.shares import Graphs, largest
 from torch_geometric_gcl.transforms.stores import (
     by_type,
     find_relations,
@@ -17,7 +21,7 @@ from torch_geometric_gcl.transforms.stores import (
 class SubgraphTransform(RandomTransform):
     """Keeps the edges among the nodes that `_reach` finds from random seeds."""
 
-    per_graph, adds = True, (KEPT,)
+    adds = (KEPT,)
 
     def __init__(
         self,
@@ -32,20 +36,26 @@ class SubgraphTransform(RandomTransform):
     def _view(self, data: Graph) -> Graph:
         relations, sizes = find_relations(data, self.edge_type)
         edges = in_one_numbering(relations, sizes)
-        both_ways = torch.cat([*edges, *(index.flip(0) for index in edges)], dim=1)
-        degree = both_ways[0].bincount(minlength=sum(sizes.values()))
+        every = edges[0] if len(edges) == 1 else torch.cat(edges, dim=1)
+        degree = every.flatten().bincount(minlength=sum(sizes.values()))
         nodes = degree.nonzero().view(-1)
-        count = max(round(self.seed_ratio * len(nodes)), int(self.seed_ratio > 0))
-        seeds = nodes[
-            self.draw(torch.randperm, len(nodes), device=nodes.device)[:count]
-        ]
-        reached = self._reach(both_ways, degree, seeds)
+        graphs = Graphs.of_nodes(data, sizes, nodes.device).at(nodes)
+        draw = self.draw_longs(len(nodes), nodes.device)
+        reached = self._reach(
+            every, degree, nodes[largest(draw, graphs, self._num_seeds)]
+        )
         for relation, index in zip(relations, edges, strict=True):
-            keep_edges(data, relation.store, reached[index].all(0))
+            source, target = (reached.index_select(0, end) for end in index)
+            keep_edges(data, relation.store, source & target)
         mark_kept(data, by_type(reached, sizes))
         return data
 
+    def _num_seeds(self, count: Tensor) -> Tensor:
+        share = (self.seed_ratio * count).round().long()
+        return share.clamp(min=int(self.seed_ratio > 0)).minimum(count)
+
     def _reach(self, edges: Tensor, degree: Tensor, seeds: Tensor) -> Tensor:
+        """Marks the nodes that it finds, along the edges in either direction."""
         raise NotImplementedError
 
 
@@ -78,7 +88,8 @@ class RandomWalkSubgraph(SubgraphTransform):
         self.walk_length = check.count('walk_length', walk_length)
 
     def _reach(self, edges: Tensor, degree: Tensor, seeds: Tensor) -> Tensor:
-        neighbor = edges[1, edges[0].argsort(stable=True)]
+        both_ways = torch.cat([pair_keys(edges), pair_keys(edges.flip(0))])
+        neighbor = sorted_keys(both_ways).bitwise_and_(2**32 - 1)
         first, at = degree.cumsum(0) - degree, seeds
         reached = torch.zeros_like(degree, dtype=torch.bool).index_fill_(0, seeds, True)
         for _ in range(self.walk_length):
@@ -118,5 +129,8 @@ class KHopSubgraph(SubgraphTransform):
     def _reach(self, edges: Tensor, degree: Tensor, seeds: Tensor) -> Tensor:
         reached = torch.zeros_like(degree, dtype=torch.bool).index_fill_(0, seeds, True)
         for _ in range(self.num_hops):
-            reached[edges[1, reached[edges[0]]]] = True
+            source, target = (reached.index_select(0, end) for end in edges)
+            reached.index_fill_(
+                0, marked_columns(edges, source ^ target).flatten(), True
+            )
         return reached

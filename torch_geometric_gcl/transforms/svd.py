@@ -1,4 +1,5 @@
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
@@ -8,8 +9,10 @@ from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.containers import Graph
 from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.data.relations import target_edge_type
-from torch_geometric_gcl.ops.svd import truncated_svd, width_for
+from torch_geometric_gcl.ops.svd import OVERSAMPLING, truncated_svd, width_for
 from torch_geometric_gcl.transforms.base import RandomTransform
+from torch_geometric_gcl.transforms.blocks import stacks_of
+from torch_geometric_gcl.transforms.shares import Graphs
 from torch_geometric_gcl.transforms.stores import find_relations
 
 
@@ -43,7 +46,7 @@ class SVDView(RandomTransform):
           :obj:`svd_target` :math:`(|\mathcal{V_t}|, q)`
     """
 
-    per_graph = True
+    dense_limit = 1024
 
     def __init__(
         self,
@@ -69,7 +72,16 @@ class SVDView(RandomTransform):
         weight = store.get('edge_weight', torch.ones_like(index[0])).detach().float()
         if self.normalize:
             weight = normalized_weight(index, weight, size, bipartite=True)
-        left, right = self._factors(ops.CSR(index, weight, size=size))
+        graph = Graphs.of_nodes(
+            data, {source: size[0], target: size[1]}, index.device
+        ).of
+        if graph is None:
+            left, right = self._factors(ops.CSR(index, weight, size=size))
+        else:
+            start = len(graph) - size[1]  # The targets' place among all nodes.
+            index = index + index.new_tensor([[0], [start]])
+            left, right = self._factors_by_graph(index.long(), weight, graph)
+            left, right = left[: size[0]], right[start:]
         (data[source] if hetero else data).svd_source = left
         (data[target] if hetero else data).svd_target = right
         return data
@@ -81,3 +93,24 @@ class SVDView(RandomTransform):
             matrix, self.rank, self.num_iterations, start
         )
         return left * sigma, right
+
+    def _factors_by_graph(
+        self, index: Tensor, weight: Tensor, graph: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Returns both factors of a square matrix, whose blocks are the graphs."""
+        left, right = weight.new_zeros(2, len(graph), self.rank)
+        for stack in stacks_of(graph):
+            matrix = stack.dense(index, weight, len(graph))
+            shape = *stack.nodes.shape, min(self.rank + OVERSAMPLING, matrix.size(1))
+            basis = self.draw(torch.randn, shape, device=matrix.device)
+            for _ in range(self.num_iterations + 1):
+                basis = torch.linalg.qr(matrix.mT @ (matrix @ basis)).Q
+            _, sigma, turn = torch.linalg.svd(matrix @ basis, full_matrices=False)
+            is_real = sigma > 1e-5 * sigma[:, :1]
+            basis = (basis @ turn.mT * is_real.unsqueeze(1))[..., : self.rank]
+            basis = F.pad(basis, (0, self.rank - basis.size(2)))
+            nodes = stack.nodes[stack.is_node]
+            left[nodes], right[nodes] = (
+                x[stack.is_node] for x in (matrix @ basis, basis)
+            )
+        return left, right
