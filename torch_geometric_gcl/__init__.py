@@ -34,6 +34,8 @@ if TYPE_CHECKING:
         SimilarItem,
         Tuning,
         compare,
+        evaluate,
+        from_vectors,
         report,
         train,
         tune,
@@ -55,6 +57,8 @@ __all__ = [
     'compare',
     'data',
     'datasets',
+    'evaluate',
+    'from_vectors',
     'loader',
     'metrics',
     'models',
@@ -74,7 +78,8 @@ def __getattr__(name: str) -> Any:
     """Imports on first use, so that `serving` can be had without torch."""
     if name not in __all__:
         raise AttributeError(f'module {__name__!r} has no attribute {name!r}')
-    if name[0].isupper() or name in ('compare', 'report', 'train', 'tune'):
+    functions = 'compare', 'evaluate', 'from_vectors', 'report', 'train', 'tune'
+    if name[0].isupper() or name in functions:
         globals()[name] = getattr(import_module(f'{__name__}.runs'), name)
         return globals()[name]
     return import_module(f'{__name__}.{name}')

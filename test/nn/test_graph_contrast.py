@@ -63,8 +63,8 @@ def test_an_encoder_without_features():
     data = Data(edge_index=torch.randint(20, (2, 60)), num_nodes=20)
     model = LightGCN(20, 4, 2)
     with pytest.raises(ValueError, match="no 'x'.*'inputs'"):
-        GraphContrast(model.get_embedding, DROP)(data)
-    contrast = GraphContrast(model.get_embedding, DROP, inputs=['edge_index'])
+        GraphContrast(lambda x, edge_index: x, DROP)(data)
+    contrast = GraphContrast(model.get_embedding, DROP)
     contrast(data).backward()
     assert model.embedding.weight.grad.any(1).all()
     with pytest.raises(IndexError, match="'nodes'"):

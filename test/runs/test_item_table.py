@@ -214,8 +214,11 @@ def test_auto_uses_the_table_only_where_validation_gains():
         plain = max(
             t['valid'] for t in scored if t['settings'].get('attribute_weight') == 0
         )
-        gain = run.metrics['valid']['recall@20'] / plain
-        assert gain > 1.3 if is_used else 1 - 1e-6 <= gain < 1.3
+        # A blend's trial is scored on other users than those that it learned from.
+        winner = next(trial for trial in scored if trial.get('wins'))
+        assert (winner['valid'] > 1.3 * plain) == is_used
+        ease = winner['settings'].get('members', {'EASE': winner['settings']})['EASE']
+        assert (ease['attribute_weight'] > 0) == is_used
 
 
 def test_lists_show_columns_and_are_restricted_by_them(cli):

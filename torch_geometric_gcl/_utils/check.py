@@ -134,22 +134,22 @@ def on_host(value: Tensor) -> bool:
 
 
 def in_range(name: str, index: Tensor, size: int) -> None:
-    """Checks that `0 <= index < size`. On an accelerator this is an assertion
-    on the device, as in PyTorch's own indexing, so the host does not wait."""
+    """Checks that `0 <= index < size`. On an accelerator, or under a compiler, this is
+    an assertion, as in PyTorch's own indexing, so the host does not wait."""
     if index.numel() == 0:
         return
     low, high = torch.aminmax(index)
     message = f"'{name}' must lie in [0, {size})"
-    if not on_host(index):
+    if not on_host(index) or torch.compiler.is_compiling():
         torch._assert_async((low >= 0) & (high < size), message)
     elif int(low) < 0 or int(high) >= size:
         raise InputIndexError(f'{message} (got {int(low if low < 0 else high)})')
 
 
 def holds(condition: Tensor, message: str) -> None:
-    """Raises a `ValueError` unless the condition is true. On an accelerator it is an
-    assertion on the device."""
-    if not on_host(condition):
+    """Raises a `ValueError` unless the condition is true. On an accelerator, or under a
+    compiler, it is an assertion."""
+    if not on_host(condition) or torch.compiler.is_compiling():
         torch._assert_async(condition, message)
     elif not condition:
         raise InputError(message)

@@ -22,7 +22,7 @@ COMMANDS = {
     'train': ('training', 'Train a model, and score it beside a trivial baseline.'),
     'evaluate': (
         'saved_runs',
-        'Score a saved run again on its held-out pairs, or on a later log.',
+        "Score a run on its held-out pairs or on a later log, or anyone's lists.",
     ),
     'recommend': ('answering', "Print users' best new items as CSV, or save them."),
     'score': ('answering', "Score given pairs, and rank each user's own candidates."),

@@ -10,6 +10,7 @@ from rich.table import Table
 
 from torch_geometric_gcl._utils.terminal import say, visible
 from torch_geometric_gcl.data.split import PROTOCOLS
+from torch_geometric_gcl.metrics.ranking import MARGIN
 from torch_geometric_gcl.ops.checks import Check
 from torch_geometric_gcl.runs import Run
 from torch_geometric_gcl.runs.reports.scores import (
@@ -53,6 +54,25 @@ def print_later(run: Run, metrics: dict[str, Any]) -> None:
     say(*metrics['notes'])
     _console(UNCUT).print(_scores(run, metrics))
     print(LATER.format(**metrics['counts']))
+
+
+def print_lists(scores: dict[str, float]) -> None:
+    """Prints what `evaluate` returns: the lists' scores, any run's, and the gains."""
+
+    def cell(name: str) -> str:
+        margin = scores.get(name.replace('@', f'{MARGIN}@'))
+        figure = f'{scores[name]:.4f}' if name in scores else ''
+        return figure if margin is None else f'{figure} ± {margin:.4f}'
+
+    has_run = any(name.startswith('run_') for name in scores)
+    titles = ('lists', 'run', 'gain') if has_run else ('lists',)
+    table = Table('', *titles, box=box.SIMPLE)
+    for name in scores:
+        if not any(word in name for word in ('run_', '_gain', MARGIN)):
+            names = name, f'run_{name}', name.replace('@', '_gain@')
+            table.add_row(name, *map(cell, names[: len(titles)]))
+    _console(UNCUT).print(table)
+    print('A figure after ± is half the 95% interval over the users.')
 
 
 def print_metrics(run: Run, metrics: dict[str, Any]) -> None:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from torch_geometric_gcl import runs
 from torch_geometric_gcl._utils.errors import InputError
@@ -20,7 +20,7 @@ from torch_geometric_gcl.data import ReadConfig, SplitConfig
 @with_flags(SplitConfig, o.READING, only=['min_rating'])
 @with_flags(ReadConfig, o.READING)
 def evaluate(
-    run: RunPath,
+    run: Annotated[Path | None, Argument(help='A run folder.')] = None,
     device: Device = 'cpu',
     as_json: Annotated[bool, Option('--json', help='Print JSON.')] = False,
     measures: Annotated[
@@ -31,12 +31,25 @@ def evaluate(
     data: Annotated[
         Path | None, Option(help='A later log, to score the served lists on.')
     ] = None,
+    lists: Annotated[
+        Path | None,
+        Option(help="A table of user, rank and item, to score beside any run's lists."),
+    ] = None,
     **flags: Any,
 ) -> None:
     settings = given_flags(flags)
+    if (lists and not data) or not (run or lists):
+        raise InputError('Give a run, or --lists with the later rows as --data')
     if measures and data:
         raise InputError('--measures are those of the held-out pairs, not of --data')
-    loaded = open_run(run, model, part, device)
+    loaded = open_run(run, model, part, device) if run else None
+    if lists or loaded is None:
+        scores = runs.evaluate(lists, data, run=loaded, **settings)
+        if as_json:
+            print(json.dumps(scores, indent=2))
+        else:
+            output.print_lists(scores)
+        return
     metrics = loaded.evaluate(data, **settings)
     metrics |= {'measures': loaded.measures()} if measures else {}
     if as_json:

@@ -80,6 +80,8 @@ class EventLog:
         if pairs.size(1) == 0:
             raise InputError(f"'data' has no edge of type {key}")
         store.edge_weight = checked_weights(context, key)
+        if 'edge_label' in store and not {'edge_label_index', 'rating'} & {*store}:
+            store.rating = store.pop('edge_label')  # As PyG's MovieLens has them.
         held = {name: store.pop(name) for name in list(store) if 'edge_label' in name}
         columns = {name: store.pop(name) for name in store.edge_attrs()}
         columns['edge_index'], store.edge_index = pairs, pairs.new_empty(2, 0)

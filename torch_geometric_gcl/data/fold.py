@@ -335,7 +335,8 @@ class GivenFold:
         key, train = target_edge_type(train), copy.copy(train)
         source: HeteroData = test if learned == VALID else known
         has_time = 'time' in train[key]
-        for relation in (*reverses(train, key), key):
+        mirrors = reverses(train, key)
+        for relation in (*mirrors, key):
             del train[relation]
         store, train.target_edge_type = train[key], key
         store.edge_index = source[key].edge_index
@@ -344,6 +345,8 @@ class GivenFold:
             store[name] = source[key].get(name)
         if has_time and 'time' not in store:  # Its pairs are listed oldest first.
             store.time, train.clock = torch.arange(store.num_edges), str(Clock.NUMBER)
+        for relation in mirrors:
+            train[relation].edge_index = store.edge_index.flip(0)
         return Split(train, None, test if learned == VALID else None, known)
 
 

@@ -85,10 +85,27 @@ def margins(ranked: Tensor, targets: Tensor, k: int) -> dict[str, float]:
     """Returns half the width of the 95% interval of the mean recall and NDCG, from
     their spread over the users who have a target. One user gives none."""
     return {
-        f'{name}{MARGIN}@{k}': float(1.96 * x.std() / len(x) ** 0.5)
+        f'{name}{MARGIN}@{k}': _margin(x)
         for name, x in user_metrics(ranked, targets, k).items()
         if name in ('recall', 'ndcg') and len(x) > 1
     }
+
+
+def gains(ranked: Tensor, other: Tensor, targets: Tensor, k: int) -> dict[str, float]:
+    """Returns how far some lists are ahead of `other` ones in recall and NDCG, and the
+    margins of those gains, which are paired by user."""
+    ours, theirs = (user_metrics(x, targets, k) for x in (ranked, other))
+    found = {}
+    for name in ('recall', 'ndcg'):
+        gain = ours[name] - theirs[name]
+        found[f'{name}_gain@{k}'] = float(gain.mean())
+        if len(gain) > 1:
+            found[f'{name}_gain{MARGIN}@{k}'] = _margin(gain)
+    return found
+
+
+def _margin(values: Tensor) -> float:
+    return float(1.96 * values.std() / len(values) ** 0.5)
 
 
 def checked_lists(

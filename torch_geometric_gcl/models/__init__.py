@@ -11,6 +11,7 @@ from torch_geometric_gcl.models.ranking.base import RankingModel
 from torch_geometric_gcl.models.ranking.direct_au import DirectAU
 from torch_geometric_gcl.models.ranking.ease import EASE
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
+from torch_geometric_gcl.models.ranking.given_vectors import GivenVectors
 from torch_geometric_gcl.models.ranking.graph_filter import GraphFilter
 from torch_geometric_gcl.models.ranking.item_knn import ItemKNN
 from torch_geometric_gcl.models.ranking.light_gcl import LightGCL
@@ -79,6 +80,8 @@ ZOO: dict[str, type[RankingModel]] = {
         ContentBPR,
     )
 }
+#: A run of one of these opens without any code of the user's.
+BUILT_IN = ZOO | {'GivenVectors': GivenVectors}
 
 __all__ = [
     'EASE',

@@ -23,6 +23,7 @@ from torch_geometric_gcl.nn.jsd_loss import JSDLoss
 from torch_geometric_gcl.nn.layers import Layers, Nodes
 from torch_geometric_gcl.nn.light_encoder import LightEncoder
 from torch_geometric_gcl.nn.light_gcn_conv import LightGCNConv
+from torch_geometric_gcl.nn.link_contrast import LinkContrast
 from torch_geometric_gcl.nn.losses import Discriminator, InfoNCELoss, NTXentLoss
 from torch_geometric_gcl.nn.low_rank import LowRankConv
 from torch_geometric_gcl.nn.memory import KeyQueue, MemoryBank
@@ -73,6 +74,7 @@ __all__ = [
     'Layers',
     'LightEncoder',
     'LightGCNConv',
+    'LinkContrast',
     'LowRankConv',
     'MemoryBank',
     'NTXentLoss',

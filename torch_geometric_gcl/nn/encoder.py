@@ -13,6 +13,7 @@ from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl._utils.ranks import ALONE
+from torch_geometric_gcl.data.link_batches import check_hops
 from torch_geometric_gcl.nn.adjacency import SYMMETRIC
 from torch_geometric_gcl.nn.layers import Layers, Pass, mean
 from torch_geometric_gcl.nn.pair_graph import PairGraph
@@ -107,6 +108,7 @@ class Encoder(torch.nn.Module):
         Views of the plain graph that need the same nodes make one pass together."""
         views = views or (View(),)
         at = self._bound().triplets(batch, self._checked(table), False)
+        check_hops(batch, self.num_layers)
         groups: dict[int | str, list[int]] = {}
         for place, view in enumerate(views):
             if not isinstance(view, View):

@@ -11,15 +11,19 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils.ranks import WHOLE, Ranks, Share
+from torch_geometric_gcl.data.containers import Graph, as_hetero
 from torch_geometric_gcl.data.degrees import degree, degree_power, inverse_sqrt
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
+    find_edge_type,
     pair_graph,
+    relations,
     reverses,
     target_edge_type,
 )
 from torch_geometric_gcl.data.weights import pair_weights
 from torch_geometric_gcl.nn.adjacency import SYMMETRIC, both_ways, normalized_adjacency
+from torch_geometric_gcl.nn.sort_cache import sorted_matrix
 from torch_geometric_gcl.nn.triplets import Triplets, read_triplets
 from torch_geometric_gcl.ops.csr import bipartite
 
@@ -39,7 +43,19 @@ class PairGraph:
 
     @classmethod
     def of(cls, data: HeteroData, edge_type: EdgeType | str | None) -> Self:
-        key = target_edge_type(data, edge_type)
+        return cls._of(data, target_edge_type(data, edge_type))
+
+    @classmethod
+    def of_links(cls, data: Graph, edge_type: EdgeType | str | None) -> Self:
+        """Does what `of` does, also for a relation within one node type."""
+        data = as_hetero(data)
+        if edge_type is not None:
+            return cls._of(data, find_edge_type(data, edge_type))
+        keys = relations(data)
+        return cls._of(data, keys[0] if len(keys) == 1 else target_edge_type(data))
+
+    @classmethod
+    def _of(cls, data: HeteroData, key: EdgeType) -> Self:
         pairs, num_users, num_items = checked_pairs(data, key)
         keys = [key, *reverses(data, key)]
         return cls(pairs, (num_users, num_items), keys, False, pair_weights(data, key))
@@ -66,6 +82,9 @@ class PairGraph:
         who needs them in every step has them kept, which spares the others a sort."""
         if self._matrix is not None and self._matrix.device == device:
             return self._matrix
+        if torch.compiler.is_compiling():
+            matrix = sorted_matrix([self.pairs], self.pairs.to(device), self.size)
+            return matrix.with_weight(self._weights(device))
         with torch.inference_mode(False):  # Training will use it too.
             matrix = ops.CSR(
                 self.pairs.to(device), self._weights(device), size=self.size

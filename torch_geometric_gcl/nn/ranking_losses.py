@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -105,7 +106,10 @@ class BatchSoftmaxLoss(torch.nn.Module):
 
     Shapes:
         - **input:** users :math:`(B, F)`, positives :math:`(B, F)`, and negatives,
-          which are not read *(optional)*
+          which are not read *(optional)*; each pair's :obj:`weight` in the mean, where
+          0 takes it out, a :obj:`bias` that is added to every :math:`s_{bc}` of its
+          item, and that :obj:`item`'s id, which is no negative of a pair with the
+          same id, each :math:`(B)` *(optional)*
         - **output:** a scalar
     """
 
@@ -123,20 +127,39 @@ class BatchSoftmaxLoss(torch.nn.Module):
         self.group_size = check.count('group_size', group_size, 3)
 
     def forward(
-        self, user: Tensor, positive: Tensor, negative: Tensor | None = None
+        self,
+        user: Tensor,
+        positive: Tensor,
+        negative: Tensor | None = None,
+        *,
+        weight: Tensor | None = None,
+        bias: Tensor | None = None,
+        item: Tensor | None = None,
     ) -> Tensor:
         check.tensor('user', user, 'float', (None, None))
         check.tensor('positive', positive, 'float', user.shape)
-        terms = []
-        for x, y in in_groups(self.group_size, user, positive):
-            term = self.negative_weight * ops.info_nce(
-                x, y, self.temperature, exclude_positive=True, reduction='sum'
-            )
-            if self.negative_weight != 1 and len(x) > 1:  # It has weighed s_bb too.
-                own = (F.normalize(x) * F.normalize(y)).sum() / self.temperature
-                term = term + (self.negative_weight - 1) * own
-            terms.append(term)
-        return torch.stack(terms).sum() / len(user)
+        given = {'weight': weight, 'key_bias': bias, 'key_group': item}
+        rows = {name: x for name, x in given.items() if x is not None}
+        if weight is not None:
+            rows['key_mask'] = weight > 0
+        terms = [
+            self._sum(x, y, dict(zip(rows, own, strict=True)))
+            for x, y, *own in in_groups(self.group_size, user, positive, *rows.values())
+        ]
+        total = len(user) if weight is None else weight.sum().clamp(min=1e-30)
+        return torch.stack(terms).sum() / total
+
+    def _sum(self, x: Tensor, y: Tensor, rows: dict[str, Any]) -> Tensor:
+        """Returns the sum over one group."""
+        term = self.negative_weight * ops.info_nce(
+            x, y, self.temperature, exclude_positive=True, reduction='sum', **rows
+        )
+        if self.negative_weight == 1 or len(x) == 1:
+            return term
+        # The kernel has weighed s_bb too.
+        own = (F.normalize(x) * F.normalize(y)).sum(1) / self.temperature
+        own = (own + rows.get('key_bias', 0)) * rows.get('weight', 1)
+        return term + (self.negative_weight - 1) * own.sum()
 
     def extra_repr(self) -> str:
         return f'temperature={self.temperature}'

@@ -17,6 +17,7 @@ from torch_geometric_gcl.nn.fused_conv import (
     checked_weight,
     plain,
 )
+from torch_geometric_gcl.nn.typed_edges import typed_edges
 
 
 class RelationAwareConv(FusedConv):
@@ -30,11 +31,14 @@ class RelationAwareConv(FusedConv):
 
     Messages run from :obj:`edge_index[0]` to :obj:`edge_index[1]`, so a triple
     :math:`(h, r, t)` is the edge :math:`(t, h)`. An edge of weight :math:`w`
-    counts :math:`w` times. A node without an edge gets zeros.
+    counts :math:`w` times. A node without an edge gets zeros. The graph may be a
+    sparse :obj:`adj_t`, whose values are the types if there are several and none given.
 
     Args:
         channels (int): The width.
-        num_relations (int): The number of relations.
+        num_relations (int, optional): The number of relations. With one, as in a
+            :class:`~torch_geometric.nn.conv.HeteroConv`, the edges need no types.
+            (default: :obj:`1`)
         **kwargs (optional): Additional arguments of
             :class:`torch_geometric.nn.conv.MessagePassing`.
 
@@ -47,7 +51,7 @@ class RelationAwareConv(FusedConv):
         - **output:** node features :math:`(|\mathcal{V_t}|, F)`
     """
 
-    def __init__(self, channels: int, num_relations: int, **kwargs: Any) -> None:
+    def __init__(self, channels: int, num_relations: int = 1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         size = (
             check.count('num_relations', num_relations),
@@ -64,10 +68,16 @@ class RelationAwareConv(FusedConv):
         self,
         x: Tensor | PairTensor,
         edge_index: Tensor,
-        edge_type: Tensor,
+        edge_type: OptTensor = None,
         edge_weight: OptTensor = None,
     ) -> Tensor:
         source, target = as_pair(x)
+        if not torch.jit.is_scripting():
+            edge_index, edge_type, edge_weight = typed_edges(
+                edge_index, edge_type, edge_weight, len(self.relation)
+            )
+        if edge_type is None:
+            edge_type = torch.zeros_like(edge_index[0])
         if not torch.jit.is_scripting():
             check.tensor('x', source, 'float', (None, self.relation.size(1)))
             self._check_edges(edge_index, source, target)
@@ -123,7 +133,7 @@ class PathAttentionConv(RelationAwareConv):
 
     Args:
         channels (int): The width.
-        num_relations (int): The number of relations.
+        num_relations (int, optional): The number of relations. (default: :obj:`1`)
         normalize (bool, optional): If :obj:`False`, does not divide by the
             degree, as the attention already sums to 1. (default: :obj:`True`)
         **kwargs (optional): Additional arguments of
@@ -131,7 +141,11 @@ class PathAttentionConv(RelationAwareConv):
     """
 
     def __init__(
-        self, channels: int, num_relations: int, normalize: bool = True, **kwargs: Any
+        self,
+        channels: int,
+        num_relations: int = 1,
+        normalize: bool = True,
+        **kwargs: Any,
     ) -> None:
         super().__init__(channels, num_relations, **kwargs)
         self.normalize = check.flag('normalize', normalize)

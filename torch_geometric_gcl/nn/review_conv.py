@@ -3,6 +3,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import Parameter
+from torch.nn.modules.lazy import LazyModuleMixin
+from torch.nn.parameter import UninitializedParameter, is_lazy
 from torch_geometric.typing import OptTensor, PairTensor
 
 from torch_geometric_gcl import ops
@@ -18,6 +20,7 @@ from torch_geometric_gcl.nn.fused_conv import (
     is_eager,
     plain,
 )
+from torch_geometric_gcl.nn.typed_edges import typed_edges
 
 
 class ReviewConv(FusedConv):
@@ -35,11 +38,12 @@ class ReviewConv(FusedConv):
     can serve as dropout.
 
     Args:
-        in_channels (int): The width of the source nodes.
+        in_channels (int): The width of the source nodes, or :obj:`-1` to take it from
+            the first input.
         out_channels (int): The width of the output.
         num_ratings (int): The number of rating classes.
-        edge_dim (int, optional): The width of the reviews. Without reviews,
-            the message is :math:`\mathbf{V}_r \mathbf{x}_j`, as in `GC-MC
+        edge_dim (int, optional): The width of the reviews, or :obj:`-1`. Without
+            reviews, the message is :math:`\mathbf{V}_r \mathbf{x}_j`, as in `GC-MC
             <https://arxiv.org/abs/1706.02263>`_. (default: :obj:`None`)
         **kwargs (optional): Additional arguments of
             :class:`torch_geometric.nn.conv.MessagePassing`.
@@ -62,39 +66,49 @@ class ReviewConv(FusedConv):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.in_channels = check.count('in_channels', in_channels)
+        self.in_channels = in_channels
         self.out_channels = check.count('out_channels', out_channels)
         self.num_ratings = check.count('num_ratings', num_ratings)
         self.edge_dim = edge_dim
-        self.node_weight = Parameter(
-            torch.empty(num_ratings, in_channels, out_channels)
+        self.node_weight = _weight(
+            'in_channels', num_ratings, in_channels, out_channels
         )
         if edge_dim is not None:
-            check.count('edge_dim', edge_dim)
-            self.review_weight = Parameter(
-                torch.empty(num_ratings, edge_dim, out_channels)
+            self.review_weight = _weight(
+                'edge_dim', num_ratings, edge_dim, out_channels
             )
-            self.gate_weight = Parameter(torch.empty(num_ratings, 2, edge_dim))  # a, b.
+            self.gate_weight = _weight('edge_dim', num_ratings, 2, edge_dim)  # a, b.
         else:
             self.register_parameter('review_weight', None)
             self.register_parameter('gate_weight', None)
+        if -1 in (in_channels, edge_dim):
+            self._hook = self.register_forward_pre_hook(_materialize, with_kwargs=True)
+            self.register_load_state_dict_pre_hook(LazyModuleMixin._lazy_load_hook)
         self.reset_parameters()
+
+    _save_to_state_dict = LazyModuleMixin._save_to_state_dict  # It takes lazy weights.
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
         for weights in self.parameters():
-            for matrix in weights.detach():
-                torch.nn.init.xavier_uniform_(matrix)
+            if not is_lazy(weights):
+                _draw(weights)
 
     def forward(
         self,
         x: Tensor | PairTensor,
         edge_index: Tensor,
-        edge_type: Tensor,
+        edge_type: OptTensor = None,
         edge_attr: OptTensor = None,
         edge_weight: OptTensor = None,
     ) -> Tensor:
         source, target = as_pair(x)
+        if not torch.jit.is_scripting():
+            edge_index, edge_type, edge_weight = typed_edges(
+                edge_index, edge_type, edge_weight, self.num_ratings
+            )
+        if edge_type is None:
+            edge_type = torch.zeros_like(edge_index[0])
         if not torch.jit.is_scripting():
             check.tensor('x', source, 'float', (None, self.in_channels))
             self._check_edges(edge_index, source, target)
@@ -183,3 +197,41 @@ class ReviewConv(FusedConv):
             return out
         own = torch.arange(len(row), device=row.device)
         return out + term('reviews', own, weight[:, 0], edge_attr, self.review_weight)
+
+
+def _weight(name: str, *shape: int) -> Any:
+    """Returns a weight, which is lazy if the width of this `name` is -1."""
+    if -1 in shape:
+        return UninitializedParameter()
+    return Parameter(torch.empty([check.count(name, size) for size in shape]))
+
+
+def _draw(weights: Tensor) -> None:
+    for matrix in weights.detach():
+        torch.nn.init.xavier_uniform_(matrix)
+
+
+def _materialize(conv: ReviewConv, args: tuple, kwargs: dict[str, Any]) -> None:
+    """Takes the widths of a lazy layer from its first input."""
+    given = dict(zip(('x', 'edge_index', 'edge_type', 'edge_attr'), args, strict=False))
+    given |= kwargs
+    if conv.edge_dim == -1 and given.get('edge_attr') is None:
+        return  # The layer refuses that.
+    conv.in_channels = _width(conv.in_channels, as_pair(given['x'])[0])
+    shapes = {'node_weight': (conv.in_channels, conv.out_channels)}
+    if conv.edge_dim is not None:
+        conv.edge_dim = width = _width(conv.edge_dim, given.get('edge_attr'))
+        shapes |= {
+            'review_weight': (width, conv.out_channels),
+            'gate_weight': (2, width),
+        }
+    for name, shape in shapes.items():
+        if is_lazy(weight := getattr(conv, name)):
+            weight.materialize((conv.num_ratings, *shape))
+            _draw(weight)
+    conv._hook.remove()
+    del conv._hook
+
+
+def _width(declared: int, x: Any) -> int:
+    return x.size(-1) if declared == -1 else declared

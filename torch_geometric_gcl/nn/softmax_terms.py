@@ -10,6 +10,8 @@ from torch import Tensor
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
+from torch_geometric_gcl.nn.sort_cache import sorted_matrix
 
 
 def positive_rows(query: Tensor, positive: Tensor | None) -> Tensor:
@@ -85,10 +87,13 @@ def mean_positive(key: Tensor, positives: Tensor, mask: Tensor | None) -> Tensor
     size, row = len(key), torch.arange(len(key), device=key.device)
     mask = torch.ones_like(row, dtype=torch.bool) if mask is None else mask
     if is_pairs(positives, size, key.device):
-        source, anchor = positives[:, mask[positives[0]]].long()
-        cells = torch.cat([anchor * size + source, row * size + row]).unique()
-        pairs = ops.CSR(torch.stack([cells // size, cells % size]), size=(size, size))
-        return ops.spmm(pairs, key) / pairs.count().unsqueeze(1)
+        index = torch.cat([row.expand(2, -1), positives.long().flip(0)], dim=1)
+        counts = first_occurrence(pair_keys(index)) & (
+            mask[index[1]] | (index[0] == index[1])
+        )
+        pairs = sorted_matrix([positives], index, (size, size), 'positives')
+        pairs = pairs.with_weight(counts.float())
+        return ops.spmm(pairs, key) / ops.spmm(pairs, key.new_ones(size, 1))
     label = positives.where(mask & (positives >= 0), -1 - row)
     label = label.unique(return_inverse=True)[1]
     total = torch.zeros_like(key).index_add(0, label, key)

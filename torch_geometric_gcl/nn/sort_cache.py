@@ -10,6 +10,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl.ops.csr import CHUNK, unpack
 
 _sorted: WeakIdKeyDictionary = WeakIdKeyDictionary()  # An entry goes with its graph.
 
@@ -30,6 +31,8 @@ def sorted_matrix(
     a GPU that would make the host wait, so there the same tensors at the same
     versions are trusted.
     """
+    if torch.compiler.is_compiling():
+        return ops.CSR._derive(*unpack(_sorted_sides(index, *size)), None)
     entries = _sorted.setdefault(inputs[0], {})
     versions = [
         (weakref.ref(x), x._version)
@@ -46,6 +49,30 @@ def sorted_matrix(
     check.in_range('edge_index (sources)', index[1], size[1])
     entries[purpose] = Entry(index.clone(), ops.CSR(index, size=size), versions)
     return entries[purpose].matrix
+
+
+@torch.library.custom_op('torch_geometric_gcl::sorted_sides', mutates_args=())
+def _sorted_sides(index: Tensor, num_rows: int, num_cols: int) -> list[Tensor]:
+    """Hides the sort and its cache from a compiler, which may write into the copies."""
+    matrix = sorted_matrix([index], index, (num_rows, num_cols), 'compiled')
+    return [x.clone() for x in matrix._tensors()]
+
+
+@_sorted_sides.register_fake
+def _(index: Tensor, num_rows: int, num_cols: int) -> list[Tensor]:
+    count = index.size(1)
+    return [
+        index.new_empty(length, dtype=dtype)
+        for size in (num_rows, num_cols)
+        for length, dtype in (
+            (size + 1, torch.int64),
+            (count, torch.int32),
+            (count, torch.int32),
+            (size, torch.int32),
+            (count // CHUNK, torch.bool),
+            (count, torch.get_default_dtype()),
+        )
+    ]
 
 
 def _fits(known: Entry, index: Tensor, size: tuple[int, int]) -> bool:

@@ -174,8 +174,9 @@ class CSR:
         learned = None if self._learned is None else self._learned.to(device, dtype)
         return self._derive(rows, cols, learned)
 
-    def _derive(self, rows: Rows, cols: Rows, learned: Tensor | None) -> Self:
-        out = object.__new__(type(self))
+    @classmethod
+    def _derive(cls, rows: Rows, cols: Rows, learned: Tensor | None) -> Self:
+        out = object.__new__(cls)
         out._rows, out._cols, out._learned = rows, cols, learned
         return out
 
@@ -196,11 +197,15 @@ class CSR:
 
     @cached_property
     def _keys(self) -> Tensor:
-        """Returns each entry's place in the flattened matrix, rising."""
-        return self._rows.row_of_entries() * self.shape[1] + self._rows.col
+        return _keys_of(self)
 
     def __repr__(self) -> str:
         return f'CSR(size={self.shape}, num_edges={self.num_edges})'
+
+
+def _keys_of(adj: CSR) -> Tensor:
+    """Returns each entry's place in the flattened matrix, rising."""
+    return adj._rows.row_of_entries() * adj.shape[1] + adj._rows.col
 
 
 def bipartite(matrix: CSR, upper: Tensor, lower: Tensor) -> CSR:
@@ -251,8 +256,9 @@ def values_at(adj: CSR, index: Tensor) -> Tensor:
     if adj.num_edges == 0:
         return value.new_zeros(index.size(1))
     wanted = index[0] * adj.shape[1] + index[1]
-    at = torch.searchsorted(adj._keys, wanted).clamp(max=adj.num_edges - 1)
-    return value[at] * (adj._keys[at] == wanted)
+    keys = _keys_of(adj) if torch.compiler.is_compiling() else adj._keys
+    at = torch.searchsorted(keys, wanted).clamp(max=adj.num_edges - 1)
+    return value[at] * (keys[at] == wanted)
 
 
 def entries_of(adj: CSR, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:

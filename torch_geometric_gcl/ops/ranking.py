@@ -30,7 +30,7 @@ def top_k(
     key: Tensor,
     k: int,
     *,
-    exclude: CSR | None = None,
+    exclude: CSR | Tensor | None = None,
     rows: Tensor | None = None,
     key_mask: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
@@ -45,7 +45,8 @@ def top_k(
         query (torch.Tensor): The queries, such as users.
         key (torch.Tensor): The keys, such as items.
         k (int): The length of each list.
-        exclude (CSR, optional): The (query, key) pairs to leave out.
+        exclude (CSR or torch.Tensor, optional): The (query, key) pairs to leave out, as
+            a matrix or as an index :math:`(2, E)`, which each call has to sort.
             (default: :obj:`None`)
         rows (torch.Tensor, optional): The row of :obj:`exclude` that belongs
             to each query. (default: row :math:`i` to query :math:`i`)
@@ -64,6 +65,8 @@ def top_k(
         check.tensor('key_mask', key_mask, 'bool', (key.size(0),), query.device)
     if rows is not None:
         check.tensor('rows', rows, 'index', (query.size(0),), query.device)
+    if isinstance(exclude, Tensor):
+        exclude = _as_matrix(exclude, rows, (query.size(0), key.size(0)))
     ptr = col = None
     if exclude is not None:
         check_csr('exclude', exclude)
@@ -72,6 +75,15 @@ def top_k(
         ptr, col = exclude._rows.ptr, exclude._rows.col
     query, key = common_dtype(query.detach(), key.detach())
     return _top_k(query, key, k, ptr, col, rows, key_mask)
+
+
+def _as_matrix(pairs: Tensor, rows: Tensor | None, size: tuple[int, int]) -> CSR:
+    """Returns the matrix of some pairs, which has every one of the `rows`."""
+    check.tensor('exclude', pairs, 'index', (2, None))
+    if rows is not None:
+        last = torch.cat([pairs[0], rows, rows.new_zeros(1)]).max()
+        size = int(last) + 1, size[1]
+    return CSR(pairs, size=size)
 
 
 @torch.library.custom_op('torch_geometric_gcl::top_k', mutates_args=())

@@ -13,7 +13,7 @@ from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.timeline import Timeline, has_times
-from torch_geometric_gcl.models import ZOO, Model, MultiViewGCL, RankingModel
+from torch_geometric_gcl.models import BUILT_IN, Model, MultiViewGCL, RankingModel
 from torch_geometric_gcl.models.ranking.relation_views import with_nearest
 from torch_geometric_gcl.recommenders.warm_start import WarmStart
 from torch_geometric_gcl.serving.lists import Lists
@@ -140,13 +140,15 @@ class Recommender(ABC):
     def code(self) -> str | None:
         """Returns where its class comes from, if that is not the zoo."""
         return (
-            None if self.cls in ZOO.values() else f'{self.cls.__module__}:{self.name}'
+            None
+            if self.cls in BUILT_IN.values()
+            else f'{self.cls.__module__}:{self.name}'
         )
 
     @property
     def label(self) -> str:
         """Returns a name for tables, which takes no user's class for the zoo's."""
-        return self.code if self.code and self.name in ZOO else self.name
+        return self.code if self.code and self.name in BUILT_IN else self.name
 
     def own_classes(self) -> list[type[RankingModel]]:
         """Returns the classes that are needed to open its fit."""
@@ -208,7 +210,7 @@ class Recommender(ABC):
         ]
         code = manifest.get('model_code')
         if manifest['model'] != self.name or (
-            self.name in ZOO and bool(code) != bool(self.code)
+            self.name in BUILT_IN and bool(code) != bool(self.code)
         ):
             changes = [f'the model {code or manifest["model"]}']
         if changes:

@@ -1,5 +1,7 @@
 """A run, from a file to answers in the file's own ids. The top level exports these."""
 
+from torch_geometric_gcl.runs.evaluation import evaluate
+from torch_geometric_gcl.runs.own_vectors import from_vectors
 from torch_geometric_gcl.runs.reports.html_report import report
 from torch_geometric_gcl.runs.run import Run
 from torch_geometric_gcl.runs.studies.comparison import compare
@@ -24,6 +26,8 @@ __all__ = [
     'SimilarItem',
     'Tuning',
     'compare',
+    'evaluate',
+    'from_vectors',
     'report',
     'train',
     'tune',

@@ -14,7 +14,7 @@ from torch_geometric_gcl.data.options import check_options
 from torch_geometric_gcl.data.pieces import check_fit
 from torch_geometric_gcl.recommenders import Fit, Recommender
 from torch_geometric_gcl.recommenders.warm_start import WarmStart
-from torch_geometric_gcl.runs.later import score_later
+from torch_geometric_gcl.runs.later import LaterRows
 from torch_geometric_gcl.runs.opening import open_fit
 from torch_geometric_gcl.runs.source import Data, Source, cut
 from torch_geometric_gcl.serving.catalogue import name_unknown
@@ -64,7 +64,7 @@ def continued_fold(
             ) as error:  # The old model may be code that is not at hand.
                 log = log.with_notes(f'The old lists are not scored: {error}')
             else:
-                scores = score_later(fit, old, new, joined, settings)
+                scores = LaterRows.of(fit, old, new, joined, settings).scores()
     check_options(log, given)
     if forget:
         log = _forgotten(log, old, forget)

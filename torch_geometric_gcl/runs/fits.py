@@ -12,7 +12,7 @@ from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.frozen import freeze
-from torch_geometric_gcl.models import ZOO
+from torch_geometric_gcl.models import BUILT_IN
 from torch_geometric_gcl.ops.backends.buffers import release_spare
 from torch_geometric_gcl.recommenders import Fit, FitContext, Recommender
 from torch_geometric_gcl.recommenders.baselines import simple_baseline, trivial_baseline
@@ -143,7 +143,9 @@ class Training:
     def _save(self, run: Run) -> None:
         """Writes the scores last, since they say that the run is finished. A run with
         code of the user's gets no bundle, and is opened only with that code."""
-        is_own = self.parts or {*run.fit.recommender.own_classes()} - {*ZOO.values()}
+        is_own = self.parts or {*run.fit.recommender.own_classes()} - {
+            *BUILT_IN.values()
+        }
         if not is_own:
             with suppress(NotImplementedError):  # The model needs torch.
                 save_bundle(bundle_of(run.fit), self.folder.path)

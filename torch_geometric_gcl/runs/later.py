@@ -1,7 +1,8 @@
 """Scoring the lists that a run serves on the rows that came after its own."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -24,89 +25,99 @@ from torch_geometric_gcl.recommenders.baselines import (
     trivial_baseline,
 )
 from torch_geometric_gcl.runs.source import Source
+from torch_geometric_gcl.serving.lists import Request
 from torch_geometric_gcl.tasks import RankingTask
 
 
-def evaluate_later(
-    fit: Fit,
-    old: EventLog,
-    data: Any,
-    saved: Settings,
-    given: Settings,
-    rival: dict[str, Any] | None,
-) -> dict[str, Any]:
-    """The log is read with the run's `saved` settings, but for the `given` ones. The
-    run's `rival` is scored too, if it only counts rows."""
-    task, known = fit.task, [*ReadConfig.defaults(), 'min_rating']
-    if task.target in ('ratings', 'clicks'):
-        raise InputError(
-            f'A later log scores lists, and {fit.recommender.name} predicts labels'
-        )
-    if unknown := [name for name in given if name not in known]:
-        raise InputError(check.unknown('setting of the reader', unknown[0], known))
-    own: Settings = {'review_col': None} | {'bundles': {'item_col': 'bundle'}}.get(
-        task.target, {}
-    )
-    has_type = isinstance(data, HeteroData) and task.edge_type in data.edge_types
-    settings = saved | own | given | {'edge_type': task.edge_type if has_type else None}
-    source = Source(Path(data) if isinstance(data, str) else data)
-    new = source.events(
-        RankingTask, source.read(RankingTask, settings, given, old), settings
-    )
-    if new.given_parts:
-        raise InputError('A later log is one table, without valid or test parts')
-    if set(new.ids(1)).isdisjoint(items := task.split.ids(1)):
-        raise InputError(
-            f'The run knows no item of this log: it has ids such as {items[0]!r}, '
-            f'and the log {new.ids(1)[0]!r}'
-        )
-    scores = score_later(fit, old, new, append(old, new), settings, rival)
-    if 'later' not in scores:
-        raise InputError(
-            'This is no later log: the run has {known_rows:,} of its rows already, '
-            '{earlier_rows:,} precede the end of its own, and no other is a like of an '
-            'item that is new to its user'.format(**scores['counts'])
-        )
-    return scores
+@dataclass(frozen=True)
+class LaterRows:
+    """Holds what some later rows ask of a fit.
 
+    Attributes:
+        log: The fit's rows, and the later ones as their test part.
+        pairs: The targets in the fit's numbers. Unknown ids are numbered on from those.
+        counts: How many rows, pairs and ids of each kind there are.
+        notes: What the reader has said of the rows.
+    """
 
-def score_later(
-    fit: Fit,
-    old: EventLog,
-    new: EventLog,
-    joined: Appended,
-    settings: Settings,
-    rival: dict[str, Any] | None = None,
-) -> dict[str, Any]:
-    """The new rows are the test part of the joined log, so they become targets by the
-    rules of any split. Rows that the old log has, or that precede its end, are left
-    out. Without any target there are only counts."""
-    task, log = fit.task, joined.log
-    own = {
-        'keep_seen': task.lists.keep_seen,
-        'repeats': 'first',
-        'half_life': None,
-    }
-    config = SplitConfig.of({'min_rating': None} | settings | own)
-    is_new, is_early = log.flag(NEW), torch.zeros_like(log.flag(NEW))
-    is_timed = old.time is not None and new.time is not None
-    if is_timed and log.clock is not Clock.ROW_ORDER:
-        time = log.needed('time')
-        known = (~is_new).nonzero().view(-1)
-        is_early = is_new & (
-            time.double() < log.end(known[time[known].argsort(stable=True)])
+    fit: Fit
+    log: EventLog
+    pairs: Tensor
+    counts: dict[str, int]
+    notes: list[str]
+
+    @classmethod
+    def read(
+        cls, fit: Fit, old: EventLog, data: Any, saved: Settings, given: Settings
+    ) -> Self:
+        """Reads a log with the run's `saved` settings, but for the `given` ones. It
+        must have a target."""
+        task, known = fit.task, [*ReadConfig.defaults(), 'min_rating']
+        if task.target in ('ratings', 'clicks'):
+            raise InputError(
+                f'A later log scores lists, and {fit.recommender.name} predicts labels'
+            )
+        if unknown := [name for name in given if name not in known]:
+            raise InputError(check.unknown('setting of the reader', unknown[0], known))
+        has_type = isinstance(data, HeteroData) and task.edge_type in data.edge_types
+        own: Settings = {'item_col': 'bundle'} if task.target == 'bundles' else {}
+        settings = saved | own | {'review_col': None} | given
+        settings['edge_type'] = task.edge_type if has_type else None
+        source = Source(Path(data) if isinstance(data, str) else data)
+        new = source.events(
+            RankingTask, source.read(RankingTask, settings, given, old), settings
         )
-    log = log.with_columns(**{PART: torch.where(is_new, TEST, TRAIN)}).take(~is_early)
-    user, item = pairs = _renumbered(log, Fold(log, config).targets(TEST), fit)
+        if new.given_parts:
+            raise InputError('A later log is one table, without valid or test parts')
+        if set(new.ids(1)).isdisjoint(items := task.split.ids(1)):
+            raise InputError(
+                f'The run knows no item of this log: it has ids such as {items[0]!r}, '
+                f'and the log {new.ids(1)[0]!r}'
+            )
+        later = cls.of(fit, old, new, append(old, new), settings)
+        if not later.counts['pairs']:
+            raise InputError(
+                'This is no later log: the run has {known_rows:,} of its rows already, '
+                '{earlier_rows:,} precede the end of its own, and no other is a like '
+                'of '
+                'an item that is new to its user'.format(**later.counts)
+            )
+        return later
 
-    own_fold = Fold(new, config)
-    liked = _renumbered(new, own_fold.seen(own_fold.up_to(TEST)), fit).unique(dim=1)
-    store = (task.split.known or task.split.train)[task.edge_type]
-    known = store.get(SEEN, store.edge_index).cpu()
-    is_seen = torch.isin(pair_keys(liked), pair_keys(known)) & (not config.keep_seen)
-    new_user, new_item = (pairs[n] >= len(task.split.ids(n)) for n in (0, 1))
-    scores: dict[str, Any] = {
-        'counts': {
+    @classmethod
+    def of(
+        cls,
+        fit: Fit,
+        old: EventLog,
+        new: EventLog,
+        joined: Appended,
+        settings: Settings,
+    ) -> Self:
+        """Takes the new rows for the test part of the joined log, so that they become
+        targets by the rules of any split. Rows that the old log has, or that precede
+        its end, are left out."""
+        task, log = fit.task, joined.log
+        own = {'keep_seen': task.lists.keep_seen, 'repeats': 'first', 'half_life': None}
+        config = SplitConfig.of({'min_rating': None} | settings | own)
+        is_new, is_early = log.flag(NEW), torch.zeros_like(log.flag(NEW))
+        is_timed = old.time is not None and new.time is not None
+        if is_timed and log.clock is not Clock.ROW_ORDER:
+            time, known = log.needed('time'), (~is_new).nonzero().view(-1)
+            end = log.end(known[time[known].argsort(stable=True)])
+            is_early = is_new & (time.double() < end)
+        log = log.with_columns(**{PART: torch.where(is_new, TEST, TRAIN)})
+        log = log.take(~is_early)
+        user, item = pairs = _renumbered(log, Fold(log, config).targets(TEST), fit)
+
+        own_fold = Fold(new, config)
+        liked = _renumbered(new, own_fold.seen(own_fold.up_to(TEST)), fit).unique(dim=1)
+        store = (task.split.known or task.split.train)[task.edge_type]
+        known = store.get(SEEN, store.edge_index).cpu()
+        is_seen = torch.isin(pair_keys(liked), pair_keys(known)) & (
+            not config.keep_seen
+        )
+        new_user, new_item = (pairs[n] >= len(task.split.ids(n)) for n in (0, 1))
+        counts = {
             'pairs': len(user),
             'users': len(user.unique()),
             'unknown_users': len(user[new_user].unique()),
@@ -115,12 +126,26 @@ def score_later(
             'seen_pairs': int(is_seen.sum()),
             'known_rows': joined.num_shared,
             'earlier_rows': int(is_early.sum()),
-        },
-        'notes': [*getattr(new.context, 'notes', ())],
-    }
-    if len(user):
-        pairs = task.scored(pairs)
-        if len(pairs[0]) < len(user):
+        }
+        return cls(fit, log, pairs, counts, [*getattr(new.context, 'notes', ())])
+
+    def ids(self, side: int) -> list[str]:
+        """Returns the id of each user in the numbers of `pairs`, or of each item."""
+        return _every_id(self.log, self.fit, side)
+
+    def lists(self, users: Tensor, k: int) -> Tensor:
+        """Returns the items that the fit serves to these users."""
+        return torch.from_numpy(self.fit.lists().rank(users.numpy(), Request(k))[1])
+
+    def scores(self, rival: dict[str, Any] | None = None) -> dict[str, Any]:
+        """Scores the fit's lists beside the baseline's, and beside those of the run's
+        `rival` if that only counts rows. Without any target there are only counts."""
+        fit, task = self.fit, self.fit.task
+        scores: dict[str, Any] = {'counts': self.counts, 'notes': [*self.notes]}
+        if not self.counts['pairs']:
+            return scores
+        pairs = task.scored(self.pairs)
+        if pairs.size(1) < self.counts['pairs']:
             count = task.config.scored_users
             scores['notes'].append(f'The scores go by a sample of {count:,} users')
 
@@ -134,15 +159,16 @@ def score_later(
         if other := saved_baseline(fit, rival):
             name = other.recommender.name
             theirs['cheap'] = {'model': name, 'later': score(other.model)}
-        scores['baseline'] = theirs
-    return scores
+        return scores | {'baseline': theirs}
+
+
+def _every_id(log: EventLog, fit: Fit, side: int) -> list[str]:
+    return [*dict.fromkeys([*fit.task.split.ids(side), *log.ids(side)])]
 
 
 def _renumbered(log: EventLog, rows: Tensor, fit: Fit) -> Tensor:
     """Returns the pairs in the fit's numbers. Unknown ids are numbered on from
     those."""
-    sides = []
-    for n, side in enumerate(log.pairs[:, rows]):
-        place = index_of(log.ids(n), ids := fit.task.split.ids(n))[side]
-        sides.append(place.where(place >= 0, len(ids) + side))
-    return torch.stack(sides)
+    places = (index_of(log.ids(n), _every_id(log, fit, n)) for n in (0, 1))
+    sides = zip(places, log.pairs[:, rows], strict=True)
+    return torch.stack([place[side] for place, side in sides])

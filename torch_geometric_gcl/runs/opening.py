@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from torch_geometric_gcl._utils.errors import InputError
-from torch_geometric_gcl.models import ZOO, Blend, Model
+from torch_geometric_gcl.models import BUILT_IN, Blend, Model
 from torch_geometric_gcl.recommenders import Fit, recommender_of, saved_fit
 from torch_geometric_gcl.recommenders.base import Device
 from torch_geometric_gcl.settings.layers import as_saved, data_settings
@@ -24,7 +24,9 @@ def find_fit(folder: RunFolder, stage: str | None = None) -> SavedFit:
     folder.verify()
     own.verify()
     fit = saved_fit(own)
-    names = data_settings(ZOO[fit.name].task if fit.name in ZOO else RankingTask)
+    names = data_settings(
+        BUILT_IN[fit.name].task if fit.name in BUILT_IN else RankingTask
+    )
     return replace(
         fit, settings=fit.settings | {k: settings[k] for k in names if k in settings}
     )
@@ -46,7 +48,7 @@ def open_fit(
         if 'members' in saved.settings and not issubclass(cls, Blend)
     }
     model = next((cls for cls in classes if cls.__name__ not in members), None)
-    if not model and (saved.code or saved.name not in ZOO):
+    if not model and (saved.code or saved.name not in BUILT_IN):
         raise InputError(
             f"'{saved.folder.path}' holds {saved.code or saved.name}, a model of your "
             'own. Opening a run runs no code that it names, so give the class: '
@@ -57,7 +59,7 @@ def open_fit(
             raise InputError(
                 f"The run's '{name}' is {saved.settings.get(name)}, not {part}"
             )
-    recommender = recommender_of(model or saved.name).with_settings(
+    recommender = recommender_of(model or BUILT_IN[saved.name]).with_settings(
         saved.settings | given
     )
     if members:

@@ -14,7 +14,7 @@ from torch_geometric_gcl.recommenders import Fit
 from torch_geometric_gcl.recommenders.baselines import trivial_baseline
 from torch_geometric_gcl.runs.answers import FitAnswers
 from torch_geometric_gcl.runs.export import export
-from torch_geometric_gcl.runs.later import evaluate_later
+from torch_geometric_gcl.runs.later import LaterRows
 from torch_geometric_gcl.runs.opening import OwnModels, find_fit, open_fit
 from torch_geometric_gcl.runs.saved_lists import restore_lists
 from torch_geometric_gcl.serving.catalogue import Ids, listed
@@ -135,8 +135,8 @@ class Run(FitAnswers):
                 they differ from those of the run.
         """
         if data is not None:
-            saved, rival = self.settings, self.baseline.get('cheap')
-            return evaluate_later(self.fit, self.log, data, saved, settings, rival)
+            later = LaterRows.read(self.fit, self.log, data, self.settings, settings)
+            return later.scores(self.baseline.get('cheap'))
         if settings:
             raise InputError(f"'{next(iter(settings))}' goes only with 'data' (--data)")
         metrics = self._score(lambda fit: fit)

@@ -217,6 +217,7 @@ class Source:
     ) -> tuple[Fold | GivenFold, Settings]:
         """Returns the fold, and the settings that the data has decided."""
         if isinstance(data, Split):
+            data = task.of_graphs(data, settings.get('edge_type'))
             train = copy.copy(data.train)
             train.protocol = settings.get('protocol') or getattr(
                 train, 'protocol', None

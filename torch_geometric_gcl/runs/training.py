@@ -8,10 +8,11 @@ from typing import Any
 import torch
 
 from torch_geometric_gcl._utils import check, devices
-from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl._utils.memory import naming_sizes
 from torch_geometric_gcl._utils.ranks import joined
 from torch_geometric_gcl.models import Model
+from torch_geometric_gcl.nn.hetero_encoder import is_hetero_encoder
 from torch_geometric_gcl.recommenders import (
     FitContext,
     recommender_of,
@@ -29,7 +30,7 @@ from torch_geometric_gcl.storage.lock import locked_run_folder
 
 
 def train(
-    model: str | type[Model],
+    model: str | type[Model] | torch.nn.Module,
     data: Any,
     *,
     raw_dir: str | Path | None = None,
@@ -59,7 +60,10 @@ def train(
 
     Args:
         model (str or type): :obj:`"Auto"`, a name from the zoo, a subclass of
-            :class:`~torch_geometric_gcl.models.Model`, or :obj:`"module:Class"`.
+            :class:`~torch_geometric_gcl.models.Model`, or :obj:`"module:Class"`. It may
+            also be an encoder of your own over a graph's node types, of which a copy
+            is trained as the :obj:`encoder` of
+            :class:`~torch_geometric_gcl.models.SoftmaxGCL`.
         data (Any): A dataset's name, a :class:`~torch_geometric.data.HeteroData`, a
             :class:`~torch_geometric_gcl.data.Split`, or whatever
             :func:`~torch_geometric_gcl.data.read_interactions` takes.
@@ -102,6 +106,13 @@ def train(
             encoder, is copied for the run. :obj:`preset` is :obj:`"fast"` or
             :obj:`"paper"`, and :obj:`minutes` is the time that Auto may take.
     """
+    if isinstance(model, torch.nn.Module):
+        if isinstance(model, Model) or not is_hetero_encoder(model):
+            raise InputTypeError(
+                "'model' must be a name, a subclass of Model, or an encoder that takes "
+                f'the node types apart, as to_hetero makes (got {model._get_name()})'
+            )
+        model, settings = 'SoftmaxGCL', {'encoder': model, **settings}
     forgotten = set(listed(forget))
     origin = _origin_of(warm_start, freeze, drop_missing, forgotten)
     refit = refit if refit is None else check.flag('refit', refit)

@@ -12,6 +12,7 @@ from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl._utils.keywords import keywords
 from torch_geometric_gcl.data import ReadConfig
 from torch_geometric_gcl.models import ZOO, EmbeddingModel, Model
+from torch_geometric_gcl.nn.hetero_encoder import is_hetero_encoder
 from torch_geometric_gcl.settings import parts
 from torch_geometric_gcl.settings.sizes import BY_SIZE
 from torch_geometric_gcl.tasks import Task
@@ -82,6 +83,8 @@ def layers(
     if parent := _zoo_parent(model):
         name, theirs = parent.__name__, defaults(parent)
         where, chosen = _chosen_preset(name, dataset, kind)
+        if is_hetero_encoder(getattr(given.get('encoder'), 'part', None)):
+            where, chosen = 'preset for your encoder', preset('encoder', 'default')
         if SAMPLING & given.keys():  # A softmax within the batch would not read them.
             chosen.pop('ranking_loss', None)
         for key, cause in model.unused_settings(chosen).items():

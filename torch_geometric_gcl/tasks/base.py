@@ -25,6 +25,7 @@ from torch_geometric_gcl.data import (
 )
 from torch_geometric_gcl.data.fold import GivenFold
 from torch_geometric_gcl.data.frozen import once
+from torch_geometric_gcl.data.link_split import split_of_likes
 from torch_geometric_gcl.data.read import interaction_log
 from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
 from torch_geometric_gcl.data.split import PROTOCOLS, SERVED, protocol_of
@@ -33,6 +34,7 @@ from torch_geometric_gcl.metrics.ranking import NAMES, PER_USER, margins, user_m
 from torch_geometric_gcl.serving.lists import Request
 from torch_geometric_gcl.tasks.kept_lists import KeptLists
 from torch_geometric_gcl.tasks.lists import SplitLists
+from torch_geometric_gcl.tasks.own_module import OwnVectors
 from torch_geometric_gcl.tasks.protocols import RankingModule
 from torch_geometric_gcl.tasks.published import as_published
 from torch_geometric_gcl.tasks.user_sample import of_sample
@@ -112,7 +114,9 @@ class Task(ABC):
     _ranks = ALONE  # An evaluation is shared out among these.
 
     def __init__(self, split: Split, **settings: Any) -> None:
-        self.split, self.config = Split(*split), self.Config(**settings)
+        self.config = self.Config(**settings)
+        is_ours = isinstance(split, Split)
+        self.split = split if is_ours else self.of_graphs(split, self.config.edge_type)
         self.graph = self.split.train
         self.edge_type = target_edge_type(self.graph, self.config.edge_type)
         self.user_type, _, self.item_type = self.edge_type
@@ -131,6 +135,13 @@ class Task(ABC):
     def events(cls, data: HeteroData, config: CutConfig) -> EventLog:
         r"""Returns the rows of a graph that this task learns from."""
         return EventLog.from_graph(data, config.edge_type)
+
+    @classmethod
+    def of_graphs(cls, graphs: Sequence, edge_type: Relation | None) -> Split:
+        r"""Returns the split of some graphs that PyG may have made."""
+        if cls.target in ('ratings', 'clicks'):
+            return Split(*graphs)
+        return split_of_likes(graphs, edge_type)
 
     @classmethod
     def cut(cls, log: EventLog, config: Any) -> Fold | GivenFold:
@@ -161,11 +172,15 @@ class Task(ABC):
     @abstractmethod
     def _loader(self, device: torch.device, model: RankingModule | None) -> Batches: ...
 
-    def evaluate(self, model: RankingModule, part: str) -> dict[str, float]:
+    def evaluate(self, model: Any, part: str = 'test') -> dict[str, float]:
         r"""Returns the metrics of :obj:`"valid"` or :obj:`"test"` by name, or none if
-        the split lacks that part."""
+        the split lacks that part. In place of a model of the zoo's form, it takes the
+        vectors of users and items, or any module that returns them for the training
+        graph."""
         if check.choice('part', part, ('valid', 'test')) not in self.targets:
             return {}
+        if not hasattr(model, 'scorer'):
+            model = OwnVectors.of(model, self.split.train, self.edge_type)
         return self._evaluate(model, part, self.scored(self.targets[part]))
 
     def scored(self, pairs: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """A knowledge graph as a model propagates over it."""
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import torch
@@ -9,6 +10,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl.data.further import further_relations
 from torch_geometric_gcl.data.relations import checked_pairs, count_nodes, relations
 
 
@@ -16,7 +18,7 @@ class KnowledgeGraph(NamedTuple):
     """Its nodes are the entities, and then one for each item without an
     entity."""
 
-    edge_type: EdgeType
+    edge_types: list[EdgeType]
     num_nodes: int
     num_relations: int  # With the inverses.
     item_node: Tensor
@@ -24,29 +26,54 @@ class KnowledgeGraph(NamedTuple):
     triple_type: Tensor
 
 
-def read_knowledge_graph(data: HeteroData, item_type: str) -> KnowledgeGraph:
+def read_knowledge_graph(data: HeteroData, key: EdgeType) -> KnowledgeGraph:
+    """Reads one relation with an `edge_type`, or else takes each further relation
+    without users for a kind of triple."""
     keys = [k for k in relations(data) if k[0] == k[2] and 'edge_type' in data[k]]
-    if len(keys) != 1 or 'entity' not in data[item_type]:
+    has_entities = 'entity' in data[key[2]]
+    if len(keys) != 1 or not has_entities:
+        further = further_relations(data, key).values()
+        keys = sorted(k for k in further if key[0] not in k[::2])
+    names = sorted({name for k in keys for name in k[::2]})
+    if len(names) != 1 if has_entities else key[2] not in names:
         raise InputError(
-            'A knowledge graph is needed: one relation between entities with an '
-            f"'edge_type' (found {keys}), and the 'entity' of each {item_type!r}, or -1"
+            f'A knowledge graph is needed: relations of {key[2]!r} to entities, or '
+            "relations among entities of one type and the 'entity' of each "
+            f'{key[2]!r}, or -1 (found {keys})'
         )
-    count = checked_pairs(data, keys[0])[1]
-    index, kind = data[keys[0]].edge_index, data[keys[0]].edge_type
-    check.tensor('edge_type', kind, 'index', (index.size(1),))
-    check.in_range('edge_type', kind, 2**20)
-    entity = data[item_type].entity
-    check.tensor('entity', entity, 'index', (count_nodes(data, item_type),))
+    *starts, count = accumulate((count_nodes(data, name) for name in names), initial=0)
+    start = dict(zip(names, starts, strict=True))
+    triples, types = _triples(data, keys, start)
+    num_items = count_nodes(data, key[2])
+    if has_entities:
+        entity = data[key[2]].entity
+    else:
+        entity = start[key[2]] + torch.arange(num_items, device=triples.device)
+    check.tensor('entity', entity, 'index', (num_items,))
     alone = entity == -1
     check.in_range('entity', entity[~alone], count)
-
-    types = int(kind.max()) + 1 if len(kind) else 1
-    triples = torch.cat([index, kind.unsqueeze(0)]).long().unique(dim=1)
     return KnowledgeGraph(
-        edge_type=keys[0],
+        edge_types=keys,
         num_nodes=count + int(alone.sum()),
         num_relations=2 * types,
         item_node=entity.long().where(~alone, count + alone.cumsum(0) - 1),
         triple_index=torch.cat([triples[:2], triples[:2].flip(0)], dim=1),
         triple_type=torch.cat([triples[2], triples[2] + types]),
     )
+
+
+def _triples(
+    data: HeteroData, keys: list[EdgeType], start: dict[str, int]
+) -> tuple[Tensor, int]:
+    """Returns the distinct triples, with the nodes of each type from its `start` on,
+    and the number of their kinds."""
+    found, types = [], 0
+    for key in keys:
+        index = checked_pairs(data, key, distinct=False)[0]
+        kind = data[key].get('edge_type', torch.zeros_like(index[0]))
+        check.tensor('edge_type', kind, 'index', (index.size(1),))
+        check.in_range('edge_type', kind, 2**20)
+        tail, head = index[0] + start[key[0]], index[1] + start[key[2]]
+        found.append(torch.stack([tail, head, kind.long() + types]))
+        types += int(kind.max()) + 1 if len(kind) else 1
+    return torch.cat(found, dim=1).unique(dim=1), types

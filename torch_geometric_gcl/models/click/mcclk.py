@@ -137,8 +137,8 @@ class MCCLK(RankingModel):
         if check.flag('negative_edges', negative_edges):
             rows = data[self.edge_type].get('edge_label_index', rows)
         self.register_buffer('row_index', rows, persistent=False)
-        graph = read_knowledge_graph(data, self.edge_type[2])
-        self.further_inputs = frozenset([graph.edge_type])
+        graph = read_knowledge_graph(data, self.edge_type)
+        self.further_inputs = frozenset(graph.edge_types)
         for name in ('item_node', 'triple_index', 'triple_type'):
             self.register_buffer(name, getattr(graph, name), persistent=False)
         self.embedding = Parameter(torch.empty(self.num_users + graph.num_nodes, width))

@@ -97,7 +97,7 @@ class MultiViewGCL(SoftmaxGCL):
         self.contrast_weight = check.non_negative('contrast_weight', contrast_weight)
         self.contrast = GraphSoftmaxLoss(
             check.positive('contrast_temperature', contrast_temperature),
-            group_size=self.softmax.group_size,
+            group_size=self.softmax.graph_loss.group_size,
         )
         check.count('num_similar', num_similar)
         inputs = viewed_inputs(data, self.edge_type)
@@ -127,8 +127,7 @@ class MultiViewGCL(SoftmaxGCL):
                 contrasts.append(
                     self.contrast(own[view.side], rows, view.matrices()[1])
                 )
-        pairs = self._graph.matrix(self.device, keep=True)
-        terms = {'softmax': self.softmax(*joined, pairs)}
+        terms = {'softmax': self.softmax(joined)}
         if contrasts:
             terms['contrast'] = self.contrast_weight * torch.stack(contrasts).mean()
         return terms

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Module
 from torch_geometric.data import HeteroData
@@ -16,9 +15,16 @@ from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.climb import climb
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.ranks import WHOLE, Share
+from torch_geometric_gcl.data.further import further_relations
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.models.ranking.fold_in import fitted_history
-from torch_geometric_gcl.nn import GraphSoftmaxLoss, LightEncoder
+from torch_geometric_gcl.nn import Encoder, LightEncoder, LinkContrast
+from torch_geometric_gcl.nn.hetero_encoder import (
+    HeteroEncoder,
+    input_width,
+    is_hetero_encoder,
+)
+from torch_geometric_gcl.nn.link_contrast import popularity_rungs
 from torch_geometric_gcl.nn.unit_rows import unit_rows
 from torch_geometric_gcl.scoring.base import Query, Scorer
 from torch_geometric_gcl.scoring.histories import Histories
@@ -26,13 +32,12 @@ from torch_geometric_gcl.scoring.kernels import Ranked, as_numpy
 from torch_geometric_gcl.scoring.vectors import Cosines
 from torch_geometric_gcl.tasks import WholeGraphTask
 
-STEP, MOST = 0.15, 1.6  # Validation moves the weight of popularity by and up to these.
-SHORT = 8  # It does so within lists of so many times the length.
+SHORT = 8  # Validation moves the weight of popularity within lists so much longer.
 
 
 class SoftmaxGCL(EmbeddingModel):
     r"""Contrasts all users with all items in every step, by a
-    :class:`~torch_geometric_gcl.nn.GraphSoftmaxLoss` on the readout of `LightGCN
+    :class:`~torch_geometric_gcl.nn.LinkContrast` on the readout of `LightGCN
     <https://arxiv.org/abs/2002.02126>`_. About a dozen steps train it, at a cost that
     is linear in the graph. Its one term is :obj:`softmax`.
 
@@ -66,8 +71,11 @@ class SoftmaxGCL(EmbeddingModel):
         group_size (int, optional): About so many items meet each user in a step.
             (default: :obj:`1024`)
         encoder (torch.nn.Module, optional): An
-            :class:`~torch_geometric_gcl.nn.Encoder`, or a PyG layer to stack.
-            (default: :class:`~torch_geometric_gcl.nn.LightEncoder`)
+            :class:`~torch_geometric_gcl.nn.Encoder`, a PyG layer to stack, or a whole
+            encoder of the graph's node types, as :func:`~torch_geometric.nn.to_hetero`
+            makes one. That gets their :obj:`x`, or else learned rows, and all
+            relations. Its output is :math:`\mathbf{H}`. (default:
+            :class:`~torch_geometric_gcl.nn.LightEncoder`)
     """
 
     task, parallel = WholeGraphTask, ('users',)
@@ -97,13 +105,23 @@ class SoftmaxGCL(EmbeddingModel):
         group_size: int = 1024,
         encoder: Module | None = None,
     ) -> None:
+        embedding_dim = input_width(encoder) or embedding_dim
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
-        self.encoder = self.bind(encoder, check.count('num_layers', num_layers))
+        self.encoder: Encoder | HeteroEncoder
+        if encoder is not None and is_hetero_encoder(encoder):
+            self.encoder = HeteroEncoder(encoder, data, self.edge_type, embedding_dim)
+            features = ((name, 'x') for name in data.node_types)
+            relations = further_relations(data, self.edge_type).values()
+            self.further_inputs = frozenset([*features, *relations])
+        else:
+            self.encoder = self.bind(encoder, check.count('num_layers', num_layers))
         self.first_layer = check.count('first_layer', first_layer, 0)
         if first_layer > num_layers:
             raise InputError(f"'first_layer' must be at most {num_layers = }")
-        self.softmax = GraphSoftmaxLoss(
-            temperature,
+        self.softmax = LinkContrast(
+            self._graph,
+            temperature=temperature,
+            popularity_weight=0,  # The model's own is given at each call.
             repulsion=repulsion,
             source_exponent=check.finite('user_exponent', user_exponent),
             target_exponent=check.finite('item_exponent', item_exponent),
@@ -116,20 +134,27 @@ class SoftmaxGCL(EmbeddingModel):
         self._given_weight = weight
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
-        pairs = self._graph.matrix(self.device, keep=True)
-        user, item = self.by_type(self._readout())
-        return {'softmax': self.softmax(user, item, pairs)}
+        return {'softmax': self.softmax(self.by_type(self._readout()))}
 
     def start_spectrally(self, length: float, num_iterations: int = 2) -> None:
         self._graph.matrix(self.device, keep=True)
         super().start_spectrally(length, num_iterations)
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        kept, degree = self._calibration, self._degree(1)
+        kept = self._calibration
         user, item = self._directions() if kept is None else kept.directions
-        bias = self.popularity_weight * degree.where(degree > 0, 1).log()
-        query = F.pad(user / self.softmax.temperature, (0, 1), value=1)
-        return query, torch.cat([item, bias.unsqueeze(1)], dim=1)
+        return self.softmax._with_popularity(user, item, self.popularity_weight)
+
+    def listable_items(self) -> Tensor:
+        has_pair = super().listable_items()
+        if not isinstance(self.encoder, HeteroEncoder):
+            return has_pair
+        return has_pair | self.encoder.has_features(1).to(has_pair.device)
+
+    def linked_users(self) -> Tensor | None:
+        if not isinstance(self.encoder, HeteroEncoder):
+            return None
+        return self.encoder.has_features(0)
 
     def parameter_groups(self) -> list[dict]:
         r"""A dozen steps leave no time for a long memory, and a mean over all users has
@@ -148,11 +173,9 @@ class SoftmaxGCL(EmbeddingModel):
             return validate()
 
         now = self.calibrated()['popularity_weight']
-        near = (round(now + STEP * n, 4) for n in range(-20, 20))
-        rungs = sorted({now, *(x for x in near if 0 <= x <= MOST)})
         try:
             self._calibration = _Calibration(self._directions())
-            self.popularity_weight.fill_(climb(value, rungs, rungs.index(now)))
+            self.popularity_weight.fill_(climb(value, *popularity_rungs(now)))
         finally:
             self._calibration = None
 
@@ -167,9 +190,9 @@ class SoftmaxGCL(EmbeddingModel):
     @contextmanager
     def sharing_users(self, share: Share) -> Iterator[None]:
         with super().sharing_users(share):
-            self.softmax._share = share
+            self.softmax._graph, self.softmax.graph_loss._share = self._graph, share
             yield
-            self.softmax._share = WHOLE
+        self.softmax._graph, self.softmax.graph_loss._share = self._graph, WHOLE
 
     def _readout(self) -> Tensor:
         return self.encoder.readout(self.embedding, self.first_layer)

@@ -1,9 +1,11 @@
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.errors import InputError
@@ -13,8 +15,9 @@ from torch_geometric_gcl.data.containers import (
     check_graph,
     node_stores,
 )
+from torch_geometric_gcl.data.link_batches import check_hops, num_hops
 from torch_geometric_gcl.nn.contrast import loss_keywords
-from torch_geometric_gcl.nn.graph_contrast import encoding, levels, reach, rows
+from torch_geometric_gcl.nn.graph_contrast import encoding, levels, reach, recipe, rows
 from torch_geometric_gcl.nn.graph_contrast.arguments import (
     Head,
     as_head,
@@ -24,6 +27,8 @@ from torch_geometric_gcl.nn.graph_contrast.arguments import (
     takes_node,
     through,
 )
+from torch_geometric_gcl.nn.graph_contrast.depth import depth_of
+from torch_geometric_gcl.nn.graph_contrast.layer_state import real_statistics
 from torch_geometric_gcl.nn.graph_contrast.momentum import follow, target_of
 from torch_geometric_gcl.nn.graph_contrast.rows import Chosen, Encoded
 
@@ -46,8 +51,13 @@ class GraphContrast(torch.nn.Module):
 
     .. code-block:: python
 
-        contrast = GraphContrast(model, EdgeDropout(0.2))
-        loss = your_loss + 0.1 * contrast(data)
+        contrast = GraphContrast(model)
+        loss = your_loss + contrast(data)
+
+    Without :obj:`views`, it follows a recipe that is made to be added as it is. Each
+    view drops half of the edges, and masks half of the features if there are at least
+    16. Unless you give others, the projector subtracts the mean row, the temperature is
+    0.7, and :obj:`max_nodes` is 1,024. None of this has a parameter to train.
 
     The first view gives the anchors of the loss, and the second its keys. At the level
     :obj:`"node-graph"`, and with a :obj:`predictor` or a :obj:`momentum`, the views
@@ -60,9 +70,10 @@ class GraphContrast(torch.nn.Module):
             :class:`~torch_geometric.data.HeteroData`, a dictionary of them. At the
             level :obj:`"graph"` it may return a row per graph. Of a pair, each encodes
             one view.
-        views (callable or pair): The transform that draws each view, or a pair of them,
+        views (callable or pair, optional): The transform that draws each view, or a
+        pair of them,
             or a :class:`~torch_geometric_gcl.transforms.MultiView`. :obj:`None` stands
-            for the graph itself.
+            for the graph itself. (default: the recipe)
         loss (callable or float, optional): A function of anchors and keys, which may
             take further arguments as :class:`Contrast` describes. A number is a
             :obj:`temperature`. (default: an :class:`InfoNCELoss`)
@@ -74,6 +85,8 @@ class GraphContrast(torch.nn.Module):
             one for the keys, which at the level :obj:`"node-graph"` are the graphs.
             (default: :obj:`None`)
         temperature (float, optional): That of the default loss. (default: :obj:`0.2`)
+        max_nodes (int, optional): At the level :obj:`"node"`, each call contrasts at
+            most so many random nodes of a group. (default: all)
         predictor (torch.nn.Module or dict, optional): A further head for the anchors
             alone, as in `BGRL <https://arxiv.org/abs/2102.06514>`_.
             (default: :obj:`None`)
@@ -97,12 +110,13 @@ class GraphContrast(torch.nn.Module):
     def __init__(
         self,
         encoder: Callable | Sequence[Callable],
-        views: Callable | Sequence[Callable | None] | None,
+        views: Callable | Sequence[Callable | None] | str | None = recipe.RECIPE,
         loss: Callable | float | None = None,
         level: str = 'node',
         projector: Head | Sequence[Head] = None,
         *,
         temperature: float | None = None,
+        max_nodes: int | None = None,
         predictor: Head = None,
         momentum: float | None = None,
         corruption: Callable | None = None,
@@ -112,6 +126,11 @@ class GraphContrast(torch.nn.Module):
         super().__init__()
         self.level = check.choice('level', level, levels.LEVELS)
         self.momentum = None if momentum is None else check.rate('momentum', momentum)
+        if isinstance(views, str) and views == recipe.RECIPE:
+            views, max_nodes = recipe.recipe_view, max_nodes or recipe.MAX_NODES
+            projector = recipe.Centre() if projector is None else projector
+            loss = recipe.TEMPERATURE if loss is temperature is None else loss
+        self.max_nodes = max_nodes and check.count('max_nodes', max_nodes, 2)
         self.views = as_pair('views', views, may_be_none=True)
         if learned := [x for x in self.views if isinstance(x, torch.nn.Module)]:
             self.learned_views = torch.nn.ModuleList(learned)
@@ -139,7 +158,24 @@ class GraphContrast(torch.nn.Module):
             check.choice('readout', readout, READOUTS)
         self.readout = readout
         self.inputs = [inputs] if isinstance(inputs, str) else inputs
-        self._has_differed = False
+        self._has_differed = self._fits_hops = False
+
+    def named_parameters(
+        self, prefix: str = '', recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        r"""Yields its parameters, and those of the modules that an encoder is a method
+        of, or names in its code."""
+        own = [*super().named_parameters(prefix, recurse, remove_duplicate)]
+        yield from own
+        known, start = {id(x) for _, x in own}, prefix and f'{prefix}.'
+        for n, module in enumerate(self._encoder_modules() if recurse else ()):
+            for name, weight in module._parameters.items():
+                if weight is not None and id(weight) not in known:
+                    known.add(id(weight))
+                    yield f'{start}encoder.{n}.{name}', weight
+
+    def _encoder_modules(self) -> list[torch.nn.Module]:
+        return encoding.modules_of(self._anchor_encoders(), depth=3)
 
     def _need(self, keyword: str, purpose: str) -> None:
         if keyword not in self._takes:
@@ -161,8 +197,8 @@ class GraphContrast(torch.nn.Module):
             nodes (torch.Tensor or list or dict, optional): The indices or the mask of
                 the nodes to contrast: one group, a list of groups, or a group for each
                 node type. A repeated node counts once. Time grows with the square of a
-                group, under most losses. (default: the seed nodes of a sampled batch,
-                and else all)
+                group, under most losses. (default: the seeds of a loader's batch, which
+                for a link loader are the ends of its pairs, and else all)
             positives (torch.Tensor or dict, optional): Further positives of the nodes,
                 or at the level :obj:`"graph"` of the graphs, as labels or as pairs:
                 see :class:`InfoNCELoss`. (default: :obj:`None`)
@@ -176,13 +212,25 @@ class GraphContrast(torch.nn.Module):
             follow(self.second_encoder, self.encoder, self.momentum)
             if self._follows_projector:
                 follow(self.key_projector, self.projector, self.momentum)
-        directions = self._directions(data)
+        with real_statistics(self._encoder_modules()):
+            self._check_hops(data)
+            directions = self._directions(data)
         terms = [
             self._term(data, direction, name, index, of_type(positives, name))
             for direction in directions
             for name, index in rows.groups(data, nodes, direction.key)
         ]
         return torch.stack(terms).sum() / len(directions)
+
+    def _check_hops(self, data: Graph) -> None:
+        """Refuses a sampled batch with fewer hops than the encoder has layers."""
+        if self._fits_hops or num_hops(data) is None:
+            return
+        inputs = self._inputs(self.encoder, data)
+        if all(encoding.has(data, name) for name in inputs.names):
+            call = partial(encoding.encode, self.encoder, data, inputs)
+            check_hops(data, depth_of(call, encoding.modules_of(self.encoder)))
+        self._fits_hops = torch.is_grad_enabled()
 
     def _check_level(self, data: Graph, nodes: Chosen, positives: Any) -> None:
         if self.level == 'graph' and nodes is not None:
@@ -259,7 +307,7 @@ class GraphContrast(torch.nn.Module):
 
     def _inputs(self, encoder: Callable, view: Graph) -> encoding.Inputs:
         if self.inputs is not None:
-            return encoding.Inputs(self.inputs, {})
+            return encoding.named_inputs(encoder, self.inputs)
         return encoding.infer_inputs(encoder, view, is_pooled=self.level == 'graph')
 
     def _check_reach(self, encoder: Callable, data: Graph, view: Graph) -> None:
@@ -283,6 +331,11 @@ class GraphContrast(torch.nn.Module):
         positives: Tensor | None,
     ) -> Tensor:
         anchors = [side[name] for side in direction.anchors]
+        if self.level == 'node':
+            if self.views[0] is recipe.recipe_view:
+                recipe.check_rows(anchors[0])
+            size = rows.num_nodes(data, name, anchors[0])
+            nodes = rows.at_most(self.max_nodes, nodes, anchors[0], size)
         found = levels.pair_up(
             self.level, data, anchors, direction.key[name], nodes, self.readout
         )

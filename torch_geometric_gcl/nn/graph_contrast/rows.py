@@ -18,6 +18,7 @@ from torch_geometric_gcl.data.containers import (
     counts_nodes,
     node_stores,
 )
+from torch_geometric_gcl.data.link_batches import seed_nodes
 from torch_geometric_gcl.data.relations import place_of
 from torch_geometric_gcl.nn.softmax_terms import is_pairs
 
@@ -148,12 +149,11 @@ def groups(
 ) -> list[tuple[NodeType, Tensor | None]]:
     """Returns the types and the distinct nodes of the groups that are contrasted apart.
     `None` stands for all nodes."""
-    stores = node_stores(data)
     if nodes is None:
         seeds = [
-            (name, torch.arange(stores[name].batch_size, device=side.x.device))
-            for name, side in encoded.items()
-            if isinstance(stores.get(name, {}).get('batch_size'), int)
+            (name, index.to(encoded[name].x.device))
+            for name, index in seed_nodes(data).items()
+            if name in encoded
         ]
         return [*seeds] or [(name, None) for name in encoded]
     if isinstance(nodes, Mapping) or None not in encoded:
@@ -176,6 +176,17 @@ def groups(
             check.in_range('nodes', index, size)
         found.append((name, index))
     return found
+
+
+def at_most(
+    count: int | None, nodes: Tensor | None, side: Encoded, size: int
+) -> Tensor | None:
+    """Returns a random `count` of a group of some `size` nodes, if it has more."""
+    size = size if nodes is None else len(nodes)
+    if count is None or size <= count:
+        return nodes
+    drawn = torch.randperm(size, device=side.x.device)[:count].sort().values
+    return drawn if nodes is None else nodes[drawn]
 
 
 def shared_nodes(sides: Sequence[Encoded], nodes: Tensor | None) -> Tensor | None:
