@@ -1,21 +1,17 @@
 """Pretrains by the methods of `examples/contrast_methods.py`, and probes the encoders;
-or measures contrast beside few labels, or what a GRACE step costs."""
+or measures what a GRACE step costs."""
 
 import argparse
 from pathlib import Path
 from statistics import fmean, stdev
 
 import torch
-import torch.nn.functional as F
 from torch_geometric.data import Data
-from torch_geometric.nn import GCN
 
 from benchmark import grace_races
 from benchmark.results import record
 from benchmark.timing import run_race
 from examples import contrast_methods as methods
-from torch_geometric_gcl.nn import GraphContrast, InfoNCELoss
-from torch_geometric_gcl.transforms import EdgeDropout
 
 #: As the README of GraphMAE quotes them. GRACE's is that of DGL's example.
 PUBLISHED = {
@@ -29,16 +25,6 @@ PUBLISHED = {
     ('InfoGraph', 'PROTEINS'): 74.4,
     ('GraphCL', 'MUTAG'): 86.8,
     ('GraphCL', 'PROTEINS'): 74.4,
-}
-#: The line that is added to a supervised loss, as a function of an encoder and a graph.
-TERMS = {
-    'None': lambda encoder, data: 0,
-    "The README's line": lambda encoder, data: (
-        0.1 * GraphContrast(encoder, EdgeDropout(0.2))(data)
-    ),
-    'Neighbours as positives': lambda encoder, data: GraphContrast(
-        encoder, methods.drop(0.2, 0.3), InfoNCELoss(0.5)
-    )(data, positives=data.edge_index),
 }
 
 
@@ -59,41 +45,9 @@ def pretrained(
     return methods.probe(contrast, graphs, seed) | {'untrained': untrained}
 
 
-def with_few_labels(term: str, data: Data, seed: int, epochs: int) -> dict[str, float]:
-    """Five of each class's training nodes keep their labels. Validation chooses the
-    epoch."""
-    torch.manual_seed(seed)
-    train = data.train_mask.nonzero().view(-1)
-    train = train[torch.randperm(len(train))]
-    train = torch.cat([train[data.y[train] == label][:5] for label in data.y.unique()])
-    encoder = GCN(data.num_features, 64, num_layers=2, dropout=0.5)
-    head = torch.nn.Linear(64, len(data.y.unique()))
-    weights = [*encoder.parameters(), *head.parameters()]
-    optimizer, best = (
-        torch.optim.Adam(weights, 0.01, weight_decay=5e-4),
-        {'valid': -1.0},
-    )
-    for _ in range(epochs):
-        logits = head(encoder.train()(data.x, data.edge_index))
-        loss = F.cross_entropy(logits[train], data.y[train]) + TERMS[term](
-            encoder, data
-        )
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        with torch.no_grad():
-            right = head(encoder.eval()(data.x, data.edge_index)).argmax(1) == data.y
-        valid, test = (
-            float(right[x].float().mean()) for x in (data.val_mask, data.test_mask)
-        )
-        if valid > best['valid']:
-            best = {'valid': valid, 'test': test}
-    return best
-
-
 def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('part', choices=('methods', 'labels', 'cost'))
+    parser.add_argument('part', choices=('methods', 'cost'))
     parser.add_argument('--only', nargs='+', help='methods or datasets')
     parser.add_argument(
         '--data-dir', type=Path, default='data', help='where PyG keeps its downloads'
@@ -120,14 +74,6 @@ def main(args: list[str] | None = None) -> None:
         return
     recipe = methods.RECIPES['GRACE', 'Cora']
     [data] = methods.load('Cora', root, recipe)
-    if options.part == 'labels':
-        epochs = options.epochs or 100
-        for term in TERMS:
-            figures = summary(
-                [with_few_labels(term, data, seed, epochs) for seed in seeds]
-            )
-            record('labels', term, figures, {'seeds': [*seeds], 'epochs': epochs})
-        return
     name = f"GRACE's loss on {options.nodes:,} nodes"
     record('memory', name, grace_races.loss_megabytes(options.nodes))
     race, cpu = grace_races.step(recipe, data), torch.device('cpu')

@@ -81,7 +81,15 @@ COLUMNS = {
     ),
     'speed': ('Work', RACE),
     'pretraining': ('Method and data', PROBED),
-    'labels': ('Added term', PROBED),
+    'links': (
+        'Data, model and loss',
+        SCORES | {'Over its own loss': '{over:+.0%}', 'Of SoftmaxGCL': '{share:.0%}'},
+    ),
+    'recipe': (
+        'Pipeline and data',
+        {'Alone': '{plain:.1f}', 'With it': '{ours:.1f}', 'Points': '{points:+.1f}'},
+    ),
+    'blocks': ('Work', RACE | {'Ours, ms': '{ms:,.2f}'}),
     'relations': ('Data and model', SCORES),
     'attributes': ('Data and attributes', SCORES | {'CPU seconds': '{seconds:,.0f}'}),
     'text': (
@@ -222,6 +230,23 @@ def headlines(tables: Tables) -> Iterator[list[str]]:
         yield [f'A training step of {model}', f'{ratio:.1f}x as fast', peer]
 
 
+def first_gain(tables: Tables) -> Iterator[list[str]]:
+    """Yields what the README's first snippet gains."""
+    rows = tables['links']
+    yield ['Recall@20 in the same time', 'Its own loss', '`LinkContrast`']
+    for model, title in (
+        ('SAGE', 'SAGE on sampled batches'),
+        ('LightGCN', "PyG's LightGCN"),
+    ):
+        for data in ('lastfm', 'beauty-time'):
+            own, ours = (
+                rows[f'{data}/{model}/{loss}']['figures']
+                for loss in ('its own loss', 'LinkContrast')
+            )
+            better = '{test:.4f} ({over:+.0%})'.format(**ours)
+            yield [f'{title}, `{data}`', f'{own["test"]:.4f}', better]
+
+
 def gain(figures: dict, ablated: dict, is_error: bool = False) -> str:
     """In percent of the ablation's score, with the standard error over paired seeds.
     A gain that is under two of those is called nothing."""
@@ -272,6 +297,8 @@ def _markdown(rows: Iterable[list[str]]) -> str:
 def table(name: str, tables: Tables) -> str:
     if name == 'headlines':
         return _markdown(headlines(tables))
+    if name == 'gain':
+        return _markdown(first_gain(tables))
     (first, columns), rows = COLUMNS[name.split()[0]], tables[name]
     figures = _with_gains(name, rows)
     cells = {
@@ -287,7 +314,7 @@ def table(name: str, tables: Tables) -> str:
         ]
         note = ' '.join(f'{"ABCDEF"[n]} is {x}.' for n, x in enumerate(machines))
     if name.startswith(
-        ('accuracy', 'pretraining', 'labels', 'relations')
+        ('accuracy', 'pretraining', 'links', 'recipe', 'relations')
     ):  # They show no time.
         cells.pop('Machine', None)
         note = ''

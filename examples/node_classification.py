@@ -4,11 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch_geometric.data import Data
 from torch_geometric.nn import GCN
-from torch_geometric.transforms import Compose
 from torch_geometric.utils import stochastic_blockmodel_graph
 
 from torch_geometric_gcl.nn import GraphContrast
-from torch_geometric_gcl.transforms import EdgeDropout, FeatureMasking
 
 # A generated graph of four communities, with noisy features and 5 labels each.
 torch.manual_seed(0)
@@ -18,7 +16,7 @@ data = Data(torch.randn(400, 16) + F.one_hot(y, 16), edge_index, y=y)
 labelled = torch.arange(400) % 20 == 0
 
 encoder, head = GCN(16, 32, num_layers=2), torch.nn.Linear(32, 4)
-contrast = GraphContrast(encoder, Compose([EdgeDropout(0.3), FeatureMasking(0.2)]), 0.5)
+contrast = GraphContrast(encoder)
 optimizer = torch.optim.Adam([*encoder.parameters(), *head.parameters()], lr=0.01)
 
 for _ in range(50):

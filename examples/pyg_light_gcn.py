@@ -1,4 +1,4 @@
-"""PyG's own LightGCN, trained without and with a contrastive term."""
+"""PyG's own LightGCN, trained with its own loss and with LinkContrast."""
 
 import argparse
 
@@ -8,8 +8,6 @@ from torch_geometric.nn import LightGCN
 from torch_geometric.utils import to_undirected
 
 import torch_geometric_gcl as gcl
-from torch_geometric_gcl.nn import GraphContrast
-from torch_geometric_gcl.transforms import EdgeDropout
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument('--raw-dir', help="Last.FM's files (default: download)")
@@ -30,39 +28,44 @@ graph = Data(edge_index=to_undirected(pairs), num_nodes=num_users + num_items)
 
 
 @torch.no_grad()
-def recall(model, part):
-    users, items = model.get_embedding(graph.edge_index).split(size)
+def recall(users, items, part):
     seen = gcl.ops.CSR(part['interacts'].edge_index, size=size)
     ranked = gcl.ops.top_k(users, items, 20, exclude=seen)[1]
     targets = part['interacts'].edge_label_index
     return gcl.metrics.ranking_metrics(ranked, targets, num_items)['recall@20']
 
 
-def train(weight):
+def bpr(model, batch):
+    user = batch['user'].src_index
+    items = torch.cat([batch['item'].dst_pos_index, batch['item'].dst_neg_index])
+    labels = torch.stack([user.repeat(2), items + num_users])
+    scores = model(graph.edge_index, labels).chunk(2)
+    return model.recommendation_loss(*scores, labels.unique(), lambda_reg=1e-3)
+
+
+def train(contrast):
     torch.manual_seed(0)
     model = LightGCN(graph.num_nodes, embedding_dim=32, num_layers=2)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    contrast = GraphContrast(
-        model.get_embedding, EdgeDropout(0.1), 0.3, inputs=['edge_index']
-    )
     best = 0, 0
     for _ in range(args.epochs):
         for batch in gcl.loader.TripletLoader(split.train, batch_size=4096):
-            user = batch['user'].src_index
-            positive = batch['item'].dst_pos_index + num_users
-            negative = batch['item'].dst_neg_index + num_users
-            labels = torch.stack([user.repeat(2), torch.cat([positive, negative])])
-            scores = model(graph.edge_index, labels).chunk(2)
-            loss = model.recommendation_loss(*scores, labels.unique(), lambda_reg=1e-3)
-            if weight:
-                loss = loss + weight * contrast(graph, [user, positive])
+            if contrast:
+                loss = contrast(model.get_embedding(graph.edge_index), batch)
+            else:
+                loss = bpr(model, batch)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-        if (valid := recall(model, split.valid)) > best[0]:
-            best = valid, recall(model, split.test)
+        z = model.get_embedding(graph.edge_index)
+        vectors = contrast.vectors(z) if contrast else z.split(size)
+        if (valid := recall(*vectors, split.valid)) > best[0]:
+            best = valid, recall(*vectors, split.test)
     return best
 
 
-for name, weight in (('without contrast', 0), ('with contrast', 0.05)):
-    print('{}: valid recall@20 {:.4f}, test {:.4f}'.format(name, *train(weight)))
+for name, contrast in (
+    ('BPR', None),
+    ('LinkContrast', gcl.nn.LinkContrast(split.train)),
+):
+    print('{}: valid recall@20 {:.4f}, test {:.4f}'.format(name, *train(contrast)))

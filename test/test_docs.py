@@ -7,9 +7,12 @@ import shlex
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, small_demo
+import torch
+from helpers import KEY, ROOT, random_graph, small_demo
 from torch_geometric.datasets import KarateClub
-from torch_geometric.nn import GCN
+from torch_geometric.loader import LinkLoader
+from torch_geometric.nn import GCN, GraphSAGE, to_hetero
+from torch_geometric.transforms import ToUndirected
 
 import torch_geometric_gcl as gcl
 
@@ -73,7 +76,24 @@ def reader(monkeypatch, short_blends, page):
 
     monkeypatch.setattr(gcl.training.Trainer, 'is_done', is_done)
     data = KarateClub()[0]
-    return {'data': data, 'encoder': GCN(data.num_features, 8, 2), 'your_loss': 0}
+    names = {'data': data, 'encoder': GCN(data.num_features, 8, 2), 'your_loss': 0}
+    return names | link_pipeline()
+
+
+def link_pipeline():
+    data = ToUndirected()(random_graph())
+    for store in data.node_stores:
+        store.x = torch.randn(store.num_nodes, 4)
+    split = gcl.data.split_edges(data)
+    train, model = split.train, to_hetero(GraphSAGE(4, 4, 1), data.metadata())
+    batch = LinkLoader(train, gcl.loader.NeighborSampler(train, [3]), KEY)([0, 1, 2])
+    return {
+        'split': split,
+        'train': train,
+        'edge_type': KEY,
+        'model': model,
+        'batch': batch,
+    }
 
 
 def check_week(names):

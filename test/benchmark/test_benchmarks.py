@@ -25,6 +25,7 @@ from helpers import (
 import torch_geometric_gcl as gcl
 from benchmark import (
     accuracy,
+    block_races,
     commands,
     contrast,
     fold_in,
@@ -33,8 +34,10 @@ from benchmark import (
     gpu,
     grace_races,
     linear,
+    pipelines,
     plain,
     ranks,
+    recipe_pipelines,
     relations,
     results,
     scale,
@@ -180,8 +183,42 @@ def test_contrast():
     contrast.main(['methods', *line, '--only', 'Neighbors'])
     [figures] = measured('pretraining').values()
     assert figures['test'] > figures['untrained'] > 60
-    contrast.main(['labels', *line])
-    assert len({x['valid'] for x in measured('labels').values()}) > 1
+
+
+def test_pipelines_for_links():
+    Path('shop').mkdir()
+    shop().to_csv('shop/log.csv.gz', index=False)
+    line = ['--data-dir', '.', '--data', 'shop', '--seeds', '1', '--seconds', '0.02']
+    pipelines.main(['links', *line])
+    rows = measured('links')
+    assert len(rows) == 9 and all(0 < x['test'] < 1 for x in rows.values())
+
+
+@pytest.mark.parametrize('name', recipe_pipelines.PIPELINES)
+def test_the_recipe_changes_what_a_pipeline_learns(name):
+    pipeline, _, _, grid = recipe_pipelines.PIPELINES[name]
+    graphs = [block_races.undirected(12, 30, 4) for _ in range(100)]
+    graphs[0] = block_races.undirected(300, 900, 4)
+    for n, graph in enumerate(graphs):
+        graph.y = (
+            torch.tensor([n % 2])
+            if name == 'GIN'
+            else torch.randint(2, (graph.num_nodes,))
+        )
+        for part, mask in enumerate(('train_mask', 'val_mask', 'test_mask')):
+            graph[mask] = torch.arange(graph.num_nodes) % 3 == part
+    scores = [
+        pipelines.seeded(partial(pipeline, graphs, with_ours, 3), grid[0], [0])
+        for with_ours in (False, False, True)
+    ]
+    assert scores[0] == scores[1] != scores[2]
+
+
+def test_pipelines_blocks():
+    pipelines.main(['blocks', '--edges', '500', '--nodes', '2000', *ONCE])
+    rows = measured('blocks')
+    assert rows['EdgeAddition/128 graphs']['ratio'] > 0
+    assert rows['Sampling 128 seeds/2,000 nodes']['ms'] > 0
 
 
 def test_the_plain_grace_computes_the_same_loss():

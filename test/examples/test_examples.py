@@ -42,9 +42,8 @@ def test_it_learns(scores, name):
 
 
 def test_pyg_light_gcn(scores):
-    """The epochs reach past the dip that the contrast causes at first."""
-    without, with_contrast = scores('pyg_light_gcn', '--epochs', '30', '--demo')
-    assert without != with_contrast and min(without, with_contrast) > 0.1
+    bpr, ours = scores('pyg_light_gcn', '--epochs', '10', '--demo')
+    assert ours > bpr > 0.05
 
 
 @pytest.mark.parametrize(
