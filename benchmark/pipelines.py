@@ -11,6 +11,7 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import torch
+from torch_geometric import seed_everything
 from torch_geometric.datasets import Planetoid, TUDataset
 
 import torch_geometric_gcl as gcl
@@ -91,7 +92,7 @@ def with_recipe(options: argparse.Namespace) -> Iterator[tuple[str, dict, dict]]
 def seeded(train: Callable, settings: dict, seeds: Iterable[int]) -> dict:
     scores = []
     for seed in seeds:
-        torch.manual_seed(seed)
+        seed_everything(seed)
         scores.append(train(**settings))
     return means(scores, scale=100)
 

@@ -57,7 +57,10 @@ def test_the_recipe_against_its_formula():
 def test_the_recipe_leaves_a_few_features_whole():
     data, seen = karate(), []
     data.x = torch.rand(34, 3)
-    nn.GraphContrast(lambda x, edge_index: seen.append(x) or x)(data)
+    encoder = GIN(3, 8, 1)
+    nn.GraphContrast(lambda x, edge_index: seen.append(x) or encoder(x, edge_index))(
+        data
+    )
     assert len(seen) == 2 and all(x.equal(data.x) for x in seen)
 
 

@@ -71,8 +71,8 @@ class GraphContrast(torch.nn.Module):
             level :obj:`"graph"` it may return a row per graph. Of a pair, each encodes
             one view.
         views (callable or pair, optional): The transform that draws each view, or a
-        pair of them,
-            or a :class:`~torch_geometric_gcl.transforms.MultiView`. :obj:`None` stands
+            pair of them, or one that returns both, as a
+            :class:`~torch_geometric_gcl.transforms.MultiView` does. :obj:`None` stands
             for the graph itself. (default: the recipe)
         loss (callable or float, optional): A function of anchors and keys, which may
             take further arguments as :class:`Contrast` describes. A number is a
