@@ -8,13 +8,14 @@ from unicodedata import normalize
 from torch_geometric_gcl._utils.errors import InputError
 
 #: Any other kind of column is a set of ids.
-VALUES = ('number', 'weight', 'time', 'text')
+VALUES = ('number', 'weight', 'time', 'text', 'session')
 MOST_SHOWN = 2000  # An error shows so many characters of a header.
 
 
 class Column(NamedTuple):
     """`titles` are further headers, in `plain` form. `title` is the user's choice, and
-    `usual` the title that it has in the log."""
+    `usual` the title that it has in the log. A table that lacks it may have its
+    `stand_in`."""
 
     name: str
     kind: str
@@ -24,6 +25,7 @@ class Column(NamedTuple):
     flag: str = ''  # The option that names it.
     may_be_blank: bool = False
     usual: str | None = None
+    stand_in: 'Column | None' = None
 
     def named(self, title: str | int | None) -> Self:
         """A column that the user has named must be there."""
@@ -47,14 +49,20 @@ class Column(NamedTuple):
         return self.kind not in VALUES
 
     def fits(self, title: str) -> bool:
+        fits_stand_in = self.stand_in is not None and self.stand_in.fits(title)
+        return fits_stand_in or self.is_titled(title)
+
+    def is_titled(self, title: str) -> bool:
         return title == self.title or (plain(title) or None) in self.spellings
 
     def find(self, header: Sequence[str]) -> int | None:
         """Returns its place in a header, if it has one."""
         chosen = self.usual if self.title is None else self.title
         found = [n for n, title in enumerate(header) if title == chosen] or [
-            n for n, title in enumerate(header) if self.fits(title)
+            n for n, title in enumerate(header) if self.is_titled(title)
         ]
+        if not found and self.stand_in and any(map(self.stand_in.fits, header)):
+            return self.stand_in.find_first(header)
         if len(found) > 1 or not (found or self.optional):
             raise InputError(
                 f'it needs one column named {self.title or self.name!r}, and its '
@@ -62,6 +70,14 @@ class Column(NamedTuple):
                 + (self.flag and f': name the right one ({self.flag})')
             )
         return found[0] if found else None
+
+    def find_first(self, header: Sequence[str]) -> int | None:
+        """Does what `find` does. Of several columns that fit, it takes the one whose
+        title comes first among the spellings."""
+        titles = [title for title in header if self.is_titled(title)]
+        if self.title is not None or self.usual in titles or len(titles) < 2:
+            return self.find(header)
+        return header.index(min(titles, key=lambda x: self.spellings.index(plain(x))))
 
 
 def plain(title: str) -> str:
@@ -121,6 +137,16 @@ QUANTITY = Column(
     optional=True,
     flag='--quantity-col',
     may_be_blank=True,
+)
+SESSION = Column(
+    'session',
+    'session',
+    (
+        *('sessionkey', 'usersession', 'visitid', 'basket', 'basketid', 'cartid'),
+        *('orderid', 'orderno', 'ordernumber', 'invoice', 'invoiceid', 'invoiceno'),
+    ),
+    optional=True,
+    flag='--session-col',
 )
 WEIGHT = Column('weight', 'weight', flag='--weight-col')
 EVENT = Column('event', 'event', flag='--event-col')

@@ -17,11 +17,12 @@ from torch_geometric_gcl.data.relations import relations
 OF_GRAPH = {
     *('target_edge_type', 'raw_ids', 'notes', 'unread', 'has_dates', 'log_schema'),
     *('test_only_ids', 'protocol', 'item_table', 'nearest_pairs', 'event_kinds'),
+    'is_anonymous',
 }
 OF_NODES = {'num_nodes', 'text', 'entity', 'taste'}
 OF_ROWS = {
     *('edge_index', 'time', 'rating', 'quantity', 'edge_weight', 'event', 'review'),
-    *('edge_attr', 'edge_label', 'barred', PART, PINNED, OTHERS),
+    *('edge_attr', 'edge_label', 'session', 'barred', PART, PINNED, OTHERS),
 }
 OF_RELATIONS = {'edge_index', 'time', 'edge_weight', 'edge_type'}
 MOST_FILES = 20  # So many files are named.

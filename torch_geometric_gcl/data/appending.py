@@ -148,7 +148,7 @@ def _on_shared_ids(
     context.event_kinds = [*spellings.values()] or None
     blocks = []
     for log, own, *pairs in zip((old, new), kinds, *ends, strict=True):
-        names = ['time', *VALUES, OTHERS, BARRED, INEXACT]
+        names = ['time', 'session', *VALUES, OTHERS, BARRED, INEXACT]
         names += [PART, 'edge_label'] if log is new else []
         block = {name: x for name, x in log.columns.items() if name in names}
         if own:

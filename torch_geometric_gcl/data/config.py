@@ -29,6 +29,8 @@ class ReadConfig(Config):
     """The title of a column that weighs each row, such as a count."""
     event_col: str | int | None = None
     """The title of a column with the kind of each row, such as view or purchase."""
+    session_col: str | int | None = None
+    """The title of the sessions' or baskets' column, if it is not found."""
     time_format: str | None = None
     """How times are spelled, as '%d/%m/%Y'; or 'unix', or 'number' for no dates."""
     time_zone: str | None = None

@@ -38,7 +38,13 @@ PART, PINNED, BARRED, INEXACT = 'held_out_part', 'train_mask', 'barred', 'inexac
 #: This one has a hash of the cells that a table has beside ours, or 0 if it is unknown.
 OTHERS = 'other_cells'
 #: A row that lacks one of these columns has this value. Any other gap is a zero.
-BLANKS = {'rating': torch.nan, 'quantity': 1, 'event': -1, 'edge_label': 1}
+BLANKS = {
+    'rating': torch.nan,
+    'quantity': 1,
+    'event': -1,
+    'session': -1,
+    'edge_label': 1,
+}
 
 Columns = dict[str, Any]  # They are named as the attributes of a graph's edges.
 
@@ -51,8 +57,9 @@ class EventLog:
     Attributes:
         edge_type (Tuple[str, str, str]): The relation from users to items.
         columns (dict): The :obj:`edge_index` of the rows, and any :obj:`time`,
-            :obj:`edge_weight`, :obj:`rating`, :obj:`quantity`, :obj:`event` or further
-            attribute. Their :obj:`held_out_part` is 1 to validate on, and 2 to test on.
+            :obj:`edge_weight`, :obj:`rating`, :obj:`quantity`, :obj:`event`,
+            :obj:`session` or further attribute. Their :obj:`held_out_part` is 1 to
+            validate on, and 2 to test on.
         context (HeteroData): The nodes, their ids, and the other relations.
         clock (Clock): What the times stand for.
         given_parts (Tuple[int, ...]): The held-out parts that came with the data.
@@ -129,6 +136,13 @@ class EventLog:
     def time(self) -> Tensor | None:
         time = self.columns.get('time')
         return time if isinstance(time, Tensor) else None
+
+    @property
+    def sessions(self) -> Tensor | None:
+        r"""A number for the session of each row, which is below 0 if it has none."""
+        if getattr(self.context, 'is_anonymous', False):
+            return self.pairs[0]
+        return as_sessions(self.columns.get('session'))
 
     @property
     def part(self) -> Tensor:
@@ -239,6 +253,12 @@ class EventLog:
         r"""Reverses :meth:`to_dict`."""
         context, clock = HeteroData.from_dict(state['context']), Clock(state['clock'])
         return replace(cls(**state), context=context, clock=clock)
+
+
+def as_sessions(column: Any) -> Tensor | None:
+    """Returns an attribute, if it has a whole number for each row."""
+    is_flat = isinstance(column, Tensor) and column.dim() == 1
+    return column if is_flat and not column.is_floating_point() else None
 
 
 def as_they_appear(index: Tensor) -> Tensor:

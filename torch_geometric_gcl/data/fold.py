@@ -23,10 +23,15 @@ from torch_geometric_gcl.data.events import (
     VALID,
     EventLog,
 )
-from torch_geometric_gcl.data.interactions import EVENT_TIMES, EVENT_WEIGHTS, EVENTS
+from torch_geometric_gcl.data.interactions import (
+    EVENT_SESSIONS,
+    EVENT_TIMES,
+    EVENT_WEIGHTS,
+    EVENTS,
+)
 from torch_geometric_gcl.data.options import check_options
 from torch_geometric_gcl.data.people import is_crowding
-from torch_geometric_gcl.data.relations import reverses, target_edge_type
+from torch_geometric_gcl.data.relations import first_of_each, reverses, target_edge_type
 from torch_geometric_gcl.data.snapshot import (
     Snapshot,
     among,
@@ -37,6 +42,7 @@ from torch_geometric_gcl.data.snapshot import (
 )
 from torch_geometric_gcl.data.split import PUBLISHED, SERVED, Split, protocol_of
 from torch_geometric_gcl.data.views import View
+from torch_geometric_gcl.scoring.questions import Question
 
 COMMON = 0.05  # From this share of the rows on, repeats are worth a remark.
 
@@ -201,10 +207,11 @@ class Fold:
             ranks_valid = self.protocol == PUBLISHED and VALID in log.given_parts
             is_random = self.config.split == 'random'
             before = TRAIN if ranks_valid and is_random else part - 1
-            graphs[name] = view.held_out(self.up_to(before), rows)
+            graphs[name] = view.held_out(self.up_to(before), self.up_to(part), rows)
         train = view.train
         train.notes = [*self._notes, *view.notes] or None
         train.keep_seen = self._keeps_seen or None
+        train.question = self._question
         if self.protocol != self._own_protocol:
             train.protocol = self.protocol
         return Split(train, **graphs)
@@ -222,6 +229,21 @@ class Fold:
     @property
     def _own_protocol(self) -> str:
         return protocol_of(self.log.context)
+
+    @cached_property
+    def _question(self) -> str | None:
+        """Anonymous visitors have no next period. Their lists are for the next click,
+        or for the rest of a basket if most rows of a session share one time."""
+        log = self.log
+        is_anonymous = getattr(log.context, 'is_anonymous', False)
+        if not is_anonymous or log.time is None or self.config.split != 'time':
+            return None
+        rows = self.up_to(TRAIN).events
+        user, time = log.pairs[0, rows], log.time[rows]
+        first = first_of_each(user)
+        is_later = first != torch.arange(len(rows))
+        has_clicks = 2 * (time != time[first]).sum() > is_later.sum()
+        return str(Question.CLICK if has_clicks else Question.BASKET)
 
     @cached_property
     def _order(self) -> Tensor:
@@ -341,7 +363,7 @@ class GivenFold:
         store, train.target_edge_type = train[key], key
         store.edge_index = source[key].edge_index
         store.edge_weight = source[key].get('edge_weight')
-        for name in (EVENTS, EVENT_TIMES, EVENT_WEIGHTS, 'time'):
+        for name in (EVENTS, EVENT_TIMES, EVENT_WEIGHTS, EVENT_SESSIONS, 'time'):
             store[name] = source[key].get(name)
         if has_time and 'time' not in store:  # Its pairs are listed oldest first.
             store.time, train.clock = torch.arange(store.num_edges), str(Clock.NUMBER)
@@ -354,6 +376,8 @@ def default_split(log: EventLog, cuts: bool) -> str:
     """Chooses to split by time, wherever the log has times that can be cut."""
     if cuts and (cause := getattr(log.context, 'unread', {}).get('time')):
         raise InputError(f"{cause}. To split without the times, pass '--split random'")
+    if log.time is not None and getattr(log.context, 'is_anonymous', False):
+        return 'time'
     if (time := log.time) is None or protocol_of(log.context) == PUBLISHED:
         return 'random'
     if log.clock is Clock.ROW_ORDER:  # A file that is sorted by user orders no two.

@@ -23,6 +23,7 @@ DROPPED = 'dropped_edge_label_index'  # Pairs that are neither learned nor recom
 SEEN = 'seen_edge_label_index'  # The pairs that lists leave out, if not all edges.
 EVENTS = 'event_index'  # Every row, oldest first, where some pair is repeated.
 EVENT_TIMES, EVENT_WEIGHTS = 'event_time', 'event_weight'
+EVENT_SESSIONS = 'event_session'
 
 Ids = Sequence[str] | int  # A number stands for the ids '0', '1', and so on.
 

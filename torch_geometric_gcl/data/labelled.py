@@ -32,8 +32,11 @@ class RatingConfig(CutConfig):
 class LabelledView(View):
     """Each graph also has the `edge_label` of the rows in its `edge_label_index`."""
 
-    def held_out(self, before: Snapshot, targets: Tensor) -> HeteroData:
-        graph = super().held_out(before, targets := targets.sort().values)
+    def held_out(
+        self, before: Snapshot, after: Snapshot, targets: Tensor
+    ) -> HeteroData:
+        targets = targets.sort().values
+        graph = super().held_out(before, after, targets)
         graph[self._key].edge_label = self._log.columns['edge_label'][targets]
         return graph
 

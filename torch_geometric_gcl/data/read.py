@@ -17,6 +17,7 @@ from torch_geometric_gcl._utils.columns import (
     QUANTITY,
     RATING,
     REVIEW,
+    SESSION,
     TEXT,
     TIME,
     TRIPLE,
@@ -39,8 +40,10 @@ from torch_geometric_gcl.serving.schema import Schema
 def read_interactions(source: Any, **settings: Any) -> HeteroData:
     r"""Reads an interaction log as a graph with the relation
     :obj:`("user", "interacts", "item")`, an edge for each row. The edges get a
-    :obj:`time`, :obj:`rating`, :obj:`quantity`, :obj:`edge_weight` and :obj:`event`,
-    as far as the log has them. :obj:`data.event_kinds` names the events.
+    :obj:`time`, :obj:`rating`, :obj:`quantity`, :obj:`edge_weight`, :obj:`event` and
+    :obj:`session`, as far as the log has them. :obj:`data.event_kinds` names the events.
+    In a log without users, each session stands for one, and :obj:`data.is_anonymous` is
+    set.
 
     Ids are text, listed by node type in :obj:`data.raw_ids`, and
     :obj:`data.notes` say what was read and what was not.
@@ -114,7 +117,13 @@ def interaction_log(
     log. The other readers take the same arguments."""
     wanted = _named(config, USER, ITEM, TIME, RATING, QUANTITY)
     wanted += [x for x in _named(config, WEIGHT, EVENT) if x.title is not None]
-    log = read_log(source, wanted, config, schema)
+    [session] = _named(config, SESSION)
+    may_be_anonymous = (
+        schema is None or 'user' not in schema.titles or schema.is_anonymous
+    )
+    if config.user_col is None and may_be_anonymous:
+        wanted[0] = USER._replace(stand_in=session)
+    log = read_log(source, [*wanted, session], config, schema)
     for table in log.tables.values():
         if (weight := table.get('weight')) is not None:
             is_return = table.setdefault('quantity', weight) < 0

@@ -10,11 +10,18 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl.data.clock import Clock
+from torch_geometric_gcl.data.events import as_sessions
 from torch_geometric_gcl.data.frozen import once
-from torch_geometric_gcl.data.interactions import EVENT_TIMES, EVENT_WEIGHTS, EVENTS
+from torch_geometric_gcl.data.interactions import (
+    EVENT_SESSIONS,
+    EVENT_TIMES,
+    EVENT_WEIGHTS,
+    EVENTS,
+)
 from torch_geometric_gcl.data.people import bounded, end_of, is_crowding, votes
 from torch_geometric_gcl.data.relations import checked_pairs, first_of_each, pair_keys
 from torch_geometric_gcl.data.sequences import time_order
+from torch_geometric_gcl.data.visits import Visits
 from torch_geometric_gcl.data.weights import checked_weights
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.readings import MOST_HALVINGS
@@ -28,6 +35,7 @@ class Timeline:
     Attributes:
         future_from: The first time that counts as in the future. By default, today
             tells.
+        session: The session of each row, if the log has any.
     """
 
     pairs: Tensor
@@ -35,6 +43,7 @@ class Timeline:
     weight: Tensor | None
     clock: Clock
     future_from: float | None = None
+    session: Tensor | None = None
 
     @classmethod
     def of(cls, data: HeteroData, key: EdgeType) -> Self:
@@ -46,17 +55,25 @@ class Timeline:
         store = data[key]
         if EVENT_TIMES in store:
             pairs, time = store[EVENTS], store[EVENT_TIMES]
-            weight = store.get(EVENT_WEIGHTS)
+            weight, session = store.get(EVENT_WEIGHTS), store.get(EVENT_SESSIONS)
         else:
             order, weight = time_order(data, key), checked_weights(data, key)
             pairs = checked_pairs(data, key, distinct=False)[0].int()[:, order]
             time, weight = store.time[order], None if weight is None else weight[order]
+            session = as_sessions(store.get('session'))
+            session = None if session is None else session[order]
+        if getattr(data, 'is_anonymous', False):
+            session = pairs[0]
         if hasattr(data, 'clock'):
             clock, time = Clock(data.clock), time.cpu()
         else:
             clock, time = Clock.read(time.cpu(), getattr(data, 'has_dates', None))
         weight = None if weight is None else weight.cpu()
-        rows = cls(pairs.cpu(), time, weight, clock, Schema.of(data).future_from)
+        session, future_from = (
+            None if session is None else session.cpu(),
+            Schema.of(data).future_from,
+        )
+        rows = cls(pairs.cpu(), time, weight, clock, future_from, session)
         settled = getattr(data, 'timeline', {})
         if settled.get('size') == len(time):  # A saved graph may settle its properties.
             vars(rows).update(settled)
@@ -84,10 +101,20 @@ class Timeline:
         past = age[: len(age) * 9 // 10 + 1]
         return float(past[past > 0][-1]) if past.any() else 1.0
 
+    @cached_property
+    def visits(self) -> Visits:
+        session = None if self.session is None else self.session.numpy()
+        return Visits.of(self.pairs[0].numpy(), self.time.numpy(), session, self.clock)
+
+    def decay(self, half_life: float | None) -> Tensor:
+        """Returns a factor for each row, which halves with every `half_life` of age."""
+        return (
+            (self.age / (half_life or torch.inf)).clamp(max=MOST_HALVINGS).neg().exp2()
+        )
+
     def decayed(self, half_life: float | None) -> Tensor:
-        """Returns each row's weight, which halves with every `half_life` of its age."""
-        halvings = (self.age / (half_life or torch.inf)).clamp(max=MOST_HALVINGS)
-        return (-halvings).exp2() * (1 if self.weight is None else self.weight)
+        """Returns each row's weight times its `decay`."""
+        return self.decay(half_life) * (1 if self.weight is None else self.weight)
 
     def popularity(
         self, half_life: float | None, num_items: int, mask: Tensor | None = None

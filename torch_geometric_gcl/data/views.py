@@ -7,11 +7,18 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl.data.cases import held_rows
 from torch_geometric_gcl.data.config import SplitConfig
-from torch_geometric_gcl.data.events import OTHERS, EventLog, as_they_appear
+from torch_geometric_gcl.data.events import (
+    OTHERS,
+    EventLog,
+    as_sessions,
+    as_they_appear,
+)
 from torch_geometric_gcl.data.further import OF_EVENTS, VECTORS, linked_nodes
 from torch_geometric_gcl.data.interactions import (
     DROPPED,
+    EVENT_SESSIONS,
     EVENT_TIMES,
     EVENT_WEIGHTS,
     EVENTS,
@@ -92,12 +99,18 @@ class View:
             )
         self.train = self._training_graph(context, core)
 
-    def held_out(self, before: Snapshot, targets: Tensor) -> HeteroData:
-        """Returns the graph of what lists know at a cut, with the pairs after it."""
-        graph = self._graph(before)
-        graph[self._key].edge_label_index = self._renumbered(targets)
-        if self._config.split == 'time' and self._log.time is not None:
-            graph[self._key].edge_label_time = self._log.time[targets]
+    def held_out(
+        self, before: Snapshot, after: Snapshot, targets: Tensor
+    ) -> HeteroData:
+        """Returns the graph of what lists know at a cut, with the pairs after it. After
+        a cut in time, it also has the visits that those are part of."""
+        graph, log = self._graph(before), self._log
+        store = graph[self._key]
+        store.edge_label_index = self._renumbered(targets)
+        if self._config.split == 'time' and log.time is not None:
+            store.edge_label_time = log.time[targets]
+            visits = held_rows(log, after, targets, self._renumbered, self._config)
+            store.update(visits.attributes())
         return graph
 
     def known(self, whole: Snapshot) -> HeteroData:
@@ -218,13 +231,16 @@ class View:
     def _add_times(self, graph: HeteroData, snapshot: Snapshot) -> None:
         """Adds the clock, and every like if that says more than the pairs do."""
         store, time, weight = graph[self._key], self._log.time, snapshot.event_weight
-        for name in (EVENTS, EVENT_TIMES, EVENT_WEIGHTS):
+        for name in (EVENTS, EVENT_TIMES, EVENT_WEIGHTS, EVENT_SESSIONS):
             store[name] = None
         graph.clock = None if time is None else str(self._log.clock)
         if time is not None and len(snapshot.events) > len(snapshot.rows):
             pairs, kept = self._with_nodes(snapshot.events)
             store[EVENTS], store[EVENT_TIMES] = pairs.int(), time[snapshot.events[kept]]
             store[EVENT_WEIGHTS] = None if weight is None else _unit_mean(weight[kept])
+            session = as_sessions(self._log.columns.get('session'))
+            if session is not None:
+                store[EVENT_SESSIONS] = session[snapshot.events[kept]]
 
     def _training_graph(self, context: HeteroData, core: Snapshot) -> HeteroData:
         log, key = self._log, self._key

@@ -4,6 +4,7 @@ from torch_geometric_gcl.datasets.adagcl import LastFM, Yelp
 from torch_geometric_gcl.datasets.demo import Demo
 from torch_geometric_gcl.datasets.iclrec import Beauty, Sports
 from torch_geometric_gcl.datasets.lightgcn import Gowalla, Yelp2018
+from torch_geometric_gcl.datasets.sessions import Diginetica
 from torch_geometric_gcl.datasets.side_information import (
     Book,
     Music,
@@ -15,6 +16,7 @@ __all__ = [
     'Beauty',
     'Book',
     'Demo',
+    'Diginetica',
     'Gowalla',
     'LastFM',
     'Music',
@@ -33,6 +35,7 @@ DATASETS = {
     'gowalla': Gowalla,
     'beauty': Beauty,
     'sports': Sports,
+    'diginetica': Diginetica,
     'musical_instruments': MusicalInstruments,
     'music': Music,
     'book': Book,

@@ -13,6 +13,7 @@ from torch_geometric_gcl.models.ranking.ease import EASE
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.models.ranking.given_vectors import GivenVectors
 from torch_geometric_gcl.models.ranking.graph_filter import GraphFilter
+from torch_geometric_gcl.models.ranking.history_gcl import HistoryGCL
 from torch_geometric_gcl.models.ranking.item_knn import ItemKNN
 from torch_geometric_gcl.models.ranking.light_gcl import LightGCL
 from torch_geometric_gcl.models.ranking.light_gcn import LightGCN, LightGCNPlusPlus
@@ -37,6 +38,7 @@ from torch_geometric_gcl.models.sequence.icl_rec import ICLRec
 from torch_geometric_gcl.models.sequence.sas_rec import SASRec
 from torch_geometric_gcl.models.timed.buy_again import BuyAgain
 from torch_geometric_gcl.models.timed.sequential_rules import SequentialRules
+from torch_geometric_gcl.models.timed.taken_together import TakenTogether
 from torch_geometric_gcl.models.timed.trending import Trending
 
 #: Every model by name. The command line, the docs and the tests read this.
@@ -50,6 +52,7 @@ ZOO: dict[str, type[RankingModel]] = {
         Trending,
         BuyAgain,
         SequentialRules,
+        TakenTogether,
         Blend,
         MFBPR,
         DirectAU,
@@ -60,6 +63,7 @@ ZOO: dict[str, type[RankingModel]] = {
         XSimGCL,
         SoftmaxGCL,
         MultiViewGCL,
+        HistoryGCL,
         NCL,
         AdaGCL,
         LightGCL,
@@ -103,6 +107,7 @@ __all__ = [
     'EmbeddingModel',
     'GlobalMean',
     'GraphFilter',
+    'HistoryGCL',
     'ICLRec',
     'ItemKNN',
     'LightGCL',
@@ -121,6 +126,7 @@ __all__ = [
     'SimCLR',
     'SimGCL',
     'SoftmaxGCL',
+    'TakenTogether',
     'Trending',
     'TwoTower',
     'UserItemBias',

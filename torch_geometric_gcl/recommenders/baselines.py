@@ -1,12 +1,12 @@
 """The models without a training loop that a run is scored beside."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
 from torch_geometric_gcl._utils.config import Settings
-from torch_geometric_gcl.models import ZOO, GlobalMean, Popularity
+from torch_geometric_gcl.models import ZOO, Blend, GlobalMean, Popularity
 from torch_geometric_gcl.models.blend.blend import TASKS
 from torch_geometric_gcl.models.ranking.ease import inverse_size
 from torch_geometric_gcl.ops.backends.buffers import release_spare
@@ -14,6 +14,7 @@ from torch_geometric_gcl.recommenders.base import Fit, FitContext, Recommender
 from torch_geometric_gcl.recommenders.costs import START, Costs
 from torch_geometric_gcl.recommenders.half_lives import AGE
 from torch_geometric_gcl.recommenders.module import ModuleRecommender
+from torch_geometric_gcl.scoring.questions import Question
 from torch_geometric_gcl.tasks import TaskConfig
 
 SHARE = 0.1  # The baseline may take this share of the run's time.
@@ -24,6 +25,7 @@ MODELS: dict[str, Settings] = {
     'ItemKNN': {},
 }
 TIMED = 'BuyAgain', 'Trending'  # The first is of use only if lists may hold seen items.
+FOR_VISITS = {Question.CLICK: 'SequentialRules', Question.BASKET: 'TakenTogether'}
 MAX_INVERSE, MAX_ITEMS = 4000, 20_000
 
 
@@ -55,6 +57,18 @@ def simple_baseline(fit: Fit, seconds: float) -> Recommender | None:
     return max(found, key=lambda entry: entry[0])[1] if found else None
 
 
+def visit_baselines(fit: Fit, parts: Sequence[str]) -> dict[str, Settings]:
+    """Scores the counts that fit each further question of a blend, on some parts."""
+    found = {}
+    if isinstance(fit.model, Blend):
+        for question in fit.model.questions:
+            model, *_ = fit.model.counters.needed_for(question)
+            task = fit.task.asking(question)
+            scores = {part: task.summary(model, part) for part in parts}
+            found[str(question)] = {'model': type(model).__name__, **scores}
+    return found
+
+
 def saved_baseline(fit: Fit, saved: Settings | None) -> Fit | None:
     """Makes a run's `saved` simple baseline again on a fit's rows, if it only counts
     them."""
@@ -78,7 +92,8 @@ def _baseline_of(fit: Fit, name: str, own: Settings) -> Recommender:
 
 def _timed(fit: Fit) -> Iterator[tuple[str, Settings]]:
     if fit.task.is_by_time and fit.task.name in TASKS:
-        names = TIMED if fit.task.lists.offers_seen else TIMED[1:]
+        names: tuple[str, ...] = TIMED if fit.task.lists.offers_seen else TIMED[1:]
+        names = (FOR_VISITS[fit.task.question],) if fit.task.cases else names
         yield from ((name, {}) for name in names if name != fit.recommender.name)
 
 

@@ -71,6 +71,16 @@ class Costs:
             steps = settings['epochs'] * settings['num_steps']
             fit = self._svd(width, column, 2) + steps * width * step
             per_user = 2 * self.items * width * FLOP
+        elif model == 'HistoryGCL':
+            width, keys = (
+                settings['embedding_dim'],
+                min(settings['group_size'], self.items),
+            )
+            pieces = settings['history_ratio'] * (self.users + self.pairs / 20)
+            step = 2 * column + 6 * pieces * keys * FLOP + 40 * self.items * ENTRY
+            steps = settings['epochs'] * settings['num_steps']
+            fit = self._svd(width, column, 2) + steps * width * step
+            per_user = 2 * self.items * width * FLOP
         else:
             fit, per_user = 0, ranking / 20
         return Cost(START + fit + 3 * self.pairs * KEY, per_user)

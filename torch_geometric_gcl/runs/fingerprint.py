@@ -16,7 +16,8 @@ UNHASHED = {'notes', 'unread', 'has_dates', 'test_only_ids', 'protocol', 'log_sc
 def fingerprint(data: EventLog | HeteroData | Split) -> str:
     """Returns a hash of what the data holds, wherever its file is."""
     if isinstance(data, EventLog):
-        rows = {name: x for name, x in data.columns.items() if name != OTHERS}
+        unhashed = {OTHERS, 'session'} if data.is_read else {OTHERS}
+        rows = {name: x for name, x in data.columns.items() if name not in unhashed}
         data = Split(data.context, HeteroData({data.edge_type: rows}))
     digest = hashlib.sha256()
     for stores in (data if isinstance(data, Split) else Split(data)).to_dict().values():

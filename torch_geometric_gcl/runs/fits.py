@@ -15,7 +15,11 @@ from torch_geometric_gcl.data.frozen import freeze
 from torch_geometric_gcl.models import BUILT_IN
 from torch_geometric_gcl.ops.backends.buffers import release_spare
 from torch_geometric_gcl.recommenders import Fit, FitContext, Recommender
-from torch_geometric_gcl.recommenders.baselines import simple_baseline, trivial_baseline
+from torch_geometric_gcl.recommenders.baselines import (
+    simple_baseline,
+    trivial_baseline,
+    visit_baselines,
+)
 from torch_geometric_gcl.runs.export import bundle_of
 from torch_geometric_gcl.runs.job import Job
 from torch_geometric_gcl.runs.opening import find_fit, open_fit
@@ -132,6 +136,8 @@ class Training:
             self.baseline['cheap'] = self.baseline.get('cheap', empty) | _scores(
                 rival, parts
             )
+        for question, own in visit_baselines(fit, parts).items():
+            self.baseline[question] = self.baseline.get(question, {}) | own
         if self.job is None:
             return
         folder = self.folder.stage(stage)

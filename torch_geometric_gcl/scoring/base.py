@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
@@ -19,6 +19,7 @@ from torch_geometric_gcl.scoring.kernels import (
     empty_lists,
     joined,
 )
+from torch_geometric_gcl.scoring.questions import Question
 
 T = TypeVar('T')
 Lazy: TypeAlias = T | Callable[[], T]  # What few questions need is made when one does.
@@ -131,6 +132,15 @@ class Scorer(ABC):
     def knows_users(self) -> bool:
         """Whether a trained user's score has a part that their items do not give."""
         return False
+
+    @property
+    def questions(self) -> Sequence[Question]:
+        """The further questions that it has learned to answer."""
+        return ()
+
+    def asked(self, question: Question) -> 'Scorer':
+        """Returns the scorer for a question. Most have one answer to all."""
+        return self
 
     @property
     def needs_torch(self) -> bool:
@@ -262,7 +272,8 @@ class HistoryScorer(Scorer):
 
 
 def resolved(value: Any) -> Any:
-    return value() if callable(value) else value
+    is_lazy = callable(value) and not is_dataclass(value)
+    return value() if is_lazy else value
 
 
 def summing_to(score: float, shares: np.ndarray) -> np.ndarray:

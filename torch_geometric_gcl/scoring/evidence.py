@@ -9,7 +9,7 @@ import numpy as np
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.kernels import Array, Kernels
 from torch_geometric_gcl.scoring.network import Weights, conditioned
-from torch_geometric_gcl.scoring.readings import ends_a_visit
+from torch_geometric_gcl.scoring.readings import ends_a_visit, in_visit
 
 
 class Evidence(NamedTuple):
@@ -110,4 +110,18 @@ def context_of(events: Histories, period: float | None) -> np.ndarray:
         age = np.append(age, 10)  # A new user counts as long away.
         for at in (events.ptr[1:] - 1, events.ptr[:-1]):
             columns.append(np.log(age[np.where(count > 0, at, -1)] + 0.01))
+    return np.stack(columns, axis=1).astype(np.float32)
+
+
+def visit_context(events: Histories) -> np.ndarray:
+    """Says how many rows the present visit has, whether that is one, how many of them
+    are repeats, and whether the user has been there before."""
+    visit = events.where(in_visit(events))
+    count, distinct = visit.lengths, visit.rising().lengths
+    columns = (
+        np.log1p(count),
+        count == 1,
+        np.log1p(count - distinct),
+        count < events.lengths,
+    )
     return np.stack(columns, axis=1).astype(np.float32)

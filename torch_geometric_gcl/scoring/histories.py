@@ -93,9 +93,7 @@ class Histories:
             ends = self.ptr[rows[0] : rows[0] + 2]
             return self._at(ends - ends[0], slice(*ends))
         start, stop = (self.ptr[np.minimum(x, len(self))] for x in (rows, rows + 1))
-        ptr = _to_ptr(stop - start)
-        at = np.arange(ptr[-1]) + np.repeat(start - ptr[:-1], stop - start)
-        return self._at(ptr, at)
+        return self._at(*spans(start, stop))
 
     def where(self, mask: np.ndarray) -> Self:
         """Keeps the marked entries."""
@@ -154,6 +152,12 @@ class Histories:
     def _at(self, ptr: np.ndarray, at: np.ndarray | slice) -> Self:
         more = (None if x is None else x[at] for x in (self.weight, self.age))
         return type(self)(ptr, self.item[at], *more)
+
+
+def spans(start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the `ptr` of some spans that are put end to end, and their places."""
+    ptr = _to_ptr(stop - start)
+    return ptr, np.arange(ptr[-1]) + np.repeat(start - ptr[:-1], stop - start)
 
 
 def stable_order(index: np.ndarray) -> np.ndarray:

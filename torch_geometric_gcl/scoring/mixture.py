@@ -69,7 +69,11 @@ class Mixture(HistoryScorer):
             elif reading is None and users is not None:
                 queries.append(Query(users))
             else:
-                queries.append(Query(rows=replace(pairs, weight=weight)))
+                weighed = replace(pairs, weight=weight)
+                is_partial = reading is not None and reading.of_visit is not None
+                queries.append(
+                    Query(rows=weighed.where(weight > 0) if is_partial else weighed)
+                )
         return queries
 
     def personal(self, users: np.ndarray | None, rows: Histories) -> list[Scores]:

@@ -22,12 +22,15 @@ class Reading:
         from_latest: Whether the age counts from the user's latest row, and not from the
             end of the log.
         sums: Whether the rows of an item add up. If not, its heaviest counts.
+        of_visit: Whether only the rows of the present visit count, or only the earlier
+            ones. By default both do.
     """
 
     rows: float | None = None
     age: float | None = None
     from_latest: bool = False
     sums: bool = False
+    of_visit: bool | None = None
 
     def __call__(self, events: Histories) -> Histories:
         items, [weight] = read(events, [self])
@@ -42,7 +45,10 @@ class Reading:
             if self.from_latest:
                 age = age - age[events.ptr[events.owner + 1] - 1]
             halvings += age / self.age
-        return events.weights * np.exp2(-halvings.clip(max=MOST_HALVINGS))
+        weights = events.weights * np.exp2(-halvings.clip(max=MOST_HALVINGS))
+        if self.of_visit is None:
+            return weights
+        return weights * (in_visit(events) == self.of_visit)
 
 
 def read(
@@ -71,8 +77,21 @@ def ends_a_visit(events: Histories) -> np.ndarray:
 def without_times(rows: Histories) -> Histories:
     """Gives the entries of each row ages that keep them in order, just after the end of
     the log."""
-    position = np.arange(len(rows.item)) - rows.ptr[rows.owner]
-    return replace(rows, age=(-MOMENT * (position + 1)).astype(np.float32))
+    return as_visit(rows, np.arange(len(rows.item)) - rows.ptr[rows.owner])
+
+
+def as_visit(rows: Histories, step: np.ndarray) -> Histories:
+    """Gives each entry the age of its step in the present visit, counted from 0."""
+    return replace(rows, age=visit_ages(step))
+
+
+def visit_ages(step: np.ndarray) -> np.ndarray:
+    return (-MOMENT * (step + 1)).astype(np.float32)
+
+
+def in_visit(events: Histories) -> np.ndarray:
+    """Marks the rows of the present visit, which follow the end of the log."""
+    return np.zeros(len(events.item), bool) if events.age is None else events.age < 0
 
 
 def _later_rows(events: Histories) -> np.ndarray:

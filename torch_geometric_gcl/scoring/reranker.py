@@ -1,21 +1,30 @@
 """A blend with learned weights. Its members name candidates, and a network ranks those
 by signals that are computed for these pairs alone."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from torch_geometric_gcl._utils.errors import InputError
-from torch_geometric_gcl.scoring.base import Query, Reasons, Scores, summing_to
+from torch_geometric_gcl.scoring.base import (
+    Lazy,
+    Query,
+    Reasons,
+    Scorer,
+    Scores,
+    resolved,
+    summing_to,
+)
 from torch_geometric_gcl.scoring.dense import DenseScores, dense_block
 from torch_geometric_gcl.scoring.evidence import (
     Evidence,
     Mixer,
     context_of,
     relative_to,
+    visit_context,
 )
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.kernels import (
@@ -26,6 +35,7 @@ from torch_geometric_gcl.scoring.kernels import (
 )
 from torch_geometric_gcl.scoring.mixture import Mixture
 from torch_geometric_gcl.scoring.network import Weights
+from torch_geometric_gcl.scoring.questions import Question
 from torch_geometric_gcl.scoring.readings import Reading, without_times
 from torch_geometric_gcl.scoring.shared import Shared
 from torch_geometric_gcl.scoring.vectors import Cosines, VectorScores
@@ -56,6 +66,8 @@ class Reranker(Mixture):
         has_exact_spans: Whether a user's top score under a signal is searched for.
         is_calibrated: If not, its scores have no meaning across users and histories, so
             an audience goes by them alone, and an explanation by leaving items out.
+        reads_visit: Whether it answers a question about a visit.
+        heads: The reranker for each further question, on the same members.
     """
 
     kind = 'reranker'
@@ -68,6 +80,8 @@ class Reranker(Mixture):
     weights: Weights
     has_exact_spans: bool
     is_calibrated: bool
+    reads_visit: bool = False
+    heads: Mapping[str, Lazy[Scorer]] = field(default_factory=dict)
 
     def __call__(self, query: Query) -> 'RerankedScores':
         rows = self.rows_of(query)
@@ -76,6 +90,13 @@ class Reranker(Mixture):
     @property
     def takes_histories(self) -> bool:
         return any(member.takes_histories for member in self.members)
+
+    @property
+    def questions(self) -> list[Question]:
+        return [*map(Question, self.heads)]
+
+    def asked(self, question: Question) -> Scorer:
+        return resolved(self.heads.get(question, self))
 
     def similar(self, items: np.ndarray, k: int, mask: np.ndarray | None) -> Ranked:
         """Lists by the mean of the members' scores for one item, each within its span.
@@ -260,8 +281,10 @@ class RerankedScores(Scores):
             mean[:, n], top[:, n] = scores.span(own.has_exact_spans)
             values[:, n] = scores.at(wanted)
         values = own.kernels.xp.where(values > -np.inf, values, mean)
-        context = own.kernels.array(context_of(self.rows, own.period))
-        return Evidence(items, values, mean, top, context)
+        context = context_of(self.rows, own.period)
+        if own.reads_visit:
+            context = np.hstack([context, visit_context(self.rows)])
+        return Evidence(items, values, mean, top, own.kernels.array(context))
 
     def _naming(self, signals: Sequence[int]) -> Scores:
         own, first = self.scorer, signals[0]

@@ -44,17 +44,19 @@ def scorer_of(state: State, kernels: Kernels) -> Scorer:
     if 'members' in state:
         state['members'] = [scorer_of(own, kernels) for own in state['members']]
         state['signals'] = [Signal(n, x and Reading(**x)) for n, x in state['signals']]
+    if 'heads' in state:
+        state['heads'] = {k: scorer_of(x, kernels) for k, x in state['heads'].items()}
     if 'nominators' in state:
         state['nominators'] = [Nominator(*own) for own in state['nominators']]
     return KINDS[state.pop('kind')](kernels=kernels, **state)
 
 
 def _plain(value: Any) -> Any:
+    value = resolved(value)
     if isinstance(value, Scorer):
         return state_of(value)
     if isinstance(value, Reading):
         return asdict(value)
-    value = resolved(value)
     if isinstance(value, Histories):
         return vars(value)
     if isinstance(value, dict):

@@ -1,6 +1,6 @@
 """What a list may hold. The metrics, a run and an exported run all ask here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.scoring.base import Lazy, Query, Reasons, Scorer, resolved
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.kernels import Ranked, best_entries, empty_lists
+from torch_geometric_gcl.scoring.questions import Question
 from torch_geometric_gcl.scoring.readings import Reading
 from torch_geometric_gcl.scoring.shared import Shared
 
@@ -84,6 +85,11 @@ class Lists:
     reading: Reading | None = None
     seen: Histories | None = None
     has_later_rows: bool = False
+
+    def asked(self, question: Question) -> 'Lists':
+        """Returns the lists that answer a question."""
+        scorer = self.scorer.asked(question)
+        return self if scorer is self.scorer else replace(self, scorer=scorer)
 
     def rank(self, users: np.ndarray, request: Request) -> Ranked:
         """Returns a list for each user."""

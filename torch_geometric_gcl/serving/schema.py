@@ -39,6 +39,7 @@ class Schema:
         decimal_mark: It is unknown until a number shows it.
         missing_ids: For each word such as 'NA' among the ids, whether it is no id.
         decimal_ids: The columns in which '1.0' is another id than '1'.
+        whole_ids: The columns whose ids may have been given as numbers, and not as text.
         time_format: The user's own, or else 'days' for a spreadsheet's days, or
             'number' for numbers that are no dates.
         date_orders: The orders of day, month and year that fit all dates so far.
@@ -56,6 +57,7 @@ class Schema:
     decimal_mark: str | None = None
     missing_ids: Mapping[str, bool] = field(default_factory=dict)
     decimal_ids: Sequence[str] = ()
+    whole_ids: Sequence[str] = ()
     time_format: str | None = None
     date_orders: Sequence[str] = tuple(ORDERS)
     time_zone: str | None = None
@@ -76,6 +78,13 @@ class Schema:
         relations = {k: cls.from_dict(x) for k, x in state.get('relations', {}).items()}
         rules = RowRules(**state.get('rules', {}))
         return cls(**{**state, 'relations': relations, 'rules': rules})
+
+    @property
+    def is_anonymous(self) -> bool:
+        """Whether the log has no users, so that its sessions stand for them."""
+        return 'user' in self.titles and self.titles['user'] == self.titles.get(
+            'session'
+        )
 
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
         """Returns the schema with whatever a reader's settings say of the same."""

@@ -51,3 +51,8 @@ def canonical(name: str) -> str:
 def folded(kind: str) -> str:
     """Returns one spelling for a kind of event, in any letter case."""
     return canonical(kind).strip().casefold()
+
+
+def visitor_of(session: str) -> str:
+    """Returns the id of the user that stands for a session without one."""
+    return f'session:{session}'

@@ -95,6 +95,10 @@ def layers(
         found[f"{name}'s {where}"] = {
             k: v for k, v in chosen.items() if k in own and own[k] == theirs.get(k)
         }
+    protocol = preset('data', dataset or '')
+    found[f'the protocol of {dataset}'] = {
+        k: v for k, v in protocol.items() if k in own
+    }
     return found | {GIVEN: given}
 
 

@@ -134,18 +134,25 @@ def hashes_graph(manifest: Manifest) -> bool:
 
 def as_it_was_read(data: Any, manifest: Manifest, graphs: Path) -> Any:
     """Returns a table's graph as the run's release read it, to compare their hashes. It
-    found the time only by its title."""
+    found the time only by its title, and read no sessions."""
     if not (hashes_graph(manifest) and isinstance(data, HeteroData)):
         return data
+    if 'session' in Schema.of(data).titles:
+        data = _without(data, 'session')
     title = Schema.of(data).titles.get('time')
     if title and not TIME.named(manifest['settings'].get('time_col')).fits(title):
-        data = copy.copy(data)
-        for store in data.edge_stores:
-            for name in [name for name in store if name.endswith('time')]:
-                del store[name]
+        data = _without(data, 'time')
     if manifest['format'] > 2 or not hasattr(data, 'unread'):
         return data
     return _before_format_3(data, manifest, graphs)
+
+
+def _without(data: HeteroData, column: str) -> HeteroData:
+    data = copy.copy(data)
+    for store in data.edge_stores:
+        for name in [name for name in store if name.endswith(column)]:
+            del store[name]
+    return data
 
 
 def _before_format_3(data: HeteroData, manifest: Manifest, graphs: Path) -> HeteroData:

@@ -1,8 +1,9 @@
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import torch
@@ -23,6 +24,7 @@ from torch_geometric_gcl.data import (
     SplitConfig,
     target_edge_type,
 )
+from torch_geometric_gcl.data.cases import Cases, question_of
 from torch_geometric_gcl.data.fold import GivenFold
 from torch_geometric_gcl.data.frozen import once
 from torch_geometric_gcl.data.link_split import split_of_likes
@@ -31,7 +33,9 @@ from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
 from torch_geometric_gcl.data.split import PROTOCOLS, SERVED, protocol_of
 from torch_geometric_gcl.metrics import group_recall, ranking_metrics, user_recall
 from torch_geometric_gcl.metrics.ranking import NAMES, PER_USER, margins, user_metrics
-from torch_geometric_gcl.serving.lists import Request
+from torch_geometric_gcl.scoring.questions import Question
+from torch_geometric_gcl.serving.lists import Lists, Request
+from torch_geometric_gcl.tasks import visits
 from torch_geometric_gcl.tasks.kept_lists import KeptLists
 from torch_geometric_gcl.tasks.lists import SplitLists
 from torch_geometric_gcl.tasks.own_module import OwnVectors
@@ -90,6 +94,8 @@ class Task(ABC):
     Attributes:
         name (str): Which form of :class:`~torch_geometric_gcl.datasets.Demo` it takes.
         graph (HeteroData): The graph to build a model on.
+        question (str): What its lists are for: the next :obj:`"period"`, or in a log of
+            anonymous visits the next :obj:`"click"` or the rest of a :obj:`"basket"`.
         monitor (str): The validation metric that chooses the epoch.
         maximize (bool): Whether more of it is better.
         target (str): What is held out. Tasks that agree in this can share a split.
@@ -129,6 +135,7 @@ class Task(ABC):
         self.num_pairs = int(self.lists.user_count.sum())
         self.lists.described = self._described()
         self.kept_lists = KeptLists()
+        self.question, self._asking = question_of(self.split.train), dict[str, Self]()
         self.batch_size = self.config.batch_size or self._usual_batch_size()
 
     @classmethod
@@ -190,17 +197,41 @@ class Task(ABC):
     def report(self, model: RankingModule, part: str) -> dict[str, float]:
         r"""Returns what :meth:`evaluate` does. Where lists keep seen items, it adds the
         main metrics of the lists that hold only :obj:`new` items, and of those that
-        hold only items to take :obj:`again`, each on the targets of its kind."""
+        hold only items to take :obj:`again`, each on the targets of its kind. For a
+        blend that has learned questions about visits, it adds each one's :meth:`summary`."""
         metrics = self.evaluate(model, part)
         if metrics and self.target == 'items':
             metrics |= self.by_novelty(model, part, self.scored(self.targets[part]))
+            for question in model.scorer().questions:
+                metrics |= self.asking(question).summary(model, part)
         return metrics
+
+    def asking(self, question: Question) -> Self:
+        r"""Returns the task whose held-out parts are the cases of a question about
+        visits. Each case takes the place of a user."""
+        if question not in self._asking:
+            task = self._asking[question] = copy.copy(self)
+            task.question, task.kept_lists, task._asking = question, KeptLists(), {}
+            task.config = self.config.replace(scored_users=visits.SAMPLE)
+            for name in ('cases', 'targets', '_valid_sample'):
+                vars(task).pop(name, None)
+        return self._asking[question]
+
+    def summary(self, model: RankingModule, part: str) -> dict[str, float]:
+        r"""Returns the main metrics of a question about visits, with its name before
+        each."""
+        if part not in self.targets:
+            return {}
+        pairs = self.scored(self.targets[part])
+        _, ranked, targets = self.ranked_lists(model, part, pairs)
+        names = 'recall', 'ndcg', visits.THIRD_METRIC[self.question]
+        return self._main_metrics(self.question, ranked, targets, names)
 
     def by_novelty(
         self, model: RankingModule, part: str, pairs: Tensor
     ) -> dict[str, float]:
         r"""Returns what :meth:`report` adds, for any pairs."""
-        if not self.lists.keep_seen or self.protocol != SERVED:
+        if not self.lists.keep_seen or self.protocol != SERVED or part in self.cases:
             return {}
         lists, k = self.lists.of(model, part), max(self.cutoffs)
         metrics: dict[str, float] = {}
@@ -238,7 +269,8 @@ class Task(ABC):
         if candidates is not None:
             for k in self.cutoffs:
                 metrics[f'coverage@{k}'] *= self.num_items / int(candidates.sum())
-        elif (cold := (self._activity(users) == 0)[targets[0]]).any():
+        cold = (self._activity(users, part) == 0)[targets[0]]
+        if candidates is None and cold.any():
             for group, chosen in (('warm_user', ~cold), ('cold_user', cold)):
                 metrics |= self._main_metrics(group, ranked, targets[:, chosen])
         return metrics
@@ -251,7 +283,7 @@ class Task(ABC):
             return {}
         pairs = self.scored(self.targets[part])
         users, ranked, targets = self.ranked_lists(model, part, pairs)
-        counts = self._activity(users), self.lists.item_count
+        counts = self._activity(users, part), self.lists.item_count
         return group_recall(ranked, targets, *counts, self.cutoffs[-1])
 
     def user_scores(
@@ -292,10 +324,14 @@ class Task(ABC):
             lines.append('Lists keep the items that their user has')
         if self.targets:
             lines.append(f"Protocol '{self.protocol}': {PROTOCOLS[self.protocol]}")
-        for part, (user, item) in self.targets.items():
+        for part, cases in self.cases.items():
+            lines.append(
+                f'{len(cases):,} {part} cases of {visits.TITLES[self.question]}'
+            )
+        for part, (user, item) in self.targets.items() if not self.cases else ():
             count = F.pad(self.lists.item_count, (0, 1))[item.clamp(max=items)]
-            unseen = self._activity(user) * count == 0
-            cold = self._activity(user.unique())
+            unseen = self._activity(user, part) * count == 0
+            cold = self._activity(user.unique(), part)
             lines.append(
                 f'{len(user):,} {part} pairs, of which {int(unseen.sum()):,} have a '
                 'user or item without a training pair (they count in the metrics); '
@@ -328,8 +364,23 @@ class Task(ABC):
         return any('edge_label_time' in graph[self.edge_type] for graph in graphs)
 
     @cached_property
+    def cases(self) -> dict[str, Cases]:
+        r"""The cases of each held-out part, if the lists are for visits."""
+        if self.question is Question.PERIOD or self.target != 'items':
+            return {}
+        return visits.cases_in(self.split, self.edge_type, self.question)
+
+    def posed_questions(self) -> list[Question]:
+        r"""Returns the further questions that the validation rows have many cases of."""
+        others = (x for x in visits.TITLES if x is not self.question)
+        found = {x: self.asking(x).cases.get('valid') for x in others}
+        return [question for question, x in found.items() if x and x.is_posed]
+
+    @cached_property
     def targets(self) -> dict[str, Tensor]:
         r"""The held-out pairs of each part."""
+        if self.question is not Question.PERIOD and self.target == 'items':
+            return {part: cases.targets() for part, cases in self.cases.items()}
         graphs = {'valid': self.split.valid, 'test': self.split.test}
         name = 'targets', self.edge_type, type(self)._held_out
         return {
@@ -374,17 +425,37 @@ class Task(ABC):
     ) -> dict[str, float]:
         return self.score_lists(model, part, pairs)
 
-    def _activity(self, users: Tensor) -> Tensor:
+    def _activity(self, users: Tensor, part: str) -> Tensor:
+        """Counts the training pairs of some users, or the given rows of some cases."""
+        if part in self.cases:
+            return torch.from_numpy(self.cases[part].cut - self.cases[part].start)[
+                users
+            ]
         return F.pad(self.lists.user_count, (0, 1))[users.clamp(max=self.num_users)]
 
     def _main_metrics(
-        self, group: str, ranked: Tensor, targets: Tensor
+        self,
+        group: str,
+        ranked: Tensor,
+        targets: Tensor,
+        names: Sequence[str] = ('recall', 'ndcg'),
     ) -> dict[str, float]:
         if not targets.numel():
             return {}
         k = self.cutoffs[-1]
         found = ranking_metrics(ranked, targets, self.num_items, [k])
-        return {f'{group}_{x}@{k}': found[f'{x}@{k}'] for x in ('recall', 'ndcg')}
+        return {f'{group}_{x}@{k}': found[f'{x}@{k}'] for x in names}
+
+    def lists_at(self, model: RankingModule, part: str) -> Lists:
+        """Returns the lists that answer its question at a part."""
+        return self.lists.of(model, part).asked(self.question)
+
+    def request(self, part: str, users: np.ndarray) -> tuple[np.ndarray, Request]:
+        """Returns who asks for the lists of some held-out users or cases, and how."""
+        k = max(self.cutoffs)
+        if part in self.cases:
+            return visits.request_for(self.cases[part], users, k)
+        return users, Request(k)
 
     def _user_recall(
         self, model: RankingModule, part: str, pairs: Tensor, mask: Tensor | None = None
@@ -398,13 +469,15 @@ class Task(ABC):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Returns the users of `pairs`, the list of each, and the pairs by list."""
         users, row = pairs[0].unique(return_inverse=True)
-        k, lists = max(self.cutoffs), self.lists.of(model, part)
+        k, lists = max(self.cutoffs), self.lists_at(model, part)
         check_fits('cutoffs', self.cutoffs, len(users) * k * BYTES_PER_PLACE)
         own = users[self._ranks.part(len(users))].numpy()
 
         def rank(some: np.ndarray) -> np.ndarray:
-            request = Request(k, None if mask is None else mask.cpu().numpy())
-            if part == 'known' or self.protocol == SERVED:
+            some, request = self.request(part, some)
+            if mask is not None:
+                request = request._replace(candidates=mask.cpu().numpy())
+            if part == 'known' or self.protocol == SERVED or part in self.cases:
                 return lists.rank(some, request)[1]
             return as_published(
                 lists, some, request, self.num_users, self.is_sequential

@@ -27,7 +27,7 @@ def recall_by_period(task: Task, model: RankingModule, part: str) -> list[Period
     if (graph := getattr(task.split, part)) is None:
         return []
     store, periods = graph[task.edge_type], []
-    if 'edge_label_time' not in store:
+    if 'edge_label_time' not in store or part in task.cases:
         return []
     pairs, time = store.edge_label_index.cpu(), store.edge_label_time.cpu()
     is_scored = of_sample(pairs, task.config.scored_users)

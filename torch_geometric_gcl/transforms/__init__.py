@@ -16,6 +16,7 @@ from torch_geometric_gcl.transforms.knn import SimilarityGraph
 from torch_geometric_gcl.transforms.masking import EdgeAttrMasking, FeatureMasking
 from torch_geometric_gcl.transforms.subgraph import KHopSubgraph, RandomWalkSubgraph
 from torch_geometric_gcl.transforms.svd import SVDView
+from torch_geometric_gcl.transforms.temporal import TemporalSplit
 
 __all__ = [
     'AttributesAsUsers',
@@ -34,5 +35,6 @@ __all__ = [
     'RandomWalkSubgraph',
     'SVDView',
     'SimilarityGraph',
+    'TemporalSplit',
     'WeighByAge',
 ]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from torch_geometric_gcl._utils.columns import Column
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.sql import literal
-from torch_geometric_gcl.data.io import ids, values
+from torch_geometric_gcl.data.io import ids, sessions, values
 from torch_geometric_gcl.data.io.files import EmptyError
 from torch_geometric_gcl.data.io.rows import Rows
 from torch_geometric_gcl.data.io.table import Table
@@ -54,9 +54,11 @@ def load_rows(
     schema: Schema | None = None,
     skip_incomplete: bool = False,
     further: Sequence[str] = (),
+    has_sessions: bool = False,
 ) -> Cleaned:
     """Loads the columns at some places, and any `further` ones that are given in SQL.
-    The ids of a log are spelled as its `schema` says."""
+    The ids of a log are spelled as its `schema` says. If the further ones include
+    sessions, those stand in for missing users."""
     of_ids = [place for column, place in places.items() if column.is_id]
     if len(set(of_ids)) < len(of_ids):
         raise InputError('one column is named for two kinds of id')
@@ -73,6 +75,8 @@ def load_rows(
     has_odd = _has_odd_ids(found)
     if has_odd:
         _tidy(found)
+    if has_odd and has_sessions:
+        _name_visitors(found)
     if has_odd or skip_incomplete:
         _handle_gaps(found, skip_incomplete)
     if table.size > MAX_ROWS:
@@ -128,6 +132,21 @@ def _tidy(found: Cleaned) -> None:
         _drop_headers(found)
     for column, place in found.id_places.items():
         ids.check_ids(table, _x(column), found.rows.header[place])
+
+
+def _name_visitors(found: Cleaned) -> None:
+    """Makes a user of each session whose rows lack one."""
+    table = found.table
+    [(user, place)] = (x for x in found.places.items() if x[0].kind == 'user')
+    x, is_missing = _x(user), _is_missing(found, user)
+    [count] = table.one('count(*)', f'({is_missing}) AND {sessions.TEXT} IS NOT NULL')
+    if count:
+        table.replace(user.name, f'CASE WHEN NOT ({is_missing}) THEN {x} END')
+        _mend_floats(found, user, found.rows.header[place])
+        table.replace(user.name, f'coalesce({x}, {sessions.VISITOR})')
+        found.remarks.append(
+            f'{count:,} row(s) have no user, so their session stands for one'
+        )
 
 
 def _handle_gaps(found: Cleaned, skips: bool) -> None:

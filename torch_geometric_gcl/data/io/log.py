@@ -39,6 +39,7 @@ VALUES = {
     'weight': 'edge_weight',
     'quantity': 'quantity',
     'event': 'event',
+    'session': 'session',
 }
 
 
@@ -72,6 +73,7 @@ class Log:
         data = interaction_graph(no_pairs, self.ids[user], self.ids[item], key)
         data.notes, data.unread = self.notes, self.unread
         data.has_dates, data.log_schema = self.has_dates, self.schema.to_dict()
+        data.is_anonymous = self.schema.is_anonymous or None
         if 'event' in self.ids:
             data.event_kinds = self.ids['event'] + self.test_only_ids['event']
         test_only = {x: self.test_only_ids[x] for x in (user, item)}
@@ -142,8 +144,8 @@ def read_log(
     log they are read as that was, and if each `is_piece` of it, they must fit."""
     others, columns = others or {}, _checked(columns, reading)
     held_out = [  # A target needs no weight.
-        column._replace(optional=True) if column.kind in ('weight', 'event') else column
-        for column in columns
+        x._replace(optional=True) if x.kind in ('weight', 'event', 'session') else x
+        for x in columns
     ]
     wanted = {'train': columns, **others, 'valid': held_out, 'test': held_out}
     logs = _sources(source, [*wanted], [*others], reading.format)

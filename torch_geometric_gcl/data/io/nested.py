@@ -65,9 +65,9 @@ def _with_fields(rows: Rows, shapes: dict[int, Any], columns: Sequence[Column]) 
             field = f'json_extract({cell.json}, {literal(pointer)})'
             cells.append(((title, *path), json_cell(field)))
     header = ['.'.join(path) for path, _ in cells]
-    for column in (x for x in columns if not any(map(x.fits, header))):
+    for column in (x for x in columns if not any(map(x.is_titled, header))):
         for place, (path, _) in enumerate(cells):
-            header[place] = path[-1] if column.fits(path[-1]) else header[place]
+            header[place] = path[-1] if column.is_titled(path[-1]) else header[place]
     return rows._replace(header=header, cells=[cell for _, cell in cells])
 
 

@@ -1,4 +1,4 @@
-"""Reading a pickled SciPy matrix, without SciPy and without running any code."""
+"""Reading a pickled SciPy matrix or plain lists, without running any code."""
 
 import codecs
 import copyreg
@@ -76,3 +76,13 @@ def read_matrix(path: Path) -> Matrix:
                 f'CSC matrix ({error}): {CONVERT}'
             ) from None
     return matrix
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        raise InputError(f'It names {module}.{name}, and so holds no plain lists')
+
+
+def read_lists(path: Path) -> Any:
+    with path.open('rb') as file:
+        return _PlainUnpickler(file).load()

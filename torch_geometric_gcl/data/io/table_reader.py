@@ -9,7 +9,7 @@ from torch_geometric_gcl._utils.columns import Column
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.events import OTHERS
-from torch_geometric_gcl.data.io import ids, values
+from torch_geometric_gcl.data.io import ids, sessions, values
 from torch_geometric_gcl.data.io.cleaning import Places, load_rows
 from torch_geometric_gcl.data.io.database import cause_of
 from torch_geometric_gcl.data.io.rows import Rows
@@ -43,6 +43,7 @@ class TableReader:
         unread: By name, why an optional column cannot be read.
         remarks: What was done to the rows, and what was not read.
         has_dates: Whether the times were dates, and so are seconds.
+        session: The place of any column of sessions.
     """
 
     db: 'DuckDBPyConnection'
@@ -54,19 +55,25 @@ class TableReader:
     unread: dict[str, str] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
     has_dates: bool = False
+    session: int | None = None
 
     def read(self, name: str, columns: Sequence[Column]) -> Loaded:
         """Loads these columns as a table of this name. That of 'train' is the one whose
         titles the schema records."""
-        unused = self._find(columns)
+        unused = self._find([x for x in columns if x.kind != 'session'])
+        for column in (x for x in columns if x.kind == 'session'):
+            self.session = sessions.find(self.db, column, self.places, unused)
         table = self._load(name, unused)
         self._settle_decimal_mark(table, unused)
         sql: dict[str, str] = {}
         for column in (column for column in self.places if not column.is_id):
             with self._excusing(column, table):
                 sql[column.name] = self._value(table, column)
+        if self.session is not None:
+            sql['session'] = sessions.NUMBER
         if name == 'train':
             sql |= self._record(unused)
+        unused = replace(unused, places=[n for n in unused.places if n != self.session])
         if unused.places:
             options = self._options(columns) if name == 'train' else set()
             self.remarks.append(unused.describe(table, options))
@@ -75,11 +82,12 @@ class TableReader:
     @property
     def titles(self) -> dict[str, str]:
         """The title of each column that was read."""
-        return {
-            column.name: self.rows.header[place]
-            for column, place in self.places.items()
-            if column.name not in self.unread
+        places = {
+            x.name: n for x, n in self.places.items() if x.name not in self.unread
         }
+        if self.session is not None:
+            places['session'] = self.session
+        return {name: self.rows.header[place] for name, place in places.items()}
 
     def _find(self, columns: Sequence[Column]) -> Unused:
         """Finds the columns by their titles, and the time by its cells too."""
@@ -107,8 +115,12 @@ class TableReader:
 
     def _load(self, name: str, unused: Unused) -> Table:
         skips, further = self.reading.skip_incomplete, unused.to_load()
+        has_sessions = self.session is not None
+        if self.session is not None:
+            further.append(sessions.to_load(self.rows.cells[self.session]))
         found = load_rows(
-            self.db, name, self.rows, self.places, self.schema, skips, further
+            *(self.db, name, self.rows, self.places, self.schema),
+            *(skips, further, has_sessions),
         )
         self.schema = found.schema or self.schema
         self.remarks += found.remarks
@@ -186,10 +198,15 @@ class TableReader:
     def _record(self, unused: Unused) -> dict[str, str]:
         """Records the titles, and returns the SQL of any hash of the other cells."""
         unread = [column.name for column in self.places if column.name in self.unread]
+        cells = self.rows.cells
+        numbered = (
+            x.name for x, n in self.places.items() if x.is_id and cells[n].is_number
+        )
         self.schema = replace(
             self.schema,
             titles={**self.schema.titles, **self.titles},
             others_key=unused.key(self.db, unread),
+            whole_ids=sorted({*self.schema.whole_ids, *numbered}),
         )
         row_hash = unused.row_hash(unread)
         return {} if row_hash is None else {OTHERS: row_hash}

@@ -1,5 +1,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +11,17 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl.data.cases import question_of
 from torch_geometric_gcl.data.timeline import Timeline, has_times
+from torch_geometric_gcl.models.blend.counters import Counters
 from torch_geometric_gcl.models.blend.plan import BlendPlan
 from torch_geometric_gcl.models.ranking import asking
 from torch_geometric_gcl.models.ranking.base import RankingModel, SignalPlan
+from torch_geometric_gcl.models.timed.buy_again import BuyAgain
 from torch_geometric_gcl.scoring.base import Query, Scorer
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.kernels import as_numpy
+from torch_geometric_gcl.scoring.questions import Question
 from torch_geometric_gcl.scoring.readings import without_times
 from torch_geometric_gcl.scoring.reranker import Reranker
 from torch_geometric_gcl.scoring.shares import Shares
@@ -37,6 +42,10 @@ class Blend(RankingModel):
     learns these weights on validation, as the second stage of `"Deep Neural Networks
     for YouTube Recommendations" <https://doi.org/10.1145/2959100.2959190>`_ does. Each
     member names candidates, and a list holds the best of those.
+
+    On a log with sessions or baskets, it learns further weights for the next click and
+    for the rest of a basket. These read the present visit and the user's earlier rows
+    apart, and also what the log's visits have held.
 
     Fixed :obj:`shares` are :math:`\mathbf{w}` alone. Each member then has one signal,
     its score, which is standardised on the first member's short list, and all items are
@@ -107,6 +116,7 @@ class Blend(RankingModel):
         self.learned = torch.nn.Module()  # Its buffers are the learned weights.
         is_timed = has_times(data, self.edge_type)
         self._timeline = Timeline.of(data, self.edge_type) if is_timed else None
+        self._data, self._question = data, question_of(data)
 
     def forward(self) -> tuple[Tensor, Tensor]:
         raise InputError('Blend has no vectors')
@@ -155,27 +165,69 @@ class Blend(RankingModel):
 
         return self._once('strangers', scores) if 'linear' in self.weights else None
 
-    def plan(self) -> BlendPlan:
-        """Returns the signals that it reads of its members."""
+    @property
+    def questions(self) -> list[Question]:
+        r"""The further questions that it has :attr:`weights` for. The name of each such
+        weight starts with its question and a colon."""
+        return [x for x in Question if f'{x}:reads_times' in self.weights]
+
+    def weights_for(self, question: Question) -> dict[str, Tensor]:
+        """Returns the weights of one question, under their plain names."""
+        wanted = '' if question is self._question else question
+        named = ((*name.rpartition(':')[::2], x) for name, x in self.weights.items())
+        return {name: x for own, name, x in named if own == wanted}
+
+    def named_for(
+        self, question: Question, weights: Mapping[str, Tensor]
+    ) -> dict[str, Tensor]:
+        """Reverses `weights_for`."""
+        start = '' if question is self._question else f'{question}:'
+        return {start + name: x for name, x in weights.items()}
+
+    @cached_property
+    def counters(self) -> Counters:
+        counters = Counters.of(self._data, self.edge_type)
+        return Counters(*(x.to(self.device).serve() for x in counters))
+
+    def plan(self, question: Question | None = None) -> BlendPlan:
+        """Returns the signals that it reads for a question, or for its main one."""
+        question = question or self._question
+        models, is_for_visit = [*self.each()], self._is_for_visit(question)
 
         def make() -> BlendPlan:
-            scorers, plans = [], []
-            for member in self.each():
-                scorer, known = asking.scorer_of(member), member.listable_items()
-                is_whole = bool(known.all())
-                scorers.append(
-                    scorer if is_whole else replace(scorer, known=as_numpy(known))
-                )
-                plans.append(self._plan_of(member))
-            return BlendPlan(scorers, plans)
+            counters = self.counters.needed_for(question) if is_for_visit else []
+            scorers = [*map(_member_scorer, (*models, *counters))]
+            if not is_for_visit:
+                return BlendPlan(scorers, [*map(self._plan_of, models)], len(models))
+            plans = [
+                SignalPlan()
+                if isinstance(x, BuyAgain)
+                else self._visit_plan(x, question)
+                for x in models
+            ]
+            plans += (self._visit_plan(x, question) for x in counters)
+            return BlendPlan(scorers, plans, len(models))
 
-        return self._once('plan', make)
+        return self._once(f'plan for {question}', make)
+
+    def _is_for_visit(self, question: Question) -> bool:
+        return question is not Question.PERIOD and self._period is not None
 
     def _plan_of(self, member: RankingModel) -> SignalPlan:
         if not self.weights:
             return SignalPlan((member.reading,))
-        name = f'plan for {self._period} and {member.reading}'
-        return member._once(name, lambda: member.signal_plan(self._period))
+        return member.kept_plan(self._period)
+
+    def _visit_plan(self, member: RankingModel, question: Question) -> SignalPlan:
+        """An anonymous visitor has no earlier rows, so all of theirs are the visit."""
+        assert self._period is not None
+        plan = member.visit_plan(question, self._period)
+        if self._question is Question.PERIOD:
+            return plan
+        own = (x for x in plan.readings if x is None or x.of_visit is not False)
+        return plan._replace(
+            readings=tuple(x and replace(x, of_visit=None) for x in own)
+        )
 
     @property
     def _period(self) -> float | None:
@@ -186,7 +238,15 @@ class Blend(RankingModel):
         return self._timeline.period
 
     def _scorer(self) -> Scorer:
-        plan = self.plan()
+        if self.weights:
+            heads = {str(x): cache(partial(self._reranker, x)) for x in self.questions}
+            return replace(self._reranker(self._question), heads=heads)
+        fields = self._mixture(self.plan())
+        shares = as_numpy(self.shares)
+        return Shares(**fields, shares=shares, num_candidates=self.num_candidates)
+
+    def _mixture(self, plan: BlendPlan) -> dict[str, Any]:
+        """Returns the fields that both kinds of scorer have."""
         reads_rows = (x.reading or x.task.is_sequential for x in self.each())
         takes_ages = self._period is not None or any(reads_rows)
 
@@ -195,33 +255,49 @@ class Blend(RankingModel):
                 return self._timeline.by_user()
             return without_times(self._trained())
 
-        fields: dict[str, Any] = self._scorer_basics() | {
+        members = [*plan.members[: plan.num_members]]
+        for counter in plan.members[plan.num_members :]:  # It is only given histories.
+            members.append(replace(counter, trained=Histories.empty(0)))  # type: ignore[call-arg]
+        return self._scorer_basics() | {
             'trained': trained,
-            'members': plan.members,
+            'members': members,
             'signals': plan.signals,
             'takes_ages': takes_ages,
         }
-        if not self.weights:
-            shares = as_numpy(self.shares)
-            return Shares(**fields, shares=shares, num_candidates=self.num_candidates)
+
+    @torch.no_grad()
+    def _reranker(self, question: Question) -> Reranker:
+        plan, weights = self.plan(question), self.weights_for(question)
         # Weights without this mark were learned on wide searches and exact spans.
-        is_calibrated = 'is_calibrated' in self.weights
+        is_calibrated = 'is_calibrated' in weights
+        is_anonymous = self._question is not Question.PERIOD
         return Reranker(
-            **fields,
+            **self._mixture(plan),
             table=plan.table,
             prior=plan.prior,
             nominators=plan.nominators(is_wide=not is_calibrated),
             alike=plan.alike,
-            period=self._period,
-            weights=self.weights,
+            period=None if is_anonymous else self._period,
+            weights=weights,
             has_exact_spans=not is_calibrated,
             is_calibrated=is_calibrated,
+            reads_visit=self._is_for_visit(question),
         )
 
     def _load_from_state_dict(self, state: Any, prefix: str, *args: Any) -> None:
         """The shapes of the learned weights, if any, are those of the state."""
         self.set_weights(learned_weights(state, prefix))
         super()._load_from_state_dict(state, prefix, *args)
+
+
+def _member_scorer(member: RankingModel) -> Scorer:
+    """Returns a scorer that gives 0 to the items which its model knows nothing of."""
+
+    def make() -> Scorer:
+        scorer, known = asking.scorer_of(member), member.listable_items()
+        return scorer if known.all() else replace(scorer, known=as_numpy(known))
+
+    return member._once('scorer in a blend', make)
 
 
 def learned_weights(state: Mapping[str, Tensor], prefix: str = '') -> dict[str, Tensor]:

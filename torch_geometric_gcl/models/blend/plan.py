@@ -20,10 +20,12 @@ WIDE = 80  # In a wide search, every nominator names so many candidates.
 
 @dataclass(frozen=True)
 class BlendPlan:
-    """The personal signals come first, and then the columns of the table."""
+    """The personal signals come first, and then the columns of the table. From
+    `num_members` on, the scorers are the blend's own counters."""
 
     members: Sequence[Scorer]
     plans: Sequence[SignalPlan]
+    num_members: int
 
     @cached_property
     def signals(self) -> list[Signal]:
@@ -53,7 +55,11 @@ class BlendPlan:
     @property
     def alike(self) -> list[int]:
         own = enumerate(self.plans)
-        return [self.owners.index(n) for n, plan in own if plan.tells_alike]
+        return [
+            self.owners.index(n)
+            for n, plan in own
+            if plan.tells_alike and plan.readings
+        ]
 
     def nominators(self, is_wide: bool) -> list[Nominator]:
         """Returns the first two signals of each member, and its nominating columns.
@@ -67,7 +73,7 @@ class BlendPlan:
             numbers = [n for n, owner in enumerate(self.owners) if owner == place]
             personal, columns = np.split(numbers, [len(plan.readings)])
             length = WIDE if is_wide else member.num_nominees
-            if isinstance(member, Cosines) and not is_wide:
+            if isinstance(member, Cosines) and len(personal) and not is_wide:
                 found.append(Nominator(personal.tolist(), length))
             else:
                 found += (Nominator([n], length) for n in personal[:2].tolist())

@@ -22,6 +22,7 @@ from torch_geometric_gcl.ops.scoring import kernels_for
 from torch_geometric_gcl.scoring.base import Scorer
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.kernels import as_numpy
+from torch_geometric_gcl.scoring.questions import Question
 from torch_geometric_gcl.scoring.readings import Reading
 from torch_geometric_gcl.scoring.vectors import Vectors
 from torch_geometric_gcl.tasks import RankingTask, Task
@@ -138,6 +139,22 @@ class RankingModel(ServedModel):
         if period and self.takes_histories and not self.task.is_sequential:
             readings = None, Reading(rows=1), Reading(age=period, from_latest=True)
         return SignalPlan(readings, tells_alike=self.takes_histories)
+
+    def kept_plan(self, period: float | None) -> SignalPlan:
+        """Returns the `signal_plan`, which a served model works out once."""
+        name = f'plan for {period} and {self.reading}'
+        return self._once(name, lambda: self.signal_plan(period))
+
+    def visit_plan(self, question: Question, period: float) -> SignalPlan:
+        """Says what a blend reads of it for a visit: the latest click, the last few,
+        or all items of a basket; and then what the user has taken before."""
+        plan = self.kept_plan(period)
+        if not plan.readings or not self.takes_histories or self.task.is_sequential:
+            return plan
+        rows = (0.5, 3.0) if question is Question.CLICK else (None,)
+        readings = [Reading(rows=x, sums=True, of_visit=True) for x in rows]
+        before = Reading(age=period, from_latest=True, of_visit=False)
+        return plan._replace(readings=(*readings, before))
 
     def for_strangers(self) -> np.ndarray | None:
         """Returns each item's score for a user without any. Without this, a run gives

@@ -8,6 +8,7 @@ from torch_geometric_gcl.models.ranking.base import SignalPlan
 from torch_geometric_gcl.models.timed.base import TimedModel
 from torch_geometric_gcl.scoring.base import Scorer
 from torch_geometric_gcl.scoring.neighbors import Counts, identity
+from torch_geometric_gcl.scoring.questions import Question
 from torch_geometric_gcl.scoring.readings import Reading
 
 
@@ -66,6 +67,21 @@ class BuyAgain(TimedModel):
         again = (self._counts(rows) - first).clamp(min=0)
         rate = (again + 1) / (again + first + 5)
         return SignalPlan(tuple(readings), rate.unsqueeze(1))
+
+    def visit_plan(self, question: Question, period: float) -> SignalPlan:
+        """A blend gets how recent and how common an item is in the visit, and the
+        user's counts before it."""
+        readings = [
+            Reading(age=h * period, sums=True, of_visit=False) for h in (4, 0.5)
+        ]
+        readings += [
+            Reading(sums=True, of_visit=False),
+            Reading(age=period, of_visit=False),
+        ]
+        if question is Question.CLICK:
+            readings.insert(0, Reading(rows=1, of_visit=True))
+            readings.append(Reading(sums=True, of_visit=True))
+        return self.kept_plan(period)._replace(readings=tuple(readings))
 
     def _fitted_scorer(self) -> Scorer:
         itself = identity(self.num_items)

@@ -2,28 +2,24 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
-from torch_geometric_gcl.data.nodes import tie_order
 from torch_geometric_gcl.models.ranking.base import SignalPlan
-from torch_geometric_gcl.models.timed.base import TimedModel
+from torch_geometric_gcl.models.timed.sparse_rules import SparseRules
 from torch_geometric_gcl.models.timed.windows import Windows
 from torch_geometric_gcl.ops.scoring import kernels_for
-from torch_geometric_gcl.scoring.base import Scorer
 from torch_geometric_gcl.scoring.histories import Histories
-from torch_geometric_gcl.scoring.kernels import Norms, Order, as_numpy
-from torch_geometric_gcl.scoring.neighbors import Neighbors, identity
+from torch_geometric_gcl.scoring.kernels import Norms, Order, Ranked
+from torch_geometric_gcl.scoring.neighbors import identity
 from torch_geometric_gcl.scoring.readings import Reading
 
 ROWS = 2**14  # The rules of about so many rows are counted at a time.
 USUAL_HISTORY = 4.0  # What 'auto' stands for without validation.
 
 
-class SequentialRules(TimedModel):
+class SequentialRules(SparseRules):
     r"""Lists what tends to follow a user's latest items: the sequential rules of
     `"Evaluation of Session-based Recommendation Algorithms"
     <https://arxiv.org/abs/1803.09587>`_. Each time that a user takes :math:`j` and
@@ -47,6 +43,8 @@ class SequentialRules(TimedModel):
         shrinkage (float, optional): :math:`s`, which distrusts rare items.
             (default: :obj:`5.0`)
         num_rules (int, optional): The rules kept for each item. (default: :obj:`100`)
+        within_visits (bool, optional): Whether only two rows of one session count.
+            Without sessions, a silence of half an hour ends one. (default: :obj:`False`)
         history_half_life (float or str, optional): :math:`m`, or :obj:`None` for no
             decay. A run chooses :obj:`"auto"` on validation. Otherwise that is 4.
             (default: :obj:`"auto"`)
@@ -54,14 +52,11 @@ class SequentialRules(TimedModel):
             count, as for :class:`Trending`. (default: :obj:`None`)
     """
 
-    usual_half_life = 4.0
     search_space: ClassVar = {
         'window': [2, 5, 10, 20],
         'gap_decay': (0.4, 1.0),
         'backward_weight': (0.0, 1.0),
     }
-    neighbor: Tensor
-    similarity: Tensor  # Below 0 until it is solved.
 
     def __init__(
         self,
@@ -73,10 +68,13 @@ class SequentialRules(TimedModel):
         backward_weight: float = 0.3,
         shrinkage: float = 5.0,
         num_rules: int = 100,
+        within_visits: bool = False,
         history_half_life: float | str | None = 'auto',
         age_half_life: float | str | None = None,
     ) -> None:
-        super().__init__(data, edge_type, age_half_life)
+        width = check.count('num_rules', num_rules)
+        super().__init__(data, edge_type, age_half_life, width)
+        self.within_visits = check.flag('within_visits', within_visits)
         self.window = check.count('window', window)
         self.gap_decay = check.rate('gap_decay', gap_decay)
         self.backward_weight = check.rate('backward_weight', backward_weight)
@@ -85,22 +83,12 @@ class SequentialRules(TimedModel):
         self.reading = Reading(
             None if rows is None else check.positive('history_half_life', rows)
         )
-        shape = self.num_items, min(check.count('num_rules', num_rules), self.num_items)
-        self.register_buffer(
-            'neighbor', self.edge_index.new_zeros(shape, dtype=torch.int32)
+
+    def _rules(self, ties: Order) -> Ranked:
+        kernels = kernels_for(self.device)
+        windows = Windows.of(
+            self.timeline, ties, self.half_life, self.window, self.within_visits
         )
-        self.register_buffer('similarity', torch.full(shape, -1.0, device=self.device))
-
-    def set_half_life(self, age_half_life: float | str | None) -> None:
-        super().set_half_life(age_half_life)
-        self.similarity.fill_(-1)
-
-    def solve(self) -> None:
-        if self.similarity[0, 0] >= 0:
-            return
-        order = tie_order(self._item_counts(), self._tie_keys)
-        ties, kernels = Order.of(as_numpy(order)), kernels_for(self.device)
-        windows = Windows.of(self.timeline, ties, self.half_life, self.window)
         itself, ones = identity(self.num_items), np.ones(self.num_items)
 
         by_item = windows.rows_by_item(self.num_items)
@@ -124,16 +112,10 @@ class SequentialRules(TimedModel):
         blocks = np.split(np.arange(self.num_items), starts)
         with ThreadPoolExecutor(kernels.num_threads()) as pool:
             list(pool.map(find_rules, blocks))
-        self.neighbor = torch.from_numpy(targets).to(self.device)
-        self.similarity = torch.from_numpy(shares).to(self.device)
+        return shares, targets
 
     def signal_plan(self, period: float | None) -> SignalPlan:
         plan = super().signal_plan(period)
         if period is None:
             return plan
         return plan._replace(readings=(Reading(), *plan.readings[1:]))
-
-    def _fitted_scorer(self) -> Scorer:
-        self.solve()
-        rows = Histories.of_table(as_numpy(self.neighbor), as_numpy(self.similarity))
-        return Neighbors(**self._scorer_basics(), trained=self._weighed, neighbors=rows)

@@ -28,10 +28,17 @@ class Windows:
 
     @classmethod
     def of(
-        cls, rows: Timeline, ties: Order, half_life: float | None, reach: int
+        cls,
+        rows: Timeline,
+        ties: Order,
+        half_life: float | None,
+        reach: int,
+        within_visits: bool,
     ) -> Self:
-        """Puts the rows of one time in the order of a tie, and not of the file."""
+        """Puts the rows of one time in the order of a tie, and not of the file. With
+        `within_visits`, each visit takes the place of a user."""
         user, item = as_numpy(rows.pairs)
+        user = rows.visits.by_row if within_visits else user
         time = as_numpy(rows.time)
         moment = np.append(0, np.cumsum(time[1:] != time[:-1]))[: len(time)]
         order = np.argsort(moment << 32 | ties.place[item], kind='stable')

@@ -13,7 +13,7 @@ from torch_geometric_gcl.recommenders.costs import Cost
 # much dearer its lists for all users may be. A small log gets the least amounts.
 TRIALS = {'SoftmaxGCL': 5.0, 'EASE': 3.3, 'GraphFilter': 4.0, 'ItemKNN': 0.5}
 TRIALS['MultiViewGCL'] = 12.0  # It has one trial, in which each view costs a model.
-COUNTING = 'Trending', 'BuyAgain', 'SequentialRules'  # Their work is linear.
+LINEAR = 'Trending', 'BuyAgain', 'SequentialRules', 'HistoryGCL'  # Each is tried once.
 LISTS, LEAST_UNIT, LEAST_LISTS = 3.0, 2.5, 30.0
 MARGIN = 1.25  # Each estimate of a time is stretched by this.
 
@@ -58,7 +58,7 @@ class Budget:
     def admits(self, model: str, work: float, cost: Cost) -> bool:
         """Returns whether a family may have done so much work, and serve at this
         cost."""
-        if model in COUNTING:
+        if model in LINEAR:
             return True
         lists = (cost.per_user - self.unit.per_user) * self.users
         unit = self.unit.total(self.sample)

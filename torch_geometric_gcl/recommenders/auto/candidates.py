@@ -14,6 +14,7 @@ from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.transforms.attributes import table_weights
 
 SAMPLE = 16_000  # About so many validation pairs make every choice.
+CASES = 16_000  # Or so many cases of visits do.
 GROWTH = 3  # A model's limit on the items leaves so much room for its later fits.
 
 
@@ -35,6 +36,7 @@ class Candidates:
         fixed: The names of the given settings.
         table_weights: The weights of the item table that are left to the search.
         is_by_time: Whether the held-out rows follow all other rows.
+        question: What the lists are mainly for.
         leaves_one_out: Whether they only follow their own users' rows.
         has_new_items: Whether the item table describes any that has no training row.
         has_relations: Whether the graph has any beside the target, or any vectors.
@@ -50,6 +52,7 @@ class Candidates:
         weights = table_weights(task.split.train)
         self.table_weights = [name for name in weights if name not in self.fixed]
         self.is_by_time, self.offers_seen = task.is_by_time, task.lists.offers_seen
+        self.question = task.question
         self.leaves_one_out = settings['split'] == 'leave-one-out'
         in_graph = task.graph[task.edge_type].edge_index[1].cpu()
         self.has_new_items = bool((task.lists.item_count == 0)[in_graph].any())
@@ -57,6 +60,8 @@ class Candidates:
 
         users, pairs = self.costs.held_out['valid'], task.targets['valid'].size(1)
         usual = USERS if self.is_by_time else -(-users * SAMPLE // pairs)
+        if task.cases:
+            users, usual = len(task.cases['valid']), CASES
         self.sample = min(settings['valid_users'] or usual, users)
         self._shared = auto.given | {
             'valid_users': self.sample,

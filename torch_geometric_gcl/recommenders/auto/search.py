@@ -8,6 +8,7 @@ from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl.models import ZOO
 from torch_geometric_gcl.recommenders.auto.record import Trial, score_of
 from torch_geometric_gcl.recommenders.auto.trials import Trials
+from torch_geometric_gcl.scoring.questions import Question
 
 Ladder = tuple[str, Sequence[float]]  # A setting, and its values in rising order.
 
@@ -71,7 +72,7 @@ FAMILIES = {
 ONE_LIST = 'Popularity', 'Trending'
 SIMPLEST_FIRST: tuple[str, ...] = (
     *(*ONE_LIST, 'BuyAgain', 'ItemKNN', 'SequentialRules'),
-    *('EASE', 'GraphFilter', 'SoftmaxGCL', 'MultiViewGCL', 'Blend'),
+    *('EASE', 'GraphFilter', 'SoftmaxGCL', 'MultiViewGCL', 'HistoryGCL', 'Blend'),
 )
 # In a blend for the next period, a longer training and wider vectors add little.
 IN_A_BLEND = {'popularity_weight': 0.0, 'num_steps': 4, 'group_size': 256}
@@ -94,18 +95,22 @@ APART = 1.1  # A value that is closer to the present one is not worth a trial.
 def search(trials: Trials) -> Trial:
     """Returns the winner."""
     trials.value('Popularity', {})
-    if trials.candidates.is_by_time:
+    is_for_visits = trials.candidates.question is not Question.PERIOD
+    if is_for_visits:
+        members, needed = _for_visits(trials), set()
+    elif trials.candidates.is_by_time:
         # The vectors stay for similar items, and to list any new ones.
         members, needed = _for_the_next_period(trials), {'SoftmaxGCL'}
     else:
         members, needed = _for_holes(trials), set()
-    if len(members) > 1:
+    if len(members) > 1 or (members and is_for_visits):
         trials.blend(members, needed)
     names = SIMPLEST_FIRST
     if trials.candidates.is_by_time and trials.record.best('Blend'):
         # One period's luck flatters a single signal, so a blend goes first. One list
-        # for all users is a single draw of that luck, and so is no rival at all.
-        names = ('Blend', *(x for x in names if x not in ONE_LIST))
+        # for all users is a single draw of that luck, and so is no rival at all. Nor
+        # is a model that knows no similar items.
+        names = ('Blend', *(x for x in names if x not in (*ONE_LIST, 'BuyAgain')))
     rivals = _best_of_each(trials, names)
     best = max(rivals, key=score_of)
     return next(x for x in rivals if trials.is_as_good(x, best))
@@ -142,6 +147,14 @@ def _for_the_next_period(trials: Trials) -> list[Trial]:
         else:
             trials.value(name, own)
     return _best_of_each(trials, starts)
+
+
+def _for_visits(trials: Trials) -> list[Trial]:
+    """Returns the members of a blend for anonymous visitors."""
+    names = 'Trending', 'SequentialRules', 'HistoryGCL'
+    for name in names:
+        trials.value(name, {})
+    return _best_of_each(trials, names)
 
 
 def _for_holes(trials: Trials) -> list[Trial]:

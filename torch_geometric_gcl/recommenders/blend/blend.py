@@ -24,7 +24,7 @@ from torch_geometric_gcl.recommenders.base import (
     Recommender,
     without_choices,
 )
-from torch_geometric_gcl.recommenders.blend.examples import Examples
+from torch_geometric_gcl.recommenders.blend.examples import USERS, Examples
 from torch_geometric_gcl.recommenders.blend.learning import Learned, learn
 from torch_geometric_gcl.recommenders.blend.members import Classes, by_label, class_of
 from torch_geometric_gcl.recommenders.blend.shares import choose_shares
@@ -32,7 +32,7 @@ from torch_geometric_gcl.recommenders.module import ModuleRecommender
 from torch_geometric_gcl.recommenders.warm_start import WarmStart
 from torch_geometric_gcl.storage import migrate
 from torch_geometric_gcl.storage.folder import UNFINISHED, RunFolder
-from torch_geometric_gcl.tasks import Task
+from torch_geometric_gcl.tasks import Task, visits
 from torch_geometric_gcl.tasks.top_k import TopKTask
 from torch_geometric_gcl.training import Trainer
 from torch_geometric_gcl.training.checkpoint import load_best, solve
@@ -199,7 +199,8 @@ class BlendRecommender(Recommender):
         periods = self.examples, examples.with_hits()
         del examples
         learned = learn(periods, self.settings['seed'], fit.model.device)
-        return replace(self, learned=learned, examples=None)
+        weights = cast(Blend, fit.model).weights | learned.weights
+        return replace(self, learned=learned._replace(weights=weights), examples=None)
 
     def nearest_counts(self) -> set[int]:
         return {k for x in self._members().values() for k in x.nearest_counts()}
@@ -218,18 +219,27 @@ class BlendRecommender(Recommender):
         blend, task = cast(Blend, fit.model), cast(TopKTask, fit.task)
         if not blend.weights:
             reads_times = task.is_by_time or self.settings['split'] == 'leave-one-out'
-            marks = {'reads_times': reads_times, 'is_calibrated': True}
-            blend.set_weights({name: torch.tensor(x) for name, x in marks.items()})
-        return Examples.collect(blend.serve(), task, part)
+            blend.set_weights(_marks(reads_times))
+        count = task.config.valid_users or USERS
+        return Examples.collect(blend.serve(), task, part, count)
 
     def taught(self, fit: Fit, chosen: list[Settings], examples: Examples) -> Fit:
-        """Does what `finished` does, with the weights that validation examples give."""
-        with_hits = examples.with_hits()
-        learned = learn([with_hits], self.settings['seed'], fit.model.device)
-        fit = self.finished(fit, chosen, learned)
-        examples.hand_lists_to(
-            cast(TopKTask, fit.task), 'valid', cast(Blend, fit.model)
-        )
+        """Does what `finished` does, with the weights that validation examples give.
+        It also learns each further question that those rows pose."""
+        blend, task = cast(Blend, fit.model), cast(TopKTask, fit.task)
+        seed, with_hits = self.settings['seed'], examples.with_hits()
+        learned = learn([with_hits], seed, blend.device)
+        weights, found = dict(learned.weights), {task: examples}
+        for question in task.posed_questions():
+            blend.set_weights(weights | blend.named_for(question, _marks(True)))
+            own = task.asking(question)
+            found[own] = Examples.collect(blend.serve(), own, 'valid', visits.SAMPLE)
+            weights |= blend.named_for(
+                question, learn([found[own]], seed, blend.device).weights
+            )
+        fit = self.finished(fit, chosen, learned._replace(weights=weights))
+        for own, asked in found.items():
+            asked.hand_lists_to(own, 'valid', blend)
         return BlendFit(
             self, fit.model, fit.task, chosen=fit.chosen, examples=with_hits
         )
@@ -290,6 +300,14 @@ class BlendRecommender(Recommender):
 def adapter_of(cls: type[RankingModel]) -> Recommender:
     """Returns the recommender for a model's class, without settings."""
     return BlendRecommender(cls) if issubclass(cls, Blend) else ModuleRecommender(cls)
+
+
+def _marks(reads_times: bool) -> dict[str, torch.Tensor]:
+    """Returns the weights of a blend that is about to learn the others."""
+    return {
+        'reads_times': torch.tensor(reads_times),
+        'is_calibrated': torch.tensor(True),
+    }
 
 
 def _models(members: dict[str, Settings]) -> list[tuple[str, str]]:

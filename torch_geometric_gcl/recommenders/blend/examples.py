@@ -15,7 +15,7 @@ from torch_geometric_gcl.scoring.evidence import Evidence
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.kernels import as_numpy, joined
 from torch_geometric_gcl.scoring.reranker import Reranker
-from torch_geometric_gcl.serving.lists import Group, Request
+from torch_geometric_gcl.serving.lists import Group
 from torch_geometric_gcl.tasks.kept_lists import UserLists
 from torch_geometric_gcl.tasks.top_k import TopKTask
 
@@ -28,7 +28,8 @@ class Examples:
 
     Attributes:
         table: The signals that are the same for all users.
-        owners: The member of each personal signal, and then of each column.
+        owners: The member of each personal signal, and then of each column. The
+            blend's own counters are all numbered `num_members`.
         marks: Those of the blend's weights that say which signals these are.
         listable: A mask of the items that the blend knew anything about.
         users: The users of the sample.
@@ -38,21 +39,25 @@ class Examples:
     candidates: Candidates
     table: np.ndarray
     owners: np.ndarray
+    num_members: int
     marks: dict[str, torch.Tensor]
     listable: np.ndarray
     users: np.ndarray
     targets: torch.Tensor
 
     @classmethod
-    def collect(cls, blend: Blend, task: TopKTask, part: str) -> Self:
-        """Asks a blend with any weights about the users of a held-out part, as its
-        lists would."""
-        pairs = task.sample(part, task.config.valid_users or USERS)
+    def collect(cls, blend: Blend, task: TopKTask, part: str, count: int) -> Self:
+        """Asks a blend with any weights about so many users or cases of a held-out
+        part, as its lists would."""
+        pairs = task.sample(part, count)
         users, row = (x.numpy() for x in pairs[0].unique(return_inverse=True))
         wanted = Histories.grouped(row, pairs[1].numpy(), len(users))
-        lists, k = task.lists.of(blend, part), max(task.cutoffs)
-        barred, mask = lists.exclusions(users, Request(k)), lists.allowed(None)
-        scorer, owners = cast(Reranker, scorer_of(blend)), np.array(blend.plan().owners)
+        lists, (askers, request) = task.lists_at(blend, part), task.request(part, users)
+        barred, mask = lists.exclusions(askers, request), lists.allowed(None)
+        scorer = cast(Reranker, scorer_of(blend).asked(task.question))
+        plan, k = blend.plan(task.question), request.k
+        owners = np.array(plan.owners).clip(max=plan.num_members)
+        weights = blend.weights_for(task.question)
 
         def blocks_of(group: Group) -> list[Candidates]:
             def block(at: np.ndarray) -> Candidates:
@@ -67,12 +72,15 @@ class Examples:
 
             return scorer.in_blocks(block, np.arange(len(group.at)), scorer.block)
 
-        groups = (group for group in lists.groups(users) if len(group.at))
+        groups = (
+            group for group in lists.groups(askers, request.basket) if len(group.at)
+        )
         return cls(
             Candidates.joined([x for group in groups for x in blocks_of(group)]),
             scorer.table,
             owners,
-            {k: x.cpu() for k, x in blend.weights.items() if k in Blend.marks},
+            plan.num_members,
+            {k: x.cpu() for k, x in weights.items() if k in Blend.marks},
             lists.listable,
             users,
             torch.stack([torch.from_numpy(row), pairs[1]]),
@@ -96,11 +104,15 @@ class Examples:
 
     def is_named_by(self, members: Sequence[int]) -> np.ndarray:
         """Marks the candidates that any of these members has named."""
-        return self.candidates.named_by & sum(1 << n for n in members) > 0
+        bits = sum(1 << n for n in self.with_counters(members))
+        return self.candidates.named_by & bits > 0
+
+    def with_counters(self, members: Sequence[int]) -> list[int]:
+        return [*members, self.num_members]
 
     def of_members(self, members: Sequence[int]) -> Self:
         """Returns the examples of the blend that has only these members."""
-        is_kept = np.isin(self.owners, members)
+        is_kept = np.isin(self.owners, self.with_counters(members))
         if is_kept.all():
             return self
         personal, shared = np.split(is_kept, [self.num_personal])
@@ -109,12 +121,13 @@ class Examples:
             candidates=self.candidates.only(self.is_named_by(members), personal),
             table=self.table[:, shared],
             owners=np.searchsorted(members, self.owners[is_kept]),
+            num_members=len(members),
         )
 
     def hand_lists_to(self, task: TopKTask, part: str, blend: Blend) -> None:
         """Ranks the candidates by the blend's weights, which spares the task a search
         for these users. A user without any item is left to it, and ranks all items."""
-        lists, k = task.lists.of(blend, part), max(task.cutoffs)
+        lists, k = task.lists_at(blend, part), max(task.cutoffs)
         scorer, found = lists.scorer, self.candidates
         is_same = (
             np.array_equal(lists.listable, self.listable) and task.protocol == SERVED

@@ -52,7 +52,7 @@ def learn(periods: Sequence[Examples], seed: int, device: torch.device) -> Learn
     table = Table.of(periods, scales, device)
     weights = fit_network(table, seed)
     sample = table.take(torch.from_numpy(spread_out(len(table.items))).to(device))
-    shares = _shares(sample, weights, feature_owners(latest))
+    shares = _shares(sample, weights, feature_owners(latest), latest.num_members)
     weights |= _offsets(sample, weights, len(latest.table))
     weights |= {name: torch.from_numpy(x) for name, x in scales.items()}
     on_host = {name: x.cpu() for name, x in weights.items()}
@@ -144,11 +144,11 @@ def _offsets(table: Table, weights: Weights, num_items: int) -> dict[str, Tensor
     return {'offset_by_context': solution[:-1].clone(), 'offset': solution[-1:].clone()}
 
 
-def _shares(table: Table, weights: Weights, owners: np.ndarray) -> Tensor:
+def _shares(table: Table, weights: Weights, owners: np.ndarray, size: int) -> Tensor:
     """Returns how far the scores move without each member, with a sum of 1."""
     scores, parts = table.scores(weights), []
     count = table.is_candidate.sum(1, keepdim=True).clamp(min=1)
-    for member in np.unique(owners):
+    for member in range(size):
         others = torch.from_numpy(owners != member).to(scores.device)
         without = table._replace(features=table.features * others.unsqueeze(1))
         change = scores - without.scores(weights)

@@ -47,7 +47,7 @@ def select_members(
 ) -> Selection:
     """Leaves out each member in turn, from the last on. It stays if recall, NDCG or the
     monitored metric then falls by enough, or if it is `needed`."""
-    k, count = task.cutoffs[-1], int(examples.owners.max()) + 1
+    k, count = task.cutoffs[-1], examples.num_members
     names = task.monitor, f'recall@{k}', f'ndcg@{k}'
     examples = examples.with_hits()
     table = Table.of([examples], scales_of(examples), device)
@@ -80,7 +80,9 @@ def _held_out_lists(
     device, width = table.items.device, table.items.size(1)
     is_named = examples.is_named_by(members)[:, :width]
     table = table.among(torch.from_numpy(is_named).to(device))
-    used = torch.from_numpy(np.isin(feature_owners(examples), members))
+    used = torch.from_numpy(
+        np.isin(feature_owners(examples), examples.with_counters(members))
+    )
     places, scores = examples.candidates.places, torch.zeros_like(table.wanted)
     for half in (0, 1):
         is_held = torch.from_numpy(places % 2 == half).to(device)

@@ -8,6 +8,7 @@ from torch_geometric_gcl.metrics.ranking import MARGIN
 from torch_geometric_gcl.models import Blend
 from torch_geometric_gcl.recommenders.auto.cells import member_cells, trial_cells
 from torch_geometric_gcl.runs.run import Run
+from torch_geometric_gcl.scoring.questions import Question
 from torch_geometric_gcl.storage.folder import RunFolder, scored_by
 
 PARTS = ('valid', 'test', 'later')
@@ -43,7 +44,7 @@ def remarks(run: Run) -> list[str]:
 
 
 def _baselines(baseline: dict[str, Any]) -> list[dict[str, Any]]:
-    return [baseline, *filter(None, [baseline.get('cheap')])]
+    return [baseline, *filter(None, map(baseline.get, ('cheap', *Question)))]
 
 
 def _has_learned_weights(run: Run) -> bool:
@@ -59,7 +60,9 @@ def verdict(run: Run) -> tuple[bool, str]:
     if name not in run.metrics[part]:
         return False, 'No pairs were held out, so there are no metrics.'
     pick = max if run.task.maximize else min
-    rivals = [scores for scores in _baselines(run.baseline) if scores.get(part)]
+    rivals = [
+        scores for scores in _baselines(run.baseline) if name in scores.get(part, ())
+    ]
     rival = pick(rivals, key=lambda scores: scores[part][name])
     ours, theirs = run.metrics[part][name], rival[part][name]
     loses = ours < theirs if run.task.maximize else ours > theirs

@@ -1,0 +1,39 @@
+"""The questions about visits that a split poses."""
+
+import numpy as np
+from torch_geometric.data import HeteroData
+from torch_geometric.typing import EdgeType
+
+from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.data.cases import Cases, HeldRows
+from torch_geometric_gcl.data.frozen import once
+from torch_geometric_gcl.scoring.questions import Question
+from torch_geometric_gcl.serving.lists import Request
+
+TITLES = {Question.CLICK: 'the next click', Question.BASKET: 'the rest of a basket'}
+#: Beside recall and NDCG, a run reports this metric of each.
+THIRD_METRIC = {Question.CLICK: 'mrr', Question.BASKET: 'precision'}
+SAMPLE = (
+    3000  # A further question is learned from so many cases, and scored on so many.
+)
+
+
+def cases_in(split: Split, key: EdgeType, question: Question) -> dict[str, Cases]:
+    """Returns the cases of each held-out part that has any."""
+    keeps_seen = getattr(split.train, 'keep_seen', False)
+
+    def cases(graph: HeteroData) -> Cases | None:
+        rows = HeldRows.of_store(graph[key])
+        return rows and Cases.of(rows, question, keeps_seen)
+
+    found = {}
+    for part, graph in (('valid', split.valid), ('test', split.test)):
+        if graph is not None:
+            found[part] = once(graph, (key, question), lambda x=graph: cases(x))
+    return {part: own for part, own in found.items() if own}
+
+
+def request_for(cases: Cases, at: np.ndarray, k: int) -> tuple[np.ndarray, Request]:
+    """Returns the users of some cases, and what a visitor's page would ask for them."""
+    keep_seen = cases.takes_repeats or None
+    return cases.users[at], Request(k, keep_seen=keep_seen, basket=cases.given(at))
