@@ -1,9 +1,10 @@
 """The commands that answer from a run or from an export, without torch if they can."""
 
+import math
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from typer import Argument, Option
@@ -19,6 +20,7 @@ from torch_geometric_gcl.serving import (
     SimilarItem,
 )
 from torch_geometric_gcl.serving.answers import Answers
+from torch_geometric_gcl.serving.catalogue import as_number
 from torch_geometric_gcl.serving.lines import Columns
 from torch_geometric_gcl.storage.bundle import is_export, open_bundle
 from torch_geometric_gcl.storage.tables import write_csv, write_lists
@@ -58,7 +60,14 @@ SkipUnknown = Annotated[
 ListFile = Annotated[Path | None, Option(help='A .csv or .parquet file.')]
 Where = Annotated[
     list[str] | None,
-    Option(metavar='COLUMN=VALUE', help='List only such items of the item table.'),
+    Option(
+        metavar='COLUMN=VALUE',
+        help='List only such items of the item table, or with != only the others.',
+    ),
+]
+Asked = Annotated[
+    str | None,
+    Option(help='period, click or basket.', show_default='the history tells'),
 ]
 Show = Annotated[list[str] | None, Option(help='A column of the item table to add.')]
 Raw = Annotated[
@@ -90,6 +99,14 @@ def recommend(
         list[str] | None,
         Option(metavar='COLUMN=N', help='At most N items of a list share a value.'),
     ] = None,
+    boost: Annotated[
+        list[str] | None,
+        Option(
+            metavar='ITEM=FACTOR',
+            help='Multiply the odds of an item, or as COLUMN=VALUE=FACTOR of all such.',
+        ),
+    ] = None,
+    question: Asked = None,
     keep_seen: KeepSeen = None,
     only: Annotated[
         str | None, Option(help='new or again: only the items that are so to the user.')
@@ -126,6 +143,8 @@ def recommend(
         unknown_users=unknown_users,
         only=only,
         at_most=_counts(at_most),
+        boost=_factors(boost, loaded) if boost else None,
+        question=question,
     )
     shown = loaded._shown(blocks, show or [])
     _put_out([*Recommendation._fields, *(show or [])], shown, raw, out, force)
@@ -205,6 +224,7 @@ def explain(
     user: Annotated[str | None, Option(help='An id from the log.')] = None,
     history: History = None,
     at: Times = None,
+    question: Asked = None,
     k: Length = 5,
     show: Show = None,
     raw: Raw = False,
@@ -213,7 +233,9 @@ def explain(
     part: OwnParts = None,
 ) -> None:
     loaded, titles = _open(run, model, part, device), show or []
-    found = loaded.explain(item, user, k, history=_basket(history, at))
+    found = loaded.explain(
+        item, user, k, history=_basket(history, at), question=question
+    )
     items, shares = zip(*found, strict=True)
     block = np.array(items, object), np.array(shares)
     _put_out([*ScoredItem._fields, *titles], loaded._shown([block], titles, 0), raw)
@@ -268,6 +290,24 @@ def _where(conditions: list[str] | None) -> dict[str, list[str]]:
         if not equals:
             raise InputError(f'--where takes COLUMN=VALUE (got {condition!r})')
         found.setdefault(title.strip(), []).append(value.strip())
+    return found
+
+
+def _factors(boosts: list[str], loaded: Answers) -> dict[str, Any]:
+    """What precedes the factor is a condition, unless it is an item's id."""
+    found: dict[str, Any] = {}
+    for boost in boosts:
+        name, _, number = (part.strip() for part in boost.rpartition('='))
+        factor = as_number(number)
+        if not name or math.isnan(factor):
+            raise InputError(
+                f'--boost takes ITEM=FACTOR or COLUMN=VALUE=FACTOR (got {boost!r})'
+            )
+        if '=' in name and name not in loaded._index['item']:
+            [(title, [value])] = _where([name]).items()
+            found.setdefault(title, {})[value] = factor
+        else:
+            found[name] = factor
     return found
 
 

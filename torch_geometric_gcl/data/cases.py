@@ -19,8 +19,6 @@ from torch_geometric_gcl.scoring.questions import LONGEST_VISIT, Question
 from torch_geometric_gcl.scoring.readings import as_visit
 
 GIVEN = 1, 2, 3, 5, 8  # A case gives so many items of a basket, or else all but one.
-#: A log poses a question if so many of its held-out rows, and such a share, answer it.
-FEWEST, LEAST_SHARE = 100, 0.05
 
 
 class HeldRows(NamedTuple):
@@ -144,10 +142,9 @@ class Cases:
         return self.rows.pairs[0, self.cut].astype(np.int64)
 
     @property
-    def is_posed(self) -> bool:
-        """Whether there are enough to learn from."""
-        share = (self.stop - self.cut).sum() / max(len(self.rows.step), 1)
-        return len(self) >= FEWEST and bool(share >= LEAST_SHARE)
+    def share(self) -> float:
+        """The share of the rows that follow a given part of their visit."""
+        return float((self.stop - self.cut).sum() / len(self.rows.step))
 
     def given(self, cases: np.ndarray) -> Histories:
         """Returns the visit so far, for some of the cases."""

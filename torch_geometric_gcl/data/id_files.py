@@ -11,6 +11,7 @@ from torch_geometric_gcl._utils.columns import (
     ITEM,
     QUANTITY,
     RATING,
+    SESSION,
     TIME,
     USER,
     WEIGHT,
@@ -21,6 +22,7 @@ from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.io.formats import Wanted
 from torch_geometric_gcl.data.io.log import read_log
 from torch_geometric_gcl.data.io.tables import read_ids
+from torch_geometric_gcl.serving.row_tables import Frame
 from torch_geometric_gcl.serving.schema import Schema
 from torch_geometric_gcl.serving.spellings import speller
 
@@ -42,12 +44,14 @@ class IdFiles:
     def pairs(self, file: Path) -> list[tuple[str, ...]]:
         return self._rows(file, [USER, ITEM])
 
-    def histories(self, file: Path) -> 'Frame':
+    def histories(self, file: Path) -> Frame:
         """Reads a log, and returns its columns under their plain names."""
         _check_exists(file)
         named = [x for x in (WEIGHT, EVENT) if x.name in self.schema.titles]
-        columns = [USER, ITEM, TIME, RATING, QUANTITY, *named]
+        columns = [USER, ITEM, TIME, RATING, QUANTITY, SESSION, *named]
         wanted = [x._replace(flag='', optional=x not in (USER, ITEM)) for x in columns]
+        if self.schema.is_anonymous:
+            wanted[0] = wanted[0]._replace(stand_in=SESSION)
         log = read_log(file, wanted, self._reading, self.schema, is_piece=False)
         for cause in log.unread.values():
             raise InputError(cause)
@@ -60,6 +64,8 @@ class IdFiles:
         for name in frame.keys() & log.ids.keys():
             ids = [*map(speller({*known.get(name, ())}), log.ids[name])]
             frame[name] = [ids[n] for n in frame[name]]
+        if 'session' in frame:
+            frame['session'] = [None if x < 0 else x for x in frame['session']]
         if log.has_dates and 'time' in frame:
             frame['time'] = [datetime.fromtimestamp(x, UTC) for x in frame['time']]
         return frame
@@ -82,14 +88,6 @@ class IdFiles:
         spellers = [*map(speller, known)]
         spelled = (tuple(map(call, spellers, row)) for row in rows)
         return [*filter(all, spelled)]
-
-
-class Frame(dict[str, list]):
-    """Holds cells by their title, and stands for a data frame."""
-
-    @property
-    def columns(self) -> list[str]:
-        return [*self]
 
 
 def _check_exists(file: Path) -> None:

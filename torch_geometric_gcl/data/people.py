@@ -37,6 +37,12 @@ def votes(user: Tensor) -> Tensor:
     return (limit / peak).clamp(max=1)[user]
 
 
+def most_rows(user: Tensor) -> float:
+    """Returns how many rows of a tenth give a user all the `votes` that one can
+    have."""
+    return _peaks(user)[1]
+
+
 def is_crowding(user: Tensor) -> Tensor:
     """Marks those of some rows, oldest first, whose user has far more of some tenth of
     them than anyone else, as a crawler does."""

@@ -41,9 +41,9 @@ def read_interactions(source: Any, **settings: Any) -> HeteroData:
     r"""Reads an interaction log as a graph with the relation
     :obj:`("user", "interacts", "item")`, an edge for each row. The edges get a
     :obj:`time`, :obj:`rating`, :obj:`quantity`, :obj:`edge_weight`, :obj:`event` and
-    :obj:`session`, as far as the log has them. :obj:`data.event_kinds` names the events.
-    In a log without users, each session stands for one, and :obj:`data.is_anonymous` is
-    set.
+    :obj:`session`, as far as the log has them. :obj:`data.event_kinds` names the
+    events. In a log without users, each session stands for one, and
+    :obj:`data.is_anonymous` is set.
 
     Ids are text, listed by node type in :obj:`data.raw_ids`, and
     :obj:`data.notes` say what was read and what was not.

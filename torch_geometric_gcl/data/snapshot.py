@@ -73,6 +73,7 @@ def take_snapshot(log: EventLog, rows: Tensor, config: SplitConfig) -> Snapshot:
         dict(zip(log.context.event_kinds, factors, strict=False)) if factors else None,
         'edge_weight' in log.columns,
         1.0 if weight is None or not len(events) else float(weight[is_like].mean()),
+        None if config.target_event is None else target_names(config.target_event),
     )
     if weight is None and config.half_life is None and config.repeats != 'sum':
         return Snapshot(events, pairs, None, barred, notes, None, rules)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
@@ -24,7 +25,7 @@ from torch_geometric_gcl.data.sequences import time_order
 from torch_geometric_gcl.data.visits import Visits
 from torch_geometric_gcl.data.weights import checked_weights
 from torch_geometric_gcl.scoring.histories import Histories
-from torch_geometric_gcl.scoring.readings import MOST_HALVINGS
+from torch_geometric_gcl.scoring.trend import CountedRows, confirmed_rows, decay
 from torch_geometric_gcl.serving.schema import Schema
 
 
@@ -108,28 +109,22 @@ class Timeline:
 
     def decay(self, half_life: float | None) -> Tensor:
         """Returns a factor for each row, which halves with every `half_life` of age."""
-        return (
-            (self.age / (half_life or torch.inf)).clamp(max=MOST_HALVINGS).neg().exp2()
-        )
+        return torch.from_numpy(decay(self.age.numpy(), half_life))
 
     def decayed(self, half_life: float | None) -> Tensor:
         """Returns each row's weight times its `decay`."""
         return self.decay(half_life) * (1 if self.weight is None else self.weight)
 
-    def popularity(
-        self, half_life: float | None, num_items: int, mask: Tensor | None = None
-    ) -> Tensor:
-        """Returns how many people have taken each item lately. Of a user's rows of one
-        item, only the heaviest counts. A `mask` marks the only rows to count."""
-        weight, item = self.decayed(half_life), self.pairs[1]
-        weight = weight if self.votes is None else weight * self.votes
-        weight = weight if mask is None else weight * mask
-        if self.repeats is not None:
-            rows, first = self.repeats
-            own = weight[rows]
-            weight[rows] = 0
-            weight.scatter_reduce_(0, first, own, 'amax')
-        return item.bincount(weight.double(), num_items).float()
+    def counted_rows(self, num_items: int) -> CountedRows:
+        """Returns the rows in the form that a trend is counted from."""
+        weight, own_votes = (
+            None if x is None else x.numpy() for x in (self.weight, self.votes)
+        )
+        repeats = self.repeats and (self.repeats[0].numpy(), self.repeats[1].numpy())
+        item = self.pairs[1].long().numpy()
+        return CountedRows(
+            item, self.age.numpy(), weight, own_votes, repeats, num_items
+        )
 
     @cached_property
     def usual_length(self) -> int:
@@ -138,13 +133,9 @@ class Timeline:
         return int(counts[counts > 0].median())
 
     @cached_property
-    def confirmed(self) -> Tensor | None:
-        """Marks the rows that are not those of their item's latest user. One user
-        cannot make an item look fresh by these."""
-        user, item = self.pairs.long()
-        last = item.new_zeros(int(item.max()) + 1)
-        last.scatter_reduce_(0, item, torch.arange(len(item)), 'amax')
-        return user != user[last][item]
+    def confirmed(self) -> np.ndarray | None:
+        """Marks the rows that are not those of their item's latest user."""
+        return confirmed_rows(*self.pairs.long().numpy())
 
     @cached_property
     def votes(self) -> Tensor | None:

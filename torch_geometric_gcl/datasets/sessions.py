@@ -18,8 +18,8 @@ Sessions = list[list[int]]
 class Diginetica(PublishedDataset):
     r"""The sessions of a shop, which DIGINETICA gave to the CIKM Cup 2016, as split for
     `SR-GNN <https://arxiv.org/abs/1811.00855>`_: 186,670 sessions on 43,097 items to
-    train on, and the last week to test on. Each of the test's 60,858 clicks is predicted
-    from those before it in its session, whose items stay candidates.
+    train on, and the last week to test on. Each of the test's 60,858 clicks is
+    predicted from those before it in its session, whose items stay candidates.
 
     A session stands for a user, and the :obj:`time` of an edge is its place in the
     files. Takes the arguments of :class:`Yelp2018`.

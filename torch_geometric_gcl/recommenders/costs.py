@@ -79,8 +79,7 @@ class Costs:
             pieces = settings['history_ratio'] * (self.users + self.pairs / 20)
             step = 2 * column + 6 * pieces * keys * FLOP + 40 * self.items * ENTRY
             steps = settings['epochs'] * settings['num_steps']
-            fit = self._svd(width, column, 2) + steps * width * step
-            per_user = 2 * self.items * width * FLOP
+            fit, per_user = steps * width * step, 2 * self.items * width * FLOP
         else:
             fit, per_user = 0, ranking / 20
         return Cost(START + fit + 3 * self.pairs * KEY, per_user)

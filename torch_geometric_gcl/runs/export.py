@@ -1,5 +1,6 @@
 """Writing what serves a run's lists without torch."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from functools import partial
@@ -11,8 +12,11 @@ import numpy as np
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl.data.people import most_rows
+from torch_geometric_gcl.data.timeline import Timeline
+from torch_geometric_gcl.models.timed.base import TimedModel
 from torch_geometric_gcl.recommenders import Fit
-from torch_geometric_gcl.scoring.base import resolved
+from torch_geometric_gcl.scoring.base import Scorer, resolved
 from torch_geometric_gcl.scoring.kernels import as_numpy
 from torch_geometric_gcl.scoring.saving import state_of
 from torch_geometric_gcl.serving import archive
@@ -90,7 +94,29 @@ def bundle_of(fit: Fit) -> dict[str, Any]:
         'popular': {'scores': lists.popular.scores, 'order': lists.popular.order},
         'listable': lists.listable,
         'is_trained': lists.is_trained,
+        'trend': _trend(fit, lists.scorer),
     } | {name: None if x is None else vars(x) for name, x in rows.items()}
+
+
+def _trend(fit: Fit, scorer: Scorer) -> dict[str, Any] | None:
+    """Returns the fields of a `LiveTrend`, if the model goes by what is popular now."""
+    model = fit.model
+    is_timed = isinstance(model, TimedModel)
+    if not is_timed and getattr(scorer, 'trend_column', None) is None:
+        return None
+    rows = Timeline.of(fit.task.split.train, fit.task.edge_type)
+    votes, limit = np.ones(model.num_users, np.float32), most_rows(rows.pairs[0])
+    if rows.votes is not None:
+        votes[as_numpy(rows.pairs[0])] = as_numpy(rows.votes)
+    return {
+        'rows': vars(rows.by_user()),
+        'votes': votes,
+        'most_rows': limit if math.isfinite(limit) else None,
+        'usual_length': rows.usual_length,
+        'period': rows.period,
+        'half_life': model.trend_half_life if is_timed else None,
+        'num_usual': scorer.num_items,
+    }
 
 
 def _vectors(fit: Fit) -> Iterator[tuple[list[str], np.ndarray]]:

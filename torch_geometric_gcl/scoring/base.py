@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.scoring.histories import Histories, padded
 from torch_geometric_gcl.scoring.kernels import (
     Array,
     Kernels,
@@ -92,6 +92,7 @@ class Scorer(ABC):
     Attributes:
         kind: Its name in an export. A scorer that needs torch has none.
         num_nominees: In a blend, each of its signals names so many candidates.
+        has_logits: Whether a score is the logarithm of odds, and not a count.
         name: The model's name, for messages.
         order: The items in the order of a tie.
         known: If given, the items outside this mask score 0.
@@ -99,6 +100,7 @@ class Scorer(ABC):
 
     kind: ClassVar[str | None] = None
     num_nominees: ClassVar[int] = 80
+    has_logits: ClassVar[bool] = True
 
     kernels: Kernels
     name: str
@@ -135,7 +137,7 @@ class Scorer(ABC):
 
     @property
     def questions(self) -> Sequence[Question]:
-        """The further questions that it has learned to answer."""
+        """The questions about visits that it has learned to answer."""
         return ()
 
     def asked(self, question: Question) -> 'Scorer':
@@ -221,6 +223,19 @@ class Scorer(ABC):
     def popularity_of(self, item: int) -> float:
         """Returns the part of an item's score that is the same for all users."""
         return 0.0
+
+    def grown(self, size: int) -> Self:
+        """Returns a scorer for so many items, of which the further ones score 0."""
+        if size == self.num_items:
+            return self
+        order = np.append(self.order, np.arange(self.num_items, size)).astype(np.int32)
+        known = None if self.known is None else padded(self.known, size, False)
+        changes: dict[str, Any] = {'order': order, 'known': known} | self._grown(size)
+        return replace(self, **changes)
+
+    def _grown(self, size: int) -> dict[str, Any]:
+        """Returns the further fields that `grown` changes."""
+        raise NotImplementedError
 
     def block_for(self, width: int) -> int:
         """Returns how many users are scored at a time, each on `width` items."""

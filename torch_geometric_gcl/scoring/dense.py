@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from torch_geometric_gcl.scoring.base import HistoryScorer, Query, Scorer, Scores
-from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.scoring.histories import Histories, padded
 from torch_geometric_gcl.scoring.kernels import Array, Ranked
 
 LEAST_BLOCK = 64  # Fewer users would not repay a pass over the model's matrices.
@@ -45,6 +45,8 @@ class DenseScores(Scores):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Dense(HistoryScorer):
     """Makes a row of all scores for each user."""
+
+    has_logits = False
 
     @abstractmethod
     def _scores(self, query: Query) -> Array:
@@ -129,6 +131,9 @@ class Filter(Dense):
         y *= kernels.array(after)[:, None]
         return y.T
 
+    def _grown(self, size: int) -> dict[str, Any]:
+        return {'degree': padded(self.degree, size), 'basis': padded(self.basis, size)}
+
     @cached_property
     def _factors(self) -> list[np.ndarray]:
         def power(exponent: float) -> np.ndarray:
@@ -200,6 +205,17 @@ class Inverse(Dense):
         scores = self._columns(rows, (1 + self.self_weight) * rows.weights)
         scores -= y / kernels.array(self.weight * self.diagonal)[:, None]
         return scores.T
+
+    def _grown(self, size: int) -> dict[str, Any]:
+        inverse, more = self.inverse, size - self.num_items
+        if self.matrix is None:
+            inverse = np.pad(inverse, (0, more))
+            inverse[-more:, -more:] = np.eye(more)
+        ones = {
+            name: padded(getattr(self, name), size, 1)
+            for name in ('diagonal', 'weight')
+        }
+        return ones | {'inverse': inverse}
 
     @cached_property
     def _inverse(self) -> Array:

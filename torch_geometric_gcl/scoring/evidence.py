@@ -113,10 +113,11 @@ def context_of(events: Histories, period: float | None) -> np.ndarray:
     return np.stack(columns, axis=1).astype(np.float32)
 
 
-def visit_context(events: Histories) -> np.ndarray:
+def visit_context(events: Histories, is_anonymous: bool) -> np.ndarray:
     """Says how many rows the present visit has, whether that is one, how many of them
-    are repeats, and whether the user has been there before."""
-    visit = events.where(in_visit(events))
+    are repeats, and whether the user has been there before. All rows of an anonymous
+    visitor are their visit."""
+    visit = events if is_anonymous else events.where(in_visit(events))
     count, distinct = visit.lengths, visit.rising().lengths
     columns = (
         np.log1p(count),

@@ -143,6 +143,18 @@ class Histories:
         ptr = _to_ptr(np.bincount(row, minlength=len(self)))
         return type(self)(ptr, item, weight, age)._at(ptr, order)
 
+    def with_rows(self, rows: np.ndarray, new: 'Histories') -> Self:
+        """Puts `new` rows in the place of some distinct ones, which may lie beyond the
+        last. They keep only the kinds of value that these have."""
+        size = max(len(self), rows.max(initial=-1) + 1)
+        ptr = padded(self.ptr, size + 1, self.ptr[-1])
+        start, stop = ptr[:-1].copy(), ptr[1:].copy()
+        start[rows], stop[rows] = (x + ptr[-1] for x in (new.ptr[:-1], new.ptr[1:]))
+        values = zip((self.weight, self.age), (new.weights, new.age), strict=True)
+        more = (None if a is None else np.concatenate([a, b]) for a, b in values)
+        item = np.concatenate([self.item, new.item], dtype=np.int32, casting='unsafe')
+        return type(self)(ptr, item, *more)._at(*spans(start, stop))
+
     def padded(self) -> np.ndarray:
         """Returns the items as a matrix, whose shorter rows end in -1."""
         out = np.full((len(self), self.lengths.max(initial=1)), -1, np.int32)
@@ -152,6 +164,13 @@ class Histories:
     def _at(self, ptr: np.ndarray, at: np.ndarray | slice) -> Self:
         more = (None if x is None else x[at] for x in (self.weight, self.age))
         return type(self)(ptr, self.item[at], *more)
+
+
+def padded(x: np.ndarray, size: int, value: float = 0) -> np.ndarray:
+    """Returns a copy with further rows of one value, up to a size."""
+    out = np.full((max(size, len(x)), *x.shape[1:]), value, x.dtype)
+    out[: len(x)] = x
+    return out
 
 
 def spans(start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

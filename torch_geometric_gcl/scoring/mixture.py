@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -95,3 +95,6 @@ class Mixture(HistoryScorer):
         _, group, count = np.unique(history.item, False, True, True)
         score, drops = drops_by_omission(self, history, item, group)
         return (summing_to(score, drops) / count)[group]
+
+    def _grown(self, size: int) -> dict[str, Any]:
+        return {'members': [member.grown(size) for member in self.members]}

@@ -1,14 +1,14 @@
 """Scores from a sparse matrix of each item's nearest items."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.scoring.base import HistoryScorer, Query, Scores
-from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.scoring.histories import Histories, padded
 from torch_geometric_gcl.scoring.kernels import Array, Ranked
 
 
@@ -21,12 +21,18 @@ class Neighbors(HistoryScorer):
         neighbors: A row for each item, whose weights are above 0.
     """
 
-    kind, num_nominees = 'neighbors', 30
+    kind, num_nominees, has_logits = 'neighbors', 30, False
 
     neighbors: Histories
 
     def __call__(self, query: Query) -> Scores:
         return SparseScores(self, self.rows_of(query))
+
+    def _grown(self, size: int) -> dict[str, Any]:
+        ptr = self.neighbors.ptr
+        return {
+            'neighbors': replace(self.neighbors, ptr=padded(ptr, size + 1, ptr[-1]))
+        }
 
     @cached_property
     def longest_row(self) -> int:
@@ -52,6 +58,9 @@ class Counts(Neighbors):
 
     def similar(self, items: np.ndarray, k: int, mask: np.ndarray | None) -> NoReturn:
         raise InputError(f'{self.name} has no similar items')
+
+    def _grown(self, size: int) -> dict[str, Any]:
+        return {'neighbors': identity(size), 'known': None}
 
 
 def identity(size: int) -> Histories:

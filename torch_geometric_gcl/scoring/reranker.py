@@ -4,7 +4,7 @@ by signals that are computed for these pairs alone."""
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -38,6 +38,7 @@ from torch_geometric_gcl.scoring.network import Weights
 from torch_geometric_gcl.scoring.questions import Question
 from torch_geometric_gcl.scoring.readings import Reading, without_times
 from torch_geometric_gcl.scoring.shared import Shared
+from torch_geometric_gcl.scoring.trend import prior_of
 from torch_geometric_gcl.scoring.vectors import Cosines, VectorScores
 
 STEPS = 16  # An explanation raises each signal from nothing in so many steps.
@@ -66,7 +67,8 @@ class Reranker(Mixture):
         has_exact_spans: Whether a user's top score under a signal is searched for.
         is_calibrated: If not, its scores have no meaning across users and histories, so
             an audience goes by them alone, and an explanation by leaving items out.
-        reads_visit: Whether it answers a question about a visit.
+        question: What it has learned to answer.
+        trend_column: Where the trend starts in the table, if that has one.
         heads: The reranker for each further question, on the same members.
     """
 
@@ -80,7 +82,8 @@ class Reranker(Mixture):
     weights: Weights
     has_exact_spans: bool
     is_calibrated: bool
-    reads_visit: bool = False
+    question: str = Question.PERIOD.value
+    trend_column: int | None = None
     heads: Mapping[str, Lazy[Scorer]] = field(default_factory=dict)
 
     def __call__(self, query: Query) -> 'RerankedScores':
@@ -93,10 +96,25 @@ class Reranker(Mixture):
 
     @property
     def questions(self) -> list[Question]:
-        return [*map(Question, self.heads)]
+        return [
+            Question(x) for x in (self.question, *self.heads) if x != Question.PERIOD
+        ]
 
     def asked(self, question: Question) -> Scorer:
         return resolved(self.heads.get(question, self))
+
+    def for_strangers(self) -> np.ndarray:
+        """Returns each item's score for a user without any."""
+        nobody = Query(rows=without_times(Histories.empty(1)))
+        return as_numpy(self.dense(nobody))[0]
+
+    def with_trend(self, trend: np.ndarray) -> Self:
+        """Returns the reranker whose table has other columns of the trend."""
+        assert self.trend_column is not None
+        table = self.table.copy()
+        table[:, self.trend_column : self.trend_column + trend.shape[1]] = trend
+        heads = {k: resolved(x).with_trend(trend) for k, x in self.heads.items()}
+        return replace(self, table=table, prior=prior_of(trend), heads=heads)
 
     def similar(self, items: np.ndarray, k: int, mask: np.ndarray | None) -> Ranked:
         """Lists by the mean of the members' scores for one item, each within its span.
@@ -195,6 +213,14 @@ class Reranker(Mixture):
                 )
         return found
 
+    def _grown(self, size: int) -> dict[str, Any]:
+        """A further item has the usual value of each column."""
+        usual = np.tile(np.median(self.table, axis=0), (size - self.num_items, 1))
+        return super()._grown(size) | {
+            'table': np.vstack([self.table, usual]),
+            'heads': {k: resolved(x).grown(size) for k, x in self.heads.items()},
+        }
+
     def _most_alike(
         self, signals: list[Scores], k: int, alone: Histories, mask: np.ndarray | None
     ) -> Ranked:
@@ -282,8 +308,8 @@ class RerankedScores(Scores):
             values[:, n] = scores.at(wanted)
         values = own.kernels.xp.where(values > -np.inf, values, mean)
         context = context_of(self.rows, own.period)
-        if own.reads_visit:
-            context = np.hstack([context, visit_context(self.rows)])
+        if own.question != Question.PERIOD:
+            context = np.hstack([context, visit_context(self.rows, own.period is None)])
         return Evidence(items, values, mean, top, own.kernels.array(context))
 
     def _naming(self, signals: Sequence[int]) -> Scores:

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.scoring.base import Query, Scorer, Scores
-from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.scoring.histories import Histories, padded
 from torch_geometric_gcl.scoring.kernels import Array, Order, Ranked
 
 
@@ -22,7 +22,7 @@ class Shared(Scorer):
     """
 
     kind: ClassVar[str | None] = 'shared'
-    num_nominees = 30
+    num_nominees, has_logits = 30, False
 
     scores: np.ndarray
 
@@ -41,6 +41,9 @@ class Shared(Scorer):
 
     def similar(self, items: np.ndarray, k: int, mask: np.ndarray | None) -> NoReturn:
         raise InputError(f'{self.name} has no similar items')
+
+    def _grown(self, size: int) -> dict[str, Any]:
+        return {'scores': padded(self.scores, size)}
 
     @cached_property
     def values(self) -> np.ndarray:

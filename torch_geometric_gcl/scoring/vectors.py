@@ -8,7 +8,7 @@ import numpy as np
 
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.scoring.base import Lazy, Query, Scorer, Scores, resolved
-from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.scoring.histories import Histories, padded
 from torch_geometric_gcl.scoring.kernels import Array, Kernels, Order, Ranked, as_numpy
 
 DEVIATIONS = 4.0  # A user's top score lies about so many above their mean.
@@ -94,6 +94,12 @@ class Vectors(Scorer):
             return self._by_cosine.search(query, k, Histories.singles(items[at]), mask)
 
         return self._lists(top, len(items), k)
+
+    def _grown(self, size: int) -> dict[str, Any]:
+        return {
+            'items': padded(self.items, size),
+            'history': padded(self._history, size),
+        }
 
     @cached_property
     def keys(self) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.serving import migrate
 
-NAME, FORMAT = 'bundle.npz', 5
+NAME, FORMAT = 'bundle.npz', 6
 
 
 def write(content: dict[str, Any], file: BinaryIO) -> None:

@@ -1,23 +1,26 @@
 """The ids of a run, and what its item table says of the items."""
 
 import math
+import re
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from itertools import filterfalse
-from typing import Any
+from numbers import Real
+from typing import Any, Self
 from unicodedata import normalize
 
 import numpy as np
 
-from torch_geometric_gcl._utils.columns import ITEM, USER, Column, plain
-from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl._utils.columns import ITEM, SESSION, USER, Column, plain
+from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.serving.schema import Schema
 
 Ids = str | int | Iterable[str | int]
 Where = Mapping[str, Any]
+Boost = Mapping[Any, float | Mapping[Any, float]]
 
 
 def listed(ids: Ids | None) -> list[str]:
@@ -43,6 +46,13 @@ def as_number(cell: str) -> float:
     return math.nan
 
 
+def is_missing(cell: Any) -> bool:
+    """Returns whether a cell is empty, or one of the blanks of NumPy and pandas."""
+    if isinstance(cell, str):
+        return not cell.strip()
+    return cell is None or str(cell) in ('nan', 'NaT', '<NA>')
+
+
 def is_collection(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str)
 
@@ -63,8 +73,13 @@ class Catalogue:
     def item_info(self, item: str) -> dict[str, str]:
         r"""Returns an item's cells in the run's item table, by title. A missing cell is
         :obj:`""`."""
-        [at] = self._find('item', [as_id(item)])
-        return {title: cells[at] for title, cells in self._columns.items()}
+        own = self._now()
+        [at] = own._find('item', [as_id(item)])
+        return {title: cells[at] for title, cells in own._columns.items()}
+
+    def _now(self) -> Self:
+        """Returns what one answer comes from, whatever another thread then updates."""
+        return self
 
     def _column(self, title: str) -> list[str]:
         found = [x for x in self._columns if x == title] or [
@@ -97,7 +112,8 @@ class Catalogue:
         titles += [x for x in levels if x is not None and x not in titles]
         wanted = column.as_in(self._schema.titles)._replace(optional=True, flag='')
         try:
-            place = wanted.find([*map(str, titles)])
+            find = wanted.find_first if column is SESSION else wanted.find
+            place = find([*map(str, titles)])
         except ValueError as error:
             raise InputError(f'Cannot read the table: {error}') from None
         if place is not None and place >= len(frame.columns):
@@ -129,8 +145,32 @@ class Catalogue:
         for names, value in ((allow, True), (deny, False)):
             mask[self._find('item', self._listed(ITEM, names), skip)] = value
         for title, wanted in (where or {}).items():
-            mask &= np.any([self._having(title, x) for x in _values(wanted)], 0)
+            is_negated = str(title).endswith('!') and title not in self._columns
+            column = title[:-1].strip() if is_negated else title
+            has_any = np.zeros_like(mask)
+            for cell in _values(wanted):
+                has_any |= self._having(column, cell)
+            mask &= has_any != is_negated
         return mask
+
+    def _factors(self, boost: Boost, skip_unknown: bool) -> np.ndarray:
+        """Returns each item's factor. Those of several entries are multiplied."""
+        if not isinstance(boost, Mapping):
+            raise InputTypeError(
+                "'boost' maps items to factors, as {'sku-9': 2}, or columns to their "
+                f"values' factors, as {{'brand': {{'acme': 2}}}} (got {boost!r})"
+            )
+        factors = np.ones(len(self.items))
+        own = {as_id(k): x for k, x in boost.items() if not isinstance(x, Mapping)}
+        found = self._find('item', [*own], skip_unknown)
+        given = [_factor(x) for name, x in own.items() if name in self._index['item']]
+        factors[found] = given
+        conditions = {k: x for k, x in boost.items() if isinstance(x, Mapping)}
+        for title, by_value in conditions.items():
+            for value, factor in by_value.items():
+                mask = self._candidates(None, None, {title: value}, skip_unknown)
+                factors[mask] *= _factor(factor)
+        return factors
 
     def _having(self, title: str, value: str) -> np.ndarray:
         """Returns the items whose cell is this value, has it as a tag or as a level of
@@ -184,16 +224,24 @@ class Catalogue:
 
     @cached_property
     def _index(self) -> dict[str, dict[str, int]]:
-        return {'user': _index_of(self.users), 'item': _index_of(self.items)}
+        return {'user': index_of(self.users), 'item': index_of(self.items)}
+
+    @cached_property
+    def _whole_ids(self) -> set[str]:
+        """Which of 'user' and 'item' were given as whole numbers, as a graph's are."""
+        schema, is_whole = self._schema, re.compile(r'0|-?[1-9]\d{0,17}').fullmatch
+        ids = {'user': self.users, 'item': self.items}
+        given = schema.whole_ids if 'item' in schema.titles else ids
+        return {x for x in ids if x in given and all(map(is_whole, ids[x]))}
 
     @cached_property
     def _item_ids(self) -> np.ndarray:
         return np.array(self.items, object)
 
 
-def _index_of(ids: list[str]) -> dict[str, int]:
+def index_of(ids: list[str], start: int = 0) -> dict[str, int]:
     """Returns the place of each id, also with its accents composed otherwise."""
-    index = dict(zip(ids, range(len(ids)), strict=True))
+    index = dict(zip(ids, range(start, start + len(ids)), strict=True))
     for name in filterfalse(str.isascii, ids):
         for form in ('NFC', 'NFD'):
             index.setdefault(normalize(form, name), index[name])
@@ -202,6 +250,16 @@ def _index_of(ids: list[str]) -> dict[str, int]:
 
 def _other(column: Column) -> Column:
     return ITEM if column is USER else USER
+
+
+def _factor(value: Any) -> float:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not is_number or not 0 < value < math.inf:
+        raise InputError(
+            f"A factor of 'boost' must be a number above 0 (got {value!r}). To leave "
+            "items out, use 'deny' or 'where'"
+        )
+    return float(value)
 
 
 def _values(wanted: Any) -> list[str]:

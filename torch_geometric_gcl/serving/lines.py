@@ -1,6 +1,7 @@
 """The lines of an answer, and the columns that it stays in until they are needed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -67,6 +68,22 @@ def lines_of(kind: type, blocks: Iterable[Columns]) -> Iterator[Any]:
     """Yields each line of some blocks as a named tuple of this kind."""
     rows = (zip(*(x.tolist() for x in block), strict=True) for block in blocks)
     return map(partial(tuple.__new__, kind), chain.from_iterable(rows))
+
+
+def frame_of(
+    titles: Sequence[str], blocks: Iterable[Columns], whole_ids: Collection[str]
+) -> Any:
+    """Returns a data frame. The ids of some kinds become whole numbers, unless a caller
+    has made up another, as for a new user."""
+    import pandas as pd
+
+    columns = [*map(np.concatenate, zip(*blocks, strict=True))]
+    frame = pd.DataFrame(dict(zip(titles, columns, strict=False)), columns=[*titles])
+    for title in titles:
+        if ('item' if title == 'source' else title) in whole_ids:
+            with suppress(ValueError, OverflowError):
+                frame[title] = frame[title].astype('int64')
+    return frame
 
 
 def blocks_of(lengths: np.ndarray) -> Iterator[np.ndarray]:

@@ -1,5 +1,6 @@
 """What a list may hold. The metrics, a run and an exported run all ask here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -11,6 +12,7 @@ from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.kernels import Ranked, best_entries, empty_lists
 from torch_geometric_gcl.scoring.questions import Question
 from torch_geometric_gcl.scoring.readings import Reading
+from torch_geometric_gcl.scoring.reranker import Reranker
 from torch_geometric_gcl.scoring.shared import Shared
 
 
@@ -24,6 +26,7 @@ class Request(NamedTuple):
         only_again: Whether a list holds only items that its user has.
         allowed: The only items that a list may hold.
         basket: The items that follow those which the user has in the log.
+        boost: It makes the lists, by asking for others without it.
     """
 
     k: int
@@ -33,6 +36,7 @@ class Request(NamedTuple):
     only_again: bool = False
     allowed: Histories | None = None
     basket: Histories | None = None
+    boost: 'Callable[[Lists, np.ndarray, Request], Ranked] | None' = None
 
     def take(self, lists: np.ndarray) -> 'Request':
         """Returns the request for some of the lists."""
@@ -93,6 +97,8 @@ class Lists:
 
     def rank(self, users: np.ndarray, request: Request) -> Ranked:
         """Returns a list for each user."""
+        if request.boost is not None:
+            return request.boost(self, users, request._replace(boost=None))
         k, mask = request.k, self.allowed(request.candidates)
         barred = self.exclusions(users, request)
         if request.only_again or request.allowed is not None:
@@ -164,6 +170,14 @@ class Lists:
     def has_trained(self, users: np.ndarray) -> np.ndarray:
         count = len(self.is_trained)
         return self.is_trained[np.minimum(users, count - 1)] & (users < count)
+
+    def has_logits(self, users: np.ndarray, basket: Histories | None) -> np.ndarray:
+        """Marks the users whose scores are logarithms of odds. The popular items have
+        counts, unless a learned blend has scored them."""
+        marks = np.full(len(users), self.scorer.has_logits)
+        if not isinstance(self.scorer, Reranker):
+            marks[self.groups(users, basket)[2].at] = False
+        return marks
 
     def count_popular(self, users: np.ndarray, basket: Histories | None = None) -> int:
         """Counts the users who get the popular items."""

@@ -1,4 +1,4 @@
-"""Reading the bundles of formats 1 to 4 as today's, and the rules that their lists
+"""Reading the bundles of formats 1 to 5 as today's, and the rules that their lists
 had."""
 
 import re
@@ -81,7 +81,13 @@ def list_format(policy: Content) -> int | None:
 
 
 def upgrade(content: Content, format: int) -> Content:
+    """Before format 6, a bundle had nothing by which to renew a trend."""
     content = _with_scorers(content, format) if format < 4 else content
+    return _with_schema(content) if format < 5 else content
+
+
+def _with_schema(content: Content) -> Content:
+    """Returns a bundle as format 5 has it."""
     present, ticks, zone = content['calendar'] or (0.0, 1, None)
     clocks = {x: name for name, x in TICKS.items()}
     schema = Schema(

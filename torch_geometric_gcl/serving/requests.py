@@ -13,6 +13,7 @@ from torch_geometric_gcl._utils.columns import (
     ITEM,
     QUANTITY,
     RATING,
+    SESSION,
     TIME,
     USER,
     WEIGHT,
@@ -30,10 +31,13 @@ from torch_geometric_gcl.serving.catalogue import (
     Where,
     as_id,
     is_collection,
+    is_missing,
     listed,
     name_unknown,
 )
 from torch_geometric_gcl.serving.lists import Lists, Request
+from torch_geometric_gcl.serving.row_tables import as_table, is_records
+from torch_geometric_gcl.serving.spellings import visitor_of
 
 UNKNOWN_USERS = ('error', 'skip', 'popular')
 ONLY = (None, 'new', 'again')
@@ -169,8 +173,8 @@ class Requests(Catalogue):
         """Returns each user's history. It is that of the one `user`, unless it names
         its users itself."""
         names = self._listed(USER, user)
-        if hasattr(history, 'columns'):
-            baskets = self._baskets_in(history)
+        if hasattr(history, 'columns') or is_records(history):
+            baskets = self._baskets_in(as_table(history), self._present)
         elif isinstance(history, Mapping) and _has_collections(history):
             baskets = {as_id(k): self._baskets(None, x)[''] for k, x in history.items()}
         else:
@@ -185,25 +189,38 @@ class Requests(Catalogue):
         nothing = basket_of([], self._schema, self._present)
         return {name: baskets.get(name, nothing) for name in names} or baskets
 
-    def _baskets_in(self, frame: Any) -> dict[str, Basket]:
+    def _baskets_in(self, frame: Any, present: float) -> dict[str, Basket]:
         items = self._listed(ITEM, frame)
         columns: dict[str, list] = {'item': items}
-        for column in (TIME, RATING, QUANTITY, WEIGHT, EVENT):
+        for column in (TIME, RATING, QUANTITY, WEIGHT, EVENT, SESSION):
             found = self._in_frame(column, frame)
             if found is not None:
                 columns[column.name] = [*found]
-        users = self._in_frame(USER, frame)
+        users = self._visitors(frame, columns.get('session'))
         rows: dict[str, list[int]] = {} if users is not None else {'': []}
-        for n, name in enumerate([''] * len(items) if users is None else listed(users)):
+        for n, name in enumerate([''] * len(items) if users is None else users):
             rows.setdefault(name, []).append(n)
         return {
             name: basket_of_rows(
                 {title: [cells[n] for n in own] for title, cells in columns.items()},
                 self._schema,
-                self._present,
+                present,
             )
             for name, own in rows.items()
         }
+
+    def _visitors(self, frame: Any, sessions: list | None) -> list[str] | None:
+        """Returns the user of each row of a table, if it has any. Where one is missing,
+        the session stands in."""
+        users = self._in_frame(USER, frame)
+        if users is None:
+            return listed(sessions) if sessions and self._schema.is_anonymous else None
+        names = listed(users)
+        for n in (n for n, user in enumerate(users) if is_missing(user)):
+            if sessions is None or is_missing(sessions[n]):
+                raise InputError(f'Row {n + 1:,} has neither a user nor a session')
+            names[n] = visitor_of(as_id(sessions[n]))
+        return names
 
     def _with_baskets(
         self, request: Request, baskets: dict[str, Basket], skip_unknown: bool = False

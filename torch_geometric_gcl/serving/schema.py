@@ -19,12 +19,14 @@ class RowRules:
         event_weights: The weight of each kind of event.
         reads_weights: Whether the log has had a column of weights.
         mean_weight: That of the log's likes, which a model knows as 1.
+        target_events: The kinds of event that make an item no longer new.
     """
 
     min_rating: float | None = None
     event_weights: Mapping[str, float] | None = None
     reads_weights: bool = False
     mean_weight: float = 1.0
+    target_events: Sequence[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class Schema:
         decimal_mark: It is unknown until a number shows it.
         missing_ids: For each word such as 'NA' among the ids, whether it is no id.
         decimal_ids: The columns in which '1.0' is another id than '1'.
-        whole_ids: The columns whose ids may have been given as numbers, and not as text.
+        whole_ids: The columns whose ids may have been given as numbers, and not as
+            text.
         time_format: The user's own, or else 'days' for a spreadsheet's days, or
             'number' for numbers that are no dates.
         date_orders: The orders of day, month and year that fit all dates so far.

@@ -36,7 +36,7 @@ def time_on_clock(time: Any, schema: Schema) -> float:
         return moment.timestamp() * ticks
     except ValueError as error:
         raise InputError(
-            f'Cannot read the time {time!r} of a history ({error}): give a date such '
+            f'Cannot read the time {time!r} ({error}): give a date such '
             "as '2024-05-31 14:00', or a number in the log's own unit"
         ) from None
 

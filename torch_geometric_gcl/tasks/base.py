@@ -198,12 +198,14 @@ class Task(ABC):
         r"""Returns what :meth:`evaluate` does. Where lists keep seen items, it adds the
         main metrics of the lists that hold only :obj:`new` items, and of those that
         hold only items to take :obj:`again`, each on the targets of its kind. For a
-        blend that has learned questions about visits, it adds each one's :meth:`summary`."""
+        blend, it adds the :meth:`summary` of each further question that it has learned.
+        """
         metrics = self.evaluate(model, part)
         if metrics and self.target == 'items':
             metrics |= self.by_novelty(model, part, self.scored(self.targets[part]))
             for question in model.scorer().questions:
-                metrics |= self.asking(question).summary(model, part)
+                if question is not self.question:
+                    metrics |= self.asking(question).summary(model, part)
         return metrics
 
     def asking(self, question: Question) -> Self:
@@ -371,10 +373,12 @@ class Task(ABC):
         return visits.cases_in(self.split, self.edge_type, self.question)
 
     def posed_questions(self) -> list[Question]:
-        r"""Returns the further questions that the validation rows have many cases of."""
-        others = (x for x in visits.TITLES if x is not self.question)
-        found = {x: self.asking(x).cases.get('valid') for x in others}
-        return [question for question, x in found.items() if x and x.is_posed]
+        r"""Returns the further questions of which validation has many cases."""
+        return [
+            x
+            for x in visits.posed_by(self.split, self.edge_type)
+            if x is not self.question
+        ]
 
     @cached_property
     def targets(self) -> dict[str, Tensor]:

@@ -1,5 +1,7 @@
 """The questions about visits that a split poses."""
 
+from functools import partial
+
 import numpy as np
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
@@ -16,6 +18,9 @@ THIRD_METRIC = {Question.CLICK: 'mrr', Question.BASKET: 'precision'}
 SAMPLE = (
     3000  # A further question is learned from so many cases, and scored on so many.
 )
+#: A question needs so many cases, about such a share of the rows, and at least such a
+#: part of the other question's share.
+FEWEST, LEAST_SHARE, RARER = 100, 0.05, 0.25
 
 
 def cases_in(split: Split, key: EdgeType, question: Question) -> dict[str, Cases]:
@@ -29,8 +34,18 @@ def cases_in(split: Split, key: EdgeType, question: Question) -> dict[str, Cases
     found = {}
     for part, graph in (('valid', split.valid), ('test', split.test)):
         if graph is not None:
-            found[part] = once(graph, (key, question), lambda x=graph: cases(x))
+            found[part] = once(graph, (key, question), partial(cases, graph))
     return {part: own for part, own in found.items() if own}
+
+
+def posed_by(split: Split, key: EdgeType) -> list[Question]:
+    """Returns the questions that many of the validation rows answer."""
+    found = {
+        x: cases_in(split._replace(test=None), key, x).get('valid') for x in TITLES
+    }
+    shares = {k: x.share for k, x in found.items() if x and len(x) >= FEWEST}
+    least = max(LEAST_SHARE, RARER * max(shares.values(), default=0))
+    return [question for question, share in shares.items() if share >= least]
 
 
 def request_for(cases: Cases, at: np.ndarray, k: int) -> tuple[np.ndarray, Request]:

@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from torch_geometric_gcl.models.blend.plan import BlendPlan
 from torch_geometric_gcl.models.ranking import asking
 from torch_geometric_gcl.models.ranking.base import RankingModel, SignalPlan
 from torch_geometric_gcl.models.timed.buy_again import BuyAgain
-from torch_geometric_gcl.scoring.base import Query, Scorer
+from torch_geometric_gcl.scoring.base import Scorer
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.kernels import as_numpy
 from torch_geometric_gcl.scoring.questions import Question
@@ -160,8 +160,7 @@ class Blend(RankingModel):
 
     def for_strangers(self) -> np.ndarray | None:
         def scores() -> np.ndarray:
-            nobody = Query(rows=without_times(Histories.empty(1)))
-            return as_numpy(asking.scorer_of(self).dense(nobody))[0]
+            return cast(Reranker, asking.scorer_of(self)).for_strangers()
 
         return self._once('strangers', scores) if 'linear' in self.weights else None
 
@@ -187,7 +186,9 @@ class Blend(RankingModel):
     @cached_property
     def counters(self) -> Counters:
         counters = Counters.of(self._data, self.edge_type)
-        return Counters(*(x.to(self.device).serve() for x in counters))
+        for counter in counters:
+            counter.to(self.device).serve()
+        return counters
 
     def plan(self, question: Question | None = None) -> BlendPlan:
         """Returns the signals that it reads for a question, or for its main one."""
@@ -281,7 +282,8 @@ class Blend(RankingModel):
             weights=weights,
             has_exact_spans=not is_calibrated,
             is_calibrated=is_calibrated,
-            reads_visit=self._is_for_visit(question),
+            question=str(question if self._is_for_visit(question) else Question.PERIOD),
+            trend_column=plan.trend_column,
         )
 
     def _load_from_state_dict(self, state: Any, prefix: str, *args: Any) -> None:

@@ -12,9 +12,9 @@ from torch_geometric_gcl.scoring.kernels import as_numpy
 from torch_geometric_gcl.scoring.mixture import Signal
 from torch_geometric_gcl.scoring.reranker import Nominator
 from torch_geometric_gcl.scoring.shared import Shared
+from torch_geometric_gcl.scoring.trend import prior_of
 from torch_geometric_gcl.scoring.vectors import Cosines
 
-TREND_WEIGHT = 1.2  # Of the logarithm of an item's trend, in a search by cosines.
 WIDE = 80  # In a wide search, every nominator names so many candidates.
 
 
@@ -41,7 +41,7 @@ class BlendPlan:
                 owners += [member] * plan.table.size(1)
         return owners
 
-    @property
+    @cached_property
     def table(self) -> np.ndarray:
         nothing = np.empty((self.members[0].num_items, 0), np.float32)
         tables = (x.table.float() for x in self.plans if x.table is not None)
@@ -49,8 +49,15 @@ class BlendPlan:
 
     @property
     def prior(self) -> np.ndarray | None:
-        trend = next((x.trend for x in self.plans if x.trend is not None), None)
-        return None if trend is None else as_numpy(TREND_WEIGHT * trend.log())
+        start = self.trend_column
+        return None if start is None else prior_of(self.table[:, start:])
+
+    @property
+    def trend_column(self) -> int | None:
+        """Where the first trend starts in the table."""
+        member = next((n for n, x in enumerate(self.plans) if x.is_trend), None)
+        of_columns = self.owners[len(self.signals) :]
+        return None if member is None else of_columns.index(member)
 
     @property
     def alike(self) -> list[int]:

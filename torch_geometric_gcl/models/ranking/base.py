@@ -39,14 +39,14 @@ class SignalPlan(NamedTuple):
         table: Its signals that are the same for all users, with a row for each item.
         nominating: The columns of the table that name candidates.
         tells_alike: Whether one item's scores say which others are like it.
-        trend: How popular each item is now, for the members that do not know.
+        is_trend: Whether the table is that of `scoring.trend`.
     """
 
     readings: tuple[Reading | None, ...] = ()
     table: Tensor | None = None
     nominating: tuple[int, ...] = ()
     tells_alike: bool = False
-    trend: Tensor | None = None
+    is_trend: bool = False
 
 
 class RankingModel(ServedModel):

@@ -13,13 +13,14 @@ from torch_geometric_gcl.data.degrees import degree, inverse_sqrt
 from torch_geometric_gcl.data.relations import pair_graph
 from torch_geometric_gcl.data.timeline import Timeline
 from torch_geometric_gcl.models.ranking.base import RankingModel
+from torch_geometric_gcl.models.timed.base import TREND
 from torch_geometric_gcl.nn import GraphSoftmaxLoss
-from torch_geometric_gcl.nn.spectral import spectral_rows
 from torch_geometric_gcl.nn.unit_rows import unit_rows
 from torch_geometric_gcl.ops.scoring import as_matrix
 from torch_geometric_gcl.scoring.base import Scorer
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.readings import Reading
+from torch_geometric_gcl.scoring.trend import unit_mean
 from torch_geometric_gcl.scoring.vectors import Cosines
 from torch_geometric_gcl.tasks import WholeGraphTask
 from torch_geometric_gcl.transforms import TemporalSplit
@@ -27,6 +28,8 @@ from torch_geometric_gcl.transforms import TemporalSplit
 PIECE = (
     20  # A longer history is cut at several places, so every step sees as much of it.
 )
+OWN = 0.3  # The weight of an item's own row beside those of its neighbours.
+FLOOR = 0.05  # Every item counts as having this share of the mean popularity too.
 FEWEST = 20_000  # A step takes at least so many pieces, if there are as many.
 
 
@@ -36,14 +39,15 @@ class HistoryGCL(RankingModel):
     one vector, made of its items' vectors, stands for any session. A few dozen steps
     train it. Its one term is :obj:`softmax`.
 
-    The table :math:`\mathbf{E}` of the items is smoothed over :math:`\tilde{\mathbf{A}}`,
-    the normalised graph of the items that follow each other. With :math:`n_j` rows of a
-    history after its row of item :math:`j`, and :math:`d_i` users of item :math:`i`:
+    The table :math:`\mathbf{E}` of the items is smoothed over the normalised graph
+    :math:`\tilde{\mathbf{A}}` of those that follow each other. With :math:`n_j` rows of
+    a history after its row of item :math:`j`, and with :math:`p_i` for how popular an
+    item is now, as :class:`Trending` counts it:
 
     .. math::
-        \mathbf{v}_i \propto (\mathbf{E} + \tilde{\mathbf{A}} \mathbf{E})_i, \qquad
-        \mathbf{s} \propto \sum_j 2^{-n_j / h} \, \mathbf{v}_j, \qquad
-        \hat{y}_i = \mathbf{s}^{\top} \mathbf{v}_i / \tau + \beta \ln d_i
+        \mathbf{v}_i \propto (0.3 \, \mathbf{E} + \tilde{\mathbf{A}} \mathbf{E})_i,
+        \qquad \mathbf{s} \propto \sum_j 2^{-n_j / h} \, \mathbf{v}_j, \qquad \hat{y}_i
+        = \mathbf{s}^{\top} \mathbf{v}_i / \tau + \beta \ln p_i
 
     All vectors have unit length. The loss is a
     :class:`~torch_geometric_gcl.nn.GraphSoftmaxLoss` between each past's
@@ -55,7 +59,7 @@ class HistoryGCL(RankingModel):
             users to items. (default: inferred)
         embedding_dim (int, optional): The width of the vectors. (default: :obj:`128`)
         temperature (float, optional): :math:`\tau`. (default: :obj:`0.07`)
-        past_half_life (float, optional): :math:`h`, in rows. (default: :obj:`1.5`)
+        past_half_life (float, optional): :math:`h`, in rows. (default: :obj:`2.0`)
         future_half_life (float, optional): So many rows after the cut halve a target's
             weight. (default: :obj:`1.0`)
         item_exponent (float, optional): :math:`\beta`. (default: :obj:`0.5`)
@@ -75,6 +79,7 @@ class HistoryGCL(RankingModel):
     }
     reading: Reading
     _pieces: Tensor
+    _popularity: Tensor
     _transitions: Tensor
     _transition_weight: Tensor
 
@@ -85,7 +90,7 @@ class HistoryGCL(RankingModel):
         edge_type: EdgeType | str | None = None,
         embedding_dim: int = 128,
         temperature: float = 0.07,
-        past_half_life: float = 1.5,
+        past_half_life: float = 2.0,
         future_half_life: float = 1.0,
         item_exponent: float = 0.5,
         history_ratio: float = 0.3,
@@ -107,12 +112,13 @@ class HistoryGCL(RankingModel):
         self._timeline = Timeline.of(data, self.edge_type)
         rows = self._timeline.by_user()
         index, weight = _transitions(rows, self.num_items)
-        graphs = {
+        fixed = {
             '_pieces': _pieces(rows),
+            '_popularity': _popularity(self._timeline, self.num_items),
             '_transitions': index,
             '_transition_weight': weight,
         }
-        for name, x in graphs.items():
+        for name, x in fixed.items():
             self.register_buffer(name, x.to(self.device), persistent=False)
         self._matrix: ops.CSR | None = None
 
@@ -132,14 +138,6 @@ class HistoryGCL(RankingModel):
         users = unit_rows(ops.spmm(rows, items)) / self.softmax.temperature
         return F.pad(users, (0, 1), value=1), self._with_popularity(items)
 
-    @torch.no_grad()
-    def start_spectrally(self, length: float, num_iterations: int = 2) -> None:
-        r"""Starts the table from the items' rows of a
-        :func:`~torch_geometric_gcl.nn.spectral_embedding`, at this length."""
-        width = self.embedding.size(1)
-        rows = spectral_rows(self._pairs(), self.edge_index, width, num_iterations)
-        self.embedding.mul_(0.01).add_(rows[self.num_users :], alpha=length)
-
     def parameter_groups(self) -> list[dict]:
         r"""The optimiser's options are those of :class:`SoftmaxGCL`."""
         options = {'betas': (0.6, 0.95), 'eps': 1e-12}
@@ -151,10 +149,10 @@ class HistoryGCL(RankingModel):
             self._matrix = ops.CSR(
                 self._transitions, self._transition_weight, size=size
             )
-        return unit_rows(self.embedding + ops.spmm(self._matrix, self.embedding))
+        return unit_rows(OWN * self.embedding + ops.spmm(self._matrix, self.embedding))
 
     def _with_popularity(self, items: Tensor) -> Tensor:
-        bias = self.softmax.target_exponent * self._degree(1).clamp(min=1e-3).log()
+        bias = self.softmax.target_exponent * self._popularity.log()
         return torch.cat([items, bias.unsqueeze(1).to(items)], dim=1)
 
     def _drawn_pieces(self) -> HeteroData:
@@ -178,6 +176,11 @@ class HistoryGCL(RankingModel):
             history=items,
             temperature=self.softmax.temperature,
         )
+
+
+def _popularity(rows: Timeline, num_items: int) -> Tensor:
+    counts = rows.counted_rows(num_items).popularity(TREND * rows.period)
+    return torch.from_numpy(unit_mean(counts) + FLOOR)
 
 
 def _pieces(rows: Histories) -> Tensor:

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
@@ -43,6 +44,11 @@ class TimedModel(ScoringModel):
         self.half_life = self._span(age_half_life)
         self._kept = self._kept and {}
 
+    @property
+    def trend_half_life(self) -> float | None:
+        """The half-life of what is popular now."""
+        return TREND * self.timeline.period
+
     def for_strangers(self) -> np.ndarray:
         return as_numpy(self._trend())
 
@@ -58,14 +64,13 @@ class TimedModel(ScoringModel):
         return item.bincount(weight.double(), size).float().to(self.device)
 
     def _trend(self) -> Tensor:
-        return self._once(
-            'trend', lambda: self._popularity(TREND * self.timeline.period)
-        )
+        def count() -> Tensor:
+            rows = self.timeline.counted_rows(self.num_items)
+            return torch.from_numpy(rows.popularity(self.trend_half_life)).to(
+                self.device
+            )
 
-    def _popularity(
-        self, half_life: float | None, mask: Tensor | None = None
-    ) -> Tensor:
-        return self.timeline.popularity(half_life, self.num_items, mask).to(self.device)
+        return self._once('trend', count)
 
     def _scorer_basics(self) -> dict[str, Any]:
         basics = super()._scorer_basics()

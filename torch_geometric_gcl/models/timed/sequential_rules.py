@@ -44,7 +44,8 @@ class SequentialRules(SparseRules):
             (default: :obj:`5.0`)
         num_rules (int, optional): The rules kept for each item. (default: :obj:`100`)
         within_visits (bool, optional): Whether only two rows of one session count.
-            Without sessions, a silence of half an hour ends one. (default: :obj:`False`)
+            Without sessions, a silence of half an hour ends one. (default:
+            :obj:`False`)
         history_half_life (float or str, optional): :math:`m`, or :obj:`None` for no
             decay. A run chooses :obj:`"auto"` on validation. Otherwise that is 4.
             (default: :obj:`"auto"`)

@@ -1,19 +1,14 @@
-from collections.abc import Iterator
-
+import numpy as np
 import torch
-from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl.models.ranking.base import SignalPlan
 from torch_geometric_gcl.models.timed.base import TREND, TimedModel
+from torch_geometric_gcl.scoring import trend
 from torch_geometric_gcl.scoring.base import Scorer
 from torch_geometric_gcl.scoring.kernels import as_numpy
 from torch_geometric_gcl.scoring.shared import Shared
-
-HALF_LIVES = tuple(4.0**n for n in range(-5, 2))  # In periods.
-SHORT = 4.0**-2
-VOTING = 0.25, 1.0  # At these, a further count gives each user one vote.
 
 
 class Trending(TimedModel):
@@ -51,44 +46,21 @@ class Trending(TimedModel):
         super().__init__(data, edge_type, age_half_life)
 
     def signal_plan(self, period: float | None) -> SignalPlan:
-        """A blend gets the counts at many half-lives, two in which each user has one
-        vote, and how fresh an item's latest, first and average rows are. Any one row
-        would decide the shortest counts and the ages, so those take confirmed rows."""
-        rows = self.timeline
+        """A blend gets the counts at many half-lives, and how fresh an item is."""
         if period is None:
-            return SignalPlan(
-                table=_unit_mean(self._trend()).unsqueeze(1), nominating=(0,)
-            )
-        counts = [
-            self._popularity(h * period, rows.confirmed if h <= SHORT else None)
-            for h in HALF_LIVES
-        ]
-        counts.append(self._popularity(None))
-        user = rows.pairs[0].long()
-        share = 1 / user.bincount()[user].clamp(min=rows.usual_length)
-        counts += [self._counts(rows.decayed(h * period) * share) for h in VOTING]
-        columns = [*map(_unit_mean, counts), *self._freshness(period)]
-        trend = columns[4] + 0.4 * columns[5] + 0.3 * columns[6] + 0.01
-        table = torch.stack(columns, 1)
-        return SignalPlan(table=table, nominating=(1, 3, 5, 7), trend=trend)
+            column = trend.unit_mean(as_numpy(self._trend())[:, None])
+            return SignalPlan(table=torch.from_numpy(column), nominating=(0,))
+        rows, user = self.timeline, as_numpy(self.timeline.pairs[0])
+        share = 1 / np.bincount(user).clip(min=rows.usual_length).astype(np.float32)
+        tallies = rows.counted_rows(self.num_items).tallies(
+            period, share[user], rows.confirmed
+        )
+        table = torch.from_numpy(trend.table_of(tallies))
+        return SignalPlan(table=table, nominating=trend.NOMINATING, is_trend=True)
 
-    def _freshness(self, period: float) -> Iterator[Tensor]:
-        """Yields one over the least, the greatest and the mean age of each item's
-        rows."""
-        rows = self.timeline
-        at = slice(None) if rows.confirmed is None else rows.confirmed
-        item, ages = rows.pairs[1, at].long(), rows.age[at] / period
-        for reduce in ('amin', 'amax', 'mean'):
-            age = torch.full((self.num_items,), torch.inf)
-            age.scatter_reduce_(0, item, ages, reduce, include_self=False)
-            yield (age + HALF_LIVES[0]).reciprocal().to(self.device)
-
-    def _trend(self) -> Tensor:
-        return self._once('trend', lambda: self._popularity(self.half_life))
+    @property
+    def trend_half_life(self) -> float | None:
+        return self.half_life
 
     def _fitted_scorer(self) -> Scorer:
         return Shared(**self._scorer_basics(), scores=as_numpy(self._trend()))
-
-
-def _unit_mean(x: Tensor) -> Tensor:
-    return x / x.mean().clamp(min=torch.finfo(x.dtype).tiny)
