@@ -144,5 +144,6 @@ def test_the_picture_has_every_augmentation():
         'AttributesAsUsers',
         'MultiView',
         'RandomChoice',
+        'TemporalSplit',
         'WeighByAge',
     }

@@ -158,7 +158,10 @@ def test_added_edges_are_refused_on_sampled_batches(tmp_path):
         train('SGL', data, augmentation=either, num_neighbors=[2, 2], out='run')
     assert not (tmp_path / 'run').exists()
     loader = LinkLoader(
-        data, NeighborSampler(data, [2]), data.edge_types[0], neg_sampling='triplet'
+        data,
+        NeighborSampler(data, [2, 2, 2]),
+        data.edge_types[0],
+        neg_sampling='triplet',
     )
     with pytest.raises(ValueError, match='EdgeAddition.* adds edges'):
         models.SGL(data, augmentation=T.EdgeAddition()).loss(next(iter(loader)))

@@ -262,7 +262,7 @@ def test_midgn(overlap):
     ('name', 'advice'),
     [
         ('RGCL', "a 'rating' column"),
-        ('MCCLK', "'edge_type'.*'entity'"),
+        ('MCCLK', 'A knowledge graph is needed'),
         ('MIDGN', 'same type of items'),
     ],
 )

@@ -100,7 +100,7 @@ def test_several_columns_of_dates_are_named():
 @pytest.mark.parametrize(
     ('title', 'cells'),
     [
-        ('order_id', [1700000001, 1700000002]),
+        ('phone_no', [1700000001, 1700000002]),
         ('version', ['1.2.10', '1.3.11']),
         ('zip', [45300, 45301]),
         ('title', ['Toy Story 2 (1999)', 'May 2 and more']),

@@ -105,7 +105,10 @@ def test_presets_name_real_settings(file):
     assert file.stem in ('default', 'fast', *gcl.datasets.DATASETS)
     kind = {'preset': 'fast' if file.stem == 'fast' else 'paper'}
     for name, preset in tomllib.loads(file.read_text()).items():
-        cls = getattr(gcl.models, 'XSimGCL' if name == 'all' else name)
+        shared = {'all': 'XSimGCL', 'data': 'XSimGCL', 'encoder': 'SoftmaxGCL'}
+        cls = getattr(gcl.models, shared.get(name, name))
         found = resolve(cls, file.stem, kind)
-        assert name == 'all' or found == resolve(cls, file.stem, kind | preset)
+        assert name in ('all', 'encoder') or found == resolve(
+            cls, file.stem, kind | preset
+        )
         assert preset.keys() <= found.keys()

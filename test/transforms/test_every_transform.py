@@ -94,6 +94,7 @@ def test_the_cases_are_all_of_them():
         'MultiView',
         'RandomChoice',
         'SimilarityGraph',
+        'TemporalSplit',
         'WeighByAge',
         'AttributesAsUsers',
     } == set(T.__all__)

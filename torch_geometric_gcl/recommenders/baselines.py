@@ -6,7 +6,8 @@ from dataclasses import replace
 from itertools import chain
 
 from torch_geometric_gcl._utils.config import Settings
-from torch_geometric_gcl.models import ZOO, Blend, GlobalMean, Popularity
+from torch_geometric_gcl.data.timeline import has_times
+from torch_geometric_gcl.models import ZOO, Blend, GlobalMean, Popularity, RankingModel
 from torch_geometric_gcl.models.blend.blend import TASKS
 from torch_geometric_gcl.models.ranking.ease import inverse_size
 from torch_geometric_gcl.ops.backends.buffers import release_spare
@@ -43,7 +44,8 @@ def simple_baseline(fit: Fit, seconds: float) -> Recommender | None:
     task, found = fit.task, list[tuple[float, Recommender]]()
     if not task.targets:
         return None
-    for name, own in chain(_timed(fit), _affordable(fit, SHARE * seconds)):
+    counting = dict.fromkeys(_counting(fit) if task.is_by_time else (), Settings())
+    for name, own in chain(counting.items(), _affordable(fit, SHARE * seconds)):
         rival = _baseline_of(fit, name, own)
         rival = rival.tuned_quickly(task.split, fit.model.device)
         own = own | {AGE: rival.settings[AGE]} if name in TIMED else own
@@ -60,22 +62,36 @@ def simple_baseline(fit: Fit, seconds: float) -> Recommender | None:
 def visit_baselines(fit: Fit, parts: Sequence[str]) -> dict[str, Settings]:
     """Scores the counts that fit each further question of a blend, on some parts."""
     found = {}
-    if isinstance(fit.model, Blend):
-        for question in fit.model.questions:
-            model, *_ = fit.model.counters.needed_for(question)
-            task = fit.task.asking(question)
-            scores = {part: task.summary(model, part) for part in parts}
-            found[str(question)] = {'model': type(model).__name__, **scores}
+    for question, model in visit_counters(fit).items():
+        task = fit.task.asking(question)
+        scores = {part: task.summary(model, part) for part in parts}
+        found[str(question)] = {'model': type(model).__name__, **scores}
     return found
 
 
-def saved_baseline(fit: Fit, saved: Settings | None) -> Fit | None:
-    """Makes a run's `saved` simple baseline again on a fit's rows, if it only counts
-    them."""
-    if not saved or saved['model'] not in TIMED:
+def visit_counters(fit: Fit) -> dict[Question, RankingModel]:
+    """Returns the simple baseline for each further question of a blend."""
+    if not isinstance(blend := fit.model, Blend):
+        return {}
+    return {x: blend.counters.needed_for(x)[0] for x in blend.questions}
+
+
+def counting_baseline(fit: Fit, saved: Settings | None) -> Fit | None:
+    """Makes a baseline that only counts a fit's rows, if the run goes by time. It is
+    the run's `saved` one, unless that does more."""
+    names = _counting(fit)
+    is_by_time = fit.recommender.settings.get('split') == 'time' or fit.task.is_by_time
+    if not (
+        names and is_by_time and has_times(fit.task.split.train, fit.task.edge_type)
+    ):
         return None
+    if not saved or saved['model'] not in names:
+        saved = {'model': names[0], 'settings': {}}
     rival = _baseline_of(fit, saved['model'], saved['settings'])
-    built = rival.build(fit.task.split, fit.model.device)
+    rival = rival.tuned_quickly(fit.task.split._replace(valid=None), fit.model.device)
+    built = replace(rival, given=saved['settings']).build(
+        fit.task.split, fit.model.device
+    )
     built.model.serve()
     return built
 
@@ -90,11 +106,13 @@ def _baseline_of(fit: Fit, name: str, own: Settings) -> Recommender:
     return ModuleRecommender(ZOO[name]).configured(own).with_settings(shared)
 
 
-def _timed(fit: Fit) -> Iterator[tuple[str, Settings]]:
-    if fit.task.is_by_time and fit.task.name in TASKS:
-        names: tuple[str, ...] = TIMED if fit.task.lists.offers_seen else TIMED[1:]
-        names = (FOR_VISITS[fit.task.question],) if fit.task.cases else names
-        yield from ((name, {}) for name in names if name != fit.recommender.name)
+def _counting(fit: Fit) -> list[str]:
+    """Returns the models that only count timed rows, and suit a fit's lists."""
+    task = fit.task
+    names: tuple[str, ...] = TIMED if task.lists.offers_seen else TIMED[1:]
+    if task.question is not Question.PERIOD:
+        names = (FOR_VISITS[task.question],)
+    return [x for x in names if task.name in TASKS and x != fit.recommender.name]
 
 
 def _affordable(fit: Fit, seconds: float) -> Iterator[tuple[str, Settings]]:

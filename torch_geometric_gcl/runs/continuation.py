@@ -3,6 +3,7 @@
 import warnings
 from typing import Any
 
+from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data import EventLog, Fold, Split, target_edge_type
@@ -19,6 +20,7 @@ from torch_geometric_gcl.runs.opening import open_fit
 from torch_geometric_gcl.runs.source import Data, Source, cut
 from torch_geometric_gcl.serving.catalogue import name_unknown
 from torch_geometric_gcl.settings.parts import OwnPart
+from torch_geometric_gcl.storage.folder import RunFolder
 
 #: These settings give a meaning to columns that the old rows may lack.
 NEED_VALUES = 'weight_col', 'event_col', 'event_weights', 'target_event', 'min_rating'
@@ -64,7 +66,8 @@ def continued_fold(
             ) as error:  # The old model may be code that is not at hand.
                 log = log.with_notes(f'The old lists are not scored: {error}')
             else:
-                scores = LaterRows.of(fit, old, new, joined, settings).scores()
+                later = LaterRows.of(fit, old, new, joined, settings)
+                scores = later.scores(_old_rival(start))
     check_options(log, given)
     if forget:
         log = _forgotten(log, old, forget)
@@ -125,6 +128,11 @@ def _old_fit(recommender: Recommender, start: WarmStart) -> Fit:
     is_same = (saved.name, not saved.code) == (recommender.name, not recommender.code)
     classes = recommender.own_classes() if is_same else None
     return open_fit(saved, 'cpu', classes, parts)
+
+
+def _old_rival(start: WarmStart) -> Settings | None:
+    file = RunFolder(start.path).baseline
+    return disk.load_json(file).get('cheap') if file.exists() else None
 
 
 def _warned_of_leaks(fold: Fold | GivenFold, start: WarmStart) -> Fold | GivenFold:

@@ -14,12 +14,14 @@ from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.people import most_rows
 from torch_geometric_gcl.data.timeline import Timeline
+from torch_geometric_gcl.data.visits import gap_on
 from torch_geometric_gcl.models.timed.base import TimedModel
 from torch_geometric_gcl.recommenders import Fit
 from torch_geometric_gcl.scoring.base import Scorer, resolved
 from torch_geometric_gcl.scoring.kernels import as_numpy
 from torch_geometric_gcl.scoring.saving import state_of
 from torch_geometric_gcl.serving import archive
+from torch_geometric_gcl.serving.live_trend import LiveTrend
 from torch_geometric_gcl.storage.lock import locked
 from torch_geometric_gcl.storage.outputs import check_replaceable, is_bundle, is_vectors
 from torch_geometric_gcl.storage.tables import write_vectors
@@ -73,6 +75,7 @@ def bundle_of(fit: Fit) -> dict[str, Any]:
     lists, split = fit.lists(), fit.task.split
     model = state_of(lists.scorer)
     table = getattr(split.train, 'item_table', None)
+    trend = trend_of(fit, lists.scorer)
     rows = {
         'trained': resolved(lists.trained),
         'known': lists.known,
@@ -94,12 +97,12 @@ def bundle_of(fit: Fit) -> dict[str, Any]:
         'popular': {'scores': lists.popular.scores, 'order': lists.popular.order},
         'listable': lists.listable,
         'is_trained': lists.is_trained,
-        'trend': _trend(fit, lists.scorer),
+        'trend': trend and vars(trend) | {'rows': vars(trend.rows)},
     } | {name: None if x is None else vars(x) for name, x in rows.items()}
 
 
-def _trend(fit: Fit, scorer: Scorer) -> dict[str, Any] | None:
-    """Returns the fields of a `LiveTrend`, if the model goes by what is popular now."""
+def trend_of(fit: Fit, scorer: Scorer) -> LiveTrend | None:
+    """Returns the trend to go on counting, if the model goes by what is popular now."""
     model = fit.model
     is_timed = isinstance(model, TimedModel)
     if not is_timed and getattr(scorer, 'trend_column', None) is None:
@@ -108,15 +111,25 @@ def _trend(fit: Fit, scorer: Scorer) -> dict[str, Any] | None:
     votes, limit = np.ones(model.num_users, np.float32), most_rows(rows.pairs[0])
     if rows.votes is not None:
         votes[as_numpy(rows.pairs[0])] = as_numpy(rows.votes)
-    return {
-        'rows': vars(rows.by_user()),
-        'votes': votes,
-        'most_rows': limit if math.isfinite(limit) else None,
-        'usual_length': rows.usual_length,
-        'period': rows.period,
-        'half_life': model.trend_half_life if is_timed else None,
-        'num_usual': scorer.num_items,
-    }
+    return LiveTrend(
+        rows=rows.by_user(),
+        votes=votes,
+        most_rows=limit if math.isfinite(limit) else None,
+        usual_length=rows.usual_length,
+        period=rows.period,
+        half_life=model.trend_half_life if isinstance(model, TimedModel) else None,
+        num_usual=scorer.num_items,
+        visit_gap=_visit_gap(fit, rows),
+    )
+
+
+def _visit_gap(fit: Fit, rows: Timeline) -> float | None:
+    """No silence parts the rows of an anonymous visitor. In times of an unknown unit,
+    only the log's own sessions would tell the visits apart."""
+    if fit.schema().is_anonymous:
+        return float(np.finfo(np.float32).max)
+    gap = gap_on(rows.clock)
+    return gap if gap or rows.session is None else None
 
 
 def _vectors(fit: Fit) -> Iterator[tuple[list[str], np.ndarray]]:

@@ -22,7 +22,7 @@ from torch_geometric_gcl.recommenders.baselines import (
 )
 from torch_geometric_gcl.runs.export import bundle_of
 from torch_geometric_gcl.runs.job import Job
-from torch_geometric_gcl.runs.opening import find_fit, open_fit
+from torch_geometric_gcl.runs.opening import Fits
 from torch_geometric_gcl.runs.run import Run, Scores, with_warm_scores
 from torch_geometric_gcl.runs.saved_lists import save_lists
 from torch_geometric_gcl.settings.layers import data_settings
@@ -67,15 +67,9 @@ class Training:
             fits[stage] = self._fit(stage)
             self._score(stage, fits[stage])
         classes = fits[stages[-1]].recommender.own_classes()
-        folder, device, parts = self.folder, self.context.device, self.parts
-
-        def reopen(stage: str) -> Fit:
-            if stage in fits:
-                return fits[stage]
-            return open_fit(find_fit(folder, stage), device, classes, parts)
-
+        opened = Fits(self.folder, self.context.device, classes, self.parts, fits)
         manifest = self.manifest | {'settings_from': first.origins}
-        run = Run(folder.path, manifest, stages, reopen)
+        run = Run(opened, manifest, stages)
         names = data_settings(classes[0].task)
         run.settings |= {k: x for k, x in first.settings.items() if k in names}
         run.metrics, run.baseline = with_warm_scores(

@@ -1,6 +1,7 @@
 """Scoring the lists that a run serves on the rows that came after its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,20 +14,28 @@ from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data import EventLog, Fold, ReadConfig, SplitConfig
 from torch_geometric_gcl.data.appending import NEW, Appended, append
+from torch_geometric_gcl.data.cases import Cases, HeldRows, held_rows
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.events import PART, TEST, TRAIN
 from torch_geometric_gcl.data.interactions import SEEN
 from torch_geometric_gcl.data.nodes import index_of
 from torch_geometric_gcl.data.relations import pair_keys
+from torch_geometric_gcl.data.snapshot import Snapshot
 from torch_geometric_gcl.models import RankingModel
 from torch_geometric_gcl.recommenders import Fit
 from torch_geometric_gcl.recommenders.baselines import (
-    saved_baseline,
+    counting_baseline,
     trivial_baseline,
+    visit_counters,
 )
 from torch_geometric_gcl.runs.source import Source
+from torch_geometric_gcl.runs.up_to_date import TimedLikes, up_to_date_lists
+from torch_geometric_gcl.scoring.questions import Question
 from torch_geometric_gcl.serving.lists import Request
-from torch_geometric_gcl.tasks import RankingTask
+from torch_geometric_gcl.tasks import RankingTask, Task
+from torch_geometric_gcl.tasks.visits import TITLES
+
+UP_TO_DATE = '{} is kept up to date: it has counted the rows before each user comes'
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,7 @@ class LaterRows:
         pairs: The targets in the fit's numbers. Unknown ids are numbered on from those.
         counts: How many rows, pairs and ids of each kind there are.
         notes: What the reader has said of the rows.
+        likes: All later likes, and `visits` the same by visit, if they have times.
     """
 
     fit: Fit
@@ -45,6 +55,8 @@ class LaterRows:
     pairs: Tensor
     counts: dict[str, int]
     notes: list[str]
+    likes: TimedLikes | None = None
+    visits: HeldRows | None = None
 
     @classmethod
     def read(
@@ -82,6 +94,11 @@ class LaterRows:
                 'of '
                 'an item that is new to its user'.format(**later.counts)
             )
+        if task.question is not Question.PERIOD and not later._on_cases(task):
+            raise InputError(
+                f'No session of this log shows {TITLES[task.question]}, which is what '
+                'the run predicts'
+            )
         return later
 
     @classmethod
@@ -107,7 +124,8 @@ class LaterRows:
             is_early = is_new & (time.double() < end)
         log = log.with_columns(**{PART: torch.where(is_new, TEST, TRAIN)})
         log = log.take(~is_early)
-        user, item = pairs = _renumbered(log, Fold(log, config).targets(TEST), fit)
+        fold, renumbered = Fold(log, config), partial(_renumbered, log, fit=fit)
+        user, item = pairs = renumbered(targets := fold.targets(TEST))
 
         own_fold = Fold(new, config)
         liked = _renumbered(new, own_fold.seen(own_fold.up_to(TEST)), fit).unique(dim=1)
@@ -127,7 +145,12 @@ class LaterRows:
             'known_rows': joined.num_shared,
             'earlier_rows': int(is_early.sum()),
         }
-        return cls(fit, log, pairs, counts, [*getattr(new.context, 'notes', ())])
+        later = cls(fit, log, pairs, counts, [*getattr(new.context, 'notes', ())])
+        if not (is_timed and len(targets)):
+            return later
+        after = fold.up_to(TEST)
+        visits = held_rows(log, after, targets, renumbered, config)
+        return replace(later, likes=_timed_likes(log, after, fit), visits=visits)
 
     def ids(self, side: int) -> list[str]:
         """Returns the id of each user in the numbers of `pairs`, or of each item."""
@@ -138,28 +161,68 @@ class LaterRows:
         return torch.from_numpy(self.fit.lists().rank(users.numpy(), Request(k))[1])
 
     def scores(self, rival: dict[str, Any] | None = None) -> dict[str, Any]:
-        """Scores the fit's lists beside the baseline's, and beside those of the run's
-        `rival` if that only counts rows. Without any target there are only counts."""
+        """Scores the fit's lists beside the trivial baseline's, and beside those of one
+        that counts rows, which may be the run's `rival`. Without any target there are
+        only counts."""
         fit, task = self.fit, self.fit.task
         scores: dict[str, Any] = {'counts': self.counts, 'notes': [*self.notes]}
-        if not self.counts['pairs']:
+        pairs = self.pairs
+        if task.question is not Question.PERIOD:
+            if not (on_cases := self._on_cases(task)):
+                return scores
+            task, pairs = on_cases, on_cases.targets['known']
+        if not pairs.numel():
             return scores
-        pairs = task.scored(self.pairs)
-        if pairs.size(1) < self.counts['pairs']:
+        if (sample := task.scored(pairs)).size(1) < pairs.size(1):
             count = task.config.scored_users
             scores['notes'].append(f'The scores go by a sample of {count:,} users')
 
         def score(model: RankingModel) -> dict[str, float]:
-            by_novelty = task.by_novelty(model, 'known', pairs)
-            return task.score_lists(model, 'known', pairs) | by_novelty
+            by_novelty = task.by_novelty(model, 'known', sample)
+            return task.score_lists(model, 'known', sample) | by_novelty
 
         trivial = trivial_baseline(fit)
         scores['later'] = score(fit.model)
         theirs = {'model': trivial.recommender.name, 'later': score(trivial.model)}
-        if other := saved_baseline(fit, rival):
+        if other := counting_baseline(fit, rival):
             name = other.recommender.name
-            theirs['cheap'] = {'model': name, 'later': score(other.model)}
+            if self.likes is not None and task.question is Question.PERIOD:
+                later = self._up_to_date(other, self.likes, sample)
+                scores['notes'].append(UP_TO_DATE.format(name))
+            else:
+                later = score(other.model)
+            settings = other.recommender.given
+            theirs['cheap'] = {'model': name, 'settings': settings, 'later': later}
+        for question, counter in visit_counters(fit).items():
+            if own := self._on_cases(task.asking(question)):
+                scores['later'] |= own.summary(fit.model, 'known')
+                name, later = type(counter).__name__, own.summary(counter, 'known')
+                theirs[str(question)] = {'model': name, 'later': later}
         return scores | {'baseline': theirs}
+
+    def _on_cases(self, task: Task) -> Task | None:
+        """Returns a task about visits, on the later ones. They may give no case."""
+        cases = self.visits and Cases.of(
+            self.visits, task.question, task.lists.keep_seen
+        )
+        return task.with_cases('known', cases) if cases else None
+
+    def _up_to_date(
+        self, baseline: Fit, likes: TimedLikes, pairs: Tensor
+    ) -> dict[str, float]:
+        task, (users, row) = self.fit.task, pairs[0].unique(return_inverse=True)
+        ranked = up_to_date_lists(baseline, likes, users.numpy(), max(task.cutoffs))
+        targets = torch.stack([row, pairs[1]])
+        return task.score_ranked(users, torch.from_numpy(ranked), targets, 'known')
+
+
+def _timed_likes(log: EventLog, after: Snapshot, fit: Fit) -> TimedLikes:
+    is_later = log.part[after.events] == TEST
+    rows, weight = after.events[is_later], after.event_weight
+    user, item = _renumbered(log, rows, fit).numpy()
+    time = log.needed('time')[rows].double().numpy()
+    own = None if weight is None else (weight[is_later] / weight.mean()).numpy()
+    return TimedLikes(user, item, time, own)
 
 
 def _every_id(log: EventLog, fit: Fit, side: int) -> list[str]:

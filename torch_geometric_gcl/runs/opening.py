@@ -1,7 +1,7 @@
 """Opening the fits in a run's folder. No code that the folder names is ever run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from torch_geometric_gcl._utils.errors import InputError
@@ -11,9 +11,35 @@ from torch_geometric_gcl.recommenders.base import Device
 from torch_geometric_gcl.settings.layers import as_saved, data_settings
 from torch_geometric_gcl.settings.parts import is_part, same
 from torch_geometric_gcl.storage.folder import RunFolder, SavedFit
+from torch_geometric_gcl.storage.temporary import Files, TemporaryFolder, files_in
 from torch_geometric_gcl.tasks import RankingTask
 
 OwnModels = str | type[Model] | Sequence[str | type[Model]] | None
+
+
+@dataclass
+class Fits:
+    """Opens each fit of a run once, with the `model` and `parts` of `open_fit`."""
+
+    folder: RunFolder
+    device: Device
+    model: OwnModels
+    parts: Mapping[str, Any]
+    opened: dict[str, Fit] = field(default_factory=dict)
+
+    def __call__(self, stage: str) -> Fit:
+        if stage not in self.opened:
+            saved = find_fit(self.folder, stage)
+            self.opened[stage] = open_fit(saved, self.device, self.model, self.parts)
+        return self.opened[stage]
+
+    def __reduce__(self) -> tuple:
+        """A pickle holds the files themselves, and so opens on any machine."""
+        return _unpacked, (files_in(self.folder), self.device, self.model, self.parts)
+
+
+def _unpacked(files: Files, *others: Any) -> Fits:
+    return Fits(TemporaryFolder.holding(files), *others)
 
 
 def find_fit(folder: RunFolder, stage: str | None = None) -> SavedFit:

@@ -1,6 +1,6 @@
 import copy
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -25,7 +25,7 @@ def from_vectors(
     item: Any,
     data: HeteroData | tuple,
     *,
-    out: str | Path | None = None,
+    out: str | Path | Literal[False] | None = None,
     **options: Any,
 ) -> Run:
     r"""Makes a run of vectors that anyone has trained, with its metrics, its answers
@@ -48,7 +48,7 @@ def from_vectors(
             :func:`~torch_geometric_gcl.data.split_edges` and
             :class:`~torch_geometric.transforms.RandomLinkSplit` make it. Its
             :obj:`raw_ids` are the run's ids.
-        out (str or Path, optional): The run folder.
+        out (str or Path or bool, optional): The run folder, as for :func:`train`.
             (default: a new folder under :obj:`runs/`)
         **options (optional): Further keywords of :func:`train`, such as
             :obj:`edge_type`, :obj:`cutoffs` or :obj:`items`.

@@ -1,6 +1,6 @@
 import warnings
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from torch_geometric_gcl.recommenders.baselines import trivial_baseline
 from torch_geometric_gcl.runs.answers import FitAnswers
 from torch_geometric_gcl.runs.export import export
 from torch_geometric_gcl.runs.later import LaterRows
-from torch_geometric_gcl.runs.opening import OwnModels, find_fit, open_fit
+from torch_geometric_gcl.runs.opening import Fits, OwnModels
 from torch_geometric_gcl.runs.saved_lists import restore_lists
 from torch_geometric_gcl.serving.catalogue import Ids, listed
 from torch_geometric_gcl.serving.lines import Recommendation
@@ -26,7 +26,8 @@ Scores = dict[str, Any]
 
 
 class Run(FitAnswers):
-    r"""A trained model with its data, from :func:`train` or :meth:`load`.
+    r"""A trained model with its data, from :func:`train` or :meth:`load`. A pickle
+    of it holds the files of its folder, and so no later change to :attr:`model`.
 
     Attributes:
         path (Path): The run folder.
@@ -35,15 +36,9 @@ class Run(FitAnswers):
         history (History): That model's epochs.
     """
 
-    def __init__(
-        self,
-        path: Path,
-        manifest: dict[str, Any],
-        stages: list[str],
-        open_stage: Callable[[str], Fit],
-    ) -> None:
-        self.path, self._manifest, self._stages = path, manifest, stages
-        self._open = cache(open_stage)
+    def __init__(self, fits: Fits, manifest: dict[str, Any], stages: list[str]) -> None:
+        self.path, self._manifest, self._stages = fits.folder.path, manifest, stages
+        self._open = fits
         super().__init__(self._open(stages[-1]))
         self.history = self.fit.history
         self.settings = dict(self.fit.recommender.settings)
@@ -70,11 +65,7 @@ class Run(FitAnswers):
         """
         folder = RunFolder(path)
         manifest, stages = folder.read_manifest(), folder.finished_stages()
-
-        def open_stage(stage: str) -> Fit:
-            return open_fit(find_fit(folder, stage), device, model, parts or {})
-
-        run = cls(folder.path, manifest, stages, open_stage)
+        run = cls(Fits(folder, device, model, parts or {}), manifest, stages)
         if stages[-1] != stages_of(manifest)[-1]:
             message = f"The refit of '{path}' is not finished: resume it (--resume)"
             warnings.warn(message, stacklevel=2)
@@ -86,7 +77,7 @@ class Run(FitAnswers):
         the test scores come from."""
         if self._stages[-1] != 'refit':
             return None
-        return Run(self.path, self._manifest, self._stages[:-1], self._open)
+        return Run(self._open, self._manifest, self._stages[:-1])
 
     def scored_fit(self, part: str) -> Fit:
         r"""Returns the fit that :obj:`"valid"` or :obj:`"test"` is scored with."""
@@ -123,10 +114,11 @@ class Run(FitAnswers):
         are served on the rows of a later log.
 
         For a later log, :obj:`"later"` has the metrics and :obj:`"baseline"` those of
-        the trivial model. :obj:`"counts"` has its :obj:`unknown_users`, who get popular
-        items, and its :obj:`unknown_items`, which count as missed. Its
-        :obj:`known_rows`, its :obj:`earlier_rows` and its :obj:`seen_pairs`
-        are no targets.
+        the trivial model. If the run goes by time, :obj:`"cheap"` in there is a count
+        that is kept up to date. :obj:`"counts"` has its :obj:`unknown_users`, who get
+        popular items, and its :obj:`unknown_items`, which count as missed. Its
+        :obj:`known_rows`, its :obj:`earlier_rows` and its :obj:`seen_pairs` are no
+        targets.
 
         Args:
             data (Any, optional): A graph, or a table as for
@@ -157,7 +149,9 @@ class Run(FitAnswers):
         r"""The :obj:`"valid"` and :obj:`"test"` metrics of the task's trivial
         model, and its name under :obj:`"model"`. Under :obj:`"cheap"` is the same for
         the best simple model: on a split by time :obj:`Trending` or :obj:`BuyAgain`,
-        and any without a training loop that took under a tenth of the run's time."""
+        and any without a training loop that took under a tenth of the run's time.
+        :obj:`"click"` and :obj:`"basket"` have the counts that a blend's answers to
+        those questions are scored beside."""
         file = RunFolder(self.path).baseline
         if file.exists():
             return disk.load_json(file)
@@ -230,6 +224,9 @@ class Run(FitAnswers):
                 scores['is_sampled'] = True
         return scores
 
+    def __reduce__(self) -> tuple:
+        return type(self), (self._open, self._manifest, self._stages)
+
     def __repr__(self) -> str:
         return f"Run('{self.path}', model={type(self.model).__name__})"
 
@@ -240,6 +237,11 @@ def with_warm_scores(
     """A warm start without a test reports what the old lists scored on the new rows."""
     if not (scores := (manifest.get('warm_start') or {}).get('scores')):
         return metrics, baseline
-    return metrics | {'test': scores['later']}, baseline | {
-        'test': scores['baseline']['later']
-    }
+    baseline = baseline | {'test': scores['baseline']['later']}
+    for name, rival in scores['baseline'].items():
+        if name not in ('model', 'later'):
+            own = baseline.get(name, {})
+            own = own if own.get('model') == rival['model'] else {'valid': {}}
+            rest = {k: x for k, x in rival.items() if k != 'later'}
+            baseline[name] = own | rest | {'test': rival['later']}
+    return metrics | {'test': scores['later']}, baseline

@@ -3,7 +3,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -25,7 +25,7 @@ from torch_geometric_gcl.runs.source import Source
 from torch_geometric_gcl.serving.catalogue import Ids, listed
 from torch_geometric_gcl.settings.layers import as_saved
 from torch_geometric_gcl.settings.parts import OwnPart
-from torch_geometric_gcl.storage.folder import stages_of
+from torch_geometric_gcl.storage.folder import RunFolder, stages_of
 from torch_geometric_gcl.storage.lock import locked_run_folder
 
 
@@ -36,10 +36,10 @@ def train(
     raw_dir: str | Path | None = None,
     items: Any = None,
     relations: Any = None,
-    out: str | Path | None = None,
+    out: str | Path | Literal[False] | None = None,
     device: torch.device | str = 'cpu',
     resume: bool = False,
-    warm_start: str | Path | None = None,
+    warm_start: Run | str | Path | None = None,
     freeze: bool = False,
     drop_missing: bool = False,
     forget: Ids | None = None,
@@ -74,15 +74,16 @@ def train(
         relations (Any, optional): A further relation or a file of vectors, or a list
             of them, or a dictionary by name (see
             :func:`~torch_geometric_gcl.data.add_relation`).
-        out (str or Path, optional): The run folder. An existing run is never
-            overwritten, and a second writer is refused.
+        out (str or Path or bool, optional): The run folder. An existing run is never
+            overwritten, and a second writer is refused. With :obj:`False`, the files
+            are temporary, and last as long as the returned run.
             (default: a new folder under :obj:`runs/`)
         device (torch.device or str, optional): Where to train; :obj:`"auto"` is the
             GPU, if there is one. (default: :obj:`"cpu"`)
         resume (bool, optional): Goes on with the run in :obj:`out`, if there
             is one. Only :obj:`epochs` and :obj:`patience` may change.
             (default: :obj:`False`)
-        warm_start (str or Path, optional): A run to take the settings and the first
+        warm_start (Run or str or Path, optional): A run to take the settings and first
             weights from. The rows of :obj:`data` are appended to its log, and the
             scores are those that its lists had on the new rows. Auto goes on with the
             model that it serves. (default: :obj:`None`)
@@ -135,9 +136,10 @@ def train(
         parts = {k: x for k, x in own.items() if isinstance(x, OwnPart)}
         plan = None
         if job is not None:
-            plan = job.folder, job.manifest, recommender.name, recommender.settings
-        folder, manifest, name, saved = ranks.from_first(plan)
+            plan = folder.path, job.manifest, recommender.name, recommender.settings
+        path, manifest, name, saved = ranks.from_first(plan)
         if job is None:
+            folder = RunFolder(path)
             recommender = recommender_of(model if name == recommender.name else name)
             recommender = recommender.with_settings(saved | parts)
         stack.enter_context(naming_sizes(saved))
@@ -157,7 +159,10 @@ def train(
 
 
 def _origin_of(
-    warm_start: str | Path | None, freeze: bool, drop_missing: bool, forgotten: set[str]
+    warm_start: Run | str | Path | None,
+    freeze: bool,
+    drop_missing: bool,
+    forgotten: set[str],
 ) -> dict[str, Any] | None:
     """Checks the options of a warm start, and returns what a manifest says of it."""
     flags = {'freeze': freeze, 'drop_missing': drop_missing, 'forget': bool(forgotten)}
@@ -168,6 +173,7 @@ def _origin_of(
             )
     if not warm_start:
         return None
-    path = str(Path(warm_start).resolve())
+    folder = warm_start.path if isinstance(warm_start, Run) else Path(warm_start)
+    path = str(folder.resolve())
     origin = {'run': path, 'freeze': freeze, 'drop_missing': drop_missing}
     return origin | ({'forgets': len(forgotten)} if forgotten else {})

@@ -69,6 +69,7 @@ class Reranker(Mixture):
             an audience goes by them alone, and an explanation by leaving items out.
         question: What it has learned to answer.
         trend_column: Where the trend starts in the table, if that has one.
+        num_counters: So many of its last members are a blend's own counts of visits.
         heads: The reranker for each further question, on the same members.
     """
 
@@ -84,6 +85,7 @@ class Reranker(Mixture):
     is_calibrated: bool
     question: str = Question.PERIOD.value
     trend_column: int | None = None
+    num_counters: int = 0
     heads: Mapping[str, Lazy[Scorer]] = field(default_factory=dict)
 
     def __call__(self, query: Query) -> 'RerankedScores':

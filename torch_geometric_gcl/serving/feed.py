@@ -8,6 +8,7 @@ import numpy as np
 from torch_geometric_gcl.scoring.histories import Histories, padded
 from torch_geometric_gcl.scoring.reranker import Reranker
 from torch_geometric_gcl.serving.lists import Lists
+from torch_geometric_gcl.serving.live_rules import recounted
 from torch_geometric_gcl.serving.live_trend import LiveTrend
 
 
@@ -51,7 +52,7 @@ class Feed:
         lists, trend = self.lists, self.trend
         if trend is not None:
             trend = trend.taking(new.users, new.likes, after.elapsed, num_items)
-            lists = _with_trend(lists, trend, new.likes.item)
+            lists = _with_trend(lists, trend, _with_previous(new, trend))
         return replace(after, lists=lists, trend=trend)._with_histories(new)
 
     def _unknown(self, users: np.ndarray, likes: Histories) -> Histories:
@@ -109,9 +110,19 @@ class Feed:
         return replace(self, lists=lists, events=events)
 
 
+def _with_previous(new: NewRows, trend: LiveTrend) -> np.ndarray:
+    """Returns the items of the new rows, and that of each user's row before those."""
+    own = trend.rows.take(new.users)
+    from_end = own.ptr[own.owner + 1] - np.arange(len(own.item))
+    previous = own.item[from_end == new.likes.lengths[own.owner] + 1]
+    return np.union1d(new.likes.item, previous)
+
+
 def _with_trend(lists: Lists, trend: LiveTrend, items: np.ndarray) -> Lists:
-    """Returns lists that go by a trend, and may hold some further items."""
+    """Returns lists that go by a trend, in which some items have got rows."""
     scorer = trend.renewed(lists.scorer)
+    if isinstance(scorer, Reranker) and len(items):
+        scorer = recounted(scorer, trend, items)
     listable = padded(lists.listable, scorer.num_items, False)
     listable[items] = True
     scores = (

@@ -23,6 +23,7 @@ class LiveTrend:
         usual_length: The median number of a user's rows.
         half_life: That of `popularity`.
         num_usual: The number of items that a blend has learned its scales on.
+        visit_gap: The longest silence within a visit, if one can tell.
         elapsed: The time since the run's log ended.
     """
 
@@ -33,6 +34,7 @@ class LiveTrend:
     period: float
     half_life: float | None
     num_usual: int
+    visit_gap: float | None
     elapsed: float = 0.0
     tallies: np.ndarray | None = None
     popularity: np.ndarray | None = None

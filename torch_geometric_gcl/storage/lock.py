@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count, takewhile
 from pathlib import Path
+from typing import Literal
 
 from filelock import FileLock
 
 from torch_geometric_gcl._utils import disk
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.storage.folder import LOCK, RunFolder
+from torch_geometric_gcl.storage.temporary import TemporaryFolder
 
 
 class BusyError(FileExistsError):
@@ -75,13 +78,18 @@ def _remove(folders: list[Path]) -> None:
 
 @contextmanager
 def locked_run_folder(
-    out: str | Path | None, name: str, resume: bool
+    out: str | Path | Literal[False] | None, name: str, resume: bool
 ) -> Iterator[RunFolder]:
     """Gives a run its folder, which is free again if it fails before its first epoch.
 
     By default it is the first free one of `runs/<name>`, `...-2`, and so on; to resume,
-    the last that holds a run.
+    the last that holds a run. If `out` is false, it is a temporary one.
     """
+    if out is False:
+        if resume:
+            raise InputError("A run without a folder cannot be resumed: give an 'out'")
+        yield TemporaryFolder()
+        return
     with ExitStack() as stack:
         if out is None and not resume:
             folder = _first_free(name, stack)

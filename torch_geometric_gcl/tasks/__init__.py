@@ -8,12 +8,17 @@ from torch_geometric_gcl.tasks.next_item import NextItemTask
 from torch_geometric_gcl.tasks.ranking import RankingConfig, RankingTask
 from torch_geometric_gcl.tasks.rating import RatingTask
 from torch_geometric_gcl.tasks.timed import TimedTask
-from torch_geometric_gcl.tasks.whole_graph import WholeGraphConfig, WholeGraphTask
+from torch_geometric_gcl.tasks.whole_graph import (
+    HistoryTask,
+    WholeGraphConfig,
+    WholeGraphTask,
+)
 
 __all__ = [
     'BundleTask',
     'ClickTask',
     'ColdStartTask',
+    'HistoryTask',
     'NextItemTask',
     'RankingConfig',
     'RankingTask',

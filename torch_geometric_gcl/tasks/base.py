@@ -219,6 +219,13 @@ class Task(ABC):
                 vars(task).pop(name, None)
         return self._asking[question]
 
+    def with_cases(self, part: str, cases: Cases) -> Self:
+        r"""Returns the task whose only held-out part has these cases."""
+        task = copy.copy(self)
+        task.cases, task.kept_lists = {part: cases}, KeptLists()
+        vars(task).pop('targets', None)
+        return task
+
     def summary(self, model: RankingModule, part: str) -> dict[str, float]:
         r"""Returns the main metrics of a question about visits, with its name before
         each."""
@@ -265,7 +272,19 @@ class Task(ABC):
     ) -> dict[str, float]:
         r"""Scores the lists at a part, or for :obj:`"known"` those that are served, on
         any pairs. Where some users are cold, each group is also scored apart."""
-        users, ranked, targets = self.ranked_lists(model, part, pairs, candidates)
+        lists = self.ranked_lists(model, part, pairs, candidates)
+        return self.score_ranked(*lists, part, candidates)
+
+    def score_ranked(
+        self,
+        users: Tensor,
+        ranked: Tensor,
+        targets: Tensor,
+        part: str,
+        candidates: Tensor | None = None,
+    ) -> dict[str, float]:
+        r"""Does the same for lists that are made already, as by
+        :meth:`ranked_lists`."""
         metrics = ranking_metrics(ranked, targets, self.num_items, self.cutoffs)
         metrics |= self.lists.kind.reported(margins(ranked, targets, self.cutoffs[-1]))
         if candidates is not None:

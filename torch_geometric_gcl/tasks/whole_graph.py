@@ -26,3 +26,13 @@ class WholeGraphTask(TopKTask):
 
     def _loader(self, device: torch.device, model: RankingModule | None) -> Batches:
         return [HeteroData()] * self.config.num_steps
+
+
+class HistoryTask(WholeGraphTask):
+    r"""The same for a model that learns from the order of each user's rows, and so
+    needs their times."""
+
+    name = 'timed'
+
+    def _for_models(self, graph: HeteroData) -> HeteroData:
+        return graph

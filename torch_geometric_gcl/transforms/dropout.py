@@ -219,7 +219,8 @@ class NodeDropout(RandomTransform):
             p = self.p if self.node_type in (None, name) else 0
             if self.exact:
                 graphs = Graphs.of_nodes(data, {name: size}, device)
-                draw = self.draw_longs(size, device)
+                rank = size - self.draw(torch.randperm, size, device=device)
+                draw = rank << (63 - size.bit_length())  # Only high bits are compared.
                 kept[name] = ~largest(draw, graphs, partial(share_of, p))
             else:
                 kept[name] = self.draw(torch.rand, size, device=device) >= p

@@ -284,6 +284,7 @@ class Blend(RankingModel):
             is_calibrated=is_calibrated,
             question=str(question if self._is_for_visit(question) else Question.PERIOD),
             trend_column=plan.trend_column,
+            num_counters=len(plan.members) - plan.num_members,
         )
 
     def _load_from_state_dict(self, state: Any, prefix: str, *args: Any) -> None:

@@ -11,8 +11,7 @@ from torch_geometric_gcl.models.timed.buy_again import BuyAgain
 from torch_geometric_gcl.models.timed.sequential_rules import SequentialRules
 from torch_geometric_gcl.models.timed.taken_together import TakenTogether
 from torch_geometric_gcl.scoring.questions import Question
-
-HALF_LIFE = 4.0  # In periods.
+from torch_geometric_gcl.scoring.rules import HALF_LIFE, TRANSITIONS
 
 
 class Counters(NamedTuple):
@@ -32,8 +31,8 @@ class Counters(NamedTuple):
             edge_type=key,
             window=1,
             backward_weight=0.0,
-            shrinkage=1.0,
-            num_rules=50,
+            shrinkage=TRANSITIONS.shrinkage,
+            num_rules=TRANSITIONS.width,
             within_visits=True,
             history_half_life=0.5,
             age_half_life=age,

@@ -22,7 +22,7 @@ from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.readings import Reading
 from torch_geometric_gcl.scoring.trend import unit_mean
 from torch_geometric_gcl.scoring.vectors import Cosines
-from torch_geometric_gcl.tasks import WholeGraphTask
+from torch_geometric_gcl.tasks import HistoryTask
 from torch_geometric_gcl.transforms import TemporalSplit
 
 PIECE = (
@@ -69,7 +69,7 @@ class HistoryGCL(RankingModel):
             (default: :obj:`2048`)
     """
 
-    task, takes_attributes, fixed_shapes = WholeGraphTask, False, False
+    task, takes_attributes, fixed_shapes = HistoryTask, False, False
     node_tables: ClassVar = {'embedding': ('item',)}
     search_space: ClassVar = {
         'temperature': (0.05, 0.2),

@@ -1,5 +1,4 @@
 import numpy as np
-import torch
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
@@ -8,10 +7,9 @@ from torch_geometric_gcl.data.visits import gap_on
 from torch_geometric_gcl.models.timed.sparse_rules import SparseRules
 from torch_geometric_gcl.ops.scoring import kernels_for
 from torch_geometric_gcl.scoring.histories import Histories
-from torch_geometric_gcl.scoring.kernels import Norms, Order, Ranked, as_numpy
+from torch_geometric_gcl.scoring.kernels import Order, Ranked, as_numpy
 from torch_geometric_gcl.scoring.readings import Reading
-
-LONGEST = 100  # A longer visit counts as several, so that the work is linear.
+from torch_geometric_gcl.scoring.rules import TOGETHER, Rule, together
 
 
 class TakenTogether(SparseRules):
@@ -45,8 +43,8 @@ class TakenTogether(SparseRules):
         data: HeteroData,
         *,
         edge_type: EdgeType | str | None = None,
-        num_similar: int = 100,
-        shrinkage: float = 3.0,
+        num_similar: int = TOGETHER.width,
+        shrinkage: float = TOGETHER.shrinkage,
         age_half_life: float | str | None = None,
     ) -> None:
         width = check.count('num_similar', num_similar)
@@ -56,26 +54,10 @@ class TakenTogether(SparseRules):
         self.reading = Reading(age=gap, from_latest=True)
 
     def _rules(self, ties: Order) -> Ranked:
-        visits, size = self._visits(), self.num_items
-        norms = np.sqrt(np.bincount(visits.item, visits.weights**2, size))
-        norms[norms == 0] = 1
-        return kernels_for(self.device).product_top_k(
-            *(visits.transposed(size), visits, self.neighbor.size(1)),
-            *(Histories.singles(np.arange(size, dtype=np.int32)), None, ties),
-            norms=Norms(norms, norms, float(self.shrinkage)),
-        )
-
-    def _visits(self) -> Histories:
-        """Returns the distinct items of each visit, with the root of its weight."""
-        rows = self.timeline
-        order, number = rows.visits
-        place = np.arange(len(number)) - np.searchsorted(number, number)
-        ptr = np.append(np.flatnonzero(place % LONGEST == 0), len(number))
-        weight = torch.ones(len(number))
-        if self.half_life is not None:
-            weight = rows.decay(self.half_life)
-        if rows.votes is not None:
-            weight = weight * rows.votes
-        visits = Histories(ptr, as_numpy(rows.pairs[1])[order]).rising()
-        root = np.sqrt(as_numpy(weight)[order[ptr[1:] - 1]])
-        return Histories(visits.ptr, visits.item, root[visits.owner])
+        rows, (order, number) = self.timeline, self.timeline.visits
+        weight = rows.decay(self.half_life) * (1 if rows.votes is None else rows.votes)
+        ptr = np.searchsorted(number, np.arange(number[-1] + 2))
+        visits = Histories(ptr, as_numpy(rows.pairs[1])[order], as_numpy(weight)[order])
+        rule = Rule(self.neighbor.size(1), float(self.shrinkage))
+        items = np.arange(self.num_items)
+        return together(visits, items, rule, ties, kernels_for(self.device))

@@ -8,7 +8,7 @@ from pathlib import Path
 from torch_geometric_gcl._utils import check, disk
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.recommenders.baselines import (
-    saved_baseline,
+    counting_baseline,
     trivial_baseline,
 )
 from torch_geometric_gcl.runs.reports import plots
@@ -138,7 +138,9 @@ def _periods(run: Run, parts: list[str]) -> Iterator[str]:
         task = fit.task
         if not (ours := recall_by_period(task, fit.model, part)):
             continue
-        other = saved_baseline(fit, run.baseline.get('cheap')) or trivial_baseline(fit)
+        other = counting_baseline(fit, run.baseline.get('cheap')) or trivial_baseline(
+            fit
+        )
         theirs = recall_by_period(task, other.model, part)
         clock = Clock(task.split.train.clock)
         for own, period in zip(ours, theirs, strict=True):
