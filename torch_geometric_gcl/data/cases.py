@@ -30,6 +30,7 @@ class HeldRows(NamedTuple):
         number: The number of its visit.
         step: The number of its time, which rises through all visits.
         is_target: Whether a list could have offered it at the cut.
+        turn: Its place in the order of time.
     """
 
     pairs: np.ndarray
@@ -37,6 +38,7 @@ class HeldRows(NamedTuple):
     step: np.ndarray
     weight: np.ndarray
     is_target: np.ndarray
+    turn: np.ndarray
 
     @classmethod
     def of_store(cls, store: EdgeStorage) -> Self | None:
@@ -85,6 +87,7 @@ def held_rows(
         np.cumsum(is_next, dtype=np.int32),
         weight.numpy()[order],
         is_target[rows].numpy()[order],
+        order.astype(np.int32),
     )
 
 
@@ -111,9 +114,7 @@ class Cases:
             cases = cls._of_baskets(rows)
         before = np.append(0, np.cumsum(cases.rows.is_target))
         kept = (cases.start < cases.cut) & (before[cases.stop] > before[cases.cut])
-        return replace(
-            cases, start=cases.start[kept], cut=cases.cut[kept], stop=cases.stop[kept]
-        )
+        return cases._where(kept)
 
     @classmethod
     def _of_clicks(cls, rows: HeldRows, takes_repeats: bool) -> Self:
@@ -145,6 +146,17 @@ class Cases:
     def share(self) -> float:
         """The share of the rows that follow a given part of their visit."""
         return float((self.stop - self.cut).sum() / len(self.rows.step))
+
+    def earliest(self, count: int) -> Self:
+        """Keeps about so many cases, which follow the cut most closely."""
+        if len(self) <= count:
+            return self
+        turn = self.rows.turn[self.cut]
+        return self._where(turn < np.partition(turn, count)[count])
+
+    def _where(self, kept: np.ndarray) -> Self:
+        start, cut, stop = self.start[kept], self.cut[kept], self.stop[kept]
+        return replace(self, start=start, cut=cut, stop=stop)
 
     def given(self, cases: np.ndarray) -> Histories:
         """Returns the visit so far, for some of the cases."""

@@ -205,7 +205,7 @@ class LaterRows:
         cases = self.visits and Cases.of(
             self.visits, task.question, task.lists.keep_seen
         )
-        return task.with_cases('known', cases) if cases else None
+        return task.with_cases({'known': cases}) if cases else None
 
     def _up_to_date(
         self, baseline: Fit, likes: TimedLikes, pairs: Tensor

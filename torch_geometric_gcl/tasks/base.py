@@ -212,18 +212,21 @@ class Task(ABC):
         r"""Returns the task whose held-out parts are the cases of a question about
         visits. Each case takes the place of a user."""
         if question not in self._asking:
-            task = self._asking[question] = copy.copy(self)
-            task.question, task.kept_lists, task._asking = question, KeptLists(), {}
+            found = visits.cases_in(self.split, self.edge_type, question)
+            task = self.with_cases(
+                {k: x.earliest(visits.EARLIEST) for k, x in found.items()}
+            )
+            task.question, task._asking = question, {}
             task.config = self.config.replace(scored_users=visits.SAMPLE)
-            for name in ('cases', 'targets', '_valid_sample'):
-                vars(task).pop(name, None)
+            self._asking[question] = task
         return self._asking[question]
 
-    def with_cases(self, part: str, cases: Cases) -> Self:
-        r"""Returns the task whose only held-out part has these cases."""
+    def with_cases(self, cases: dict[str, Cases]) -> Self:
+        r"""Returns the task whose held-out parts have these cases."""
         task = copy.copy(self)
-        task.cases, task.kept_lists = {part: cases}, KeptLists()
-        vars(task).pop('targets', None)
+        task.cases, task.kept_lists = cases, KeptLists()
+        for name in ('targets', '_valid_sample'):
+            vars(task).pop(name, None)
         return task
 
     def summary(self, model: RankingModule, part: str) -> dict[str, float]:
@@ -285,7 +288,7 @@ class Task(ABC):
     ) -> dict[str, float]:
         r"""Does the same for lists that are made already, as by
         :meth:`ranked_lists`."""
-        metrics = ranking_metrics(ranked, targets, self.num_items, self.cutoffs)
+        metrics = self._metrics(ranked, targets, self.cutoffs)
         metrics |= self.lists.kind.reported(margins(ranked, targets, self.cutoffs[-1]))
         if candidates is not None:
             for k in self.cutoffs:
@@ -456,6 +459,13 @@ class Task(ABC):
             ]
         return F.pad(self.lists.user_count, (0, 1))[users.clamp(max=self.num_users)]
 
+    def _metrics(
+        self, ranked: Tensor, targets: Tensor, cutoffs: Sequence[int]
+    ) -> dict[str, float]:
+        """Lists that are kept up to date may hold items that came after the model."""
+        size = max(self.num_items, int(ranked.max()) + 1 if ranked.numel() else 0)
+        return ranking_metrics(ranked, targets, size, cutoffs)
+
     def _main_metrics(
         self,
         group: str,
@@ -466,7 +476,7 @@ class Task(ABC):
         if not targets.numel():
             return {}
         k = self.cutoffs[-1]
-        found = ranking_metrics(ranked, targets, self.num_items, [k])
+        found = self._metrics(ranked, targets, [k])
         return {f'{group}_{x}@{k}': found[f'{x}@{k}'] for x in names}
 
     def lists_at(self, model: RankingModule, part: str) -> Lists:

@@ -15,9 +15,9 @@ from torch_geometric_gcl.serving.lists import Request
 TITLES = {Question.CLICK: 'the next click', Question.BASKET: 'the rest of a basket'}
 #: Beside recall and NDCG, a run reports this metric of each.
 THIRD_METRIC = {Question.CLICK: 'mrr', Question.BASKET: 'precision'}
-SAMPLE = (
-    3000  # A further question is learned from so many cases, and scored on so many.
-)
+#: A further question is learned from a sample of cases, and scored on one. It is drawn
+#: among the earliest, since an export that takes in new rows is never far behind.
+SAMPLE, EARLIEST = 3000, 15_000
 #: A question needs so many cases, about such a share of the rows, and at least such a
 #: part of the other question's share.
 FEWEST, LEAST_SHARE, RARER = 100, 0.05, 0.25

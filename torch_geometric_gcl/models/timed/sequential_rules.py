@@ -43,10 +43,6 @@ class SequentialRules(SparseRules):
         shrinkage (float, optional): :math:`s`, which distrusts rare items.
             (default: :obj:`5.0`)
         num_rules (int, optional): The rules kept for each item. (default: :obj:`100`)
-        num_hops (int, optional): With more than one, the rules also lead on from the
-            items that they lead to, which helps where items have few rows. With
-            :math:`\mathbf{P}` for their roots, scaled to a sum of 1 for each item, they
-            are :math:`\mathbf{P} + \mathbf{P}^2 + \dots` (default: :obj:`1`)
         within_visits (bool, optional): Whether only two rows of one session count.
             Without sessions, a silence of half an hour ends one. (default:
             :obj:`False`)
@@ -73,7 +69,6 @@ class SequentialRules(SparseRules):
         backward_weight: float = 0.3,
         shrinkage: float = 5.0,
         num_rules: int = 100,
-        num_hops: int = 1,
         within_visits: bool = False,
         history_half_life: float | str | None = 'auto',
         age_half_life: float | str | None = None,
@@ -81,7 +76,6 @@ class SequentialRules(SparseRules):
         width = check.count('num_rules', num_rules)
         super().__init__(data, edge_type, age_half_life, width)
         self.within_visits = check.flag('within_visits', within_visits)
-        self.num_hops = check.count('num_hops', num_hops)
         self.window = check.count('window', window)
         self.gap_decay = check.rate('gap_decay', gap_decay)
         self.backward_weight = check.rate('backward_weight', backward_weight)
@@ -92,20 +86,6 @@ class SequentialRules(SparseRules):
         )
 
     def _rules(self, ties: Order) -> Ranked:
-        shares, targets = self._direct_rules(ties)
-        if self.num_hops == 1:
-            return shares, targets
-        roots = np.sqrt(shares.clip(min=0))
-        shares = roots / roots.sum(1, keepdims=True).clip(min=1e-12)
-        first, itself = Histories.of_table(targets, shares), identity(self.num_items)
-        for _ in range(self.num_hops - 1):
-            onward = itself.then(Histories.of_table(targets, shares))
-            shares, targets = kernels_for(self.device).product_top_k(
-                first, onward, shares.shape[1], itself, None, ties
-            )
-        return shares, targets
-
-    def _direct_rules(self, ties: Order) -> Ranked:
         kernels = kernels_for(self.device)
         windows = Windows.of(
             self.timeline, ties, self.half_life, self.window, self.within_visits
