@@ -68,15 +68,23 @@ class Mixer:
         return features
 
     def context(self, found: Evidence) -> Array:
-        mean, spread = self.weights['context_mean'], self.weights['context_spread']
-        return (found.context - mean) / spread
+        """A guest of a shop that has only had regulars counts as the newest of them."""
+        weights, context = self.weights, found.context
+        if 'context_highest' in weights:
+            context = context.clip(
+                weights['context_lowest'], weights['context_highest']
+            )
+        return (context - weights['context_mean']) / weights['context_spread']
 
     @cached_property
     def _shared(self) -> Array:
-        """The features that are the same for all users (T, I)."""
+        """The features that are the same for all users (T, I). They stay near the range
+        that the network has learned, since an item may get hotter than any was then."""
         weights, count = self.weights, len(self.weights['unit'])
         own = slice(count - self.table.shape[1], count)
         squashed = self._squashed(self.table / weights['unit'][own])
+        if 'highest' in weights:
+            squashed = squashed.clip(weights['lowest'][own], weights['highest'][own])
         out = self.kernels.zeros(*self.table.shape[::-1])
         out[:] = ((squashed - weights['mean'][own]) / weights['spread'][own]).T
         return out

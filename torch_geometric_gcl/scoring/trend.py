@@ -94,7 +94,7 @@ def confirmed_rows(user: np.ndarray, item: np.ndarray) -> np.ndarray:
     One user cannot make an item look fresh by these."""
     last = np.zeros(item.max(initial=0) + 1, np.int64)
     np.maximum.at(last, item, np.arange(len(item)))
-    return user != user[last][item]
+    return user != user[last[item]]
 
 
 def aged(tallies: np.ndarray, periods: float) -> np.ndarray:

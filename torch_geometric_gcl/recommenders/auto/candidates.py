@@ -36,8 +36,9 @@ class Candidates:
         fixed: The names of the given settings.
         table_weights: The weights of the item table that are left to the search.
         is_by_time: Whether the held-out rows follow all other rows.
-        question: What the lists are mainly for.
         leaves_one_out: Whether they only follow their own users' rows.
+        question: What the lists are mainly for.
+        poses_further_questions: Whether validation has many cases of any other.
         has_new_items: Whether the item table describes any that has no training row.
         has_relations: Whether the graph has any beside the target, or any vectors.
         offers_seen: Whether a list may hold items that its user has rows of.
@@ -53,6 +54,7 @@ class Candidates:
         self.table_weights = [name for name in weights if name not in self.fixed]
         self.is_by_time, self.offers_seen = task.is_by_time, task.lists.offers_seen
         self.question = task.question
+        self.poses_further_questions = bool(task.posed_questions())
         self.leaves_one_out = settings['split'] == 'leave-one-out'
         in_graph = task.graph[task.edge_type].edge_index[1].cpu()
         self.has_new_items = bool((task.lists.item_count == 0)[in_graph].any())

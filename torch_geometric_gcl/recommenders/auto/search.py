@@ -105,8 +105,10 @@ def search(trials: Trials) -> Trial:
         members, needed = _for_holes(trials), set()
     if len(members) > 1 or (members and is_for_visits):
         trials.blend(members, needed)
-    names = SIMPLEST_FIRST
-    if trials.candidates.is_by_time and trials.record.best('Blend'):
+    names, blend = SIMPLEST_FIRST, trials.record.best('Blend')
+    if blend and trials.candidates.poses_further_questions:
+        return blend  # No other model has learned those.
+    if blend and trials.candidates.is_by_time:
         # One period's luck flatters a single signal, so a blend goes first. One list
         # for all users is a single draw of that luck, and so is no rival at all. Nor
         # is a model that knows no similar items.

@@ -16,6 +16,7 @@ from torch_geometric_gcl.scoring.network import Weights, conditioned
 
 OLDER = 0.5  # The examples of each earlier period count this much less.
 SAMPLE = 512  # So many users give the scales of the inputs.
+BEYOND = 1.0  # In spreads, how far a shared input may leave the range of those users.
 
 
 class Table(NamedTuple):
@@ -122,14 +123,16 @@ def scales_of(examples: Examples) -> Weights:
     ones = np.ones(len(unit) + len(personal), np.float32)
     unscaled = {'unit': unit, 'mean': 0 * ones, 'spread': ones}
     inputs = Mixer(Kernels(), examples.table, unscaled).features(found)
-    scales = {'unit': unit}
-    for prefix, x, least in (
-        ('', inputs.swapaxes(0, 1)[:, is_candidate], 0.02),
-        ('context_', everyone.context.T, 0.3),
+    scales, inputs = {'unit': unit}, inputs.swapaxes(0, 1)[:, is_candidate]
+    for prefix, x, least, beyond in (
+        ('', inputs, 0.02, BEYOND),
+        ('context_', everyone.context.T, 0.3, 0),
     ):
         x = x if x.size else np.zeros((len(x), 1), np.float32)
         scales[f'{prefix}mean'] = x.mean(1)
         scales[f'{prefix}spread'] = x.std(1).clip(least)
+        scales[f'{prefix}lowest'] = x.min(1) - beyond * scales[f'{prefix}spread']
+        scales[f'{prefix}highest'] = x.max(1) + beyond * scales[f'{prefix}spread']
     return scales
 
 
