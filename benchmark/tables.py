@@ -38,6 +38,7 @@ RACE = {
     'Peers, ms': '{peers}',
     'Ratio (range)': '**{ratio:.2f}x** ({low:.2f} to {high:.2f})',
 }
+VISIT = {'CPU seconds': '{seconds:,.0f}', 'An exported list, ms': '{ms:.1f}'}
 #: By the first word of a table: the title of its rows' names, and its other columns.
 COLUMNS = {
     'accuracy': ('Data and model', ACCURACY),
@@ -51,6 +52,37 @@ COLUMNS = {
             'CPU seconds': '{seconds:,.1f}',
             'An exported list, ms': '{ms:.1f}',
             'Members': '{members}',
+        },
+    ),
+    'sessions': (
+        'Model',
+        {
+            'HR@20': '{recall:.4f}',
+            'MRR@20': '{mrr:.4f}',
+            'Valid HR@20': '{valid:.4f}',
+            'CPU seconds': '{seconds:,.0f}',
+        },
+    ),
+    'click': ('Model', {'HR@20': '{recall:.4f}', 'MRR@20': '{mrr:.4f}'} | VISIT),
+    'basket': (
+        'Model',
+        {'Precision@10': '{precision:.4f}', 'Recall@20': '{recall:.4f}'} | VISIT,
+    ),
+    'hourly': (
+        'Lists',
+        {
+            'Recall@20': '{recall:.4f}',
+            'Hours below the count': '{below}',
+            'Against it, at worst': '{worst:+.1%}',
+            'An update, CPU seconds': '{seconds:.1f}',
+        },
+    ),
+    'weekly': (
+        'Training',
+        {
+            'Recall@20': '{recall:.4f}',
+            'In the last week': '{last:.4f}',
+            'CPU seconds for each': '{seconds:.1f}',
         },
     ),
     'growth': (

@@ -119,7 +119,13 @@ def check_serving(names):
     assert found == pytest.approx([*score.values()][: len(found)], abs=1e-5)
 
 
-CHECKS = {'week.md': check_week, 'serving.md': check_serving}
+def check_visits(names):
+    score = dict(zip(names['items']['id'], names['scores'], strict=True))
+    for line in gcl.Run.load('runs/history').recommend(history=names['session']):
+        assert score[line.item] == pytest.approx(line.score, abs=1e-4)
+
+
+CHECKS = {'week.md': check_week, 'visits.md': check_visits, 'serving.md': check_serving}
 
 
 @pytest.mark.parametrize('page', PAGES)

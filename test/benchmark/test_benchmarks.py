@@ -21,6 +21,7 @@ from helpers import (
     shop,
     timed_log,
 )
+from visit_logs import baskets, clicks
 
 import torch_geometric_gcl as gcl
 from benchmark import (
@@ -28,6 +29,7 @@ from benchmark import (
     block_races,
     commands,
     contrast,
+    daily,
     fold_in,
     frontier,
     future,
@@ -44,6 +46,7 @@ from benchmark import (
     sequence_races,
     speed,
     tables,
+    visits,
     week,
 )
 from benchmark import text as titles
@@ -316,6 +319,49 @@ def test_frontier(monkeypatch, capsys):
     assert Path('runs/frontier/demo/frontier.png').stat().st_size > 10_000
     frontier.main(line)
     assert capsys.readouterr().out == table
+
+
+def save_log(name, log):
+    Path(name).mkdir()
+    log.to_csv(f'{name}/log.csv.gz', index=False)
+
+
+@pytest.mark.parametrize(
+    ('data', 'log', 'table', 'rows'),
+    [
+        ('retailrocket', clicks, 'click', ['Transitions', 'Auto']),
+        (
+            'online-retail',
+            baskets,
+            'basket',
+            ['Cosine and own purchases, 1 given', 'Auto, 1 given'],
+        ),
+    ],
+)
+def test_visits(monkeypatch, data, log, table, rows):
+    monkeypatch.setattr(visits, 'apart', lambda work, *args: work(*args))
+    monkeypatch.setattr(os, 'environ', dict(os.environ))
+    monkeypatch.setattr(visits, 'STEPS', 2)
+    save_log(data, log())
+    visits.main(['--data-dir', '.', '--data', data, '--only', 'counts', 'Auto'])
+    theirs, ours = map(measured(f'{table} {data}').get, rows)
+    assert ours['cases'] == theirs['cases'] > 100
+    assert min(ours['recall'], theirs['recall']) > 0.5  # By chance, it is a sixth.
+
+
+def test_daily(monkeypatch):
+    monkeypatch.setattr(os, 'environ', dict(os.environ))
+    short = {'HOUR': 86_400, 'HOURS': 3, 'WEEKS': 1}
+    for name, value in (
+        short | dict.fromkeys(['NEWS_DAY', 'FIRST_WEEK'], '2024-03-15')
+    ).items():
+        monkeypatch.setattr(daily, name, value)
+    save_log('globo-full', shop())
+    save_log('beauty-time', shop())
+    daily.main(['--data-dir', '.'])
+    rows = measured('hourly') | measured('weekly')
+    assert len(rows) == 5 and all(0 < row['recall'] < 1 for row in rows.values())
+    assert rows['A count of the last hour']['worst'] == 0
 
 
 def test_future(monkeypatch):
