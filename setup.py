@@ -18,7 +18,12 @@ FLAGS = ['-std=c++17', '-O3', '-g0', '-ffp-contract=fast', '-fno-math-errno']
 INSTRUCTION_SETS = {'portable': []}
 if platform.machine() == 'x86_64':
     INSTRUCTION_SETS['avx2'] = ['-DGCL_LANES=8', '-mavx2', '-mfma']
-    INSTRUCTION_SETS['avx512'] = ['-DGCL_LANES=16', '-mavx512f', '-mfma']
+    INSTRUCTION_SETS['avx512'] = [
+        '-DGCL_LANES=16',
+        '-mavx512bw',
+        '-mavx512vnni',
+        '-mfma',
+    ]
 
 
 class SerialBuild(build_ext):

@@ -66,6 +66,49 @@ def test_half_precision_sums_in_float32(device):
 
 
 @pytest.mark.parametrize(
+    ('sizes', 'width'), [((1, 1), 1), ((70, 131), 33), ((200, 300), 128)]
+)
+@pytest.mark.parametrize('is_even', [True, False])
+def test_bfloat16_loses_no_more_than_its_own_rounding(device, sizes, width, is_even):
+    """The rows' lengths, weights and biases differ widely. Rows that are all alike give
+    the largest sums of integers."""
+    draw = torch.ones if is_even else torch.randn
+    query, key = (draw(n, width) * torch.randn(n, 1).exp() / width**0.5 for n in sizes)
+    query, key = (x.clamp(-1, 1).div(2).bfloat16() for x in (query, key))
+    groups = [torch.randperm(n)[None] for n in sizes]
+    weight, bias = torch.randn(sizes[0]).exp(), 3 * torch.randn(sizes[1])
+
+    def both_ways(function, *inputs):
+        inputs = [x.requires_grad_() for x in inputs]
+        value = function(*inputs)
+        return value, *torch.autograd.grad(value.sum(), inputs)
+
+    given = {'weight': weight.to(device), 'key_bias': bias.to(device)}
+    index = [x.to(device) for x in groups]
+    found = both_ways(
+        lambda *x: ops.group_logsumexp(*x, *index, 0.5, **given),
+        *(x.clone().to(device) for x in (query, key)),
+    )
+    wanted = both_ways(
+        lambda *x: by_loops(*x, *groups, 0.5, weight, bias),
+        *(x.double() for x in (query, key)),
+    )
+    assert_near(found[0], wanted[0], 2e-3)
+    for ours, theirs in zip(found[1:], wanted[1:], strict=True):
+        error = (ours.cpu().double() - theirs).norm(dim=1)
+        assert (error <= 0.02 * theirs.norm(dim=1) + 1e-4 * theirs.norm()).all()
+
+
+@pytest.mark.filterwarnings('ignore::RuntimeWarning')
+@pytest.mark.parametrize('side', [0, 1])
+def test_a_nan_in_bfloat16_reaches_the_value(device, side):
+    inputs = [torch.randn(9, 8).bfloat16().to(device) for _ in range(2)]
+    inputs[side][3, 2] = torch.nan
+    groups = torch.arange(9, device=device)[None]
+    assert ops.group_logsumexp(*inputs, groups, groups, reduction='sum').isnan()
+
+
+@pytest.mark.parametrize(
     ('keys', 'cause'),
     [([[0], [0]], 'twice'), ([[0], [3]], 'must lie in'), ([[0, 1]], 'key_groups')],
 )

@@ -40,6 +40,32 @@ def test_top_k_of_many_keys(device, count, k):
     check(device, torch.randn(33, count).T, torch.randn(33, 700).T, k)
 
 
+VECTORS = {
+    'of any length': lambda *size: torch.randn(size) * torch.randn(size[0], 1).exp(),
+    'with uneven columns': lambda *size: torch.randn(size) * torch.randn(size[1]).exp(),
+    'all of one sign': lambda *size: (
+        torch.randn(size[0], 1).sign() + torch.rand(size) / 4
+    ),
+    'with one entry': lambda *size: (
+        torch.randn(size) * (torch.rand(size) < 1 / size[1])
+    ),
+    'tiny': lambda *size: 1e-15 * torch.randn(size),
+    'huge': lambda *size: 1e15 * torch.randn(size),
+}
+
+
+@pytest.mark.parametrize('kind', VECTORS)
+@pytest.mark.parametrize('width', [3, 129, 700])
+def test_no_bound_dismisses_a_key_that_belongs_in_a_list(device, kind, width):
+    if ops.get_backend(device) != 'cpp':
+        pytest.skip('Only the C++ core has bounds')
+    query, key = VECTORS[kind](161, width), VECTORS[kind](2000, width)
+    scores = query.double() @ key.double().T
+    found = scores.gather(1, ops.top_k(query, key, 10)[1])
+    wanted = scores.topk(10).values
+    assert ((found - wanted).abs() <= 1e-5 * scores.abs().amax(1, True)).all()
+
+
 @pytest.mark.parametrize('threads', [2, 5])
 @pytest.mark.parametrize('k', [20, 3000])
 def test_threads_share_the_keys_of_a_few_queries(monkeypatch, threads, k):

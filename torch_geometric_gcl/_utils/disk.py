@@ -13,6 +13,8 @@ from zipfile import ZipFile
 from torch_geometric_gcl._utils import checksums
 from torch_geometric_gcl._utils.errors import InputError
 
+TEXTS, MANY_TEXTS = '__texts__', 1000
+
 
 @contextmanager
 def replacing(path: Path, is_recorded: bool = False) -> Iterator[BinaryIO]:
@@ -105,15 +107,18 @@ def save_tensors(value: Any, path: Path) -> None:
     import torch  # The commands that only answer do without it.
     from torch.utils.serialization import config
 
+    from torch_geometric_gcl._utils.parking import drop_pages
+
     is_checked = config.save.compute_crc32 and not any(checksums.records_of(path))
     checking = config.patch({'save.compute_crc32': is_checked})  # type: ignore[attr-defined]
     with checking, replacing(path, is_recorded=True) as file:
         try:
-            torch.save(value, file)
+            torch.save(_with_packed_texts(value), file)
         except RuntimeError as error:  # How torch reports a full disk.
             if not isinstance(error.__context__, OSError):  # Or a device's fault.
                 raise
             raise OSError(str(error.__context__)) from error
+    drop_pages()
 
 
 def load_tensors(path: Path) -> Any:
@@ -127,13 +132,31 @@ def load_tensors(path: Path) -> Any:
         try:
             if not is_verified:
                 _check_archive(file)
-            return torch.load(file, map_location='cpu', weights_only=True)
+            return _with_texts(torch.load(file, map_location='cpu', weights_only=True))
         except Exception as error:  # Each kind of damage has its own error type.
             if is_out_of_memory(error):
                 raise MemoryError(
                     f"There is too little memory to load '{path}'"
                 ) from error
             raise InputError(f"'{path}' is damaged, or not ours") from error
+
+
+def _with_packed_texts(value: Any) -> Any:
+    """Turns each long list of texts into JSON. Torch calls Python for each object that
+    it saves or loads, which for millions of ids takes longer than the tensors do."""
+    if type(value) is dict:
+        return {key: _with_packed_texts(x) for key, x in value.items()}
+    is_long = isinstance(value, list) and len(value) >= MANY_TEXTS
+    is_packed = is_long and {*map(type, value)} == {str}
+    return {TEXTS: json.dumps(value)} if is_packed else value
+
+
+def _with_texts(value: Any) -> Any:
+    if type(value) is not dict:
+        return value
+    if value.keys() == {TEXTS}:
+        return json.loads(value[TEXTS])
+    return {key: _with_texts(x) for key, x in value.items()}
 
 
 def copy_tensors(source: Path, path: Path) -> None:

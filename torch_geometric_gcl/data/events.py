@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
@@ -19,8 +20,8 @@ from torch_geometric_gcl.data.nodes import index_of
 from torch_geometric_gcl.data.people import end_of
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
-    first_occurrence,
     first_of_each,
+    has_repeats,
     node_ids,
     pair_keys,
     reverses,
@@ -190,8 +191,15 @@ class EventLog:
         return end_of(time, self.pairs[0, rows], future_from)
 
     @cached_property
+    def has_repeats(self) -> bool:
+        r"""Whether any two rows have the same pair."""
+        return has_repeats(self.pairs)
+
+    @cached_property
     def pair(self) -> Tensor:
         r"""For each row, the first row that has its pair."""
+        if not self.has_repeats:
+            return torch.arange(len(self))
         return first_of_each(pair_keys(self.pairs))
 
     @cached_property
@@ -262,8 +270,11 @@ def as_sessions(column: Any) -> Tensor | None:
 
 
 def as_they_appear(index: Tensor) -> Tensor:
-    """Returns the distinct values in the order of their first appearance."""
-    return index[first_occurrence(index)]
+    """Returns the distinct indices in the order of their first appearance."""
+    values = index.numpy()
+    first = np.full(values.max(initial=-1) + 1, len(values), np.int32)
+    np.minimum.at(first, values, np.arange(len(values), dtype=np.int32))
+    return torch.from_numpy(values[np.sort(first[first < len(values)])])
 
 
 def joined(first: Columns, second: Columns) -> Columns:

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl._utils.parking import park
 from torch_geometric_gcl.data import splitters
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.config import CutConfig, SplitConfig
@@ -35,6 +37,7 @@ from torch_geometric_gcl.data.relations import first_of_each, reverses, target_e
 from torch_geometric_gcl.data.snapshot import (
     Snapshot,
     among,
+    marked,
     of_target_kind,
     one_of_each,
     take_snapshot,
@@ -82,6 +85,8 @@ class Fold:
         part, generator = log.part.to(torch.int8, copy=True), torch.Generator()
         generator.manual_seed(config.seed)
         log = replace(log.with_columns(**{PART: part}), is_cut=True)
+        if log.is_read:  # Those of a graph are the user's own tensor.
+            park(log.pairs)
         fold = cls(log, config.replace(split=split))
         for name, ratio in ratios.items():
             if ratio and PARTS[name] in log.given_parts:
@@ -122,7 +127,7 @@ class Fold:
             raise InputError("No pair is left: lower 'min_rating'")
         if config.horizon is not None and given is None:
             return splitters.by_horizon(log, rows, config.horizon)
-        rows = rows if self._keeps_seen else rows[one_of_each(log, rows)]
+        rows = rows if self._keeps_seen else marked(rows, one_of_each(log, rows))
         if config.split == 'time':
             counted = without_crawlers(log, rows, events)
             return splitters.by_time(log, counted if len(counted) else rows, ratio)
@@ -134,8 +139,15 @@ class Fold:
         return splitters.at_random(self.log, rows, ratio, rng, self._keeps_seen)
 
     def _snapshot(self, mask: Tensor) -> Snapshot:
-        rows = self._order if mask.all() else self._order[mask[self._order]]
-        return take_snapshot(self.log, rows, self.config)
+        return take_snapshot(self.log, self._oldest_first(mask), self.config)
+
+    def _oldest_first(self, mask: Tensor) -> Tensor:
+        if self.log.time is None:
+            rows = torch.from_numpy(np.flatnonzero(mask.numpy()))
+        else:
+            rows = marked(self._order, mask[self._order])
+        park(rows)
+        return rows
 
     def up_to(self, part: int) -> Snapshot:
         r"""Returns what the rows of this part and of the earlier ones say."""
@@ -146,13 +158,15 @@ class Fold:
         return self._snapshots[part]
 
     def has(self, part: int) -> bool:
-        return bool((self.log.part == part).any())
+        return part in self.log.part.numpy()
 
     def targets(self, part: int) -> Tensor:
         r"""Returns a row for each pair that this part likes, and that a list could have
         offered before it."""
         log, before, events = self.log, self.up_to(part - 1), self.up_to(part).events
-        rows = of_target_kind(log, events[log.part[events] == part], self.config)
+        rows = of_target_kind(
+            log, marked(events, (log.part == part)[events]), self.config
+        )
         if getattr(self.config, 'skip_crawlers', False):
             rows = without_crawlers(log, rows, events)
         rows = rows[one_of_each(log, rows) & ~among(log, rows, before.barred)]
@@ -247,10 +261,7 @@ class Fold:
 
     @cached_property
     def _order(self) -> Tensor:
-        time = self.log.time
-        return (
-            torch.arange(len(self.log)) if time is None else time.argsort(stable=True)
-        )
+        return self.log.needed('time').argsort(stable=True)
 
     @cached_property
     def _notes(self) -> list[str]:

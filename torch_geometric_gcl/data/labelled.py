@@ -59,7 +59,7 @@ class ClickFold(Fold):
     default_ratios: ClassVar = {'test': 0.2, 'valid': 0.1}
 
     def _snapshot(self, mask: Tensor) -> Snapshot:
-        events = self._order[mask[self._order]]
+        events = self._oldest_first(mask)
         events = events[one_of_each(self.log, events, last=True)].sort().values
         if self.config.split != 'random':
             events = events[self.log.needed('time')[events].argsort(stable=True)]

@@ -36,7 +36,24 @@ def find_edge_type(data: HeteroData, edge_type: Sequence[str]) -> EdgeType:
 
 def pair_keys(edge_index: Tensor) -> Tensor:
     """Returns one integer per (source, target) pair."""
-    return edge_index[0].long() << 32 | edge_index[1].long()
+    return (edge_index[0].long() << 32).bitwise_or_(edge_index[1])
+
+
+def has_repeats(pairs: Tensor) -> bool:
+    if not pairs.is_cpu:
+        return not sorted_keys(pair_keys(pairs)).diff().all()
+    source, target = (
+        pairs.long().numpy()
+    )  # NumPy's large arrays have fewer page faults.
+    keys = source << 32
+    keys |= target
+    keys.sort()
+    return bool((keys[1:] == keys[:-1]).any())
+
+
+def distinct_pairs(pairs: Tensor) -> Tensor:
+    """Keeps the first of each pair."""
+    return pairs[:, first_occurrence(pair_keys(pairs))] if has_repeats(pairs) else pairs
 
 
 def reverses(data: HeteroData, edge_type: EdgeType) -> list[EdgeType]:
@@ -159,9 +176,7 @@ def _checked_pairs(
     size = count_nodes(data, edge_type[0]), count_nodes(data, edge_type[2])
     check.in_range('edge_index[0]', pairs[0], size[0])
     check.in_range('edge_index[1]', pairs[1], size[1])
-    if distinct and not sorted_keys(pair_keys(pairs)).diff().all():
-        pairs = pairs[:, first_occurrence(pair_keys(pairs))]
-    return pairs, *size
+    return distinct_pairs(pairs) if distinct else pairs, *size
 
 
 def checked_ratings(
@@ -206,8 +221,6 @@ def first_occurrence(index: Tensor) -> Tensor:
 def first_of_each(keys: Tensor) -> Tensor:
     """Returns for each key the first place that has it."""
     places = torch.arange(len(keys))
-    if sorted_keys(keys.clone()).diff().all():
-        return places
     keys, order = keys.sort(stable=True)
     counts = keys.unique_consecutive(return_counts=True)[1]
     first = order[counts.cumsum(0) - counts].repeat_interleave(counts)

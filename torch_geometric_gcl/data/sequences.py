@@ -11,8 +11,7 @@ from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.interactions import EVENTS
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
-    first_occurrence,
-    pair_keys,
+    distinct_pairs,
 )
 
 Sequences = tuple[Tensor, Tensor]  # item, ptr
@@ -39,7 +38,7 @@ def pairs_in_time(data: HeteroData, edge_type: EdgeType) -> tuple[Tensor, int, i
     time."""
     _, num_users, num_items = checked_pairs(data, edge_type, distinct=False)
     pairs = torch.stack([*data[edge_type].edge_index[:, time_order(data, edge_type)]])
-    return pairs[:, first_occurrence(pair_keys(pairs))].long(), num_users, num_items
+    return distinct_pairs(pairs).long(), num_users, num_items
 
 
 def events_in_time(data: HeteroData, edge_type: EdgeType) -> Tensor:

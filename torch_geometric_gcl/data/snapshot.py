@@ -52,7 +52,9 @@ def take_snapshot(log: EventLog, rows: Tensor, config: SplitConfig) -> Snapshot:
     factors = _event_factors(log, rows, config, notes)
     lowest = _lowest(log, rows, config, notes)
     weight = _row_weights(log, rows, factors, notes)
-    is_barred = log.flag(BARRED)[rows] | _is_disliked(log, rows, lowest, notes)
+    is_barred = _is_disliked(log, rows, lowest, notes)
+    if BARRED in log.columns:
+        is_barred |= log.columns[BARRED][rows]
     given = weight  # A weight of 0 bars a pair only if it is the user's own.
     if factors is not None and config.event_weights is None:
         given = _row_weights(log, rows, None, [])
@@ -64,10 +66,10 @@ def take_snapshot(log: EventLog, rows: Tensor, config: SplitConfig) -> Snapshot:
         is_like &= share > 0
         weight = None if weight is None else weight * share
 
-    events, barred = (rows if is_like.all() else rows[is_like]), rows[is_barred]
+    events, barred = marked(rows, is_like), marked(rows, is_barred)
     barred = barred[one_of_each(log, barred) & ~among(log, barred, events)]
     counts = one_of_each(log, events, last=config.repeats == 'last')
-    pairs = events if counts.all() else events[counts]
+    pairs = marked(events, counts)
     rules = RowRules(
         lowest,
         dict(zip(log.context.event_kinds, factors, strict=False)) if factors else None,
@@ -87,6 +89,12 @@ def take_snapshot(log: EventLog, rows: Tensor, config: SplitConfig) -> Snapshot:
         total = weight.new_zeros(len(log)).index_add_(0, log.pair[events], weight)
         merged = _bounded(log, events, total[log.pair[events]], 'summed weight', notes)
     return Snapshot(events, pairs, merged[counts], barred, notes, weight.float(), rules)
+
+
+def marked(rows: Tensor, mask: Tensor) -> Tensor:
+    """Returns `rows[mask]`, which is no copy if all are marked. NumPy takes a third of
+    torch's time."""
+    return rows if mask.all() else torch.from_numpy(rows.numpy()[mask.numpy()])
 
 
 def of_target_kind(log: EventLog, rows: Tensor, config: Any) -> Tensor:
@@ -112,6 +120,8 @@ def without_crawlers(log: EventLog, rows: Tensor, events: Tensor) -> Tensor:
 
 def one_of_each(log: EventLog, rows: Tensor, last: bool = False) -> Tensor:
     """Marks the first of these rows of each pair, or the last."""
+    if not log.has_repeats:
+        return torch.ones(len(rows), dtype=torch.bool)
     is_repeated = log.is_repeated.gather(0, rows)
     place = is_repeated.nonzero().view(-1)
     pair = log.pair[rows[place]]
@@ -126,8 +136,9 @@ def among(log: EventLog, rows: Tensor, others: Tensor) -> Tensor:
     if not (len(rows) and len(others)):
         return torch.zeros(len(rows), dtype=torch.bool)
     has = torch.zeros(len(log), dtype=torch.bool)
-    has.index_fill_(0, log.pair.gather(0, others), True)
-    return has.gather(0, log.pair.gather(0, rows))
+    if log.has_repeats:
+        rows, others = (log.pair.gather(0, x) for x in (rows, others))
+    return has.index_fill_(0, others, True).gather(0, rows)
 
 
 def _event_factors(

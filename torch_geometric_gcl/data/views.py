@@ -1,12 +1,17 @@
 """The graphs for one fit, whose nodes are numbered by what that fit learns."""
 
+import copy
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl._utils.blocks import in_blocks
 from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl._utils.parking import drop_pages, park
+from torch_geometric_gcl._utils.sort import rising
 from torch_geometric_gcl.data.cases import held_rows
 from torch_geometric_gcl.data.config import SplitConfig
 from torch_geometric_gcl.data.events import (
@@ -37,6 +42,7 @@ from torch_geometric_gcl.data.reorder import locality_order
 from torch_geometric_gcl.data.snapshot import (
     Snapshot,
     among,
+    marked,
     of_target_kind,
     one_of_each,
     without_crawlers,
@@ -45,6 +51,7 @@ from torch_geometric_gcl.data.subset import (
     edge_subset,
     node_subset,
     pair_subset,
+    select,
     select_edges,
 )
 from torch_geometric_gcl.serving.schema import Schema
@@ -120,9 +127,7 @@ class View:
             graph.raw_ids = {}
             for name, place in zip(self._key[::2], self._places, strict=True):
                 ids = node_ids(context, name)
-                graph.raw_ids[name] = [
-                    ids[n] for n in place.argsort()[: len(ids)].tolist()
-                ]
+                graph.raw_ids[name] = select(ids, 0, place.argsort()[: len(ids)])
         return graph
 
     def _context_before(self, later: Tensor) -> HeteroData:
@@ -171,13 +176,13 @@ class View:
     ) -> Tensor:
         """Returns the users, or the items, that the model gets."""
         log, name = self._log, self._key[2 * side]
-        used, described = log.pairs[side, core.rows], torch.arange(0)
+        used, described = log.pairs[side].index_select(0, core.rows), torch.arange(0)
         if side and (table := getattr(context, 'item_table', None)):
             described = index_of(table['id'], node_ids(context, name))
         has_more = any(not x.endswith(VECTORS) for x in context[name].node_attrs())
         if log.is_read and not has_more:
             linked = linked_nodes(context, self._key, side)
-            return as_they_appear(torch.cat([used, described, linked]))
+            return as_they_appear(torch.cat([as_they_appear(used), described, linked]))
         size = context[name].num_nodes
         stays = log.pairs[side, learned.rows].bincount(minlength=size)[:size] == 0
         stays[used[used < size]] = stays[described] = True
@@ -201,9 +206,13 @@ class View:
         """Returns the pairs of these rows. Equal graphs share them, to save memory."""
         if self._pairs is not None and self._pairs[0].equal(rows):
             return self._pairs[1]
-        pairs = self._log.pairs.gather(1, rows.expand(2, -1))
-        for side, place in zip(pairs, self._places, strict=False):
-            side.copy_(place[side])
+        pairs = torch.from_numpy(np.empty((2, len(rows)), np.int64))
+        for side, (old, new) in enumerate(zip(self._log.pairs, pairs, strict=True)):
+            for some, out in in_blocks(rows, new):
+                torch.index_select(old, 0, some, out=out)
+                if self._places:
+                    out.copy_(self._places[side].index_select(0, out))
+        park(pairs)
         self._pairs = self._pairs or (rows, pairs)
         return pairs
 
@@ -211,7 +220,11 @@ class View:
         """Returns the pairs whose item the model has, and which rows those are."""
         pairs = self._renumbered(rows)
         mask = (pairs[0] < self._num_users) & (pairs[1] < self._size[1])
-        return (pairs, slice(None)) if mask.all() else (pairs[:, mask], mask)
+        if not mask.all():
+            del pairs
+            return self._renumbered(marked(rows, mask)), mask
+        drop_pages()
+        return pairs, slice(None)
 
     def _graph(self, snapshot: Snapshot) -> HeteroData:
         pairs, kept = self._with_nodes(snapshot.rows)
@@ -244,11 +257,13 @@ class View:
 
     def _training_graph(self, context: HeteroData, core: Snapshot) -> HeteroData:
         log, key = self._log, self._key
-        rows, order = core.rows.sort()
-        pairs = self._renumbered(rows)
-        weight = None if core.weight is None else _unit_mean(core.weight[order])
-        last = self._config.repeats == 'last'
-        train = pair_subset(context, log.reverse_types, pairs.flip(0), last)
+        rows = rising(core.rows)
+        pairs, weight = self._renumbered(rows), core.weight
+        weight = None if weight is None else _unit_mean(weight[core.rows.argsort()])
+        train = copy.copy(context)
+        if log.reverse_types:
+            last = self._config.repeats == 'last'
+            train = pair_subset(context, log.reverse_types, pairs.flip(0), last)
         columns = {
             k: x for k, x in log.columns.items() if k not in {*SPENT, 'edge_index'}
         }
@@ -284,6 +299,8 @@ def _by_kind(log: EventLog, rows: Tensor) -> dict[str, Tensor]:
 def _core(log: EventLog, snapshot: Snapshot, config: SplitConfig) -> Snapshot:
     """Drops any crawlers, and then the users and items with fewer than `k_core` pairs,
     until none is left."""
+    if not config.k_core and log.time is None:
+        return snapshot
     k, kept = config.k_core, torch.arange(len(snapshot.rows))
     if config.skip_crawlers:
         others = without_crawlers(log, snapshot.rows, snapshot.events)

@@ -1,5 +1,6 @@
 """The splits published with LightGCN."""
 
+import codecs
 import hashlib
 from pathlib import Path
 from typing import ClassVar
@@ -20,17 +21,21 @@ URL = (
 
 def read_lists(path: Path) -> Tensor:
     """Reads lines of `user item item ...`, whose ids are the node numbers."""
-    try:
-        lines = path.read_text('utf-8-sig').splitlines()
-        rows = [
-            np.array(line.split(), dtype=np.uint32) for line in lines if line.strip()
-        ]
-        users = np.repeat([row[0] for row in rows], [len(row) - 1 for row in rows])
-        return as_pairs(users, np.concatenate([row[1:] for row in rows]))
-    except (ValueError, OverflowError, TypeError) as error:
-        raise InputError(
-            f"'{path}' must hold lines of whole numbers, 'user item item ...' ({error})"
-        ) from None
+    content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    if other := content.translate(None, b'0123456789 \t\r\n'):
+        cause = f'it has {other[:20]!r}'
+    else:  # A -1 goes before each line.
+        content = b'-1 ' + b' -1 '.join(content.splitlines())
+        cells = np.fromstring(content, np.int64, sep=' ')
+        is_user = (np.roll(cells, 1) < 0) & (cells >= 0)
+        is_item = ~is_user & (cells >= 0)
+        if is_item.any() and cells.max() < 2**32:
+            users = cells[is_user][is_user.cumsum()[is_item] - 1]
+            return as_pairs(users, cells[is_item])
+        cause = 'it has no pair, or too large a number'
+    raise InputError(
+        f"'{path}' must hold lines of whole numbers, 'user item item ...' ({cause})"
+    )
 
 
 class ListDataset(PublishedDataset):

@@ -1,11 +1,12 @@
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.errors import InputError
-from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
+from torch_geometric_gcl.data.relations import distinct_pairs
 
 PER_USER = 'recall', 'ndcg', 'precision', 'hit_ratio', 'mrr', 'map'
 NAMES = (*PER_USER, 'coverage')
@@ -48,8 +49,8 @@ def ranking_metrics(
         for name, x in _by_user(ranked, targets, k).items()
     }
     for k in cutoffs:
-        listed = ranked[:, :k][ranked[:, :k] >= 0]
-        out[f'coverage@{k}'] = len(listed.unique()) / num_items
+        counts = (ranked[:, :k] + 1).flatten().bincount()
+        out[f'coverage@{k}'] = int(counts[1:].count_nonzero()) / num_items
     return out
 
 
@@ -62,8 +63,10 @@ def user_metrics(ranked: Tensor, targets: Tensor, k: int) -> dict[str, Tensor]:
 def _by_user(ranked: Tensor, targets: Tensor, k: int) -> dict[str, Tensor]:
     count = targets[0].bincount(minlength=len(ranked))
     is_hit = torch.zeros(len(ranked), k, dtype=torch.float64)
+    lists = ranked[:, :k].int().numpy()
     for row, item in targets.split(max(BLOCK // k, 1), 1):
-        at, rank = (ranked[row, :k] == item.unsqueeze(1)).nonzero().T
+        is_found = lists.take(row.numpy(), 0) == item.int().numpy()[:, None]
+        at, rank = map(torch.from_numpy, np.divmod(np.flatnonzero(is_found), k))
         is_hit[row[at], rank] = 1
     is_hit, count = is_hit[count > 0], count[count > 0]
     hits, ranks = is_hit.sum(1), torch.arange(1, k + 1, dtype=torch.float64)
@@ -119,10 +122,10 @@ def checked_lists(
         raise InputError(f"'ranked' needs {max(cutoffs)} columns")
     if targets.size(1) == 0:
         raise InputError("'targets' is empty")
-    check.in_range('ranked', ranked[ranked != -1], num_items)
+    check.in_range('ranked', ranked.masked_fill(ranked == -1, 0), num_items)
     check.in_range('targets[0]', targets[0], len(ranked))
     check.in_range('targets[1]', targets[1], 2**31)
-    ordered = ranked.sort(dim=1).values
-    if ((ordered.diff(dim=1) == 0) & (ordered[:, 1:] >= 0)).any():
+    ordered = np.sort(ranked.numpy().astype(np.int32))
+    if ((np.diff(ordered) == 0) & (ordered[:, 1:] >= 0)).any():
         raise InputError("'ranked' repeats an item within a list")
-    return ranked, targets[:, first_occurrence(pair_keys(targets))]
+    return ranked, distinct_pairs(targets)

@@ -10,10 +10,12 @@ from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.ranks import WHOLE
 from torch_geometric_gcl.data.degrees import degree_power
 from torch_geometric_gcl.nn.sort_cache import sorted_matrix
-from torch_geometric_gcl.nn.unit_rows import gradient_before, unit_and_scale
+from torch_geometric_gcl.nn.unit_rows import UnitRows
+from torch_geometric_gcl.ops.backends.buffers import as_type, new_empty
 from torch_geometric_gcl.ops.backends.reference import Groups
-from torch_geometric_gcl.ops.dispatch import sum_dtype
-from torch_geometric_gcl.ops.groups import logsumexp_and_gradients
+from torch_geometric_gcl.ops.dispatch import common_dtype, sum_dtype
+from torch_geometric_gcl.ops.groups import gradient_dtype, logsumexp_and_gradients
+from torch_geometric_gcl.ops.product import weight_sums
 
 
 class GraphSoftmaxLoss(torch.nn.Module):
@@ -86,12 +88,11 @@ class GraphSoftmaxLoss(torch.nn.Module):
         check.tensor('target', target, 'float', (None, source.size(1)), source.device)
         dtype = torch.promote_types(sum_dtype(source), target.dtype)
         adj = _matrix(edge_index, edge_weight, (len(source), len(target)))
-        with torch.autocast(source.device.type, enabled=False):
-            own, theirs = (
-                ops.spmm(x, source.new_ones(x.shape[1], 1, dtype=dtype)).view(-1)
-                for x in (adj, adj.t())
-            )
-        sources, targets = self._share.gathered(own), self._share.ranks.sum(theirs)
+        own, theirs = weight_sums(adj, dtype)
+        sources, targets = (
+            self._share.gathered(own),
+            self._share.ranks.sum(theirs.clone()),
+        )
         weight = degree_power(sources, self.source_exponent)
         weight = self._share.of(F.normalize(weight, p=1, dim=0))
 
@@ -148,19 +149,18 @@ class _Softmax(torch.autograd.Function):
         pull: Tensor,
         groups: Groups,
     ) -> Tensor:
-        u, u_scale = unit_and_scale(source.to(pull.dtype))
-        v, v_scale = unit_and_scale(target.to(pull.dtype))
-        push, u_grad, v_grad = logsumexp_and_gradients(u, v, groups)
-        pulled = ops.spmm(adj, v).to(u.dtype).mul_(pull.unsqueeze(1))
-        u_grad = gradient_before(u_grad.sub_(pulled), u, u_scale)
-        loss = push - pulled.mul_(u).sum()
-        del pulled
-        v_grad.sub_(ops.spmm(adj.t(), u.mul_(pull.unsqueeze(1))))
-        del u
-        ctx.save_for_backward(u_grad, gradient_before(v_grad, v, v_scale))
+        stored = gradient_dtype(common_dtype(source[:0], target[:0])[0])
+        u, v = (UnitRows(as_type(x, stored)) for x in (source, target))
+        push, u_grad, v_grad = logsumexp_and_gradients(u.rows, v.rows, groups)
+        loss = push - u.pull_back(u_grad, ops.spmm(adj, v.rows), pull.unsqueeze(1))
+        v.pull_back(v_grad, ops.spmm(adj.t(), u.rows))
+        ctx.save_for_backward(u_grad, v_grad)
         return loss
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple:
-        return *(saved * grad for saved in ctx.saved_tensors), None, None, None
+        grads = (
+            torch.mul(x, grad, out=new_empty(x.shape, x)) for x in ctx.saved_tensors
+        )
+        return *grads, None, None, None

@@ -2,7 +2,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.typing import EdgeType
@@ -19,6 +18,7 @@ from torch_geometric_gcl.nn.graph_softmax import GraphSoftmaxLoss
 from torch_geometric_gcl.nn.pair_graph import PairGraph
 from torch_geometric_gcl.nn.ranking_losses import BatchSoftmaxLoss
 from torch_geometric_gcl.nn.unit_rows import unit_rows
+from torch_geometric_gcl.ops.backends.buffers import new_empty
 from torch_geometric_gcl.ops.csr import select_rows, values_at
 
 Output: TypeAlias = Tensor | Sequence[Tensor] | Mapping[str, Tensor]
@@ -186,10 +186,15 @@ class LinkContrast(torch.nn.Module):
         self, source: Tensor, target: Tensor, weight: float | Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """Returns the `vectors` of rows that have unit length already."""
+        query, key = (new_empty((len(x), x.size(1) + 1), x) for x in (source, target))
+        query[:, :-1], query[:, -1] = source, 1
+        key[:, :-1], key[:, -1] = target, self._bias(weight)
+        query[:, :-1] /= self.temperature
+        return query, key
+
+    def _bias(self, weight: float | Tensor | None) -> Tensor:
         weight = self.popularity_weight if weight is None else weight
-        bias = (weight * _log(self.target_degree)).to(target)
-        query = F.pad(source / self.temperature, (0, 1), value=1)
-        return query, torch.cat([target, bias.unsqueeze(1)], dim=1)
+        return weight * _log(self.target_degree)
 
     def _batch_loss(
         self, z: Output, pairs: SeedPairs, ids: tuple[Tensor, Tensor] | None

@@ -10,6 +10,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
+from torch_geometric_gcl._utils.parking import park
 from torch_geometric_gcl._utils.ranks import WHOLE, Ranks, Share
 from torch_geometric_gcl.data.containers import Graph, as_hetero
 from torch_geometric_gcl.data.degrees import degree, degree_power, inverse_sqrt
@@ -25,7 +26,7 @@ from torch_geometric_gcl.data.weights import pair_weights
 from torch_geometric_gcl.nn.adjacency import SYMMETRIC, both_ways, normalized_adjacency
 from torch_geometric_gcl.nn.sort_cache import sorted_matrix
 from torch_geometric_gcl.nn.triplets import Triplets, read_triplets
-from torch_geometric_gcl.ops.csr import bipartite
+from torch_geometric_gcl.ops.csr import bipartite, scaled
 
 
 @dataclass(eq=False)
@@ -89,7 +90,9 @@ class PairGraph:
             matrix = ops.CSR(
                 self.pairs.to(device), self._weights(device), size=self.size
             )
-        self._matrix = matrix if keep else None
+        if keep:
+            self._matrix = matrix
+            park(*matrix._rows, *matrix._cols)
         return matrix
 
     def adjacency(
@@ -98,13 +101,14 @@ class PairGraph:
         if exponents not in self._adjs or self._adjs[exponents].device != device:
             with torch.inference_mode(False):
                 self._adjs[exponents] = self._normalized(device, exponents)
+            park(*self._adjs[exponents]._tensors())
         return self._adjs[exponents]
 
     def _normalized(
         self, device: torch.device, exponents: tuple[float, float]
     ) -> ops.CSR:
-        pairs, weight = self.pairs.to(device), self._weights(device)
         if self.self_loops:
+            pairs, weight = self.pairs.to(device), self._weights(device)
             index = both_ways(pairs, self.size[0], loops := sum(self.size))
             weight = F.pad(weight.repeat(2), (0, loops), value=1)
             return normalized_adjacency(index, weight, loops, exponents)
@@ -115,14 +119,11 @@ class PairGraph:
             )
             for x in exponents
         )
-        to_users, to_items = (
-            target[n]
-            .index_select(0, pairs[n])
-            .mul_(weight)
-            .mul_(source[1 - n].index_select(0, pairs[1 - n]))
-            for n in (0, 1)
-        )
-        return bipartite(self.matrix(device), to_users, to_items)
+        matrix = self.matrix(device)
+        to_users = scaled(matrix, target[0], source[1])
+        if exponents[0] == exponents[1]:
+            return bipartite(to_users, to_users)
+        return bipartite(to_users, scaled(matrix, source[0], target[1]))
 
     def _weights(self, device: torch.device) -> Tensor:
         if self.weight is None:

@@ -4,7 +4,11 @@ from torch import Tensor
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
-from torch_geometric_gcl.data.degrees import degree, inverse_sqrt
+from torch_geometric_gcl.data.degrees import inverse_sqrt
+from torch_geometric_gcl.ops.backends.buffers import new_empty
+from torch_geometric_gcl.ops.csr import scaled
+from torch_geometric_gcl.ops.dispatch import sum_dtype
+from torch_geometric_gcl.ops.product import weight_sums
 from torch_geometric_gcl.ops.svd import truncated_svd
 
 MEAN_DEGREE = 12
@@ -44,24 +48,27 @@ def spectral_embedding(
     for side in (0, 1):
         check.in_range(f'edge_index[{side}]', edge_index[side], size[side])
     matrix = ops.CSR(edge_index, edge_weight, size=size)
-    return spectral_rows(matrix, edge_index, channels, num_iterations)
+    return spectral_rows(matrix, channels, num_iterations)
 
 
 def spectral_rows(
-    matrix: ops.CSR, edge_index: Tensor, channels: int, num_iterations: int
+    matrix: ops.CSR,
+    channels: int,
+    num_iterations: int,
+    dtype: torch.dtype | None = None,
 ) -> Tensor:
     """Does the same for pairs that have been sorted into a matrix already."""
-    weight, scales = matrix.weight.detach(), []
-    for side, count in zip(edge_index, matrix.shape, strict=True):
-        lack = max(MEAN_DEGREE - len(side) / count, 0)
-        scales.append(inverse_sqrt(degree(side, weight, count) + lack)[side])
-    matrix = matrix.with_weight(scales[0] * weight * scales[1])
-    del scales, weight
+    sums = weight_sums(matrix, sum_dtype(matrix._rows.value))
+    lacks = (max(MEAN_DEGREE - matrix.num_edges / len(x), 0) for x in sums)
+    scales = (inverse_sqrt(x + lack) for x, lack in zip(sums, lacks, strict=True))
+    matrix = scaled(matrix, *scales)
     left, sigma, right = truncated_svd(
         matrix,
         check.count('channels', channels) + 1,
         check.count('num_iterations', num_iterations, 0),
+        dtype=dtype,
     )
     del matrix
-    table = torch.cat([left[:, 1:], right[:, 1:]]).mul_(sigma[1:])
+    table = new_empty((len(left) + len(right), channels), left)
+    torch.cat([left[:, 1:], right[:, 1:]], out=table).mul_(sigma[1:])
     return F.normalize(table, eps=1e-6, out=table)

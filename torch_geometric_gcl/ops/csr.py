@@ -7,8 +7,10 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.blocks import in_blocks
 from torch_geometric_gcl._utils.errors import InputError, InputTypeError
-from torch_geometric_gcl._utils.sort import sorted_keys
+from torch_geometric_gcl._utils.parking import park
+from torch_geometric_gcl._utils.sort import stably_sorted
 from torch_geometric_gcl.ops.backends.buffers import new_empty
 
 MAX_SIZE = 2**31 - 1  # Columns and edges are stored as int32.
@@ -43,12 +45,18 @@ def _rows(row: Tensor, col: Tensor, edge: Tensor, size: int, weight: Tensor) -> 
     chunks = edge[: len(edge) // CHUNK * CHUNK].view(-1, CHUNK)
     return Rows(
         ptr=torch.cat([length.new_zeros(1), length.cumsum(0)]),
-        col=col.int().index_select(0, edge),
+        col=col.index_select(0, edge),
         edge=edge,
         order=length.argsort(descending=True, stable=True).int(),
         whole=row[chunks[:, 0]] == row[chunks[:, -1]],
-        value=weight.detach().index_select(0, edge),
+        value=_in_order(weight, edge),
     )
+
+
+def _in_order(weight: Tensor, edge: Tensor) -> Tensor:
+    """One number that is expanded to all entries stays so, and takes no memory."""
+    is_one = weight.is_cpu and weight.stride(0) == 0
+    return weight.detach() if is_one else weight.detach().index_select(0, edge)
 
 
 def _sharing(rows: Rows, cols: Rows) -> Rows:
@@ -60,9 +68,9 @@ def _sharing(rows: Rows, cols: Rows) -> Rows:
 def _sorted_by(values: Tensor, order: Tensor | None) -> Tensor:
     """Returns the positions `order` (int32), sorted stably by their `values`. Each
     value carries its place in its low bits, which spares the memory of an argsort."""
-    keys = (values if order is None else values.index_select(0, order)).long() << 32
-    keys = keys.add_(torch.arange(len(keys), device=keys.device))
-    place = sorted_keys(keys).bitwise_and_(2**32 - 1).int()
+    keys = new_empty(values.shape, values, torch.int64)
+    keys.copy_(values if order is None else values.index_select(0, order))
+    place = stably_sorted(keys).bitwise_and_(2**32 - 1).int()
     return place if order is None else order.index_select(0, place)
 
 
@@ -102,6 +110,7 @@ class CSR:
         check.tensor('weight', weight, 'float', (row.numel(),), row.device)
         check.no_tangent('CSR', weight)
 
+        row, col = row.int(), col.int()
         by_row = _sorted_by(row, _sorted_by(col, None))
         by_col = _sorted_by(col, by_row)
         self._rows = _rows(row, col, by_row, num_rows, weight)
@@ -196,6 +205,10 @@ class CSR:
         return CSR(torch.stack([row, col]).unique(dim=1), size=self.shape)._rows
 
     @cached_property
+    def _sums(self) -> dict[torch.dtype, tuple[Tensor, ...]]:
+        return {}
+
+    @cached_property
     def _keys(self) -> Tensor:
         return _keys_of(self)
 
@@ -208,24 +221,45 @@ def _keys_of(adj: CSR) -> Tensor:
     return adj._rows.row_of_entries() * adj.shape[1] + adj._rows.col
 
 
-def bipartite(matrix: CSR, upper: Tensor, lower: Tensor) -> CSR:
-    """Returns [[0, R], [R^T, 0]] without a new sort. Its entries are those of the
-    `matrix` R with the values `upper`, and then their reverses with `lower`."""
-    rows, cols, count = matrix._rows, matrix._cols, matrix.num_edges
-    if max(sum(matrix.shape), 2 * count) > MAX_SIZE:
+def scaled(matrix: CSR, row_factor: Tensor, col_factor: Tensor) -> CSR:
+    """Returns diag(row_factor) @ matrix @ diag(col_factor), without gradients."""
+    rows = _scaled(matrix._rows, row_factor, col_factor)
+    return matrix._derive(rows, _scaled(matrix._cols, col_factor, row_factor), None)
+
+
+def _scaled(rows: Rows, own: Tensor, theirs: Tensor) -> Rows:
+    """Both sides of a matrix get the same numbers, to the last bit."""
+    lengths, count = rows.ptr.diff().int(), len(rows.col)
+    value = own.repeat_interleave(lengths, output_size=count)
+    for out, col, weight in in_blocks(value, rows.col, rows.value):
+        out.mul_(theirs.index_select(0, col)).mul_(weight)
+    return rows._replace(value=value)
+
+
+def bipartite(upper: CSR, lower: CSR) -> CSR:
+    """Returns [[0, U], [L^T, 0]] without a new sort. Both must be made from one index.
+    The result's entries are those of U, and then their reverses."""
+    rows, cols, count = upper._rows, upper._cols, upper.num_edges
+    if max(sum(upper.shape), 2 * count) > MAX_SIZE:
         raise InputError(f'A graph is limited to {MAX_SIZE // 2:,} pairs')
     ptr = torch.cat([rows.ptr, cols.ptr[1:] + count])
-    col = torch.cat([rows.col + matrix.shape[0], cols.col])
     order = ptr.diff().argsort(descending=True, stable=True).int()
     first = torch.arange(2 * count // CHUNK, device=ptr.device) * CHUNK
     whole = ptr[torch.searchsorted(ptr, first, right=True)] >= first + CHUNK
-    weight = torch.cat([upper, lower])
-    edges = (rows.edge, cols.edge + count), (rows.edge + count, cols.edge)
-    own, theirs = (
-        Rows(ptr, col, edge, order, whole, weight.index_select(0, edge))
-        for edge in map(torch.cat, edges)
-    )
-    return matrix._derive(own, _sharing(own, theirs), None)
+
+    def joined(top: Tensor, bottom: Tensor, shifts: Sequence[int] = (0, 0)) -> Tensor:
+        out = new_empty([2 * count], top)
+        torch.add(top, shifts[0], out=out[:count])
+        torch.add(bottom, shifts[1], out=out[count:])
+        return out
+
+    # A product never reads where the entries stood.
+    park(edge := joined(rows.edge, cols.edge, (0, count)))
+    park(back := joined(rows.edge, cols.edge, (count, 0)))
+    col = joined(rows.col, cols.col, (upper.shape[0], 0))
+    own = Rows(ptr, col, edge, order, whole, joined(rows.value, lower._cols.value))
+    value = own.value if upper is lower else joined(lower._rows.value, cols.value)
+    return upper._derive(own, own._replace(edge=back, value=value), None)
 
 
 def expand_ptr(ptr: Tensor, col: Tensor) -> Tensor:
@@ -240,7 +274,7 @@ def expand_ptr(ptr: Tensor, col: Tensor) -> Tensor:
 
 def reweigh(sides: Sequence[Rows], weight: Tensor) -> list[Rows]:
     check.no_tangent('CSR', weight)
-    return [s._replace(value=weight.detach().index_select(0, s.edge)) for s in sides]
+    return [s._replace(value=_in_order(weight, s.edge)) for s in sides]
 
 
 def check_csr(name: str, value: CSR) -> None:

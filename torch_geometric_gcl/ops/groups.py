@@ -28,7 +28,7 @@ def group_logsumexp(
         \exp(\mathbf{q}_i^{\top} \mathbf{k}_j / \tau + b_j)
 
     Gradients reach :obj:`query` and :obj:`key`. A query that is in no group, or whose
-    group has no key, gives 0.
+    group has no key, gives 0. In bfloat16, the products are taken in 16 bits.
 
     Args:
         query (torch.Tensor): The queries :math:`\mathbf{q}_i`.
@@ -87,6 +87,12 @@ def logsumexp_and_gradients(
     return _group_logsumexp(query, key, *spec, 'sum', True)
 
 
+def gradient_dtype(x: Tensor) -> torch.dtype:
+    """Returns the type in which a gradient waits for its factor. It could vanish in
+    float16."""
+    return x.dtype if x.dtype == torch.bfloat16 else sum_dtype(x)
+
+
 def _check_groups(name: str, groups: Tensor, size: int) -> None:
     """The kernels write each row without an atomic, so a row may have one group."""
     rows = groups.reshape(-1)
@@ -113,16 +119,19 @@ def _group_logsumexp(
     spec = Groups(query_groups, key_groups, weight, key_bias, temperature)
     value, *grads = backend_for(query).group_logsumexp(query, key, spec, with_grad)
     value = value * weight if reduction == 'none' else (value * weight).sum()
-    return value, *(grads if with_grad else (value.new_empty(0), value.new_empty(0)))
+    if not with_grad:
+        return value, value.new_empty(0), value.new_empty(0)
+    return value, *(grad.to(gradient_dtype(query)).contiguous() for grad in grads)
 
 
 @_group_logsumexp.register_fake
 def _(query: Tensor, key: Tensor, *args: Any) -> tuple[Tensor, Tensor, Tensor]:
     weight, reduction, with_grad = args[2], args[-2], args[-1]
+    dtype = gradient_dtype(query) if with_grad else None
     return (
         weight.new_empty(weight.shape if reduction == 'none' else ()),
-        weight.new_empty(query.shape if with_grad else 0),
-        weight.new_empty(key.shape if with_grad else 0),
+        weight.new_empty(query.shape if with_grad else 0, dtype=dtype),
+        weight.new_empty(key.shape if with_grad else 0, dtype=dtype),
     )
 
 

@@ -51,6 +51,19 @@ def edge_dot(adj: CSR, row_x: Tensor, col_x: Tensor) -> Tensor:
     return _edge_dot([*adj._rows, *adj._cols], *common_dtype(row_x, col_x))
 
 
+def weight_sums(adj: CSR, dtype: torch.dtype) -> tuple[Tensor, ...]:
+    """Returns the sum of each row, and of each column. A matrix keeps them, so its
+    weights must be fixed."""
+    kept = {} if torch.compiler.is_compiling() else adj._sums
+    if dtype not in kept:
+        ones = (
+            torch.ones(n, 1, dtype=dtype, device=adj.device) for n in adj.shape[::-1]
+        )
+        sides = zip((adj, adj.t()), ones, strict=True)
+        kept[dtype] = tuple(_spmm(x._tensors(), None, y).view(-1) for x, y in sides)
+    return kept[dtype]
+
+
 # `adj` holds the weights' values; `weight` is there to receive their gradient.
 @torch.library.custom_op('torch_geometric_gcl::spmm', mutates_args=())
 def _spmm(adj: list[Tensor], weight: Tensor | None, x: Tensor) -> Tensor:

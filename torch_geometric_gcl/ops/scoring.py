@@ -61,6 +61,7 @@ class DeviceKernels(Kernels):
         k: int,
         barred: Histories,
         mask: np.ndarray | None,
+        sketch: None = None,
     ) -> Ranked:
         exclude = self.matrix(barred, len(key)) if len(barred.item) else None
         key_mask = None if mask is None else self.array(mask)

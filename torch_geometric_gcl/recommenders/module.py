@@ -12,6 +12,7 @@ from torch_geometric_gcl._utils import devices, disk
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.keywords import call
+from torch_geometric_gcl._utils.parking import drop_pages
 from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import BuyAgain, RankingModel
@@ -70,6 +71,7 @@ class ModuleRecommender(Recommender):
             read_latest(model, rows)
         if fixed := self.given.keys() - self.settings.keys():
             raise InputError(f"{self.name} sets '{fixed.pop()}' itself")
+        drop_pages()
         return Fit(self, model.to(device), task)
 
     def fit(self, split: Split, context: FitContext) -> Fit:
@@ -91,6 +93,7 @@ class ModuleRecommender(Recommender):
             progress=context.progress,
             callbacks=context.callbacks,
             frozen=Ranks.current().from_first(frozen),
+            serve=True,
         )
         release_spare()
         return _finished(fit, history)

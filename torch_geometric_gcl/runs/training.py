@@ -10,6 +10,7 @@ import torch
 from torch_geometric_gcl._utils import check, devices
 from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl._utils.memory import naming_sizes
+from torch_geometric_gcl._utils.parking import parking
 from torch_geometric_gcl._utils.ranks import joined
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.nn.hetero_encoder import is_hetero_encoder
@@ -121,6 +122,7 @@ def train(
 
     with ExitStack() as stack:
         ranks, device = stack.enter_context(joined(devices.chosen(device)))
+        stack.enter_context(parking())
         job = None
         if ranks.rank == 0:
             source = data

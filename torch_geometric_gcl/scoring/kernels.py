@@ -53,7 +53,7 @@ class Kernels:
     """
 
     xp: Any = np
-    block, dense_block = 256, 2**21
+    block, dense_block = 300, 2**21
 
     def num_threads(self) -> int:
         """Returns how many blocks may be scored side by side."""
@@ -103,8 +103,10 @@ class Kernels:
         k: int,
         barred: Histories,
         mask: np.ndarray | None,
+        sketch: Any = None,
     ) -> Ranked:
-        """Finds the keys of largest dot product. A tie goes to the lower index."""
+        """Finds the keys of largest dot product, with the help of any `sketch` of them.
+        A tie goes to the lower index."""
         order = Order.of(np.arange(len(key)))
         return joined(
             self.best_of(query[at] @ key.T, k, barred.take(at), mask, order)
@@ -188,7 +190,7 @@ class Kernels:
         return out
 
     def sketch(self, key: Array) -> Any:
-        """Returns something quicker than `top_k` for a lone query, if there is any."""
+        """Returns what makes `top_k` quicker on these keys, if there is anything."""
         return None
 
 

@@ -13,7 +13,6 @@ from torch_geometric_gcl.scoring.kernels import (
     Ranked,
     empty_lists,
 )
-from torch_geometric_gcl.scoring.sketch import Sketch
 
 LANES = 16  # A dense product's columns are padded to a multiple of these.
 NO_NOISE = 0.0, 0, 0, 0, 0
@@ -33,7 +32,7 @@ class NativeKernels(Kernels):
         out = np.empty((len(matrix), x.shape[1]), np.float32)
         native.call(
             'product',
-            *(*_sparse(matrix), len(matrix.item), False, _floats(x), x.shape[1]),
+            *(*_sparse(matrix), 1, len(matrix.item), False, _floats(x), x.shape[1]),
             *(None, None, None, None, *NO_NOISE, out, len(out), 1),
         )
         return out
@@ -72,11 +71,12 @@ class NativeKernels(Kernels):
         k: int,
         barred: Histories,
         mask: np.ndarray | None,
+        sketch: np.ndarray | None = None,
     ) -> Ranked:
         score, index = empty_lists(len(query), k)
         native.call(
             'top_k',
-            *(_floats(query), len(query), _floats(key), *key.shape, k),
+            *(_floats(query), len(query), _floats(key), *key.shape, sketch, k),
             *(_indices(barred.item), barred.ptr[:-1], barred.ptr[1:]),
             *(mask, score, index, 1),
         )
@@ -135,8 +135,12 @@ class NativeKernels(Kernels):
         )
         return out
 
-    def sketch(self, key: np.ndarray) -> Sketch:
-        return Sketch(key)
+    def sketch(self, key: np.ndarray) -> np.ndarray:
+        size = native.call('sketch_size', *key.shape)
+        memory = np.empty(size + LANES, np.float32)
+        sketch = memory[-memory.ctypes.data // 4 % LANES :][:size]  # On a cache line.
+        native.call('sketch', _floats(key), *key.shape, sketch)
+        return sketch
 
 
 def host_kernels() -> Kernels:

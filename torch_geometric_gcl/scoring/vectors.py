@@ -22,18 +22,16 @@ class Index:
     def __init__(self, kernels: Kernels, keys: Array, ties: Order) -> None:
         self._kernels, self._ties = kernels, ties
         self._keys = keys[kernels.array(ties.items)]
-        self._has_served_alone = False
+        self._has_served = False
 
     def search(
         self, query: Array, k: int, barred: Histories, mask: np.ndarray | None
     ) -> Ranked:
         barred = barred.rising(self._ties.place)
         mask = None if mask is None else mask[self._ties.items]
-        if len(query) == 1 and self._has_served_alone and self._sketch is not None:
-            score, places = self._sketch.top_k(query, k, barred, mask)
-        else:
-            score, places = self._kernels.top_k(query, self._keys, k, barred, mask)
-        self._has_served_alone |= len(query) == 1  # One answer repays no sketch.
+        repays_sketch = len(query) > 1 or self._has_served
+        sketch, self._has_served = self._sketch if repays_sketch else None, True
+        score, places = self._kernels.top_k(query, self._keys, k, barred, mask, sketch)
         return score, self._ties.at(places)
 
     @cached_property

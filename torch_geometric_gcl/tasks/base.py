@@ -29,7 +29,7 @@ from torch_geometric_gcl.data.fold import GivenFold
 from torch_geometric_gcl.data.frozen import once
 from torch_geometric_gcl.data.link_split import split_of_likes
 from torch_geometric_gcl.data.read import interaction_log
-from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
+from torch_geometric_gcl.data.relations import distinct_pairs, pair_keys
 from torch_geometric_gcl.data.split import PROTOCOLS, SERVED, protocol_of
 from torch_geometric_gcl.metrics import group_recall, ranking_metrics, user_recall
 from torch_geometric_gcl.metrics.ranking import NAMES, PER_USER, margins, user_metrics
@@ -444,7 +444,7 @@ class Task(ABC):
         check.tensor('edge_label_index', store.edge_label_index, 'index', (2, None))
         pairs = store.edge_label_index.long()
         pairs = pairs[:, store.edge_label > 0] if 'edge_label' in store else pairs
-        return pairs[:, first_occurrence(pair_keys(pairs))]
+        return distinct_pairs(pairs)
 
     def _evaluate(
         self, model: RankingModule, part: str, pairs: Tensor

@@ -7,6 +7,7 @@ import numpy as np
 from torch import Tensor
 from torch_geometric.typing import EdgeType
 
+from torch_geometric_gcl._utils.parking import drop_pages
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.degrees import degree
 from torch_geometric_gcl.data.frozen import once
@@ -45,6 +46,7 @@ class SplitLists:
         self._popularity = degree(
             item, weight if weight is None else weight.cpu(), items
         )
+        drop_pages()
         self.popular_score = self._popularity
         self.keep_seen = getattr(train, 'keep_seen', False)
         self.kind = lists_of(getattr(train, 'list_format', None))
@@ -146,7 +148,8 @@ class SplitLists:
         return self._kept[part, name]
 
     def _by_user(self, part: str, pairs: Tensor, weight: Tensor | None) -> Histories:
-        user, item = as_numpy(pairs)
+        user, item = as_numpy(pairs).astype(np.int32)
+        drop_pages()
         size = max(count_nodes(getattr(self._split, part), self._key[0]), self.size[0])
         weights = None if weight is None else as_numpy(weight)
-        return Histories.grouped(user, item.astype(np.int32), size, weights)
+        return Histories.grouped(user, item, size, weights)

@@ -1,26 +1,37 @@
 """One optimiser step, with no host synchronisation."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl.models import Model
+from torch_geometric_gcl.training.adam import NarrowAdam
 from torch_geometric_gcl.training.parallel import Whole
+
+LARGE = 2**24  # From so many weights on, Adam's memory matters more than its time.
 
 Step = Callable[[HeteroData], dict[str, Tensor]]
 
 
 def make_optimizer(
-    model: Model, learning_rate: float = 1e-3, weight_decay: float = 0.0
+    model: Model,
+    learning_rate: float = 1e-3,
+    weight_decay: float = 0.0,
+    dtype: torch.dtype = torch.float32,
 ) -> torch.optim.Optimizer:
+    options: dict[str, Any] = {'lr': learning_rate, 'weight_decay': weight_decay}
+    is_large = sum(x.numel() for x in model.parameters()) >= LARGE
+    if is_large and dtype == torch.bfloat16 and model.device.type == 'cpu':
+        narrow = NarrowAdam(model.parameter_groups(), **options)
+        if narrow.has_short_memory():
+            return narrow
+    is_cuda = model.device.type == 'cuda'
     return torch.optim.Adam(
-        model.parameter_groups(),
-        lr=learning_rate,
-        weight_decay=weight_decay,
-        fused=True,
-        capturable=model.device.type == 'cuda',
+        model.parameter_groups(), **options, fused=True, capturable=is_cuda
     )
 
 
@@ -41,9 +52,9 @@ def train_step(
     dtype: torch.dtype = torch.float32,
 ) -> dict[str, Tensor]:
     """Trains on one batch, and returns the terms of its loss."""
-    terms, is_wide = {}, dtype == torch.float32
+    terms = {}
     optimizer.zero_grad()  # The last gradients need not outlive this forward pass.
-    for step in model.steps(batch) if is_wide else _lowered(model, batch, dtype):
+    for step in _lowered(model, batch, dtype):
         optimizer.zero_grad()
         sum(step.values(), torch.zeros(())).backward()
         optimizer.step()
@@ -55,11 +66,16 @@ def _lowered(
     model: Model | Whole, batch: HeteroData, dtype: torch.dtype
 ) -> Iterator[dict[str, Tensor]]:
     """Each loss is computed under autocast, and its backward pass outside."""
-    kind = (model.model if isinstance(model, Whole) else model).device.type
-    lowering = torch.autocast(kind, dtype, cache_enabled=False)
-    with lowering:
+    device = (model.model if isinstance(model, Whole) else model).device
+    with lowering(device, dtype):
         step = next(steps := iter(model.steps(batch)), None)
     while step is not None:
         yield step
-        with lowering:
+        with lowering(device, dtype):
             step = next(steps, None)
+
+
+def lowering(device: torch.device, dtype: torch.dtype) -> AbstractContextManager:
+    if dtype == torch.float32:
+        return nullcontext()
+    return torch.autocast(device.type, dtype, cache_enabled=False)

@@ -16,6 +16,7 @@ from tqdm import tqdm
 
 from torch_geometric_gcl._utils.config import Config
 from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl._utils.parking import park
 from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.tasks import Task
@@ -29,6 +30,7 @@ from torch_geometric_gcl.training.seeding import seeded
 from torch_geometric_gcl.training.step import (
     Step,
     freeze_rows,
+    lowering,
     make_optimizer,
     train_step,
 )
@@ -66,8 +68,8 @@ class Trainer(Config):
     """If above 0, the table starts from the graph's singular vectors, with rows of this
     length."""
     precision: Literal['float32', 'bfloat16'] = 'float32'
-    """With bfloat16, propagation moves half as many bytes. The weights, the sums and
-    all answers stay in float32."""
+    """With bfloat16, propagation moves half as many bytes, and a softmax over the
+    graph multiplies in 16 bits. The weights, the sums and all answers keep 32."""
 
     def check(self, model: Model, task: Task) -> None:
         r"""Raises a :obj:`ValueError` if :meth:`fit` could not train this model."""
@@ -92,6 +94,7 @@ class Trainer(Config):
         progress: bool = True,
         callbacks: Sequence[Callable[[dict[str, Any]], None]] = (),
         frozen: dict[str, Tensor] | None = None,
+        serve: bool = False,
     ) -> History:
         r"""Trains :obj:`model` on its own device, and leaves it in evaluation
         mode with the weights of the best epoch. A model without a training loop is
@@ -112,6 +115,10 @@ class Trainer(Config):
             frozen (Dict[str, torch.Tensor], optional): By the name of a parameter,
                 the indices of rows, or a mask of entries, that must not move, by
                 weight decay either.
+            serve (bool, optional): Whether a ranking model is validated in its
+                :meth:`~torch_geometric_gcl.models.RankingModel.serve` mode, and may
+                stay so. The last validation's lists then need not be made again.
+                (default: :obj:`False`)
 
         Raises:
             FloatingPointError: If a loss term or a weight is not finite. The
@@ -123,13 +130,21 @@ class Trainer(Config):
         if not model.is_trainable():
             solve(path if way.ranks.rank == 0 else None, model.eval())
             return History()
+        dtype = getattr(torch, self.precision)
         is_new = way.ranks.rank == 0 and not (path and path.exists())
         if self.spectral_start and is_new:
-            cast(Any, model).start_spectrally(self.spectral_start)
+            with lowering(model.device, dtype):
+                cast(Any, model).start_spectrally(self.spectral_start)
+        serve &= way.ranks.size == 1 and hasattr(model, 'serve')
         if way.ranks.rank > 0:
             progress, callbacks = False, ()
         with way.sharing():
-            optimizer = make_optimizer(model, self.learning_rate, self.weight_decay)
+            optimizer = make_optimizer(
+                model,
+                self.learning_rate,
+                self.weight_decay,
+                dtype,
+            )
             history, best = restore(path, way, optimizer)
             for name, rows in (frozen or {}).items():
                 weight = model.get_parameter(name)
@@ -144,19 +159,23 @@ class Trainer(Config):
             )
             while not self.is_done(history):
                 epoch = len(history.epochs) + 1
-                record = self._epoch(way, schedule, batches, epoch, progress)
+                record = self._epoch(way, schedule, batches, epoch, progress, serve)
                 if is_best := history.add(record, task.monitor, task.maximize):
                     best.clear()  # Frees the old copy first.
+                    goes_on = not self.is_done(history)
                     for name, value in model.state_dict().items():
-                        best[name] = value.to('cpu', copy=True)
+                        best[name] = value.to('cpu', copy=goes_on)
                 if path is not None:
                     save(path, way, optimizer, history, best)
                 if progress:
                     tqdm.write(_line(record, task.monitor, is_best), file=sys.stderr)
                 for callback in callbacks:
                     callback(record)
-            model.load_state_dict(best)
-        model.eval()
+            is_served = serve and done < history.best_epoch == len(history.epochs)
+            if not is_served:
+                model.load_state_dict(best)
+        if not is_served:
+            model.eval()
         return history
 
     def _epoch(
@@ -166,6 +185,7 @@ class Trainer(Config):
         batches: Batches,
         epoch: int,
         progress: bool,
+        serve: bool,
     ) -> dict[str, Any]:
         def step(batch: HeteroData) -> dict[str, Tensor]:
             return way.overall(train_step(way, schedule.optimizer, batch, dtype))
@@ -178,8 +198,16 @@ class Trainer(Config):
             run = Replay(step, model.device) if replay else step
             loss = _train_epoch(model, run, schedule, batches, epoch, progress)
             model.eval().zero_grad()
+            if epoch == self.epochs:  # Only the checkpoint still needs Adam's state.
+                park(
+                    *(
+                        x
+                        for own in schedule.optimizer.state.values()
+                        for x in own.values()
+                    )
+                )
             due = epoch % self.validate_every == 0
-            valid = _validate(way) if due else {}
+            valid = _validate(way, serve) if due else {}
         seconds = time.perf_counter() - start
         return {'epoch': epoch, 'loss': loss, 'valid': valid, 'seconds': seconds}
 
@@ -190,10 +218,12 @@ class Trainer(Config):
         return done >= self.epochs or stalled
 
 
-def _validate(way: Whole) -> dict[str, float]:
+def _validate(way: Whole, serve: bool) -> dict[str, float]:
     task, sign = way.task, 1 if way.task.maximize else -1
     if 'valid' in task.targets:
         way.model.calibrate(lambda: sign * task.validation_score(way.module))
+    if serve:
+        cast(Any, way.model).serve()
     return task.validate(way.module)
 
 
@@ -226,7 +256,7 @@ def _train_epoch(
             bar.set_postfix({name: seen[-1] for name, seen in values.items()})
     model.zero_grad()
     for name, weight in model.named_parameters():
-        if not weight.isfinite().all():
+        if weight.numel() and not torch.stack(weight.aminmax()).isfinite().all():
             raise _diverged(f"The parameter '{name}'", epoch)
     return {name: fmean(seen) for name, seen in values.items()}
 

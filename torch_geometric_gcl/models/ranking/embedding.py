@@ -30,6 +30,7 @@ from torch_geometric_gcl.nn.pair_graph import PairGraph
 from torch_geometric_gcl.nn.ranking_losses import check_ranking_loss
 from torch_geometric_gcl.nn.spectral import spectral_rows
 from torch_geometric_gcl.nn.triplets import Triplets
+from torch_geometric_gcl.ops.dispatch import autocast
 
 BPR = BPRLoss()
 
@@ -87,11 +88,11 @@ class EmbeddingModel(RankingModel):
     @torch.no_grad()
     def start_spectrally(self, length: float, num_iterations: int = 4) -> None:
         r"""Starts the table from the graph's leading singular vectors, with rows of
-        this :obj:`length` (see :func:`~torch_geometric_gcl.nn.spectral_embedding`)."""
+        this :obj:`length` (see :func:`~torch_geometric_gcl.nn.spectral_embedding`). The
+        sparse products follow an enclosing :obj:`torch.autocast`."""
         matrix = self._graph.matrix(self.device)
-        start = spectral_rows(
-            matrix, self.edge_index, self.embedding_dim, num_iterations
-        )
+        lowered = autocast(self.embedding[:0]).dtype
+        start = spectral_rows(matrix, self.embedding_dim, num_iterations, lowered)
         del matrix
         # A little of the random start parts equal rows, and fills any empty columns.
         table = F.normalize(self.embedding, out=self.embedding)

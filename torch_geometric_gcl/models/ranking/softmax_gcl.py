@@ -141,9 +141,12 @@ class SoftmaxGCL(EmbeddingModel):
         super().start_spectrally(length, num_iterations)
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        kept = self._calibration
-        user, item = self._directions() if kept is None else kept.directions
-        return self.softmax._with_popularity(user, item, self.popularity_weight)
+        weight = self.popularity_weight
+        if self._calibration is None:
+            return self.softmax._with_popularity(*self._directions(), weight)
+        user, item = self._calibration.vectors
+        item[:, -1] = self.softmax._bias(weight)
+        return user, item
 
     def listable_items(self) -> Tensor:
         has_pair = super().listable_items()
@@ -164,7 +167,8 @@ class SoftmaxGCL(EmbeddingModel):
 
     @torch.no_grad()
     def calibrate(self, validate: Callable[[], float]) -> None:
-        r"""Unless :math:`\gamma` was given, moves it while validation gains."""
+        r"""Unless :math:`\gamma` was given, moves it while validation gains. It then
+        leaves the model in its :meth:`serve` mode."""
         if not self._chooses_weight:
             return
 
@@ -174,8 +178,9 @@ class SoftmaxGCL(EmbeddingModel):
 
         now = self.calibrated()['popularity_weight']
         try:
-            self._calibration = _Calibration(self._directions())
+            self._calibration = _Calibration(self())
             self.popularity_weight.fill_(climb(value, *popularity_rungs(now)))
+            self.serve().vectors()
         finally:
             self._calibration = None
 
@@ -224,10 +229,10 @@ class SoftmaxGCL(EmbeddingModel):
 
 @dataclass
 class _Calibration:
-    """Holds what stays the same while the weight of popularity moves: the unit rows,
+    """Holds what stays the same while the weight of popularity moves: the vectors,
     and each validation user's best items with the cosine part of their scores."""
 
-    directions: tuple[Tensor, Tensor]
+    vectors: tuple[Tensor, Tensor]
     short_lists: Ranked | None = None
 
 

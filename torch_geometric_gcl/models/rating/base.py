@@ -5,8 +5,7 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.relations import (
     checked_ratings,
-    first_occurrence,
-    pair_keys,
+    has_repeats,
 )
 from torch_geometric_gcl.models.ranking.base import RankingModel
 from torch_geometric_gcl.tasks import RatingTask
@@ -30,7 +29,7 @@ class RatingModel(RankingModel):
         self, data: HeteroData, *, edge_type: EdgeType | str | None = None
     ) -> None:
         super().__init__(data, edge_type=edge_type)
-        if not first_occurrence(pair_keys(data[self.edge_type].edge_index)).all():
+        if has_repeats(data[self.edge_type].edge_index):
             raise InputError(
                 "'data' rates a pair twice: split it with RatingTask.make_split"
             )

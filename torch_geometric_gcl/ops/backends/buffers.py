@@ -11,10 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-HUGE_PAGE = 2**21  # Bytes.
-MAX_SPARE = 2**27  # Bytes of the largest block that is kept for reuse.
+from torch_geometric_gcl._utils.parking import drop_pages
 
-_spare: deque[np.ndarray] = deque(maxlen=6)
+HUGE_PAGE = 2**21  # Bytes.
+MAX_SPARE = 2**26  # Bytes of the largest block that is kept for reuse.
+
+_spare: deque[np.ndarray] = deque(maxlen=8)
 
 
 def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -37,8 +39,9 @@ def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
 
 def release_spare() -> None:
     """Frees the spare blocks before work of other shapes, which could not use them.
-    glibc is asked to return the gaps in its heap too, which it would keep."""
+    The pages of parked tensors go too, and the gaps that glibc would keep."""
     _spare.clear()
+    drop_pages()
     if platform.libc_ver()[0] == 'glibc':
         ctypes.CDLL(None).malloc_trim(0)
 
@@ -56,10 +59,18 @@ def _take_block(size: int) -> np.ndarray:
     return np.empty(size, dtype=np.uint8)
 
 
-def new_empty(shape: Sequence[int], like: Tensor) -> Tensor:
+def new_empty(
+    shape: Sequence[int], like: Tensor, dtype: torch.dtype | None = None
+) -> Tensor:
     """Does what `like.new_empty` does, but takes the memory from `empty` where that
     applies. Small tensors would crowd the tables' blocks out of the spare ones."""
-    is_plain = like.is_cpu and like.dtype == torch.float32
-    if is_plain and not torch.compiler.is_compiling() and math.prod(shape) >= 2**21:
-        return empty(*shape)
-    return like.new_empty(shape)
+    dtype = dtype or like.dtype
+    if like.is_cpu and not torch.compiler.is_compiling() and math.prod(shape) >= 2**21:
+        return empty(*shape, dtype=dtype)
+    return like.new_empty(shape, dtype=dtype)
+
+
+def as_type(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """Does what `x.to(dtype)` does, into `new_empty`. Rows are gathered much more
+    quickly from huge pages."""
+    return x if x.dtype == dtype else new_empty(x.shape, x, dtype).copy_(x)

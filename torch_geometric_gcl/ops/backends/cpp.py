@@ -1,7 +1,7 @@
 """The CPU back end: lays out buffers for the kernels in `ops/csrc`.
 
-The kernels compute in float32. The product reads and writes bfloat16 as it is, which
-halves its traffic; other half-precision inputs are widened first.
+The kernels sum in 32 bits. The product and the grouped softmax read and write bfloat16
+as it is, which halves their traffic; other half-precision inputs are widened first.
 """
 
 import torch
@@ -24,6 +24,16 @@ def _threads(work: int) -> int:
     return torch.get_num_threads() if work > 2**15 else 1
 
 
+def _stored(x: Tensor) -> torch.dtype:
+    return x.dtype if x.dtype == torch.bfloat16 else torch.float32
+
+
+def _values(adj: Rows) -> tuple[Tensor, int]:
+    """Returns the values, and the step between them, which is 0 if all are one."""
+    step = min(adj.value.stride(0), 1)
+    return (adj.value if step else adj.value[:1]).float(), step
+
+
 def _noise_args(noise: Noise | None) -> tuple[float, int, int, int, int]:
     if noise is None:
         return 0.0, 0, 0, 0, 0
@@ -40,13 +50,12 @@ def product(
     noise: Noise | None = None,
 ) -> Tensor:
     num_entries, width = len(adj.col), x.size(1)
-    is_half = x.dtype == torch.bfloat16
-    stored = torch.bfloat16 if is_half else torch.float32
+    stored = _stored(x)
     out = empty(len(adj.order if rows is None else rows), width, dtype=stored)
     call(
         'product',
-        *(adj.ptr, adj.col, adj.value.float(), num_entries),
-        *(is_half, x.to(stored), width, rows, x_slot),
+        *(adj.ptr, adj.col, *_values(adj), num_entries),
+        *(stored == torch.bfloat16, x.to(stored), width, rows, x_slot),
         *(None if add is None else add.to(stored), add_slot),
         *_noise_args(noise),
         *(out, len(out), _threads(num_entries * width)),
@@ -143,16 +152,39 @@ def _is_symmetric(
 def group_logsumexp(
     query: Tensor, key: Tensor, spec: Groups, with_grad: bool
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    value = empty(len(query)).zero_()
-    grads = [empty(*x.shape).zero_() if with_grad else None for x in (query, key)]
+    value, stored = empty(len(query)).zero_(), _stored(query)
+    grads = [
+        empty(*x.shape, dtype=stored).zero_() if with_grad else None
+        for x in (query, key)
+    ]
     call(
         'group_logsumexp',
-        *(query.float(), spec.queries, spec.queries.size(1)),
-        *(key.float(), spec.keys, spec.keys.size(1), len(spec.keys), key.size(1)),
+        stored == torch.bfloat16,
+        *(query.to(stored), spec.queries, spec.queries.size(1)),
+        *(key.to(stored), spec.keys, spec.keys.size(1), len(spec.keys), key.size(1)),
         *(spec.weight.float(), spec.key_bias, float(spec.temperature), value, *grads),
         _threads(spec.queries.numel() * spec.keys.size(1)),
     )
     return value, grads[0], grads[1]
+
+
+def unit_rows(x: Tensor) -> tuple[Tensor, Tensor]:
+    unit, scale = empty(*x.shape, dtype=x.dtype), torch.empty(len(x), 1)
+    is_half = x.dtype == torch.bfloat16
+    call('unit_rows', is_half, x, *x.shape, unit, scale, _threads(x.numel()))
+    return unit, scale
+
+
+def pull_back(
+    unit: Tensor, scale: Tensor, grad: Tensor, pulled: Tensor, factor: Tensor | None
+) -> Tensor:
+    pull = torch.empty(len(unit))
+    call(
+        'pull_back',
+        *(unit.dtype == torch.bfloat16, unit, scale, *unit.shape),
+        *(pulled.to(unit.dtype), factor, grad, pull, _threads(unit.numel())),
+    )
+    return pull.sum()
 
 
 def top_k(
@@ -166,7 +198,7 @@ def top_k(
     index = torch.empty(score.shape, dtype=torch.int64)
     call(
         'top_k',
-        *(query.float(), len(query), key.float(), len(key), key.size(1), k),
+        *(query.float(), len(query), key.float(), len(key), key.size(1), None, k),
         *(barred or (None, None, None)),
         *(key_mask, score, index, _threads(len(query) * key.numel() // 16)),
     )

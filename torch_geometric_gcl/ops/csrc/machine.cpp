@@ -9,7 +9,7 @@
 GCL_EXPORT gcl::i64 gcl_most_lanes() {
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    return __builtin_cpu_supports("avx512f") ? 16 : 8;
+    return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vnni") ? 16 : 8;
   }
 #endif
   return 4;

@@ -1,9 +1,10 @@
-// The dense product of InfoNCE and ranking, on blocks that fit the L1 cache.
+// The dense product of the softmax losses, on blocks that fit the L1 cache.
 #pragma once
 
 #include <memory>
+#include <type_traits>
 
-#include "simd.h"
+#include "integers.h"
 
 namespace gcl {
 
@@ -11,6 +12,7 @@ constexpr i64 kPanel = 64;  // Queries scored together; one per vector lane.
 
 // A tile's sums stay in registers: 12 of 16, or 24 of AVX-512's 32.
 constexpr int kTileRows = 6;
+constexpr int kIntegerRows = kLanes == 16 ? 6 : 5;  // Without VNNI, the products need a register.
 constexpr int kTileVectors = kLanes == 16 ? 4 : 2;
 
 // c[i][j] (+)= sum_p a[i * a_row + p * a_depth] * b[p][j], where the rows of b
@@ -25,48 +27,76 @@ struct Product {
   // Two arrays to prefetch meanwhile, as far as c reaches. A little per tile
   // hides behind the arithmetic, where a burst would stall it.
   const float* soon[2];
+  const float* row_scale = nullptr;  // See `Pairs`.
 };
 
-template <int Rows, int Vectors>
+struct Floats {
+  using Sums = Vec;
+  static constexpr int kRows = kTileRows;
+  GCL_INLINE static Sums start(const Product& p, const float* c) { return p.accumulate ? load(c) : Vec{}; }
+  GCL_INLINE static Sums add(Sums sums, const float* a, Vec b) { return sums + splat(*a) * b; }
+  GCL_INLINE static Vec finish(const Product&, Sums sums, i64, const float*) { return sums; }
+};
+
+// Each entry of a and b holds two int16. The sums of row i are multiplied by `row_scale[i]`.
+struct Pairs {
+  using Sums = IntVec;
+  static constexpr int kRows = kIntegerRows;
+  GCL_INLINE static Sums start(const Product&, const float*) { return Sums{}; }
+  GCL_INLINE static Sums add(Sums sums, const float* a, Vec b) {
+    i32 word;
+    std::memcpy(&word, a, sizeof word);
+    return add_pairs(sums, IntVec{} + word, (IntVec)b);
+  }
+  GCL_INLINE static Vec finish(const Product& p, Sums sums, i64 i, const float* c) {
+    return __builtin_convertvector(sums, Vec) * p.row_scale[i] + (p.accumulate ? load(c) : Vec{});
+  }
+};
+
+template <class Kind, int Rows, int Vectors>
 GCL_INLINE void multiply_tile(const Product& p, i64 i, i64 j) {
   const float* a = p.a + i * p.a_row;
   const float* b = p.b + j;
   float* c = p.c + i * p.width + j;
-  Vec total[Rows][Vectors];
+  typename Kind::Sums total[Rows][Vectors];
   GCL_UNROLL for (int r = 0; r < Rows; ++r) {
     for (const float* soon : p.soon) prefetch(soon + (i + r) * p.width + j, Vectors * kLanes);
     GCL_UNROLL for (int v = 0; v < Vectors; ++v) {
-      total[r][v] = p.accumulate ? load(c + r * p.width + v * kLanes) : Vec{};
+      total[r][v] = Kind::start(p, c + r * p.width + v * kLanes);
     }
   }
-  _Pragma("GCC unroll 2") for (i64 left = p.depth; left > 0; --left, a += p.a_depth, b += p.width) {
+  if constexpr (std::is_same_v<Kind, Pairs>) GCL_ASSUME(p.depth > 0);
+  for (i64 left = p.depth; left > 0; --left, a += p.a_depth, b += p.width) {
     Vec right[Vectors];
     GCL_UNROLL for (int v = 0; v < Vectors; ++v) right[v] = load(b + v * kLanes);
     GCL_UNROLL for (int r = 0; r < Rows; ++r) {
-      const Vec factor = splat(a[r * p.a_row]);
-      GCL_UNROLL for (int v = 0; v < Vectors; ++v) total[r][v] += factor * right[v];
+      GCL_UNROLL for (int v = 0; v < Vectors; ++v) total[r][v] = Kind::add(total[r][v], a + r * p.a_row, right[v]);
     }
   }
   GCL_UNROLL for (int r = 0; r < Rows; ++r) {
-    GCL_UNROLL for (int v = 0; v < Vectors; ++v) store(c + r * p.width + v * kLanes, total[r][v]);
+    GCL_UNROLL for (int v = 0; v < Vectors; ++v) {
+      float* to = c + r * p.width + v * kLanes;
+      store(to, Kind::finish(p, total[r][v], i + r, to));
+    }
   }
 }
 
-template <int Rows>
+template <class Kind, int Rows>
 GCL_INLINE void multiply_rows(const Product& p, i64 i) {
   i64 j = 0;
   for (; j + kTileVectors * kLanes <= p.width; j += kTileVectors * kLanes) {
-    multiply_tile<Rows, kTileVectors>(p, i, j);
+    multiply_tile<Kind, Rows, kTileVectors>(p, i, j);
   }
-  for (; j + 2 * kLanes <= p.width; j += 2 * kLanes) multiply_tile<Rows, 2>(p, i, j);
-  if (j < p.width) multiply_tile<Rows, 1>(p, i, j);
+  for (; j + 2 * kLanes <= p.width; j += 2 * kLanes) multiply_tile<Kind, Rows, 2>(p, i, j);
+  if (j < p.width) multiply_tile<Kind, Rows, 1>(p, i, j);
 }
 
-__attribute__((noinline)) inline void multiply(const Product p) {
+template <class Kind = Floats>
+__attribute__((noinline)) void multiply(const Product p) {
   i64 i = 0;
-  for (; i + kTileRows <= p.rows; i += kTileRows) multiply_rows<kTileRows>(p, i);
-  for (; i + 4 <= p.rows; i += 4) multiply_rows<4>(p, i);
-  for (; i < p.rows; ++i) multiply_rows<1>(p, i);
+  for (; i + Kind::kRows <= p.rows; i += Kind::kRows) multiply_rows<Kind, Kind::kRows>(p, i);
+  for (; i + 4 <= p.rows; i += 4) multiply_rows<Kind, 4>(p, i);
+  for (; i < p.rows; ++i) multiply_rows<Kind, 1>(p, i);
 }
 
 // panel[c][q] = rows[q][c], with zeros for the lanes from `count` on.

@@ -17,7 +17,9 @@ constexpr int kAhead = 24;  // Entries between a prefetch and its use.
 struct Entries {
   const i32 *col, *ahead;
   const float* value;
-  i64 count;
+  i64 value_step, count;
+
+  GCL_INLINE float weight(i64 e) const { return value[e * value_step]; }
 };
 
 template <int Vectors>
@@ -28,7 +30,7 @@ GCL_INLINE void sum_columns(Entries row, const float* x, i64 width, float* out) 
     prefetch<128>(x + row.ahead[e] * width, Vectors * kLanes);
     const float* from = x + row.col[e] * width;
     GCL_UNROLL for (int v = 0; v < Vectors; ++v) {
-      total[v] += row.value[e] * load(from + v * kLanes);
+      total[v] += row.weight(e) * load(from + v * kLanes);
     }
   }
   GCL_UNROLL for (int v = 0; v < Vectors; ++v) store(out + v * kLanes, total[v]);
@@ -44,8 +46,8 @@ GCL_INLINE void sum_columns(Entries row, const Half* x, i64 width, float* out) {
     const Half* from = x + row.col[e] * width;
     GCL_UNROLL for (int v = 0; v < Vectors; ++v) {
       const BitVec pairs = (BitVec) * reinterpret_cast<const LooseVec*>(from + 2 * v * kLanes);
-      even[v] += row.value[e] * (Vec)(pairs << 16);
-      odd[v] += row.value[e] * (Vec)(pairs & 0xffff0000u);
+      even[v] += row.weight(e) * (Vec)(pairs << 16);
+      odd[v] += row.weight(e) * (Vec)(pairs & 0xffff0000u);
     }
   }
   float left[Vectors * kLanes], right[Vectors * kLanes];
@@ -63,7 +65,7 @@ GCL_INLINE void sum_row(Entries row, const Stored* x, i64 width, float* out) {
     for (i64 c = 0; c < width; ++c) {
       float total = 0;
       for (i64 e = 0; e < row.count; ++e) {
-        total += row.value[e] * widen(x[row.col[e] * width + c]);
+        total += row.weight(e) * widen(x[row.col[e] * width + c]);
       }
       out[c] = total;
     }
@@ -93,10 +95,10 @@ class SlotFilter {
     for (i64 e = 0; e < row.count; ++e) {
       const i32 at = slot[row.col[e]];
       col[kept] = at;
-      value[kept] = row.value[e];
+      value[kept] = row.weight(e);
       kept += at >= 0;
     }
-    return {col, col, value, kept};
+    return {col, col, value, 1, kept};
   }
 
  private:
@@ -108,7 +110,7 @@ struct Matrix {
   const i64* ptr;
   const i32* col;
   const float* value;
-  i64 num_entries;
+  i64 value_step, num_entries;
 };
 
 // The tables are of floats or of bfloat16. The sums are of floats in either case.
@@ -142,7 +144,8 @@ void product(Matrix adj, const Stored* x, i64 width, const i64* rows, const i32*
       }
       const i64 begin = adj.ptr[r], end = adj.ptr[r + 1];
       const i64 ahead = std::min<i64>(kAhead, adj.num_entries - end);
-      Entries row{adj.col + begin, adj.col + begin + ahead, adj.value + begin, end - begin};
+      Entries row{adj.col + begin, adj.col + begin + ahead, adj.value + begin * adj.value_step,
+                  adj.value_step, end - begin};
       if (x_slot) row = filter(row, x_slot);
       float* total = kNarrow ? wide.data() : reinterpret_cast<float*>(to);
       sum_row(row, x, width, total);
@@ -157,15 +160,15 @@ void product(Matrix adj, const Stored* x, i64 width, const i64* rows, const i32*
 }  // namespace
 
 // See `product` in `backends/reference.py`. Null pointers are absent arguments.
-GCL_EXPORT i64 gcl_product(const i64* ptr, const i32* col, const float* value, i64 num_entries,
-                           i64 is_half, const void* x, i64 width, const i64* rows,
-                           const i32* x_slot, const void* add, const i32* add_slot,
-                           double noise_length, i64 seed, i64 stream, i64 before, i64 after,
-                           void* out, i64 num_out, i64 threads) try {
+GCL_EXPORT i64 gcl_product(const i64* ptr, const i32* col, const float* value, i64 value_step,
+                           i64 num_entries, i64 is_half, const void* x, i64 width,
+                           const i64* rows, const i32* x_slot, const void* add,
+                           const i32* add_slot, double noise_length, i64 seed, i64 stream,
+                           i64 before, i64 after, void* out, i64 num_out, i64 threads) try {
   const Noise noise(noise_length, seed, stream, before, width, after);
   const auto run = [&](auto* typed) {
     using Stored = std::remove_pointer_t<decltype(typed)>;
-    product({ptr, col, value, num_entries}, static_cast<const Stored*>(x), width, rows, x_slot,
+    product({ptr, col, value, value_step, num_entries}, static_cast<const Stored*>(x), width, rows, x_slot,
             static_cast<const Stored*>(add), add_slot, noise, typed, num_out, threads);
   };
   is_half ? run(static_cast<Half*>(out)) : run(static_cast<float*>(out));

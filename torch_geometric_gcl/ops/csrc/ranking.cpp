@@ -1,17 +1,17 @@
-// Scoring, masking and top-k in one pass: scores live in the L1 cache only, and
-// nearly all are dismissed by one comparison with the k-th best so far.
+// Scoring, masking and top-k in one pass. No score is stored, and nearly all keys are dismissed by
+// a bound from their sketch.
 #include <vector>
 
-#include "matmul.h"
 #include "shortlist.h"
-#include "simd.h"
+#include "sketch.h"
 
 using namespace gcl;
 
 namespace {
 
-constexpr i64 kBlock = 30;  // Keys scored at a time; a bit each in a 32-bit word.
 constexpr i64 kAhead = 16;  // Keys between a prefetch and its use.
+constexpr i64 kTeam = 150;  // Queries that meet a panel of keys while it is in the L1 cache.
+constexpr i64 kFew = 12;    // So many queries repay the drawing of a sketch.
 
 // The best keys of one query, outside its barred ones. A tie goes to the lower index.
 class Leaders {
@@ -56,54 +56,106 @@ void rank_one(const float* query, const Keys& keys, i64 begin, i64 end, Leaders&
   }
 }
 
-void rank_panel(const float* queries, i64 count, const Keys& keys, Leaders* leaders,
-                float* panel) {
-  transpose_panel(queries, count, keys.width, panel);
-  alignas(64) float threshold[kPanel], scores[kBlock * kPanel];
-  for (i64 q = 0; q < kPanel; ++q) threshold[q] = q < count ? -kInf : kInf;
+// Some queries that search a sketch together.
+class Team {
+ public:
+  Team(const Keys& keys, const Sketch& sketch, i64 size, i64 k)
+      : keys_(keys),
+        sketch_(sketch),
+        rounder_(keys.width),
+        probes_(size, Probe(sketch.depth())),
+        leaders_(size, Leaders(k)) {}
 
-  for (i64 begin = 0; begin < keys.count; begin += kBlock) {
-    const i64 size = std::min(kBlock, keys.count - begin);
-    score_panel(keys.rows + begin * keys.width, size, keys.width, panel, scores);
-    // Bit k of a query's word: key k is above the threshold.
-    BitVec above[kPanel / kLanes] = {};
-    for (i64 k = size - 1; k >= 0; --k) {
-      GCL_UNROLL for (i64 q = 0; q < kPanel; q += kLanes) {
-        BitVec& bits = above[q / kLanes];
-        bits += bits - (BitVec)(load(scores + k * kPanel + q) > load(threshold + q));
-      }
-    }
-    u32 words[kPanel];
-    std::memcpy(words, above, sizeof words);
-    uint64_t hits = 0;
-    for (i64 q = 0; q < kPanel; ++q) hits |= uint64_t(words[q] != 0) << q;
-    for (; hits; hits &= hits - 1) {
-      const int q = __builtin_ctzll(hits);
-      for (u32 bits = words[q]; bits; bits &= bits - 1) {
-        const int k = __builtin_ctz(bits);
-        const float score = scores[k * kPanel + q];
-        if (score <= threshold[q] || (keys.mask && !keys.mask[begin + k])) continue;
-        leaders[q].offer(score, begin + k);
-        threshold[q] = leaders[q].threshold();
-      }
+  Leaders& operator[](i64 q) { return leaders_[q]; }
+
+  void search(const float* queries, i64 count) {
+    for (i64 q = 0; q < count; ++q) sketch_.aim(queries + q * keys_.width, rounder_, probes_[q]);
+    // The keys that a panel has marked come from memory while the next one is worked on.
+    Marks marks[2];
+    const i64 num_panels = ceil_div(keys_.count, kPanel);
+    for (i64 panel = 0; panel <= num_panels; ++panel) {
+      if (panel < num_panels) mark(panel * kPanel, count, marks[panel % 2]);
+      if (panel > 0) offer((panel - 1) * kPanel, queries, marks[(panel - 1) % 2]);
     }
   }
-}
+
+ private:
+  // The queries that some keys of a panel may suit, and for each a bit for every key.
+  struct Marks {
+    i64 count;
+    i32 query[kTeam];
+    uint64_t keys[kTeam];
+  };
+
+  void mark(i64 first, i64 count, Marks& marks) const {
+    const uint64_t allowed = allowed_from(first);
+    uint64_t fetched = 0, found[kIntegerRows];
+    marks.count = 0;
+    for (i64 q = 0, rows; q < count; q += rows) {
+      rows = q + kIntegerRows <= count ? kIntegerRows : 1;
+      rows > 1 ? sketch_.mark<kIntegerRows>(&probes_[q], first, found)
+               : sketch_.mark<1, std::min<int>(kPanel / kLanes, 8)>(&probes_[q], first, found);
+      uint64_t wanted = 0;
+      for (i64 r = 0; r < rows; ++r) {
+        marks.query[marks.count] = q + r;
+        wanted |= marks.keys[marks.count] = found[r] & allowed;
+        marks.count += marks.keys[marks.count] != 0;
+      }
+      for (uint64_t bits = wanted & ~fetched; bits; bits &= bits - 1) {
+        prefetch(keys_.rows + (first + __builtin_ctzll(bits)) * keys_.width, keys_.width);
+      }
+      fetched |= wanted;
+    }
+  }
+
+  uint64_t allowed_from(i64 first) const {
+    const i64 size = std::min(kPanel, keys_.count - first);
+    uint64_t bits = ~uint64_t(0) >> (kPanel - size);
+    for (i64 j = 0; keys_.mask && j < size; ++j) bits ^= uint64_t(!keys_.mask[first + j]) << j;
+    return bits;
+  }
+
+  void offer(i64 first, const float* queries, const Marks& marks) {
+    for (i64 n = 0; n < marks.count; ++n) {
+      const i64 q = marks.query[n], width = keys_.width;
+      for (uint64_t bits = marks.keys[n]; bits; bits &= bits - 1) {
+        const i64 key = first + __builtin_ctzll(bits);
+        const float score = dot(queries + q * width, keys_.rows + key * width, width);
+        if (score > leaders_[q].threshold()) leaders_[q].offer(score, key);
+      }
+      probes_[q].raise_to(leaders_[q].threshold());
+    }
+  }
+
+  Keys keys_;
+  Sketch sketch_;
+  Rounder rounder_;
+  std::vector<Probe> probes_;
+  std::vector<Leaders> leaders_;
+};
 
 }  // namespace
 
+GCL_EXPORT i64 gcl_sketch_size(i64 num_keys, i64 width) { return Sketch::size(num_keys, width); }
+
+GCL_EXPORT i64 gcl_sketch(const float* key, i64 num_keys, i64 width, float* sketch) try {
+  Sketch(sketch, num_keys, width).draw(key);
+  return 0;
+}
+GCL_CATCH
+
 // Query i may not get the keys `barred[barred_begin[i] : barred_end[i]]`, which
-// are sorted. `barred_begin` and `mask` may be null.
+// are sorted. `barred_begin`, `mask` and the keys' sketch `drawn` may be null.
 GCL_EXPORT i64 gcl_top_k(const float* query, i64 num_queries, const float* key, i64 num_keys,
-                         i64 width, i64 k, const i32* barred, const i64* barred_begin,
-                         const i64* barred_end, const bool* mask, float* score, i64* index,
-                         i64 threads) try {
+                         i64 width, float* drawn, i64 k, const i32* barred,
+                         const i64* barred_begin, const i64* barred_end, const bool* mask,
+                         float* score, i64* index, i64 threads) try {
   const Keys keys{key, mask, num_keys, width};
   const auto start = [&](Leaders& leaders, i64 q) {
     leaders.start(barred_begin ? barred + barred_begin[q] : nullptr,
                   barred_begin ? barred + barred_end[q] : nullptr);
   };
-  if (num_queries < 16) {  // These do not fill a panel, so the threads share out the keys.
+  if (!drawn && num_queries < kFew) {  // The threads share out the keys.
     std::vector<Leaders> parts(threads, Leaders(k));
     for (i64 q = 0; q < num_queries; ++q) {
 #pragma omp parallel for num_threads(threads)
@@ -118,19 +170,20 @@ GCL_EXPORT i64 gcl_top_k(const float* query, i64 num_queries, const float* key, 
     }
     return 0;
   }
-  threads = std::min(threads, ceil_div(num_queries, kPanel));
-  PerThread<std::vector<Leaders>> teams(threads, std::min(kPanel, num_queries), Leaders(k));
-  PerThread<Aligned> panels(threads, width * kPanel);
+  const Aligned memory(drawn ? 0 : Sketch::size(num_keys, width));
+  Sketch sketch(drawn ? drawn : memory, num_keys, width);
+  if (!drawn) sketch.draw(key);
+  threads = std::clamp<i64>(ceil_div(num_queries, kTeam), 1, threads);
+  PerThread<Team> teams(threads, keys, sketch, std::min(kTeam, num_queries), k);
 #pragma omp parallel num_threads(threads)
   {
-    std::vector<Leaders> leaders = teams.take();
-    const Aligned panel = panels.take();
+    Team team = teams.take();
 #pragma omp for schedule(dynamic)
-    for (i64 first = 0; first < num_queries; first += kPanel) {
-      const i64 count = std::min<i64>(kPanel, num_queries - first);
-      for (i64 q = 0; q < count; ++q) start(leaders[q], first + q);
-      rank_panel(query + first * width, count, keys, leaders.data(), panel);
-      for (i64 q = 0; q < count; ++q) leaders[q].finish(score + (first + q) * k, index + (first + q) * k);
+    for (i64 first = 0; first < num_queries; first += kTeam) {
+      const i64 count = std::min(kTeam, num_queries - first);
+      for (i64 q = 0; q < count; ++q) start(team[q], first + q);
+      team.search(query + first * width, count);
+      for (i64 q = 0; q < count; ++q) team[q].finish(score + (first + q) * k, index + (first + q) * k);
     }
   }
   return 0;
@@ -169,52 +222,6 @@ GCL_EXPORT i64 gcl_best_of(const float* scores, i64 num_queries, i64 num_keys, i
     }
     for (i64 n = 0; n < size; ++n) lists[n].finish(score + (first + n) * k, index + (first + n) * k);
   }
-  return 0;
-}
-GCL_CATCH
-
-// See `Sketch` in `scoring/sketch.py`. A word holds four columns of one key. Shifted to the top, a byte
-// has the lower ones as a fraction, so it is off by less than 1.5 steps with its rounding.
-GCL_EXPORT i64 gcl_sketched_top_k(const float* query, const float* key, i64 num_keys, i64 width,
-                                  const i32* words, const float* row_scale,
-                                  const float* column_scale, i64 k, const i32* barred,
-                                  i64 num_barred, const bool* mask, float* score, i64* index) try {
-  constexpr i64 kKeys = 64;
-  const i64 depth = ceil_div(width, 4);
-  std::vector<float> factor(4 * depth);
-  float total = 0;
-  for (i64 c = 0; c < width; ++c) total += std::abs(factor[c] = query[c] * column_scale[c]);
-  for (float& x : factor) x = x / total * 0x1p-24f;
-
-  Leaders leaders(k);
-  leaders.start(barred, barred + num_barred);
-  for (i64 first = 0; first < num_keys; first += kKeys) {
-    Vec sum[kKeys / kLanes] = {};
-    for (i64 w = 0; w < depth; ++w) {
-      GCL_UNROLL for (i64 v = 0; v < kKeys / kLanes; ++v) {
-        BitVec word;
-        std::memcpy(&word, words + first * depth + w * kKeys + v * kLanes, sizeof word);
-        GCL_UNROLL for (int b = 0; b < 4; ++b) {
-          sum[v] += factor[4 * w + b] * __builtin_convertvector(IntVec(word << (24 - 8 * b)), Vec);
-        }
-      }
-    }
-    float bound[kKeys];
-    std::memcpy(bound, sum, sizeof bound);
-    const i64 count = std::min(kKeys, num_keys - first);
-    const float threshold = leaders.threshold();
-    i32 dismissed = 0;  // A bound that is no number dismisses nothing.
-    for (i64 j = 0; j < count; ++j) {
-      bound[j] = (bound[j] + 1.6f) * row_scale[first + j] * total;
-      dismissed += bound[j] < threshold;
-    }
-    for (i64 j = 0; j < count && dismissed < count; ++j) {
-      if (bound[j] < leaders.threshold() || (mask && !mask[first + j])) continue;
-      const float value = dot(query, key + (first + j) * width, width);
-      if (value > leaders.threshold()) leaders.offer(value, first + j);
-    }
-  }
-  leaders.finish(score, index);
   return 0;
 }
 GCL_CATCH

@@ -1,5 +1,5 @@
-// Vectors of GCL_LANES floats. The kernels use no intrinsics, so every
-// instruction set runs the same source, and any width runs on any CPU.
+// Vectors of GCL_LANES floats. Every instruction set runs the same source of the
+// kernels, and any width runs on any CPU.
 #pragma once
 
 #include <algorithm>
@@ -59,6 +59,12 @@ GCL_INLINE Half narrow(float value) {
   return value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
+template <class Stored>
+GCL_INLINE Stored stored(float value) {
+  if constexpr (sizeof(Stored) == sizeof(Half)) return narrow(value);
+  return value;
+}
+
 GCL_INLINE Vec splat(float value) { return value - Vec{}; }
 
 GCL_INLINE Vec vmax(Vec a, Vec b) { return a > b ? a : b; }
@@ -74,17 +80,23 @@ GCL_INLINE float sum(Vec value) {
 
 // exp(x) for x <= 0, as 2^n * exp(r) with |r| <= ln(2) / 2. Results below
 // exp(-50) become zero: they vanish in a softmax, and their products would be
-// subnormal numbers, which are slow. NaN stays NaN.
+// subnormal numbers, which are slow. NaN stays NaN. The rough form is within 2^-13.
+template <bool IsRough = false>
 GCL_INLINE Vec vexp(Vec x) {
   constexpr float kRound = 12582912.f + 127.f;  // Leaves n + 127 in the low bits.
   const Vec rounded = x * 1.44269504f + kRound;
   const Vec r = x - (rounded - kRound) * 0.69314718f;
-  Vec series = r * (1.f / 720) + 1.f / 120;
-  series = series * r + 1.f / 24;
-  series = series * r + 1.f / 6;
-  series = series * r + 0.5f;
-  series = series * r + 1.f;
-  series = series * r + 1.f;
+  Vec series;
+  if constexpr (IsRough) {
+    series = ((r * 0.16517976f + 0.50413038f) * r + 1.00019584f) * r + 1.f;
+  } else {
+    series = r * (1.f / 720) + 1.f / 120;
+    series = series * r + 1.f / 24;
+    series = series * r + 1.f / 6;
+    series = series * r + 0.5f;
+    series = series * r + 1.f;
+    series = series * r + 1.f;
+  }
   return x < -50.f ? Vec{} : series * (Vec)((BitVec)rounded << 23);
 }
 
@@ -109,12 +121,31 @@ GCL_INLINE float dot(const float* a, const float* b, const float* factor, i64 wi
   return total;
 }
 
+// The largest magnitude. It passes over a NaN.
+GCL_INLINE float largest(const float* x, i64 count) {
+  Vec peaks{};
+  i64 c = 0;
+  for (; c + kLanes <= count; c += kLanes) peaks = vmax((Vec)((BitVec)load(x + c) & 0x7fffffff), peaks);
+  float part[kLanes];
+  store(part, peaks);
+  GCL_UNROLL for (int half = kLanes / 2; half > 0; half /= 2) {
+    GCL_UNROLL for (int i = 0; i < half; ++i) part[i] = std::max(part[i], part[i + half]);
+  }
+  float peak = part[0];
+  for (; c < count; ++c) peak = std::max(peak, std::abs(x[c]));
+  return peak;
+}
+
 template <int Stride = 64, class Stored>
 GCL_INLINE void prefetch(const Stored* from, i64 count) {
   for (i64 c = 0; c < count; c += Stride / sizeof(Stored)) __builtin_prefetch(from + c);
 }
 
 constexpr i64 ceil_div(i64 a, i64 b) { return (a + b - 1) / b; }
+
+// Tells the compiler that a loop will run, so that its sums need no second home.
+#define GCL_ASSUME(condition) \
+  if (!(condition)) __builtin_unreachable()
 
 // An exception that left a parallel region or a kernel would end the process. So a kernel
 // allocates only outside its regions, and returns this status instead.
