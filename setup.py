@@ -6,6 +6,7 @@ They are optional: without a compiler the package installs all the same.
 
 import platform
 import sys
+import sysconfig
 from glob import glob
 
 from setuptools import Extension, setup
@@ -14,6 +15,8 @@ from setuptools.command.build_ext import build_ext
 SOURCES = 'torch_geometric_gcl/ops/csrc'
 OPENMP = ['-fopenmp'] if sys.platform == 'linux' else []
 FLAGS = ['-std=c++17', '-O3', '-g0', '-ffp-contract=fast', '-fno-math-errno']
+# Free-threaded Python has no stable ABI, and refuses a wheel that claims it.
+IS_STABLE = not sysconfig.get_config_var('Py_GIL_DISABLED')
 
 INSTRUCTION_SETS = {'portable': []}
 if platform.machine() == 'x86_64':
@@ -40,11 +43,11 @@ setup(
             depends=sorted(glob(f'{SOURCES}/*.h')),
             extra_compile_args=[*FLAGS, '-fvisibility=hidden', *OPENMP, *flags],
             extra_link_args=OPENMP,
-            py_limited_api=True,
+            py_limited_api=IS_STABLE,
             optional=True,
         )
         for name, flags in INSTRUCTION_SETS.items()
     ],
     cmdclass={'build_ext': SerialBuild},
-    options={'bdist_wheel': {'py_limited_api': 'cp311'}},
+    options={'bdist_wheel': {'py_limited_api': 'cp311'}} if IS_STABLE else {},
 )

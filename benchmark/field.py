@@ -22,7 +22,10 @@ WIDTH, BATCH = 64, 2048
 class Field:
     """One graph, in the forms that the contestants take."""
 
-    def __init__(self, data: HeteroData, batch_size: int = BATCH) -> None:
+    def __init__(
+        self, data: HeteroData, batch_size: int = BATCH, width: int = WIDTH
+    ) -> None:
+        self.width = width
         self.data, self.pairs = data, data[EDGE_TYPE].edge_index
         self.device, self.batch_size = self.pairs.device, batch_size
         self.size = data['user'].num_nodes, data['item'].num_nodes
@@ -30,7 +33,9 @@ class Field:
         self.batches = list(islice(TripletLoader(data, batch_size), 16))
 
     def random(self, rows: int) -> Tensor:
-        return (0.01 * torch.randn(rows, WIDTH, device=self.device)).requires_grad_()
+        return (
+            0.01 * torch.randn(rows, self.width, device=self.device)
+        ).requires_grad_()
 
     def our_step(
         self,

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch_geometric.typing import WITH_TORCH_SCATTER, WITH_TORCH_SPARSE, SparseTensor
 from torch_geometric.utils import dropout_edge
 
+import torch_geometric_gcl as gcl
 from benchmark import plain
 from benchmark.field import Field
 from benchmark.graphs import YELP2018
@@ -115,6 +116,27 @@ def ranking(field: Field) -> Iterator[Race]:
         f'Top {k} for all users',
         lambda: ops.top_k(users, items, k, exclude=seen),
         {f'chunks of {size}': partial(chunked, size) for size in (128, 1024)},
+    )
+
+
+def search(field: Field) -> Iterator[Race]:
+    """The vectors are those of a trained SoftmaxGCL. FAISS leaves no item out."""
+    import faiss
+
+    options = {'valid_ratio': 0, 'test_ratio': 0, 'out': False, 'progress': False}
+    model = gcl.train('SoftmaxGCL', field.data, **options).model
+    users, items = (x.numpy() for x in model.vectors())
+    everyone = torch.arange(len(users))
+
+    def peer() -> tuple:
+        index = faiss.IndexFlatIP(items.shape[1])
+        index.add(items)
+        return index.search(users, 20)
+
+    yield Race(
+        'Top 20 for all users of SoftmaxGCL',
+        partial(model.recommend, everyone, 20),
+        {'FAISS, exact': peer},
     )
 
 

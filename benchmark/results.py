@@ -61,7 +61,7 @@ def record(
         },
         'date': date.today().isoformat(),
     }
-    MEASURED.parent.mkdir(exist_ok=True)
+    MEASURED.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f'{MEASURED}.lock'):
         tables = load(MEASURED)
         tables.setdefault(table, {})[name] = row

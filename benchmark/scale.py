@@ -14,7 +14,6 @@ from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import duckdb
 import torch
 
 import torch_geometric_gcl as gcl
@@ -87,7 +86,7 @@ def write_log(scale: float, file: Path) -> None:
     pairs = power_law(scale, local_ratio=0.8)[EDGE_TYPE].edge_index
     order = torch.randperm(pairs.size(1), generator=torch.Generator().manual_seed(0))
     user, item = pairs[:, order].numpy()
-    with duckdb.connect() as db:
+    with import_module('duckdb').connect() as db:
         db.execute('SET enable_progress_bar = false')
         db.register('pairs', {'user': user, 'item': item})
         db.table('pairs').write_csv(str(file))

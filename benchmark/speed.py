@@ -28,6 +28,7 @@ RACES = {
     'info_nce': (op_races.info_nce, YELP2018),
     'groups': (op_races.groups, YELP2018),
     'ranking': (op_races.ranking, YELP2018),
+    'search': (op_races.search, YELP2018),
     'layers': (layer_races.layers, YELP2018),
     'edge_dropout': (op_races.edge_dropout, YELP2018),
     'reading': (log_races.reading, YELP2018),

@@ -21,9 +21,9 @@ def xsimgcl(field: Field) -> Iterator[Race]:
     yield Race('XSimGCL step in bfloat16', narrow, peers)
 
 
-def softmax_gcl(field: Field) -> Iterator[Race]:
+def softmax_gcl(field: Field, **options) -> Iterator[Race]:
     peers = {'plain': field.plain_step(plain.softmax_gcl, field.size[0])}
-    ours = field.our_step(models.SoftmaxGCL, embedding_dim=WIDTH)
+    ours = field.our_step(models.SoftmaxGCL, embedding_dim=field.width, **options)
     yield Race('SoftmaxGCL step', ours, peers)
 
 

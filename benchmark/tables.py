@@ -54,6 +54,17 @@ COLUMNS = {
             'Members': '{members}',
         },
     ),
+    'sm_90': (
+        'Op, width and kernel',
+        {
+            'Instructions': '{instructions:,}',
+            'Registers': '{registers}',
+            'Spilled, bytes': '{spilled}',
+            'Shared, KiB': '{shared:.0f}',
+            'Tensor cores': '{products}',
+            'Loads of 16 bytes': '{wide} of {loads}',
+        },
+    ),
     'sessions': (
         'Model',
         {

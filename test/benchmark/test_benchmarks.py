@@ -84,16 +84,23 @@ def test_commands(monkeypatch):
     assert 0 < rows['train Auto']['kernels'] < 1
 
 
-def test_gpu_on_the_cpu():
+@pytest.fixture
+def in_process(monkeypatch):
+    monkeypatch.setattr(gpu, 'apart', lambda work, *args: work(*args))
+
+
+def test_gpu_on_the_cpu(in_process):
     gpu.main([*TOY_GPU, '--minutes', '60'])
     checks = measured('gpu ops') | measured('gpu models')
     assert all(f'{name}, eager' in checks for name in models.ZOO)
     assert {figures['result'] for figures in checks.values()} == {'ok'}
     assert all(figures['ratio'] > 0 for figures in measured('gpu races').values())
-    assert [x['recall'] > 0 for x in measured('gpu runs').values()] == [True, True]
+    assert [x['recall'] > 0 for x in measured('gpu runs').values()] == [True] * 3
 
 
-def test_gpu_goes_on_after_a_wrong_kernel_and_a_peer_without_memory(monkeypatch):
+def test_gpu_goes_on_after_a_wrong_kernel_and_a_peer_without_memory(
+    monkeypatch, in_process
+):
     def too_large(*args, **options):
         raise torch.OutOfMemoryError
 
@@ -113,15 +120,16 @@ def test_gpus_headline_needs_neither_the_readers_nor_the_commands_libraries():
         text = ''.join(' '.join(map(str, line)) + '\n' for line in lines)
         Path(f'yelp2018/{name}.txt').write_text(text)
     lacking = dict.fromkeys(['duckdb', 'typer', 'rich', 'pandas', 'scipy', 'pyarrow'])
-    line = [*TOY_GPU, '--only', 'headline', '--data-dir', '.']
-    code = f"""import sys
-sys.modules.update({lacking}); sys.path.append({str(ROOT)!r})
-from benchmark import gpu; gpu.main({line})"""
-    subprocess.run([sys.executable, '-c', code], check=True)
-    assert [x['recall'] > 0.9 for x in measured('gpu headline').values()] == [True] * 2
+    line = [*TOY_GPU, '--only', 'headline', '--data-dir', '.', '--out', 'mine']
+    Path('sitecustomize.py').write_text(f'import sys; sys.modules.update({lacking})')
+    env = os.environ | {'PYTHONPATH': os.pathsep.join([os.getcwd(), str(ROOT)])}
+    subprocess.run([sys.executable, '-m', 'benchmark.gpu', *line], check=True, env=env)
+    *runs, step = results.load(Path('mine/results.json'))['gpu headline'].values()
+    assert [x['figures']['recall'] > 0.9 for x in runs] == [True] * 2
+    assert step['figures']['ratio'] > 0
 
 
-def test_gpu_skips_what_it_has_no_time_for():
+def test_gpu_skips_what_it_has_no_time_for(in_process):
     with pytest.raises(SystemExit, match='Nothing was measured'):
         gpu.main([*TOY_GPU, '--minutes', '0'])
     assert all('skipped' in x['result'] for x in measured('gpu runs').values())

@@ -4,21 +4,17 @@ fits. Real trainings choose the arguments, and Triton's own JIT specialises on t
 Run as `python compile_kernels.py sm_80`, without TRITON_INTERPRET.
 """
 
-import re
-import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
 
 import torch
-import triton
-from triton.backends.compiler import GPUTarget
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.extend(map(str, Path(__file__).parents[1:3]))
 import dry_kernels
 
 import torch_geometric_gcl as gcl
+from benchmark.compiled import build, pretend, usage
 from torch_geometric_gcl import ops
 from torch_geometric_gcl.recommenders import baselines
 
@@ -26,45 +22,25 @@ CARD = sys.argv[1]
 # The most shared memory that one block may take, in KiB.
 LIMIT = {'sm_80': 163, 'sm_86': 99, 'sm_90': 227, 'sm_120': 99, 'gfx942': 64}[CARD]
 IS_AMD = CARD.startswith('gfx')
-TARGET = GPUTarget('hip', CARD, 64) if IS_AMD else GPUTarget('cuda', int(CARD[3:]), 32)
-CUOBJDUMP = Path(triton.__file__).parent / 'backends/nvidia/bin/cuobjdump'
 # The assembler may spill a few words by choice, to stay at 128 registers and fit a
 # second block. A tile that is too large for the registers spills hundreds of bytes.
 MAX_SPILL = 32
 compiled = set()
 
 
-def spilled_bytes(kernel):
-    Path(file := f'{folder}/kernel.cubin').write_bytes(kernel.asm['cubin'])
-    usage = subprocess.check_output(
-        [CUOBJDUMP, '--dump-resource-usage', file], text=True
-    )
-    return int(re.search(r'STACK:(\d+)', usage)[1])
-
-
 def compile_instead(kernel, grid, *args, **options):
-    args = (x.contiguous() if torch.is_tensor(x) else x for x in args)
-    built = kernel.warmup(*args, grid=grid, enable_fp_fusion=True, **options)
+    built = build(kernel, grid, *args, **options)
     if built.hash not in compiled:
         compiled.add(built.hash)
         name = f'{kernel.fn.__module__}.{kernel.fn.__name__}'
         assert built.asm['hsaco' if IS_AMD else 'cubin']
         assert built.metadata.shared <= 1024 * LIMIT, (name, built.metadata.shared)
-        if name.endswith('_top_k') and CARD in ('sm_80', 'sm_86', 'sm_90'):
-            assert (spilled := spilled_bytes(built)) <= MAX_SPILL, (
-                f'{name} spills {spilled} bytes'
-            )
+        if CARD == 'sm_90' or (name.endswith('_top_k') and CARD in ('sm_80', 'sm_86')):
+            assert (spilled := usage(built)['spilled']) <= MAX_SPILL, (name, spilled)
         print(name)
 
 
-triton.runtime.driver.set_active(
-    SimpleNamespace(
-        get_current_target=lambda: TARGET,
-        get_current_device=lambda: 0,
-        get_current_stream=lambda device: 0,
-    )
-)
-torch.version.hip = '6.4' if IS_AMD else None
+pretend(CARD)
 dry_kernels.install('cpu', compile_instead)
 baselines.SHARE = 0  # The models that a run is compared with are not compiled.
 

@@ -43,7 +43,7 @@ class Encoder:
 @pytest.fixture
 def encoder(monkeypatch):
     encoder = Encoder()
-    library = SimpleNamespace(SentenceTransformer=lambda name: encoder)
+    library = SimpleNamespace(SentenceTransformer=lambda name, device: encoder)
     monkeypatch.setitem(sys.modules, 'sentence_transformers', library)
     return encoder
 

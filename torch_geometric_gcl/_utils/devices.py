@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 import torch
 from torch import Tensor
@@ -9,6 +10,23 @@ from torch import Tensor
 from torch_geometric_gcl._utils.errors import InputError
 
 WITHOUT_FLOAT64 = {'mps'}
+
+_of_run: ContextVar[torch.device | str | None] = ContextVar('device', default=None)
+
+
+@contextmanager
+def running_on(device: torch.device | str) -> Iterator[None]:
+    """Tells the work that comes before a model is moved where it belongs."""
+    token = _of_run.set(device)
+    try:
+        yield
+    finally:
+        _of_run.reset(token)
+
+
+def of_run() -> torch.device | None:
+    """Returns the device of the run that is being trained, if there is one."""
+    return None if (device := _of_run.get()) is None else available(device)
 
 
 def chosen(device: torch.device | str) -> torch.device | str:
@@ -43,6 +61,12 @@ def widest_float(device: torch.device) -> torch.dtype:
 def in_float64(x: Tensor) -> Tensor:
     """The result is on the host if the tensor's own device lacks that type."""
     return (x.cpu() if x.device.type in WITHOUT_FLOAT64 else x).double()
+
+
+def upload(x: Tensor, device: torch.device) -> Tensor:
+    """Moves a tensor to a device, without waiting for the work that is queued there.
+    CUDA reads unpinned memory before it returns, which Apple's GPUs do not."""
+    return x.to(device, non_blocking=device.type not in ('cpu', 'mps'))
 
 
 def wait_for(device: torch.device) -> None:

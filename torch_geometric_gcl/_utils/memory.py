@@ -35,8 +35,11 @@ def capacity(device: torch.device | str) -> float:
 def headroom(device: torch.device | str) -> float:
     """Returns how many more it could hold. A container is killed at its limit, without
     an error that could be caught."""
-    is_host = torch.device(device).type == 'cpu'
-    return capacity(device) - is_host * psutil.Process().memory_info().rss
+    kind = torch.device(device).type
+    if kind == 'cuda' and torch.cuda.is_available():  # Others may share the card.
+        spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + spare
+    return capacity(device) - (kind == 'cpu') * psutil.Process().memory_info().rss
 
 
 def _container_limits() -> Iterator[int]:

@@ -3,12 +3,14 @@
 import torch
 from torch import Tensor
 
+from torch_geometric_gcl._utils.counting import counts, sums
+
 
 def degree(index: Tensor, weight: Tensor | None, size: int) -> Tensor:
     """Returns the sum of each node's weights."""
     if weight is None:
-        return index.bincount(minlength=size).float()
-    return weight.new_zeros(size).index_add_(0, index, weight)
+        return counts(index, size).float()
+    return sums(index, weight, size)
 
 
 def inverse_sqrt(degree: Tensor) -> Tensor:
@@ -24,9 +26,9 @@ def normalized_weight(
     `index = (target, source)`. Within one node set, both are in-degrees, as in PyG's
     `gcn_norm`."""
     wide = weight.to(torch.promote_types(weight.dtype, torch.float32))
-    target = source = inverse_sqrt(wide.new_zeros(size[0]).index_add(0, index[0], wide))
+    target = source = inverse_sqrt(sums(index[0], wide, size[0]))
     if bipartite:
-        source = inverse_sqrt(wide.new_zeros(size[1]).index_add(0, index[1], wide))
+        source = inverse_sqrt(sums(index[1], wide, size[1]))
     return target.index_select(0, index[0]) * wide * source.index_select(0, index[1])
 
 

@@ -3,7 +3,8 @@
 import hashlib
 import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
-from torch_geometric_gcl._utils import check, disk
+from torch_geometric_gcl._utils import check, devices, disk
 from torch_geometric_gcl._utils.errors import InputError
 
 DEFAULT_ENCODER = 'sentence-transformers/all-MiniLM-L6-v2'
@@ -22,7 +23,8 @@ CHUNK = 256  # Texts between two writes to the cache.
 
 def encode_texts(texts: Sequence[str], encoder: str | Path = DEFAULT_ENCODER) -> Tensor:
     r"""Encodes texts with a `Sentence-BERT <https://arxiv.org/abs/1908.10084>`_
-    model, on a GPU if there is one. It needs the :obj:`[text]` extra.
+    model. It takes the device of a run, and outside of one any GPU. It needs the
+    :obj:`[text]` extra.
 
     Each vector is cached under :obj:`$TORCH_GCL_HOME`, so an interrupted or
     repeated call encodes only what is new.
@@ -38,26 +40,25 @@ def encode_texts(texts: Sequence[str], encoder: str | Path = DEFAULT_ENCODER) ->
     if isinstance(texts, str) or not texts:
         raise InputError("'texts' must be a list of at least one text")
     keys = {text: hashlib.sha256(text.encode()).digest() for text in texts}
+    query = 'SELECT vector FROM vectors WHERE key = ?'
+
+    def lacking(cache: sqlite3.Connection) -> list[str]:
+        return [x for x in keys if not cache.execute(query, [keys[x]]).fetchone()]
+
     with closing(_open_cache(encoder)) as cache:
-        query = 'SELECT vector FROM vectors WHERE key = ?'
-        new = [
-            text for text in keys if not cache.execute(query, [keys[text]]).fetchone()
-        ]
-        if new:
-            library = check.extra('sentence_transformers', 'text')
-            model = library.SentenceTransformer(str(encoder))
-            new.sort(key=len)  # Little padding.
-            starts = range(0, len(new), CHUNK)
-            for start in tqdm(starts, 'encoding reviews', leave=False, disable=None):
-                chunk = new[start : start + CHUNK]
-                vectors = model.encode(chunk, show_progress_bar=False).astype('<f4')
-                rows = zip(
-                    map(keys.get, chunk), map(np.ndarray.tobytes, vectors), strict=True
-                )
-                with cache:
-                    cache.executemany(
-                        'INSERT OR IGNORE INTO vectors VALUES (?, ?)', rows
-                    )
+        is_cached = not lacking(cache)
+    if not is_cached:  # This may download another revision, which has its own cache.
+        library, device = check.extra('sentence_transformers', 'text'), devices.of_run()
+        model = library.SentenceTransformer(str(encoder), device=device and str(device))
+    with closing(_open_cache(encoder)) as cache:
+        new = [] if is_cached else sorted(lacking(cache), key=len)  # Little padding.
+        starts = range(0, len(new), CHUNK)
+        for start in tqdm(starts, 'encoding reviews', leave=False, disable=None):
+            chunk = new[start : start + CHUNK]
+            vectors = model.encode(chunk, show_progress_bar=False).astype('<f4')
+            rows = [(keys[x], y.tobytes()) for x, y in zip(chunk, vectors, strict=True)]
+            with cache:
+                cache.executemany('INSERT OR IGNORE INTO vectors VALUES (?, ?)', rows)
         blobs = (cache.execute(query, [keys[text]]).fetchone()[0] for text in texts)
         return torch.from_numpy(
             np.stack([np.frombuffer(blob, '<f4') for blob in blobs])
@@ -65,11 +66,13 @@ def encode_texts(texts: Sequence[str], encoder: str | Path = DEFAULT_ENCODER) ->
 
 
 def _open_cache(encoder: str | Path) -> sqlite3.Connection:
-    """A folder's cache goes with the dates of its files, which retraining changes."""
+    """A folder's cache goes with the dates of its files, which retraining changes. A
+    name's goes with the revision that has been downloaded."""
     folder = Path(encoder)
     files = sorted(folder.resolve().rglob('*')) if folder.is_dir() else []
     identity = repr(
-        [(str(file), file.stat().st_mtime_ns) for file in files] or str(encoder)
+        [(str(file), file.stat().st_mtime_ns) for file in files]
+        or (str(encoder), _revision(str(encoder)))
     )
     path = (
         disk.cache_folder()
@@ -82,6 +85,17 @@ def _open_cache(encoder: str | Path) -> sqlite3.Connection:
         'CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)'
     )
     return cache
+
+
+def _revision(name: str) -> str | None:
+    with suppress(ImportError, ValueError):  # It may be no name of the hub's at all.
+        hub = import_module('huggingface_hub')
+        for repository in (name, f'sentence-transformers/{name}'):
+            if isinstance(
+                file := hub.try_to_load_from_cache(repository, 'config.json'), str
+            ):
+                return Path(file).parent.name
+    return None
 
 
 class Whitening:

@@ -8,6 +8,7 @@ from torch_geometric import EdgeIndex
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.blocks import in_blocks
+from torch_geometric_gcl._utils.counting import counts
 from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl._utils.parking import park
 from torch_geometric_gcl._utils.sort import stably_sorted
@@ -41,7 +42,7 @@ def unpack(tensors: Sequence[Tensor]) -> tuple[Rows, Rows]:
 
 
 def _rows(row: Tensor, col: Tensor, edge: Tensor, size: int, weight: Tensor) -> Rows:
-    length = torch.bincount(row, minlength=size)
+    length = counts(row, size)
     chunks = edge[: len(edge) // CHUNK * CHUNK].view(-1, CHUNK)
     return Rows(
         ptr=torch.cat([length.new_zeros(1), length.cumsum(0)]),

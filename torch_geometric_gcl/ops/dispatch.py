@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +20,12 @@ from torch_geometric_gcl.ops.backends.guarded import Guarded
 BACKENDS = ('auto', 'reference', 'cpp', 'triton')
 NATIVE = {'cpu': 'cpp', 'cuda': 'triton'}
 MISSING = {
-    'cpp': 'the C++ core was not built (install a C++ compiler, then reinstall)',
+    'cpp': 'the C++ core was not built '
+    + (
+        '(it needs GCC or Clang, so on Windows use WSL)'
+        if sys.platform == 'win32'
+        else '(install a C++ compiler, then reinstall)'
+    ),
     'triton': "Triton is not installed ('pip install triton')",
 }
 OLDEST_CARD = 8, 0  # The lowest capability of NVIDIA's that Triton supports.

@@ -8,11 +8,12 @@ from torch import Tensor
 from torch_geometric_gcl.ops.csr import CSR, columns, submatrix
 from torch_geometric_gcl.ops.product import spmm
 
-BLOCK = 128
+BLOCK, DEVICE_BLOCK = 128, 4096  # The first suits a cache. A GPU waits at each.
 
 
 def _blocks(x: CSR) -> Iterator[tuple[Tensor, CSR]]:
-    for rows in torch.arange(x.shape[0], device=x.device).split(BLOCK):
+    size = BLOCK if x.device.type == 'cpu' else DEVICE_BLOCK
+    for rows in torch.arange(x.shape[0], device=x.device).split(size):
         yield rows, submatrix(x, rows)
 
 

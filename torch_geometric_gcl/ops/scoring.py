@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from torch_geometric_gcl._utils.devices import upload
 from torch_geometric_gcl.ops.csr import CSR
 from torch_geometric_gcl.ops.dispatch import get_backend
 from torch_geometric_gcl.ops.product import spmm
@@ -40,7 +41,7 @@ class DeviceKernels(Kernels):
     def array(self, x: np.ndarray | Tensor) -> Tensor:
         if isinstance(x, np.ndarray):
             x = torch.from_numpy(np.require(x, requirements=['C', 'W']))
-        return x.detach().to(self._device)
+        return upload(x.detach(), self._device)
 
     def zeros(self, *shape: int) -> Tensor:
         return torch.zeros(shape, device=self._device)
@@ -98,8 +99,8 @@ class DeviceKernels(Kernels):
 
 
 def as_matrix(rows: Histories, width: int, device: torch.device) -> CSR:
-    index = torch.from_numpy(np.stack([rows.owner, rows.item])).to(device)
-    weight = torch.from_numpy(rows.weights.astype(np.float32)).to(device)
+    index = upload(torch.from_numpy(np.stack([rows.owner, rows.item])), device)
+    weight = upload(torch.from_numpy(rows.weights.astype(np.float32)), device)
     return CSR(index, weight, size=(len(rows), width))
 
 

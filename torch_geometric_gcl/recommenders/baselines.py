@@ -19,6 +19,9 @@ from torch_geometric_gcl.scoring.questions import Question
 from torch_geometric_gcl.tasks import TaskConfig
 
 SHARE = 0.1  # The baseline may take this share of the run's time.
+ON_DEVICE = (
+    100  # However quick a run on a GPU is, it counts as so many seconds of a core.
+)
 # They should need no more memory than training has: no SVD, and no large matrix.
 MODELS: dict[str, Settings] = {
     'EASE': {},
@@ -44,6 +47,8 @@ def simple_baseline(fit: Fit, seconds: float) -> Recommender | None:
     task, found = fit.task, list[tuple[float, Recommender]]()
     if not task.targets:
         return None
+    if seconds and fit.model.device.type != 'cpu':
+        seconds = max(seconds, ON_DEVICE)
     counting = dict.fromkeys(_counting(fit) if task.is_by_time else (), Settings())
     for name, own in chain(counting.items(), _affordable(fit, SHARE * seconds)):
         rival = _baseline_of(fit, name, own)

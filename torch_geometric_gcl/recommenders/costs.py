@@ -3,9 +3,11 @@ machine makes the same plan. The unit is about a second of one core of a server.
 
 from typing import NamedTuple
 
+import torch
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils.config import Settings
+from torch_geometric_gcl._utils.memory import headroom
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.relations import checked_pairs
 from torch_geometric_gcl.models.ranking.ease import inverse_size
@@ -84,7 +86,16 @@ class Costs:
             fit, per_user = 0, ranking / 20
         return Cost(START + fit + 3 * self.pairs * KEY, per_user)
 
-    def least_bytes(self, model: str, settings: Settings) -> int:
+    def fits(self, model: str, settings: Settings, device: torch.device | str) -> bool:
+        """Returns whether the memory that is free could hold a model."""
+        size = self._least_bytes(model, settings)
+        if torch.device(device).type == 'cpu':
+            return size <= headroom(device)
+        # cuSOLVER takes a third matrix, and the host gets a copy of the result to save.
+        on_device = 1.5 * size if model == 'EASE' else size
+        return on_device <= headroom(device) and size / 2 <= headroom('cpu')
+
+    def _least_bytes(self, model: str, settings: Settings) -> int:
         """Counts the large matrices alone."""
         nodes = self.users + self.items
         if model == 'EASE':

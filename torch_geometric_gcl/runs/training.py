@@ -123,6 +123,7 @@ def train(
     with ExitStack() as stack:
         ranks, device = stack.enter_context(joined(devices.chosen(device)))
         stack.enter_context(parking())
+        stack.enter_context(devices.running_on(device))
         job = None
         if ranks.rank == 0:
             source = data

@@ -248,9 +248,12 @@ def _train_epoch(
             schedule.step()
             if done % CHECK_EVERY and done < len(batches):
                 continue
-            for name, term in unread:
-                values[name].append(float(term))
-                if not math.isfinite(values[name][-1]):
+            terms = torch.stack(
+                [x.float().view(()).to(model.device) for _, x in unread]
+            )
+            for (name, _), term in zip(unread, terms.tolist(), strict=True):
+                values[name].append(term)
+                if not math.isfinite(term):
                     raise _diverged(f"The loss term '{name}'", epoch)
             unread.clear()
             bar.set_postfix({name: seen[-1] for name, seen in values.items()})

@@ -9,6 +9,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.counting import counts
 from torch_geometric_gcl.data.degrees import degree
 from torch_geometric_gcl.data.nodes import tie_keys_of, tie_order
 from torch_geometric_gcl.data.relations import checked_pairs, target_edge_type
@@ -288,8 +289,7 @@ class RankingModel(ServedModel):
         return ops.CSR(self.edge_index, self.pair_weight, size=size)
 
     def _item_counts(self) -> Tensor:
-        count = partial(self.edge_index[1].bincount, minlength=self.num_items)
-        return self._once('counts', count)
+        return self._once('counts', lambda: counts(self.edge_index[1], self.num_items))
 
     def _degree(self, side: int) -> Tensor:
         """Returns the sum of the weights of each user, or of each item."""

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl._utils import devices
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.further import Input
 from torch_geometric_gcl.ops.nearest import nearest_rows
@@ -25,7 +26,7 @@ def nearest_pairs(data: HeteroData, source: Input, k: int) -> tuple[str, Tensor]
     name = f'{k} of {list(x.shape)} {digest}'
     pairs = getattr(data, 'nearest_pairs', {}).get(name, _latest.get(name))
     if pairs is None:
-        pairs = _latest[name] = _search(x, k).int().cpu()
+        pairs = _latest[name] = _search(x.to(devices.of_run()), k).int().cpu()
         for old in [*_latest][:-KEPT]:
             del _latest[old]
     return name, pairs.to(x.device).long()

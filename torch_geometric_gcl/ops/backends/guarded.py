@@ -88,7 +88,9 @@ def _is_rounded() -> bool:
 
 
 def verify(op: str, kernel: Callable, small: tuple, like: Tensor) -> None:
-    found = kernel(*tree_map_only(Tensor, lambda x: x.to(like.device), small))
+    found = kernel(
+        *tree_map_only(Tensor, lambda x: devices.upload(x, like.device), small)
+    )
     wanted = getattr(reference, op)(*small)
     for ours, theirs in zip(tree_leaves(found), tree_leaves(wanted), strict=True):
         if theirs is not None:

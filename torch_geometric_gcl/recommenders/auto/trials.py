@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from torch_geometric_gcl._utils import devices, disk
 from torch_geometric_gcl._utils.config import Settings
-from torch_geometric_gcl._utils.memory import headroom, is_out_of_memory
+from torch_geometric_gcl._utils.memory import is_out_of_memory
 from torch_geometric_gcl._utils.terminal import visible
 from torch_geometric_gcl.models import GraphFilter
 from torch_geometric_gcl.ops.backends.buffers import release_spare
@@ -139,7 +139,7 @@ class Trials:
             return 'too many items'
         if self.record.best(model) is None and not self.affords(model, own):
             return TOO_SLOW
-        if costs.least_bytes(model, settings) > headroom(self._context.device):
+        if not costs.fits(model, settings, self._context.device):
             return NO_MEMORY
         has_time = self._has_time(work, self.candidates.cost(model, own))
         return None if has_time else NO_TIME

@@ -21,14 +21,16 @@ from torch_geometric_gcl.ops.backends.triton.halves import (
     LIFT,
     MIN_NORM,
     blend,
+    columns,
     gain,
     load_part,
     scores,
     split,
+    stream_tile,
 )
 from torch_geometric_gcl.ops.backends.triton.tiles import load_rows, store_rows
 
-KEPT, STREAMED, MAX_COLS = 64, 64, 64  # A tile's rows on each side, and its columns.
+KEPT = 64  # The rows that a program keeps.
 OPTIONS = {'num_stages': 2}  # Of the two streaming kernels.
 LOWEST = constexpr(-3e38)  # A finite peak, so that -inf minus it is no NaN.
 ROUNDING = constexpr(2.0**-20)  # Of a logit, at most.
@@ -66,16 +68,6 @@ def _logits(
     return logits, counted
 
 
-@triton.jit
-def _columns(WIDTH: constexpr, COLS: constexpr) -> tensor:
-    """The result is known at compile time if one tile spans the width: it is then
-    loaded once."""
-    d = tl.arange(0, COLS)
-    if WIDTH > COLS:
-        d += tl.program_id(2) * COLS
-    return d
-
-
 @runtime.kernel
 def _over_keys(
     query: tensor,
@@ -99,7 +91,7 @@ def _over_keys(
     STREAMED: constexpr,
     EXCLUDE: constexpr,
 ) -> None:
-    q, d = tl.program_id(0) * KEPT + tl.arange(0, KEPT), _columns(WIDTH, COLS)
+    q, d = tl.program_id(0) * KEPT + tl.arange(0, KEPT), columns(2, WIDTH, COLS)
     q_live = q < num_queries
     own = tl.load(positive + q, mask=q_live, other=0).to(tl.int32)[:, None]
     scale = scale * BITS / gain(query_reach) / gain(key_reach)
@@ -120,8 +112,8 @@ def _over_keys(
         decay, exp = tl.exp2(peak - higher), tl.exp2(counted - higher[:, None])
         peak, total = higher, total * decay + tl.sum(exp, 1)
         if mixed is not None:
-            rows = blend(exp * LIFT, key, k, k_live, d, WIDTH, PARTS)
-            out = out * decay[:, None] + rows
+            out *= decay[:, None]
+            out = blend(out, exp * LIFT, key, k, k_live, d, WIDTH, PARTS)
 
     slot = tl.program_id(1).to(tl.int64) * num_queries + q
     if tl.program_id(2) == 0:
@@ -223,7 +215,7 @@ def _over_queries(
     STREAMED: constexpr,
     EXCLUDE: constexpr,
 ) -> None:
-    k, d = tl.program_id(0) * KEPT + tl.arange(0, KEPT), _columns(WIDTH, COLS)
+    k, d = tl.program_id(0) * KEPT + tl.arange(0, KEPT), columns(2, WIDTH, COLS)
     k_live, lift = k < num_keys, gain(weight_reach)
     to_bits = scale * BITS / gain(query_reach) / gain(key_reach)
     out = tl.zeros((KEPT, COLS), tl.float32)
@@ -246,7 +238,7 @@ def _over_queries(
         gap = tl.where(gap > -tl.abs(peak)[None, :] * ROUNDING, 0.0, gap)
         slope = tl.exp2(gap) * pull[None, :]
         slope -= tl.where(k[:, None] == own, push[None, :], 0.0)
-        out += blend(slope * lift, query, q, q_live, d, WIDTH, PARTS)
+        out = blend(out, slope * lift, query, q, q_live, d, WIDTH, PARTS)
 
     slot = tl.program_id(1).to(tl.int64) * num_keys + k
     store_rows(mixed, slot, k_live, d, WIDTH, out / lift * (scale / gain(query_reach)))
@@ -281,18 +273,18 @@ def info_nce(
     if num_queries == 0:
         return new(0), new(query.shape), new(key.shape).zero_()
     queries, keys = split(query, spec.normalize), split(key, spec.normalize)
-    scale, cols = 1 / spec.temperature, runtime.tile(width, 16, MAX_COLS)
+    scale, layout = 1 / spec.temperature, (width, keys[0].size(1))
+    cols, step = stream_tile(*layout)
     inputs = (
         *(*queries, *keys, spec.positive, spec.key_mask, spec.key_bias),
         *(spec.key_group, scale, num_queries, num_keys),
     )
-    layout = width, keys[0].size(1)
-    constants = *layout, cols, KEPT, STREAMED, spec.exclude_positive
+    constants = *layout, cols, KEPT, step, spec.exclude_positive
     slices = runtime.blocks(width, cols) if with_grad else 1
 
     def plan(kept: int, streamed: int) -> tuple[tuple[int, int, int], int, int]:
         tiles = runtime.blocks(kept, KEPT)
-        share = runtime.share(streamed, STREAMED, tiles * slices)
+        share = runtime.share(streamed, step, tiles * slices)
         shares = runtime.blocks(streamed, share)
         return (tiles, shares, slices), share, shares
 

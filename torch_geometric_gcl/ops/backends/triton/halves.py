@@ -54,13 +54,26 @@ def _split(
         value -= value.to(out.dtype.element_ty).to(tl.float32)
 
 
+def reach_of(x: Tensor) -> Tensor:
+    """Returns the largest finite magnitude. A NaN thus spoils its own row alone."""
+    return torch.linalg.vector_norm(x.nan_to_num(0, 0, 0), torch.inf)
+
+
+def stream_tile(width: int, parts: int) -> tuple[int, int]:
+    """Returns the columns of a tile, and how many rows stream past it at a time. Its
+    sums span the whole width if they fit the registers, since each further slice of
+    columns has to compute all logits again."""
+    cols = runtime.tile(width, 16, 256 // parts)
+    return cols, 32 if cols * parts == 256 else 64
+
+
 def split(x: Tensor, normalize: bool) -> tuple[Tensor, Tensor | None]:
     """Returns the parts `[rows, parts, width]`, and the `reach` for `gain`. One part is
     enough for half precision, and where the user allows PyTorch to use TF32."""
     rounded = x.itemsize == 2 or torch.backends.cuda.matmul.fp32_precision == 'tf32'
     (count, width), parts = x.shape, 1 if rounded else 2
     out = x.new_empty(count, parts, width, dtype=torch.float16)
-    reach = None if normalize else torch.linalg.vector_norm(x, torch.inf)
+    reach = None if normalize else reach_of(x)
     grid, *tile = runtime.whole_rows(count, width)
     runtime.launch(_split, grid, x, reach, out, count, width, parts, *tile)
     return out, reach
@@ -107,6 +120,7 @@ def scores(
 
 @triton.jit
 def blend(
+    total: tensor,
     weight: tensor,
     x: tensor,
     row: tensor,
@@ -115,11 +129,22 @@ def blend(
     WIDTH: constexpr,
     PARTS: constexpr,
 ) -> tensor:
-    """Returns weight @ x[row, d], times the gain of `x`. The caller lifts `weight`, and
-    adds up the tiles: tensor cores round towards zero, which would bias a long sum."""
+    """Adds weight @ x[row, d], times the gain of `x`. The caller lifts `weight`."""
     left, right = weight.to(tl.float16), load_part(x, row, live, d, 0, WIDTH, PARTS)
-    out = tl.zeros((weight.shape[0], d.shape[0]), tl.float32)
-    if PARTS == 2:
-        out = tl.dot(left, load_part(x, row, live, d, 1, WIDTH, PARTS), out)
+    if PARTS == 1:
+        total = tl.dot(left, right, total)
+    else:  # Tensor cores round towards zero, which would bias a long sum of 22 bits.
+        out = tl.dot(left, load_part(x, row, live, d, 1, WIDTH, PARTS))
         out = tl.dot((weight - left.to(tl.float32)).to(tl.float16), right, out)
-    return tl.dot(left, right, out)
+        total += tl.dot(left, right, out)
+    return total
+
+
+@triton.jit
+def columns(AXIS: constexpr, WIDTH: constexpr, COLS: constexpr) -> tensor:
+    """Returns a program's slice. If that spans the width, it is known at compile time,
+    and the rows that a program keeps are loaded once."""
+    d = tl.arange(0, COLS)
+    if WIDTH > COLS:
+        d += tl.program_id(AXIS) * COLS
+    return d

@@ -157,9 +157,13 @@ def product(
     factor: Factor | None = None,
 ) -> Tensor:
     count, width = len(adj.order if rows is None else rows), x.size(1)
+    if width > 16 and width % 16 and add is None and not (noise or factor):
+        return product(adj, runtime.padded(x), rows, x_slot)[:, :width].contiguous()
     out = x.new_empty(count, width)
     partial = x.new_empty(len(adj.whole), width, dtype=torch.float32)
     cols = runtime.tile(width, 4, 128)
+    while cols > 32 and -width % cols > width // 4:  # The last slice would be idle.
+        cols //= 2
     slices, height = runtime.blocks(width, cols), min(TILE // (ENTRIES * cols), 64)
     table, index = factor or (None, None)
     shared = adj.col, adj.value, x.contiguous(), x_slot, table, index, partial, width

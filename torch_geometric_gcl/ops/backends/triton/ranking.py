@@ -9,9 +9,10 @@ from triton.language import constexpr, tensor
 
 from torch_geometric_gcl.ops.backends import reference
 from torch_geometric_gcl.ops.backends.triton import runtime
-from torch_geometric_gcl.ops.backends.triton.tiles import scores, store_rows
+from torch_geometric_gcl.ops.backends.triton.halves import gain, scores, split
+from torch_geometric_gcl.ops.backends.triton.tiles import store_rows
 
-QUERIES, KEYS, MAX_COLS = 32, 64, 32  # Of a tile. A larger one spills registers.
+QUERIES, KEYS, MAX_COLS = 64, 32, 128  # Of a tile. A larger one spills registers.
 MAX_K = 128  # Longer lists do not fit the registers, and take the reference.
 NO_KEY = constexpr(2**31 - 1)
 
@@ -45,7 +46,11 @@ def _admit(tile: tensor, k: tensor, best: tensor, index: tensor) -> tuple:
 @runtime.kernel
 def _top_k(
     query: tensor,
+    query_reach: tensor,
     key: tensor,
+    key_reach: tensor,
+    factor: tensor,
+    bias: tensor,
     barred: tensor,
     barred_begin: tensor,
     barred_end: tensor,
@@ -57,11 +62,11 @@ def _top_k(
     share: int,
     length: int,
     WIDTH: constexpr,
+    PARTS: constexpr,
     COLS: constexpr,
     QUERIES: constexpr,
     KEYS: constexpr,
     SLOTS: constexpr,
-    PRECISION: constexpr,
 ) -> None:
     q = tl.program_id(0) * QUERIES + tl.arange(0, QUERIES)
     q_live, slot = q < num_queries, tl.arange(0, SLOTS)
@@ -69,6 +74,9 @@ def _top_k(
     index = tl.zeros((QUERIES, SLOTS), tl.int32) - 1 - slot[None, :]
     best = tl.where(index >= -length, -float('inf'), float('inf'))
     begin = tl.program_id(1) * share
+    query_scale, key_scale = 1 / gain(query_reach), 1 / gain(key_reach)
+    if bias is not None:
+        own = tl.load(factor + q, mask=q_live, other=0.0)
     if barred is not None:
         end = tl.load(barred_end + q, mask=q_live, other=0)
         at = _skip_to(
@@ -81,7 +89,10 @@ def _top_k(
         k_live = k < num_keys
         if mask is not None:
             k_live = tl.load(mask + k, mask=k_live, other=0) != 0
-        tile = scores(query, q, q_live, key, k, k_live, WIDTH, COLS, PRECISION)
+        tile = scores(query, q, q_live, key, k, k_live, WIDTH, COLS, PARTS)
+        tile = tile * query_scale * key_scale
+        if bias is not None:
+            tile += own[:, None] * tl.load(bias + k, mask=k_live, other=0.0)[None, :]
         allowed = q_live[:, None] & k_live[None, :] & (tile == tile)
         tile = tl.where(allowed, tile, -float('inf'))
         if barred is not None:
@@ -105,7 +116,16 @@ def top_k(
 ) -> tuple[Tensor, Tensor]:
     if k > MAX_K:
         return reference.top_k(query, key, k, barred, key_mask)
-    tiles, width = runtime.blocks(len(query), QUERIES), query.size(1)
+    # A model's bias is one further column, which should not cost sixteen.
+    has_bias = query.size(1) % 16 == 1 and query.size(1) > 1
+    sides = [x[:, :-1] if has_bias else x for x in (query, key)]
+    queries, keys = (split(runtime.padded(x), False) for x in sides)
+    last = [x[:, -1].float() if has_bias else None for x in (query, key)]
+    (_, parts, width), slots = keys[0].shape, runtime.tile(k, 2, MAX_K)
+    is_short = slots <= 32  # Longer lists leave room for fewer queries and columns.
+    height = QUERIES if is_short else QUERIES // 2
+    cols = runtime.tile(width, 16, MAX_COLS if is_short and width <= MAX_COLS else 32)
+    tiles = runtime.blocks(len(query), height)
     share = runtime.share(len(key), KEYS, tiles)
     shares = runtime.blocks(len(key), share)
     score = query.new_empty(len(query), shares * k, dtype=torch.float32)
@@ -113,11 +133,11 @@ def top_k(
     runtime.launch(
         _top_k,
         (tiles, shares),
-        *(query, key, *(barred or (None, None, None)), key_mask, score, index),
-        *(len(query), len(key), share, k, width, runtime.tile(width, 16, MAX_COLS)),
-        *(QUERIES, KEYS, runtime.tile(k, 2, MAX_K), runtime.dot_precision()),
+        *(*queries, *keys, *last, *(barred or (None, None, None)), key_mask),
+        *(score, index, len(query), len(key), share, k, width, parts),
+        *(cols, height, KEYS, slots),
         num_stages=2,
-        num_warps=8,
+        num_warps=4 if is_short else 8,
     )
     index, order = index.sort(dim=1)
     score, order = score.gather(1, order).sort(dim=1, descending=True, stable=True)

@@ -5,6 +5,7 @@ from inspect import signature
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 import triton
 from torch import Tensor
 
@@ -59,10 +60,7 @@ def share(count: int, block: int, programs: int) -> int:
     return max(blocks(count, parts * block), 4) * block
 
 
-def dot_precision() -> str:
-    """Three TF32 products are nearly as exact as float32, on tensor cores. One
-    is used where the user has allowed that for PyTorch's own products. AMD's cards
-    lack the former, and their matrix cores take float32 as it is."""
-    if torch.version.hip:
-        return 'ieee'
-    return 'tf32' if torch.backends.cuda.matmul.fp32_precision == 'tf32' else 'tf32x3'
+def padded(x: Tensor) -> Tensor:
+    """Adds columns of zeros up to a multiple of 16. Only then can Triton tell that each
+    row is aligned, and load 16 bytes at a time."""
+    return F.pad(x, (0, -x.size(1) % 16)) if x.size(1) % 16 else x

@@ -23,28 +23,6 @@ def store_rows(
 
 
 @triton.jit
-def scores(
-    a: tensor,
-    a_row: tensor,
-    a_live: tensor,
-    b: tensor,
-    b_row: tensor,
-    b_live: tensor,
-    WIDTH: constexpr,
-    COLS: constexpr,
-    PRECISION: constexpr,
-) -> tensor:
-    """Returns a[a_row] @ b[b_row].T, summed in float32."""
-    out = tl.zeros((a_row.shape[0], b_row.shape[0]), tl.float32)
-    for start in range(0, WIDTH, COLS):
-        d = start + tl.arange(0, COLS)
-        left = load_rows(a, a_row, a_live, d, WIDTH)
-        right = load_rows(b, b_row, b_live, d, WIDTH)
-        out = tl.dot(left, tl.trans(right), out, input_precision=PRECISION)
-    return out
-
-
-@triton.jit
 def cut_rows(ptr: tensor, row: tensor, live: tensor, CHUNK: constexpr) -> tuple:
     """Cuts rows into the chunks that lie wholly inside them, which an earlier
     kernel has reduced, and fewer than 2 * CHUNK loose entries around those.
