@@ -16,7 +16,7 @@ from benchmark.graphs import power_law
 from benchmark.linear import FIXED
 from benchmark.memory import resident_peak
 from benchmark.results import record
-from benchmark.scale import FewUsers, apart, write_log
+from benchmark.scale import FewUsers, apart, import_all, write_log
 from torch_geometric_gcl._utils.ranks import ALONE, Ranks
 from torch_geometric_gcl.training.parallel import ByColumns, ByRows, Whole
 from torch_geometric_gcl.training.step import make_optimizer, train_step
@@ -58,33 +58,50 @@ def work(rank: int, store: Path, scales: list[float]) -> None:
     dist.destroy_process_group()
 
 
-def train_on_users(rank: int, size: int, folder: Path, scale: float) -> None:
-    """The steps are measured apart, since every rank first gets the whole graph."""
-    peaks = []
+def train_on_users(
+    rank: int, size: int, folder: Path, scale: float, width: int
+) -> None:
+    """The memory is counted beyond the imports. The first rank reads and cuts the whole
+    log, so the peak from the start of the training on is measured apart."""
+    peaks, sent = [], []
 
     class SoftmaxGCL(gcl.models.SoftmaxGCL):
         task = type('Few', (FewUsers, gcl.tasks.WholeGraphTask), {})
 
-        def on_epoch_start(self, epoch: int) -> None:
+        def start_spectrally(self, *args) -> None:
             peaks.append(resident_peak())
             Path('/proc/self/clear_refs').write_text('5')
+            super().start_spectrally(*args)
+
+        def on_epoch_start(self, epoch: int) -> None:
+            sent.clear()
 
         def calibrate(self, validate) -> None:
-            peaks.append(resident_peak())
+            figures['sent'] = sum(sent) / settings['num_steps'] / 1e6
             super().calibrate(validate)
 
+    def all_reduce(x: torch.Tensor, reduce=dist.all_reduce, **options) -> None:
+        sent.append(2 * (size - 1) / size * x.nbytes)  # As in a ring.
+        reduce(x, **options)
+
     torch.set_num_threads(1)
+    import_all()
     store = (folder / f'store-{size}').as_uri()
     dist.init_process_group('gloo', store, rank=rank, world_size=size)
-    settings = FIXED | {'num_steps': 3}
+    imports, figures = resident_peak(), {}
+    settings = FIXED | {'num_steps': 3, 'embedding_dim': width}
     options = {'out': folder / f'run-{size}', 'refit': False, 'progress': False}
-    run = gcl.train(SoftmaxGCL, folder / 'log.csv', **options, **settings)
-    figures = {
+    with patch.object(dist, 'all_reduce', all_reduce):
+        run = gcl.train(SoftmaxGCL, folder / 'log.csv', **options, **settings)
+    figures |= {
         'recall': run.metrics['test']['recall@20'],
-        'steps': peaks[1] / 1e9,
-        'peak': max(*peaks, resident_peak()) / 1e9,
+        'training': (resident_peak() - imports) / 1e9,
+        'peak': (max(*peaks, resident_peak()) - imports) / 1e9,
     }
-    record('shares', f'{scale:g}, rank {rank} of {size}', figures, settings)
+    if size == 1:
+        (folder / 'alone').write_text(str(figures['peak']))
+    figures['share'] = figures['peak'] / float((folder / 'alone').read_text())
+    record('shares', f'{scale:g}, {width}, rank {rank} of {size}', figures, settings)
     dist.destroy_process_group()
 
 
@@ -92,6 +109,8 @@ def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--scales', nargs='+', type=float, default=[1, 10])
     parser.add_argument('--only', nargs='+', choices=WAYS, default=WAYS)
+    parser.add_argument('--ranks', type=int, default=4, help='that share the users')
+    parser.add_argument('--width', type=int, default=FIXED['embedding_dim'])
     options = parser.parse_args(args)
     spawn = torch.multiprocessing.spawn
     if 'columns' in options.only:
@@ -100,8 +119,8 @@ def main(args: list[str] | None = None) -> None:
     for scale in options.scales if 'users' in options.only else ():
         with TemporaryDirectory() as folder:
             apart(write_log, scale, Path(folder, 'log.csv'))
-            for size in (1, SIZE):
-                spawn(train_on_users, (size, Path(folder), scale), size)
+            for size in (1, options.ranks):
+                spawn(train_on_users, (size, Path(folder), scale, options.width), size)
 
 
 if __name__ == '__main__':

@@ -205,11 +205,13 @@ COLUMNS = {
         },
     ),
     'shares': (
-        'Scale and rank',
+        'Scale, width and rank',
         {
             'Recall@20': '{recall:.4f}',
-            'Peak of the steps, GB': '{steps:.2f}',
-            'Peak of the run, GB': '{peak:.2f}',
+            'Peak, GB': '{peak:.2f}',
+            'Of one process': '{share:.0%}',
+            'Peak after the cut, GB': '{training:.2f}',
+            'Sent in a step, MB': '{sent:,.0f}',
         },
     ),
     'ranks': (

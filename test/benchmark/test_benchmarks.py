@@ -181,12 +181,16 @@ def test_ranks(monkeypatch):
     fork = partial(torch.multiprocessing.start_processes, start_method='fork')
     monkeypatch.setattr(torch.multiprocessing, 'spawn', fork)  # It spares the imports.
     monkeypatch.setattr(ranks, 'apart', lambda work, *args: work(*args))
-    ranks.main(['--scales', '0.1'])
+    ranks.main(['--scales', '0.1', '--ranks', '2'])
     table, batch = 6972 * 64 * 4 / 1e6, 3 * 2048 * 64 * 4 / 1e6
     wanted = {'alone': 4 * table, 'held': 2 * table, 'sent': batch, 'ddp': table}
     assert measured('ranks')['0.1'] == pytest.approx(wanted, rel=1e-3)
     alone, *shared = (x['recall'] for x in measured('shares').values())
     assert shared == pytest.approx([alone] * 2, abs=0.005)
+    items = 3805 * 64 * 2 / 1e6  # They are summed six times, in bfloat16.
+    assert measured('shares')['0.1, 64, rank 1 of 2']['sent'] == pytest.approx(
+        6 * items, rel=0.03
+    )
 
 
 def test_contrast():

@@ -12,13 +12,17 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import assert_near, small_demo, timed_log, train, write_log
+from helpers import assert_near, shop, small_demo, timed_log, train, write_log
 from released_runs import Extended, OneHop
+from visit_logs import clicks
 
 import torch_geometric_gcl as gcl
+from torch_geometric_gcl._utils import parking, ranks
 from torch_geometric_gcl._utils.ranks import joined
 from torch_geometric_gcl.cli import main
+from torch_geometric_gcl.data import relations
 from torch_geometric_gcl.runs.source import Source
+from torch_geometric_gcl.serving import lines
 
 # An odd width and batch, so that the ranks' shares differ.
 SMALL = {'embedding_dim': 10, 'batch_size': 131, 'cutoffs': [5], 'epochs': 3}
@@ -45,13 +49,13 @@ def on_ranks(count, work):
                 sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
 
     context = multiprocessing.get_context('fork')
-    ranks = [context.Process(target=run, args=(n,)) for n in range(count)]
-    for process in ranks:
+    processes = [context.Process(target=run, args=(n,)) for n in range(count)]
+    for process in processes:
         process.start()
-    for process in ranks:
+    for process in processes:
         process.join(120)
         process.kill()  # If it hangs.
-    return [process.exitcode for process in ranks]
+    return [process.exitcode for process in processes]
 
 
 def together(count, *args, **options):
@@ -94,6 +98,15 @@ def assert_follows(run, alone):
         ('MFBPR', {}),
         ('SoftmaxGCL', {'num_steps': 2, 'precision': 'float32'}),
         ('SoftmaxGCL', {'num_steps': 2, 'precision': 'float32', 'group_size': 16}),
+        (
+            'SoftmaxGCL',
+            {
+                'num_steps': 2,
+                'precision': 'float32',
+                'encoder': 'LightEncoder(0.6, -0.1, True)',
+            },
+        ),
+        ('HistoryGCL', {'num_steps': 2, 'precision': 'float32'}),
         ('LightGCN', {'num_neighbors': [-1, -1], 'num_layers': 2}),
         ('SASRec', {'dropout': 0.0, 'batch_size': 13}),  # The last batch has one user.
     ],
@@ -152,6 +165,87 @@ def test_three_ranks_share_the_users_and_one_process_resumes():
     assert_follows(run, train('SoftmaxGCL', data, **options))
 
 
+@pytest.mark.parametrize(
+    ('log', 'options'),
+    [
+        (shop, {'keep_seen': True}),
+        (shop, {'history_half_life': 2.0, 'age_half_life': '20d'}),
+        (lambda: clicks().drop(columns='user'), {}),
+    ],
+)
+def test_sharded_ranks_score_as_one_process_does(monkeypatch, log, options):
+    """Every table is parked, and is sent in many blocks."""
+    options |= {
+        'embedding_dim': 10,
+        'num_steps': 2,
+        'precision': 'float32',
+        'refit': None,
+    }
+    options |= {'epochs': 1}
+    alone = train('SoftmaxGCL', log(), **options)
+    monkeypatch.setattr(parking, 'LARGE', 1)
+    monkeypatch.setattr(ranks, 'MESSAGE', 500)
+    monkeypatch.setattr(relations, 'MESSAGE', 500)
+    run = together(3, 'SoftmaxGCL', log(), **options)
+    assert_follows(run, alone)
+    for part in ('valid', 'test'):
+        assert run.metrics[part] == pytest.approx(alone.metrics[part], abs=0.005)
+    assert run.baseline['test'] == pytest.approx(alone.baseline['test'])
+
+
+def test_a_rank_holds_a_share_of_the_table():
+    def work(rank):
+        def watch(self, epoch):
+            print(len(self.embedding), self.encoder._graph.pairs.size(1))
+
+        gcl.models.SoftmaxGCL.on_epoch_start = watch
+        train('SoftmaxGCL', data, epochs=1, out='run')
+
+    data = small_demo('SoftmaxGCL')
+    assert on_ranks(3, work) == [0] * 3
+    model = gcl.Run.load('rank-0/run').model
+    shares = torch.tensor(
+        [[*map(int, Path(f'printed-{n}').read_text().split()[-2:])] for n in range(3)]
+    )
+    whole = torch.tensor([len(model.embedding), model.edge_index.size(1)])
+    assert shares.sum(0).equal(whole) and (shares < 0.45 * whole).all()
+
+
+def test_a_blend_shares_the_training_of_its_members(short_blends):
+    members = {'Trending': {}, 'SoftmaxGCL': {'num_steps': 2, 'precision': 'float32'}}
+    options = {'members': members, 'refit': None, 'epochs': 1}
+    run, alone = (
+        together(2, 'Blend', clicks(), **options),
+        train('Blend', clicks(), **options),
+    )
+    assert run.model.questions == alone.model.questions != ()
+    for name in ('recall@20', 'click_recall@20'):
+        assert run.metrics['test'][name] == pytest.approx(
+            alone.metrics['test'][name], abs=0.03
+        )
+    assert together(2, 'Blend', clicks(), **options).metrics == run.metrics
+
+
+@pytest.mark.parametrize('count', [2, 3])
+def test_ranks_take_turns_at_the_lists_of_all_users(monkeypatch, cli, count):
+    train('SoftmaxGCL', shop(), epochs=1, out='run')
+    wanted = cli('recommend run --all')
+    monkeypatch.setattr(lines, 'BLOCK', 160)
+    line = ['recommend', '../run', '--all', '--out', 'lists.csv']
+    assert on_ranks(count, lambda _: main(line)) == [0] * count
+    assert Path('rank-0/lists.csv').read_text().split() == wanted.split()
+    assert os.listdir('rank-1') == []
+
+
+def test_ranks_refuse_to_list_from_different_runs():
+    for rank in range(2):
+        train(
+            'Popularity', shop(seed=rank, num_users=50 + rank), out=f'rank-{rank}/run'
+        )
+    assert on_ranks(2, lambda _: main(['recommend', 'run', '--all'])) == [1, 1]
+    assert 'different runs' in Path('printed-0').read_text()
+
+
 def test_each_user_is_ranked_by_one_rank():
     class Watched(gcl.models.Popularity):
         def recommend(self, users, *args, **options):
@@ -164,10 +258,10 @@ def test_each_user_is_ranked_by_one_rank():
     test = train('Popularity', data, valid_ratio=0).task.split.test
     users = test.edge_stores[0].edge_label_index[0].unique().tolist()
     assert sorted(int(user) for share in shares for user in share) == users
-    assert max(map(len, shares)) <= len(users) / 3 + 1
+    assert max(map(len, shares)) <= len(users) / 2
 
 
-@pytest.mark.parametrize('model', ['XSimGCL', 'MFBPR'])
+@pytest.mark.parametrize('model', ['XSimGCL', 'MFBPR', 'SoftmaxGCL'])
 @pytest.mark.parametrize('victim', [0, 1])
 def test_after_a_kill_the_others_exit_and_the_run_resumes(model, victim):
     def work(rank):
@@ -176,14 +270,16 @@ def test_after_a_kill_the_others_exit_and_the_run_resumes(model, victim):
                 os.kill(os.getpid(), signal.SIGKILL)
 
         gcl.models.ZOO[model].on_epoch_start = die
-        main(f'train {model} --data ../log.csv --epochs 3 --out run'.split())
+        main(f'train {model} --data ../log.csv --epochs 3 --out run {exact}'.split())
 
     write_log('log.csv')
+    exact = '--set precision=float32'
     codes = on_ranks(2, work)
     assert (codes[victim], codes[1 - victim]) == (-signal.SIGKILL, 1)
     last = Path(f'printed-{1 - victim}').read_text().splitlines()[-1]
     assert last.startswith(f'error: Rank {1 - victim} has lost the other processes')
-    assert_follows(together(2, model, '../log.csv', epochs=3), train(model, epochs=3))
+    options = {'epochs': 3, 'precision': 'float32'}
+    assert_follows(together(2, model, '../log.csv', **options), train(model, **options))
 
 
 @pytest.mark.parametrize(

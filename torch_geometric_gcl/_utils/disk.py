@@ -13,6 +13,7 @@ from zipfile import ZipFile
 from torch_geometric_gcl._utils import checksums
 from torch_geometric_gcl._utils.errors import InputError
 
+BLOCK = 2**25  # Bytes.
 TEXTS, MANY_TEXTS = '__texts__', 1000
 
 
@@ -107,18 +108,15 @@ def save_tensors(value: Any, path: Path) -> None:
     import torch  # The commands that only answer do without it.
     from torch.utils.serialization import config
 
-    from torch_geometric_gcl._utils.parking import drop_pages
-
     is_checked = config.save.compute_crc32 and not any(checksums.records_of(path))
     checking = config.patch({'save.compute_crc32': is_checked})  # type: ignore[attr-defined]
     with checking, replacing(path, is_recorded=True) as file:
         try:
-            torch.save(_with_packed_texts(value), file)
+            torch.save(_with_packed_texts(value), _InBlocks(file))  # type: ignore[arg-type]
         except RuntimeError as error:  # How torch reports a full disk.
             if not isinstance(error.__context__, OSError):  # Or a device's fault.
                 raise
             raise OSError(str(error.__context__)) from error
-    drop_pages()
 
 
 def load_tensors(path: Path) -> Any:
@@ -139,6 +137,21 @@ def load_tensors(path: Path) -> Any:
                     f"There is too little memory to load '{path}'"
                 ) from error
             raise InputError(f"'{path}' is damaged, or not ours") from error
+
+
+class _InBlocks:
+    """Writes to a file without bringing a parked tensor into memory as a whole."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.flush = file, file.flush
+
+    def write(self, content: memoryview) -> int:
+        from torch_geometric_gcl._utils.parking import drop_pages
+
+        for start in range(0, len(content), BLOCK):
+            self._file.write(content[start : start + BLOCK])
+            drop_pages()
+        return len(content)
 
 
 def _with_packed_texts(value: Any) -> Any:

@@ -1,17 +1,23 @@
 """Tensors that are large and seldom read, which can wait in a temporary file."""
 
+import ctypes
+import math
 import mmap
+import os
+import platform
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from tempfile import TemporaryFile
+from typing import IO
 
 import torch
 from torch import Tensor
 
 LARGE = 2**25  # Bytes. A smaller tensor stays in memory.
 
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == 'glibc' else None
 _maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 _is_open = ContextVar('parking', default=False)
 
@@ -31,22 +37,52 @@ def park(*tensors: Tensor) -> None:
     """Moves the content of each large tensor to a file without a name, which the tensor
     then maps. The system reads pages back when they are used, and may drop them again
     at any time. Where the disk is full, the tensor stays as it is."""
-    for x in tensors if _is_open.get() else ():
-        is_large = x.is_cpu and x.is_contiguous() and x.nbytes >= LARGE
-        if not is_large or _is_parked(x):
+    for x in tensors:
+        if not (x.is_contiguous() and _is_worth(x.nbytes, x.device)) or _is_parked(x):
             continue
         with suppress(OSError), TemporaryFile() as file:
             file.write(x.detach().view(-1).view(torch.uint8).numpy().data)
-            file.flush()
-            _maps.add(content := mmap.mmap(file.fileno(), x.nbytes))
-            x.data = torch.frombuffer(content, dtype=x.dtype).view(x.shape)
+            x.data = _mapped(file, x.shape, x.dtype)
     drop_pages()
+
+
+def new_parked(shape: Sequence[int], like: Tensor) -> Tensor:
+    """Does what `like.new_empty` does, but parks the result. One who fills it should
+    call `drop_pages` now and then."""
+    size = math.prod(shape) * like.itemsize
+    if _is_worth(size, like.device) and hasattr(os, 'posix_fallocate'):
+        with suppress(OSError), TemporaryFile() as file:
+            os.posix_fallocate(file.fileno(), 0, size)  # A full disk is no crash then.
+            return _mapped(file, shape, like.dtype)
+    return like.new_empty(shape)
+
+
+def any_parked() -> bool:
+    return bool(_maps)
 
 
 def drop_pages() -> None:
     """Takes what has been read of the parked tensors out of this process's memory."""
     for content in [*_maps]:
         content.madvise(mmap.MADV_DONTNEED)
+    if _maps:
+        trim_heap()
+
+
+def trim_heap() -> None:
+    """Asks glibc to return the gaps in its heap, which it would keep."""
+    if _GLIBC is not None:
+        _GLIBC.malloc_trim(0)
+
+
+def _is_worth(size: int, device: torch.device) -> bool:
+    return _is_open.get() and device.type == 'cpu' and size >= LARGE
+
+
+def _mapped(file: IO[bytes], shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    file.flush()
+    _maps.add(content := mmap.mmap(file.fileno(), 0))
+    return torch.frombuffer(content, dtype=dtype).view(shape)
 
 
 def _is_parked(x: Tensor) -> bool:

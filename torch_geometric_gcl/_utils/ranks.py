@@ -1,6 +1,7 @@
 """The processes of one training, and what they send each other."""
 
 import atexit
+import math
 import os
 import re
 import warnings
@@ -15,9 +16,11 @@ import torch.distributed as dist
 from torch import Tensor
 
 from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl._utils.parking import drop_pages, new_parked
 
 # For rank 0 alone to read and split a log. A process that dies is noticed at once.
 PATIENCE = timedelta(days=7)
+MESSAGE = 2**22  # A large tensor is sent in blocks of about so many entries.
 
 
 class Ranks(NamedTuple):
@@ -60,18 +63,52 @@ class Ranks(NamedTuple):
             dist.all_reduce(x, group=_group_for(x))
         return x
 
-    def from_first(self, value: Any) -> Any:
-        """Returns rank 0's value. A dictionary goes entry by entry, which bounds the
-        size of a message."""
+    def from_first(self, value: Any, _sent: dict | None = None) -> Any:
+        """Returns rank 0's value. A dictionary goes entry by entry and a tensor in
+        blocks, which bounds the size of a message. A tensor that occurs twice goes
+        once."""
         if self.size == 1:
             return value
-        is_dict = isinstance(value, dict)
-        message: list[Any] = [is_dict, list(value) if is_dict else value]
+        sent = {} if _sent is None else _sent
+        header: tuple[str, Any] = 'value', value
+        if isinstance(value, dict):
+            header = 'dict', list(value)
+        elif isinstance(value, Tensor) and value.is_cpu and value.numel() >= MESSAGE:
+            place = value.data_ptr(), value.stride()
+            header = 'tensor', (value.shape, value.dtype, place)
+        message = [header]
         dist.broadcast_object_list(message, group=_host_group(dist.group.WORLD))
-        is_dict, content = message
-        if not is_dict:
-            return value if self.rank == 0 else content
-        return {k: self.from_first(None if self.rank else value[k]) for k in content}
+        [(kind, content)] = message
+        if kind == 'dict':
+            own = dict.fromkeys(content) if self.rank else value
+            return {key: self.from_first(x, sent) for key, x in own.items()}
+        if kind == 'value':
+            return content if self.rank else value
+        if content not in sent:
+            like = torch.empty(0, dtype=content[1])
+            sent[content] = (
+                new_parked(content[0], like) if self.rank else value.contiguous()
+            )
+            self.copy_first(sent[content])
+        return sent[content]
+
+    def copy_first(self, x: Tensor) -> None:
+        """Overwrites a contiguous tensor with that of rank 0."""
+        for block in x.view(-1).split(MESSAGE) if self.size > 1 else ():
+            dist.broadcast(block, 0, group=_group_for(block))
+            drop_pages()
+
+    def from_all(self, value: Any) -> list[Any]:
+        """Returns each rank's value."""
+        values = [value] * self.size
+        dist.all_gather_object(values, value, group=_host_group(dist.group.WORLD))
+        return values
+
+    def to_first(self, value: Any) -> list[Any]:
+        """Returns each rank's value on rank 0, and none on the others."""
+        values = None if self.rank else [value] * self.size
+        dist.gather_object(value, values, group=_host_group(dist.group.WORLD))
+        return values or []
 
 
 ALONE = Ranks()
@@ -92,13 +129,25 @@ class Share(NamedTuple):
         rank, size = self.ranks
         return index if size == 1 else (index // size).where(index % size == rank, -1)
 
+    @property
+    def num_own(self) -> int:
+        """The number of its own rows."""
+        return len(range(self.ranks.rank, self.total, self.ranks.size))
+
     def gathered(self, own: Tensor) -> Tensor:
         """Returns the rows of all shares, in their order. They carry no gradient."""
         if self.ranks.size == 1:
             return own
-        whole = own.new_zeros(self.total, *own.shape[1:])
-        self.of(whole).copy_(own.detach())
-        return self.ranks.sum(whole)
+        return self.gather_into(own.new_empty(self.total, *own.shape[1:]), own)
+
+    def gather_into(self, whole: Tensor, own: Tensor) -> Tensor:
+        """Does the same into a tensor that may be parked, or be of another type."""
+        rows = max(MESSAGE // (self.ranks.size * math.prod(own.shape[1:])), 1)
+        for n, block in enumerate(whole.split(rows * self.ranks.size)):
+            self.of(block.zero_()).copy_(own.detach()[n * rows : (n + 1) * rows])
+            self.ranks.sum(block)
+            drop_pages()
+        return whole
 
 
 WHOLE = Share()

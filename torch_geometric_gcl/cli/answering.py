@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.cli.arguments import Device, Force, OwnModel, OwnParts
+from torch_geometric_gcl.cli.turns import taking_turns
 from torch_geometric_gcl.serving import (
     AudienceMember,
     ExportedRun,
@@ -126,28 +127,32 @@ def recommend(
         )
     if history and histories:
         raise InputError('Give --history or --histories, and not both')
-    basket, loaded = _basket(history, at), _open(run, model, part, device)
-    names = [*(user or []), *(_files(loaded).users(users) if users else [])]
-    denied: list | None = _items_in(deny, loaded)
-    if deny_pairs is not None:
-        denied = [*(denied or []), *_files(loaded).pairs(deny_pairs)]
-    blocks = loaded._recommended(
-        None if everyone else names,
-        k,
-        history=_files(loaded).histories(histories) if histories else basket,
-        allow=_items_in(allow, loaded),
-        deny=denied,
-        skip_unknown=skip_unknown,
-        where=_where(where),
-        keep_seen=keep_seen,
-        unknown_users=unknown_users,
-        only=only,
-        at_most=_counts(at_most),
-        boost=_factors(boost, loaded) if boost else None,
-        question=question,
-    )
-    shown = loaded._shown(blocks, show or [])
-    _put_out([*Recommendation._fields, *(show or [])], shown, raw, out, force)
+    with taking_turns(device) as turns:
+        basket, loaded = _basket(history, at), _open(run, model, part, turns.device)
+        turns.check_alike(loaded)
+        names = [*(user or []), *(_files(loaded).users(users) if users else [])]
+        denied: list | None = _items_in(deny, loaded)
+        if deny_pairs is not None:
+            denied = [*(denied or []), *_files(loaded).pairs(deny_pairs)]
+        blocks = loaded._recommended(
+            None if everyone else names,
+            k,
+            history=_files(loaded).histories(histories) if histories else basket,
+            allow=_items_in(allow, loaded),
+            deny=denied,
+            skip_unknown=skip_unknown,
+            where=_where(where),
+            keep_seen=keep_seen,
+            unknown_users=unknown_users,
+            only=only,
+            at_most=_counts(at_most),
+            boost=_factors(boost, loaded) if boost else None,
+            question=question,
+            turn=turns.own,
+        )
+        shown = turns.to_write(loaded._shown(blocks, show or []))
+        if shown is not None:
+            _put_out([*Recommendation._fields, *(show or [])], shown, raw, out, force)
 
 
 def score(

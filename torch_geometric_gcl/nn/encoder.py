@@ -127,7 +127,8 @@ class Encoder(torch.nn.Module):
         r"""Returns the mean of the layers from :obj:`start` up to, but without,
         :obj:`stop`, for all nodes of the plain graph."""
         stop = self.num_layers + 1 if stop is None else stop
-        adjs = [self._plain(self._checked(table).device)] * (stop - 1)
+        table = self._checked(self._bound().spread(table))
+        adjs = [self._plain(table.device)] * (stop - 1)
         return self._join(self._mean(adjs, table, start))
 
     def on_epoch_start(self, epoch: int) -> None:

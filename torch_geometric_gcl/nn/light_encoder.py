@@ -81,7 +81,7 @@ class LightEncoder(Encoder):
         node's :math:`n` neighbours, times :math:`n^{-\alpha}`, is its :meth:`readout`
         from layer 1 on. On weighted edges, the sum and :math:`n` are weighted."""
         adj = self._plain(table.device)
-        x = self._input(table)
+        x = self._input(self._bound().spread(table))
         total = x.clone()
         for _ in range(self.num_layers - 1):
             total += (x := self._input(self._layer(adj, x)))
@@ -93,9 +93,15 @@ class LightEncoder(Encoder):
 
     def _mean(self, adjs: list[ops.CSR], x: Tensor, start: int) -> Tensor:
         """It holds a few tables at a time, for any depth."""
+        count = len(adjs) + 1 - start
         if adjs and not self.unit_rows and self._bound().share == WHOLE:
             return layer_mean(adjs[0], x, start, len(adjs))
-        count = len(adjs) + 1 - start
+        if adjs and not self.unit_rows:  # The same, with the ranks' sums in between.
+            out = x
+            for layer in reversed(range(len(adjs))):
+                out = self._layer(adjs[layer], out)
+                out = out.add_(x) if layer >= start else out
+            return out.div_(count)
         out = x / count if start == 0 else torch.zeros_like(x)
         for layer, adj in enumerate(adjs, start=1):
             x = self._layer(adj, self._input(x))

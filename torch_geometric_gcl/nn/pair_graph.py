@@ -17,6 +17,7 @@ from torch_geometric_gcl.data.degrees import degree, degree_power, inverse_sqrt
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
     find_edge_type,
+    own_pairs,
     pair_graph,
     relations,
     reverses,
@@ -26,7 +27,9 @@ from torch_geometric_gcl.data.weights import pair_weights
 from torch_geometric_gcl.nn.adjacency import SYMMETRIC, both_ways, normalized_adjacency
 from torch_geometric_gcl.nn.sort_cache import sorted_matrix
 from torch_geometric_gcl.nn.triplets import Triplets, read_triplets
+from torch_geometric_gcl.ops.backends.buffers import new_empty
 from torch_geometric_gcl.ops.csr import bipartite, scaled
+from torch_geometric_gcl.ops.dispatch import autocast
 
 
 @dataclass(eq=False)
@@ -63,15 +66,19 @@ class PairGraph:
 
     def of_share(self, share: Share) -> Self:
         """Returns the graph of one rank's users and of all items."""
-        user = share.renumbered(self.pairs[0])
-        own = (user >= 0).nonzero().view(-1)
-        return replace(
-            self,
-            pairs=torch.stack([user[own], self.pairs[1, own]]),
-            size=(len(share.of(torch.arange(self.size[0]))), self.size[1]),
-            weight=None if self.weight is None else self.weight[own],
-            share=share,
-        )
+        pairs, weight = own_pairs(self.pairs, self.weight, share.ranks)
+        pairs[0] //= share.ranks.size
+        park(pairs)
+        size = share.num_own, self.size[1]
+        return replace(self, pairs=pairs, size=size, weight=weight, share=share)
+
+    def spread(self, table: Tensor) -> Tensor:
+        """Returns the rows of its users and of all items, in the type of any autocast,
+        from a rank's table. That has only a share of the items."""
+        if self.share.ranks.size == 1:
+            return table
+        items = Share(self.share.ranks, self.size[1])
+        return _Spread.apply(table, self.size[0], items, autocast(table[:0]).dtype)
 
     def completed(self, x: Tensor) -> Tensor:
         """Adds up the items' rows over the ranks, whose users have each sent a part."""
@@ -145,6 +152,31 @@ class PairGraph:
         return read_triplets(batch, self.edge_types, table, self.size, whole)
 
 
+class _Spread(torch.autograd.Function):
+    """Fetches the items of the other ranks, and gives each owner the sum of all ranks'
+    gradients."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, table: Tensor, start: int, items: Share, dtype: torch.dtype
+    ) -> Tensor:
+        ctx.start, ctx.items, ctx.dtype = start, items, table.dtype
+        x = new_empty((start + items.total, table.size(1)), table, dtype)
+        x[:start] = table[:start]
+        items.gather_into(x[start:], table[start:])
+        return x
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
+        of_items = ctx.items.ranks.sum(_copy_of(grad[ctx.start :]))
+        own = torch.cat([grad[: ctx.start], ctx.items.of(of_items)])
+        return own.to(ctx.dtype), None, None, None
+
+
+def _copy_of(x: Tensor) -> Tensor:
+    return new_empty(x.shape, x).copy_(x)
+
+
 class _SummedRows(torch.autograd.Function):
     """Sums the rows from `start` on over the ranks. Each rank's loss has a part in
     their gradient, so that is summed too."""
@@ -158,6 +190,6 @@ class _SummedRows(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        grad = grad.clone(memory_format=torch.contiguous_format)
+        grad = _copy_of(grad)
         ctx.ranks.sum(grad[ctx.start :])
         return grad, None, None

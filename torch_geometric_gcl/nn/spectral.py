@@ -4,6 +4,7 @@ from torch import Tensor
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.ranks import ALONE, Ranks
 from torch_geometric_gcl.data.degrees import inverse_sqrt
 from torch_geometric_gcl.ops.backends.buffers import new_empty
 from torch_geometric_gcl.ops.csr import scaled
@@ -56,10 +57,14 @@ def spectral_rows(
     channels: int,
     num_iterations: int,
     dtype: torch.dtype | None = None,
+    ranks: Ranks = ALONE,
 ) -> Tensor:
-    """Does the same for pairs that have been sorted into a matrix already."""
-    sums = weight_sums(matrix, sum_dtype(matrix._rows.value))
-    lacks = (max(MEAN_DEGREE - matrix.num_edges / len(x), 0) for x in sums)
+    """Does the same for pairs that have been sorted into a matrix already. Each of
+    several `ranks` has some users, and gets their rows and those of all items."""
+    user, item = weight_sums(matrix, sum_dtype(matrix._rows.value))
+    sums, sizes = (user, ranks.sum(item.clone())), [matrix.num_edges, len(user)]
+    num_pairs, num_users = ranks.sum(torch.tensor(sizes)).tolist()
+    lacks = (max(MEAN_DEGREE - num_pairs / n, 0) for n in (num_users, len(item)))
     scales = (inverse_sqrt(x + lack) for x, lack in zip(sums, lacks, strict=True))
     matrix = scaled(matrix, *scales)
     left, sigma, right = truncated_svd(
@@ -67,6 +72,7 @@ def spectral_rows(
         check.count('channels', channels) + 1,
         check.count('num_iterations', num_iterations, 0),
         dtype=dtype,
+        ranks=ranks,
     )
     del matrix
     table = new_empty((len(left) + len(right), channels), left)

@@ -3,7 +3,7 @@
 import gc
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.frozen import freeze
-from torch_geometric_gcl.models import BUILT_IN
+from torch_geometric_gcl.models import BUILT_IN, Blend
 from torch_geometric_gcl.ops.backends.buffers import release_spare
 from torch_geometric_gcl.recommenders import Fit, FitContext, Recommender
 from torch_geometric_gcl.recommenders.baselines import (
@@ -28,6 +28,7 @@ from torch_geometric_gcl.runs.saved_lists import save_lists
 from torch_geometric_gcl.settings.layers import data_settings
 from torch_geometric_gcl.storage.bundle import save_bundle
 from torch_geometric_gcl.storage.folder import FIRST, RunFolder, scored_by, stages_of
+from torch_geometric_gcl.training.parallel import ByUsers, Whole, choose
 
 MANY_EDGES = 10**6
 
@@ -115,7 +116,14 @@ class Training:
     def _score(self, stage: str, fit: Fit) -> None:
         """Scores a fit and its baselines on the parts that are its to score."""
         parts = [part for part, by in scored_by(self.manifest).items() if by == stage]
-        scores, trivial = _scores(fit, parts), trivial_baseline(fit)
+        folder, way = self.folder.stage(stage), _way_of(fit)
+        with way.scoring() if parts else nullcontext():
+            fit.model.serve()
+            scores = {part: fit.evaluate(part) for part in parts}
+            if self.job is not None:
+                save_lists(fit, parts, folder)
+        fit.model.serve()
+        trivial = trivial_baseline(fit)
         self.metrics |= scores
         if any(map(fit.task.is_scored_by_sample, parts)):
             self.metrics['is_sampled'] = True
@@ -132,21 +140,18 @@ class Training:
             )
         for question, own in visit_baselines(fit, parts).items():
             self.baseline[question] = self.baseline.get(question, {}) | own
-        if self.job is None:
-            return
-        folder = self.folder.stage(stage)
-        save_lists(fit, parts, folder)
-        if stage != FIRST:
+        if self.job is not None and stage != FIRST:
             done = _no_scores() | {'best_epoch': fit.history.best_epoch}
             disk.save_json(done | scores, folder.metrics)
 
     def _save(self, run: Run) -> None:
         """Writes the scores last, since they say that the run is finished. A run with
-        code of the user's gets no bundle, and is opened only with that code."""
+        code of the user's gets no bundle, and is opened only with that code. Nor does
+        one whose ranks share out the users, since a bundle needs all of them."""
         is_own = self.parts or {*run.fit.recommender.own_classes()} - {
             *BUILT_IN.values()
         }
-        if not is_own:
+        if not is_own and not isinstance(_way_of(run.fit), ByUsers):
             with suppress(NotImplementedError):  # The model needs torch.
                 save_bundle(bundle_of(run.fit), self.folder.path)
         disk.save_json(run.baseline, self.folder.baseline)
@@ -171,8 +176,15 @@ def _shared(split: Split | None) -> Split:
     return Split.from_dict(ranks.from_first(split and split.to_dict()))
 
 
+def _way_of(fit: Fit) -> Whole:
+    """A blend's members are whole again, however they were trained."""
+    ranks = Ranks.current()
+    is_blend = isinstance(fit.model, Blend)
+    return (Whole if is_blend else choose)(fit.model, fit.task, ranks)
+
+
 def _scores(fit: Fit, parts: list[str]) -> Scores:
-    with fit.task.among(Ranks.current()):
+    with fit.task.among(Ranks.current(), is_sharded=True):
         return {part: fit.evaluate(part) for part in parts}
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -267,8 +268,10 @@ class Answers(Requests):
         at_most: Mapping[str, int] | None = None,
         boost: Boost | None = None,
         question: str | None = None,
+        turn: tuple[int, int] = (0, 1),
     ) -> Iterator[Columns]:
-        """Checks the arguments of `recommend` at once, and makes lists on demand."""
+        """Checks the arguments of `recommend` at once, and makes lists on demand. With
+        a `turn` of (n, m), it makes only block n of every m."""
         baskets = None if history is None else self._baskets(users, history)
         if baskets is None:
             names = self.users if users is None else self._listed(USER, users)
@@ -301,7 +304,8 @@ class Answers(Requests):
                 score[rows], found[rows] = rank(at[rows], own)
             return self._item_columns(names[span], (score, found))
 
-        return map(block, blocks_of(np.full(len(names), request.k)))
+        blocks = blocks_of(np.full(len(names), request.k))
+        return map(block, islice(blocks, turn[0], None, turn[1]))
 
     def _asking(
         self, baskets: dict[str, Basket], asked: Question | None

@@ -219,6 +219,7 @@ class Task(ABC):
             task.question, task._asking = question, {}
             task.config = self.config.replace(scored_users=visits.SAMPLE)
             self._asking[question] = task
+        self._asking[question]._ranks = self._ranks
         return self._asking[question]
 
     def with_cases(self, cases: dict[str, Cases]) -> Self:
@@ -247,14 +248,19 @@ class Task(ABC):
             return {}
         lists, k = self.lists.of(model, part), max(self.cutoffs)
         metrics: dict[str, float] = {}
+
+        def items_for(request: Request, users: np.ndarray) -> np.ndarray:
+            return lists.rank(users, request)[1]
+
         is_again = torch.from_numpy(lists.had.has_keys(pair_keys(pairs).numpy()))
+        is_again = self._ranks.sum(is_again.int()) > 0
         for name, own, request in (
             ('new', pairs[:, ~is_again], Request(k, keep_seen=False)),
             ('again', pairs[:, is_again], Request(k, only_again=True)),
         ):
             users, row = own[0].unique(return_inverse=True)
             if len(users):
-                ranked = torch.from_numpy(lists.rank(users.numpy(), request)[1])
+                ranked = self._in_turns(users, partial(items_for, request))
                 metrics |= self._main_metrics(name, ranked, torch.stack([row, own[1]]))
         return lists.reported(metrics)
 
@@ -416,13 +422,16 @@ class Task(ABC):
         }
 
     @contextmanager
-    def among(self, ranks: Ranks) -> Iterator[None]:
-        r"""Within this context, the processes share out each evaluation by user."""
-        before, self._ranks = self._ranks, ranks
+    def among(self, ranks: Ranks, is_sharded: bool = False) -> Iterator[None]:
+        r"""Within this context, the processes share out each evaluation by user. If
+        it :obj:`is_sharded`, each also looks up the items of its own users alone."""
+        before, self._ranks = (self._ranks, self.lists.ranks), ranks
+        # A case of a visit may be that of any user.
+        self.lists.ranks = ranks if is_sharded and not self.cases else ALONE
         try:
             yield
         finally:
-            self._ranks = before
+            self._ranks, self.lists.ranks = before
 
     def state_dict(self) -> dict[str, Tensor]:
         r"""Returns what the batches have learned, for a checkpoint."""
@@ -504,7 +513,6 @@ class Task(ABC):
         users, row = pairs[0].unique(return_inverse=True)
         k, lists = max(self.cutoffs), self.lists_at(model, part)
         check_fits('cutoffs', self.cutoffs, len(users) * k * BYTES_PER_PLACE)
-        own = users[self._ranks.part(len(users))].numpy()
 
         def rank(some: np.ndarray) -> np.ndarray:
             some, request = self.request(part, some)
@@ -516,8 +524,15 @@ class Task(ABC):
                 lists, some, request, self.num_users, self.is_sequential
             )
 
-        index = (
-            self.kept_lists.of(lists, part, own, rank) if mask is None else rank(own)
-        )
-        ranked = self._ranks.join(torch.from_numpy(index), len(users), dim=0)
+        kept = partial(self.kept_lists.of, lists, part, rank=rank)
+        ranked = self._in_turns(users, kept if mask is None else rank)
         return users, ranked, torch.stack([row, pairs[1]])
+
+    def _in_turns(
+        self, users: Tensor, work: Callable[[np.ndarray], np.ndarray]
+    ) -> Tensor:
+        """Has each rank make the lists of its own users, and joins them."""
+        is_own = users % self._ranks.size == self._ranks.rank
+        own = torch.from_numpy(work(users[is_own].numpy())).long()
+        whole = own.new_zeros(len(users), *own.shape[1:]).index_put_((is_own,), own)
+        return self._ranks.sum(whole)

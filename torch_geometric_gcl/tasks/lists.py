@@ -5,15 +5,22 @@ from functools import cached_property, partial
 
 import numpy as np
 from torch import Tensor
+from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils.parking import drop_pages
+from torch_geometric_gcl._utils.ranks import ALONE
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.degrees import degree
 from torch_geometric_gcl.data.frozen import once
 from torch_geometric_gcl.data.interactions import DROPPED, EVENTS, SEEN
 from torch_geometric_gcl.data.nodes import tie_keys_of, tie_order
-from torch_geometric_gcl.data.relations import checked_pairs, count_nodes
+from torch_geometric_gcl.data.relations import (
+    checked_pairs,
+    count_nodes,
+    own_pairs,
+    pair_graph,
+)
 from torch_geometric_gcl.data.sequences import events_in_time
 from torch_geometric_gcl.data.timeline import Timeline, has_times
 from torch_geometric_gcl.data.weights import pair_weights
@@ -32,9 +39,11 @@ class SplitLists:
     Attributes:
         kind: The class whose rules these lists keep.
         described: The items that the task's models know without a training pair.
+        ranks: The lists know only the items of this rank's users.
     """
 
     described: Tensor | None = None
+    ranks = ALONE
 
     def __init__(self, split: Split, key: EdgeType, is_sequential: bool) -> None:
         self._split, self._key, self._is_sequential = split, key, is_sequential
@@ -117,19 +126,30 @@ class SplitLists:
 
         def rows() -> Histories:
             if not self._is_sequential:
-                pairs, weight = checked_pairs(graph, key)[0], pair_weights(graph, key)
+                own = self._of_own_users(graph)
+                pairs, weight = checked_pairs(own, key)[0], pair_weights(own, key)
                 return self._by_user(part, pairs, weight)
             is_timed = 'time' in graph[key] or EVENTS in graph[key]
             pairs = events_in_time(graph, key) if is_timed else graph[key].edge_index
             return self._by_user(part, pairs, None)
 
-        return self._once(part, ('histories', self._is_sequential), rows)
+        return self._once(part, ('histories', self._is_sequential, self.ranks), rows)
 
     @cached_property
     def popular_order(self) -> Tensor:
         keys = tie_keys_of(self._split.train, self._key[2])
         order = tie_order(self.item_count, keys)  # The model Popularity does the same.
         return order[self._popularity[order].argsort(descending=True, stable=True)]
+
+    def _of_own_users(self, graph: HeteroData) -> HeteroData:
+        if self.ranks == ALONE:
+            return graph
+        store, key = graph[self._key], self._key
+        pairs, weight = own_pairs(
+            store.edge_index, store.get('edge_weight'), self.ranks
+        )
+        size = count_nodes(graph, key[0]), count_nodes(graph, key[2])
+        return pair_graph(key, pairs, size, weight)
 
     def _marked(self, part: str, name: str) -> Histories | None:
         """Returns the pairs that a graph has under a name, if it has any."""

@@ -1,11 +1,11 @@
-"""How the ranks share a training: by columns of the table, by users, or by rows of a
-batch."""
+"""How the ranks share a training: by columns of the table, by users, by histories, or
+by rows of a batch."""
 
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import cast
+from contextlib import ExitStack, contextmanager
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -23,7 +23,13 @@ State = dict[str, Tensor]
 
 
 class Whole:
-    """Each rank has the whole model and the whole batch: the way of one process."""
+    """Each rank has the whole model and the whole batch: the way of one process.
+
+    Attributes:
+        shares_start: Whether the ranks work out a spectral start together.
+    """
+
+    shares_start = False
 
     def __init__(self, model: Model, task: Task, ranks: Ranks) -> None:
         self.model, self.task, self.ranks = model, task, ranks
@@ -36,6 +42,12 @@ class Whole:
             state = {name: x.cpu() for name, x in self.model.state_dict().items()}
             self.model.load_state_dict(self.ranks.from_first(state))
             del state
+        with self.scoring():
+            yield
+
+    @contextmanager
+    def scoring(self) -> Iterator[None]:
+        """Shares out the making of lists."""
         with self.task.among(self.ranks):
             yield
 
@@ -116,29 +128,28 @@ class ByColumns(ByTable):
 
 
 class ByUsers(ByTable):
-    """A rank has some users with their edges, and all items. The loss is the sum of the
-    ranks' losses, and so is the items' gradient."""
+    """A rank has some users with their edges, and some of the items' rows. The loss is
+    the sum of the ranks' losses."""
+
+    shares_start = True
 
     def __init__(self, model: EmbeddingModel, task: Task, ranks: Ranks) -> None:
         super().__init__(model, task, ranks)
-        self._share = Share(ranks, model.num_users)
-        if ranks.size > model.num_users:
-            raise InputError(f'{ranks.size} ranks need at least as many users')
+        if ranks.size > min(model.num_users, model.num_items):
+            raise InputError(
+                f'{ranks.size} ranks need as many users, and as many items'
+            )
 
     @contextmanager
-    def sharing(self) -> Iterator[None]:
-        def add_up(table: Tensor) -> None:
-            self.ranks.sum(self.model.by_type(cast(Tensor, table.grad))[1])
-
+    def scoring(self) -> Iterator[None]:
         with (
-            super().sharing(),
-            self.model.sharing_users(self._share),
-            self.model.embedding.register_post_accumulate_grad_hook(add_up),
+            self.task.among(self.ranks, is_sharded=True),
+            self.model.sharing_users(Share(self.ranks, self.model.num_users)),
         ):
             yield
 
     def overall(self, terms: State) -> State:
-        return {name: self.ranks.sum(term.clone()) for name, term in terms.items()}
+        return _summed(terms, self.ranks)
 
     def own_rows(self, weight: Tensor, rows: Tensor) -> Tensor:
         if weight is not self.model.embedding:
@@ -147,12 +158,34 @@ class ByUsers(ByTable):
         return self._cut(rows.bincount(minlength=size)).nonzero().view(-1)
 
     def _joined(self, part: Tensor) -> Tensor:
-        user, item = self.model.by_type(part)
-        return torch.cat([self._share.gathered(user), item])
+        return self.model.all_rows(part)
 
     def _cut(self, table: Tensor) -> Tensor:
-        count = self.model.num_users
-        return torch.cat([self._share.of(table[:count]), table[count:]])
+        return self.model.own_rows(table)
+
+
+class ByHistories(Whole):
+    """A rank has all weights, and some of each step's histories. The loss is the sum of
+    the ranks' losses, and so is each gradient."""
+
+    @contextmanager
+    def sharing(self) -> Iterator[None]:
+        def add_up(weight: Tensor) -> None:
+            self.ranks.sum(cast(Tensor, weight.grad))
+
+        with ExitStack() as stack:
+            stack.enter_context(super().sharing())
+            stack.enter_context(cast(Any, self.model).sharing_histories(self.ranks))
+            for weight in self.model.parameters():
+                stack.enter_context(weight.register_post_accumulate_grad_hook(add_up))
+            yield
+
+    def overall(self, terms: State) -> State:
+        return _summed(terms, self.ranks)
+
+
+def _summed(terms: State, ranks: Ranks) -> State:
+    return {name: ranks.sum(term.clone()) for name, term in terms.items()}
 
 
 class ByRows(Whole):
@@ -209,6 +242,8 @@ def choose(model: Model, task: Task, ranks: Ranks) -> Whole:
     if 'users' in ways and isinstance(model, EmbeddingModel):
         model.check_mode('users')
         return ByUsers(model, task, ranks)
+    if 'histories' in ways:
+        return ByHistories(model, task, ranks)
     fix = "set 'num_neighbors', or " if 'samples' in ways else ''
     raise InputError(
         f'{type(model).__name__} cannot train on {ranks.size} processes: {fix}start '

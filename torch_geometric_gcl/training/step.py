@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.training.adam import NarrowAdam
 from torch_geometric_gcl.training.parallel import Whole
@@ -24,7 +25,8 @@ def make_optimizer(
     dtype: torch.dtype = torch.float32,
 ) -> torch.optim.Optimizer:
     options: dict[str, Any] = {'lr': learning_rate, 'weight_decay': weight_decay}
-    is_large = sum(x.numel() for x in model.parameters()) >= LARGE
+    size = sum(x.numel() for x in model.parameters())  # A rank may have a part of them.
+    is_large = size * Ranks.current().size >= LARGE
     if is_large and dtype == torch.bfloat16 and model.device.type == 'cpu':
         narrow = NarrowAdam(model.parameter_groups(), **options)
         if narrow.has_short_memory():

@@ -19,6 +19,7 @@ from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.parking import park
 from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.models import Model
+from torch_geometric_gcl.ops.backends.buffers import release_spare, stepping
 from torch_geometric_gcl.tasks import Task
 from torch_geometric_gcl.tasks.base import Batches
 from torch_geometric_gcl.training.checkpoint import restore, save, solve
@@ -131,14 +132,22 @@ class Trainer(Config):
             solve(path if way.ranks.rank == 0 else None, model.eval())
             return History()
         dtype = getattr(torch, self.precision)
-        is_new = way.ranks.rank == 0 and not (path and path.exists())
-        if self.spectral_start and is_new:
-            with lowering(model.device, dtype):
-                cast(Any, model).start_spectrally(self.spectral_start)
+        is_new = way.ranks.from_first(not (path and path.exists()))
+
+        def start() -> None:
+            if self.spectral_start and is_new:
+                with lowering(model.device, dtype):
+                    cast(Any, model).start_spectrally(self.spectral_start)
+                release_spare()
+
+        if way.ranks.rank == 0 and not way.shares_start:
+            start()
         serve &= way.ranks.size == 1 and hasattr(model, 'serve')
         if way.ranks.rank > 0:
             progress, callbacks = False, ()
         with way.sharing():
+            if way.shares_start:
+                start()
             optimizer = make_optimizer(
                 model,
                 self.learning_rate,
@@ -196,7 +205,8 @@ class Trainer(Config):
         replay = self.cuda_graph and replayable and way.ranks.size == 1
         with seeded(self.seed, epoch, model.device):
             run = Replay(step, model.device) if replay else step
-            loss = _train_epoch(model, run, schedule, batches, epoch, progress)
+            with stepping(len(batches)):
+                loss = _train_epoch(model, run, schedule, batches, epoch, progress)
             model.eval().zero_grad()
             if epoch == self.epochs:  # Only the checkpoint still needs Adam's state.
                 park(

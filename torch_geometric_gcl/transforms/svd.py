@@ -87,7 +87,7 @@ class SVDView(RandomTransform):
         return data
 
     def _factors(self, matrix: ops.CSR) -> tuple[Tensor, Tensor]:
-        shape = matrix.shape[1], width_for(matrix, self.rank)
+        shape = matrix.shape[1], width_for(matrix.shape, self.rank)
         start = self.draw(torch.randn, *shape, device=matrix.device)
         left, sigma, right = truncated_svd(
             matrix, self.rank, self.num_iterations, start

@@ -13,7 +13,8 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.memory import check_fits
-from torch_geometric_gcl._utils.ranks import ALONE, Ranks, Share
+from torch_geometric_gcl._utils.parking import new_parked
+from torch_geometric_gcl._utils.ranks import ALONE, WHOLE, Ranks, Share
 from torch_geometric_gcl.data.relations import reverses
 from torch_geometric_gcl.models.ranking.base import RankingModel, Sides
 from torch_geometric_gcl.nn import (
@@ -30,6 +31,7 @@ from torch_geometric_gcl.nn.pair_graph import PairGraph
 from torch_geometric_gcl.nn.ranking_losses import check_ranking_loss
 from torch_geometric_gcl.nn.spectral import spectral_rows
 from torch_geometric_gcl.nn.triplets import Triplets
+from torch_geometric_gcl.ops.backends.buffers import release_spare
 from torch_geometric_gcl.ops.dispatch import autocast
 
 BPR = BPRLoss()
@@ -92,8 +94,13 @@ class EmbeddingModel(RankingModel):
         sparse products follow an enclosing :obj:`torch.autocast`."""
         matrix = self._graph.matrix(self.device)
         lowered = autocast(self.embedding[:0]).dtype
-        start = spectral_rows(matrix, self.embedding_dim, num_iterations, lowered)
+        start = spectral_rows(
+            matrix, self.embedding_dim, num_iterations, lowered, self._graph.share.ranks
+        )
         del matrix
+        if self._graph.share != WHOLE:
+            user, item = self.by_type(start)
+            start = torch.cat([user, self._shares()[1].of(item)])
         # A little of the random start parts equal rows, and fills any empty columns.
         table = F.normalize(self.embedding, out=self.embedding)
         table.mul_(0.05).add_(start).mul_(length)
@@ -154,20 +161,39 @@ class EmbeddingModel(RankingModel):
 
     @contextmanager
     def sharing_users(self, share: Share) -> Iterator[None]:
-        r"""Within this context, :obj:`embedding` and the graph hold only this process's
-        users, and all items."""
+        r"""Within this context, the graph holds only this process's users, and
+        :obj:`embedding` only their rows and a share of the items' rows. An encoder's
+        :meth:`~torch_geometric_gcl.nn.Encoder.readout` fetches the other items."""
         table, sharers = self.embedding, [self, *self._parts(Encoder)]
-        user, item = self.by_type(table.data)
-        table.data = torch.cat([share.of(user), item])
         whole, own = replace(self._graph), self._graph.of_share(share)
-        del user, item
         for module in sharers:
             module._graph = own
+        table.data = self.own_rows(table.data)
+        self.eval()
+        release_spare()
         yield
-        user, item = self.by_type(table.data)
-        table.data = torch.cat([share.gathered(user), item])
+        table.data = self.all_rows(table.data)
         for module in sharers:
             module._graph = whole
+        self.eval()  # What it has kept for its answers is of that share alone.
+
+    def own_rows(self, whole: Tensor) -> Tensor:
+        r"""While several processes share out the users, returns this one's rows of a
+        matrix with a row per node."""
+        sides = whole.split([self.num_users, self.num_items])
+        return torch.cat([x.of(y) for x, y in zip(self._shares(), sides, strict=True)])
+
+    def all_rows(self, own: Tensor) -> Tensor:
+        r"""Reverses :meth:`own_rows`."""
+        (users, items), size = self._shares(), self.num_users + self.num_items
+        whole = new_parked((size, own.size(1)), own)
+        users.gather_into(whole[: users.total], own[: users.num_own])
+        items.gather_into(whole[users.total :], own[users.num_own :])
+        return whole
+
+    def _shares(self) -> tuple[Share, Share]:
+        ranks = self._graph.share.ranks
+        return Share(ranks, self.num_users), Share(ranks, self.num_items)
 
     def _parts(self, kind: type) -> list:
         return [part for part in self.children() if isinstance(part, kind)]

@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import ClassVar
 
 import numpy as np
@@ -9,8 +11,9 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.ranks import ALONE, Ranks, Share
 from torch_geometric_gcl.data.degrees import degree, inverse_sqrt
-from torch_geometric_gcl.data.relations import pair_graph
+from torch_geometric_gcl.data.relations import own_pairs, pair_graph
 from torch_geometric_gcl.data.timeline import Timeline
 from torch_geometric_gcl.models.ranking.base import RankingModel
 from torch_geometric_gcl.models.timed.base import TREND
@@ -70,6 +73,7 @@ class HistoryGCL(RankingModel):
     """
 
     task, takes_attributes, fixed_shapes = HistoryTask, False, False
+    parallel, _ranks = ('histories',), ALONE
     node_tables: ClassVar = {'embedding': ('item',)}
     search_space: ClassVar = {
         'temperature': (0.05, 0.2),
@@ -124,12 +128,28 @@ class HistoryGCL(RankingModel):
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         graph, items = self._drawn_pieces(), self._items()
-        size = graph[self.edge_type[0]].num_nodes, self.num_items
-        past, future = (
-            ops.CSR(store.edge_index, store.edge_weight, size=size)
-            for store in (view[self.edge_type] for view in self.split(graph))
-        )
+        share = Share(self._ranks, graph[self.edge_type[0]].num_nodes)
+        self.softmax._share = share
+        past, future = (self._own(view, share) for view in self.split(graph))
         return {'softmax': self.softmax(ops.spmm(past, items), items, future)}
+
+    @contextmanager
+    def sharing_histories(self, ranks: Ranks) -> Iterator[None]:
+        r"""Within this context, the loss has only this process's share of a step's
+        histories. All processes must draw the same random numbers."""
+        self._ranks = ranks
+        yield
+        self._ranks = ALONE
+
+    def _own(self, view: HeteroData, share: Share) -> ops.CSR:
+        pairs, weight = (
+            view[self.edge_type].edge_index,
+            view[self.edge_type].edge_weight,
+        )
+        if share.ranks != ALONE:
+            pairs, weight = own_pairs(pairs, weight, share.ranks)
+            pairs[0] //= share.ranks.size
+        return ops.CSR(pairs, weight, size=(share.num_own, self.num_items))
 
     def forward(self) -> tuple[Tensor, Tensor]:
         items = self._items()

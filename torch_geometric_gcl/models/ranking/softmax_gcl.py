@@ -14,7 +14,7 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.climb import climb
 from torch_geometric_gcl._utils.errors import InputError
-from torch_geometric_gcl._utils.ranks import WHOLE, Share
+from torch_geometric_gcl._utils.ranks import ALONE, WHOLE, Ranks, Share
 from torch_geometric_gcl.data.further import further_relations
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.models.ranking.fold_in import fitted_history
@@ -29,7 +29,7 @@ from torch_geometric_gcl.nn.unit_rows import unit_rows
 from torch_geometric_gcl.scoring.base import Query, Scorer
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.kernels import Ranked, as_numpy
-from torch_geometric_gcl.scoring.vectors import Cosines
+from torch_geometric_gcl.scoring.vectors import Cosines, VectorScores
 from torch_geometric_gcl.tasks import WholeGraphTask
 
 SHORT = 8  # Validation moves the weight of popularity within lists so much longer.
@@ -203,8 +203,7 @@ class SoftmaxGCL(EmbeddingModel):
         return self.encoder.readout(self.embedding, self.first_layer)
 
     def _directions(self) -> tuple[Tensor, Tensor]:
-        user, item = self.by_type(unit_rows(self._readout()))
-        return self._graph.share.gathered(user), item
+        return self.by_type(unit_rows(self._readout()))
 
     def _scorer(self) -> Scorer:
         user, item = (x.float() for x in self.vectors())
@@ -214,9 +213,12 @@ class SoftmaxGCL(EmbeddingModel):
             'history': partial(self._history, user, item),
             'temperature': self.softmax.temperature,
         }
-        if self._calibration is None:
+        ranks = self._graph.share.ranks
+        if self._calibration is None and ranks == ALONE:
             return Cosines(**fields)
-        return _Calibrating(**fields, calibration=self._calibration)
+        if self.reading and ranks != ALONE:  # All ranks must work it out together.
+            fields['history'] = fields['history']()
+        return _InTraining(**fields, calibration=self._calibration, ranks=ranks)
 
     @torch.no_grad()
     def _history(self, user: Tensor, item: Tensor) -> Tensor:
@@ -237,15 +239,27 @@ class _Calibration:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Calibrating(Cosines):
-    """Ranks all items for the trained users once, and after that only their best."""
+class _InTraining(Cosines):
+    """Has the vectors of one rank's users alone. During a calibration, it ranks all
+    items for the trained users once, and after that only their best."""
 
-    calibration: _Calibration
+    calibration: _Calibration | None
+    ranks: Ranks
+
+    def __call__(self, query: Query) -> VectorScores:
+        if query.users is None:
+            return super().__call__(query)
+        places, owners = np.divmod(query.users, self.ranks.size)
+        if (owners != self.ranks.rank).any():
+            raise RuntimeError(
+                f'Rank {self.ranks.rank} is asked for the users of another'
+            )
+        return super().__call__(Query(places))
 
     def top(
         self, query: Query, k: int, barred: Histories, mask: np.ndarray | None
     ) -> Ranked:
-        if query.users is None:
+        if query.users is None or self.calibration is None:
             return super().top(query, k, barred, mask)
         bias, kept = as_numpy(self.keys[:, -1]), self.calibration
         if kept.short_lists is None:

@@ -1,22 +1,23 @@
 """Large tensors on the CPU, whose memory is used again."""
 
-import ctypes
 import math
-import platform
 import weakref
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl._utils.parking import drop_pages
+from torch_geometric_gcl._utils.parking import any_parked, drop_pages, trim_heap
 
 HUGE_PAGE = 2**21  # Bytes.
-MAX_SPARE = 2**26  # Bytes of the largest block that is kept for reuse.
+MANY_STEPS = 50
+MAX_SPARE = 2**27  # Bytes of the largest block that is kept for reuse.
 
-_spare: deque[np.ndarray] = deque(maxlen=8)
+_spare: deque[np.ndarray] = deque(maxlen=6)
+_has_many_steps = False
 
 
 def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -32,9 +33,23 @@ def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
     block = _take_block((size // HUGE_PAGE + 2) * HUGE_PAGE)
     start = -block.ctypes.data % HUGE_PAGE
     array = block[start : start + size].view(f'i{dtype.itemsize}').reshape(shape)
-    if size <= MAX_SPARE:
+    if size <= MAX_SPARE and (_has_many_steps or not any_parked()):
         weakref.finalize(array, _spare.append, block)
     return torch.from_numpy(array).view(dtype)
+
+
+@contextmanager
+def stepping(count: int) -> Iterator[None]:
+    """A graph that is large enough to be parked has better uses for the memory of spare
+    blocks, unless many steps are going to use them."""
+    global _has_many_steps
+    _has_many_steps = count >= MANY_STEPS
+    try:
+        yield
+    finally:
+        _has_many_steps = False
+        if any_parked():
+            release_spare()
 
 
 def release_spare() -> None:
@@ -42,8 +57,7 @@ def release_spare() -> None:
     The pages of parked tensors go too, and the gaps that glibc would keep."""
     _spare.clear()
     drop_pages()
-    if platform.libc_ver()[0] == 'glibc':
-        ctypes.CDLL(None).malloc_trim(0)
+    trim_heap()
 
 
 def _take_block(size: int) -> np.ndarray:

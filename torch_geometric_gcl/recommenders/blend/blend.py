@@ -12,7 +12,7 @@ from torch_geometric_gcl._utils import check, disk
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.keywords import call
-from torch_geometric_gcl._utils.ranks import refuse_several
+from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl._utils.terminal import report
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import Blend, RankingModel
@@ -143,12 +143,12 @@ class BlendRecommender(Recommender):
         return self.joined(fits, split)
 
     def fit(self, split: Split, context: FitContext) -> Fit:
-        refuse_several('Blend')
+        ranks = Ranks.current()
         if (start := context.start) and start.freeze:
             raise InputError("Blend has no table of its own to 'freeze'")
         built = self.build(split, context.device)
         context.on_ready(built.task, None)
-        if (file := context.checkpoint) and file.exists():
+        if (file := context.checkpoint) and file.exists() and ranks.size == 1:
             return self._loaded(built, file)
         task, fits = built.task, []
         del built
@@ -160,7 +160,8 @@ class BlendRecommender(Recommender):
             fits.append(member.fit(split, context.child(own, start=old)))
         fit, learned = self.joined(fits, split, task), self._taken_over(start)
         chosen, examples = [member.chosen for member in fits], None
-        if self.settings['shares'] is None and not learned and split.valid is not None:
+        is_open = self.settings['shares'] is None and not learned and ranks.rank == 0
+        if is_open and split.valid is not None:
             if self.learns_weights:
                 examples = self.collect(fit, 'valid')
             else:
@@ -169,7 +170,11 @@ class BlendRecommender(Recommender):
             fit = self.finished(fit, chosen, learned)
         else:
             fit = self.taught(fit, chosen, examples)
-        solve(file, fit.model)
+        solve(None if ranks.rank else file, fit.model)
+        if ranks.size > 1:  # The first rank alone has learned the weights.
+            blend = cast(Blend, fit.model)
+            learned = ranks.from_first(Learned(dict(blend.weights), blend.shares.cpu()))
+            fit = self.finished(fit, chosen, learned) if ranks.rank else fit
         if context.progress:
             shares = zip(self._members(), cast(Blend, fit.model).shares, strict=True)
             report('Shares: ' + ', '.join(f'{k} {x:.2f}' for k, x in shares))
