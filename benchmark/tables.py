@@ -359,7 +359,7 @@ def table(name: str, tables: Tables) -> str:
         ]
         note = ' '.join(f'{"ABCDEF"[n]} is {x}.' for n, x in enumerate(machines))
     if name.startswith(
-        ('accuracy', 'pretraining', 'links', 'recipe', 'relations')
+        ('accuracy', 'pretraining', 'links', 'recipe', 'relations', 'sm_90')
     ):  # They show no time.
         cells.pop('Machine', None)
         note = ''

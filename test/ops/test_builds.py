@@ -34,7 +34,7 @@ def test_every_triton_kernel_compiles(card):
 @pytest.mark.skipif(sys.platform != 'linux', reason='preloads the sanitizer')
 @pytest.mark.parametrize('lanes', [4, 16])
 def test_the_core_under_address_sanitizer(tmp_path, lanes):
-    """The source has no intrinsics, so this also runs the AVX-512 tiling on a
+    """Each instruction has a portable form, so this also runs the AVX-512 tiling on a
     CPU that lacks it."""
     compiler, core = sysconfig.get_config_var('CXX').split()[0], tmp_path / 'core.so'
     flags = '-std=c++17 -O1 -w -Wno-psabi -shared -fPIC -fopenmp -fsanitize=address'

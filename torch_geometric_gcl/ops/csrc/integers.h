@@ -3,11 +3,15 @@
 // defines it. The sums are in assembly, since with intrinsics GCC regroups them and spills them.
 #pragma once
 
-#ifdef __AVX2__
+#include "simd.h"
+
+#if GCL_LANES == 16 && defined(__AVX512VNNI__)
+#define GCL_VNNI
+#include <immintrin.h>
+#elif GCL_LANES == 8 && defined(__AVX2__)
+#define GCL_AVX2
 #include <immintrin.h>
 #endif
-
-#include "simd.h"
 
 namespace gcl {
 
@@ -19,10 +23,10 @@ constexpr bool kHasPairs = kLanes > 4;
 
 // Each lane of `a` and `b` holds two int16. Adds both of their products to the lane's sum.
 GCL_INLINE IntVec add_pairs(IntVec sums, IntVec a, IntVec b) {
-#if defined(__AVX512VNNI__)
+#if defined(GCL_VNNI)
   asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
   return sums;
-#elif defined(__AVX2__)
+#elif defined(GCL_AVX2)
   IntVec products;
   asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));
   return sums;
@@ -34,7 +38,7 @@ GCL_INLINE IntVec add_pairs(IntVec sums, IntVec a, IntVec b) {
 // Each lane of `a` holds four bytes from 0 to 127, and each of `b` four from -127 to 127.
 // `add_bytes` adds their four products to the lane's sum, which `total` reads. Without VNNI, the
 // first two and the last two have a sum of 16 bits each. Those may overflow, but must end in range.
-#if defined(__AVX512VNNI__)
+#if defined(GCL_VNNI)
 using ByteSums = IntVec;
 
 GCL_INLINE ByteSums add_bytes(ByteSums sums, IntVec a, IntVec b) {
@@ -47,7 +51,7 @@ GCL_INLINE IntVec total(ByteSums sums) { return sums; }
 using ByteSums = ShortVec;
 
 GCL_INLINE ByteSums add_bytes(ByteSums sums, IntVec a, IntVec b) {
-#ifdef __AVX2__
+#ifdef GCL_AVX2
   ShortVec products;
   asm("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));
   return sums;
@@ -58,7 +62,7 @@ GCL_INLINE ByteSums add_bytes(ByteSums sums, IntVec a, IntVec b) {
 }
 
 GCL_INLINE IntVec total(ByteSums sums) {
-#ifdef __AVX2__
+#ifdef GCL_AVX2
   return (IntVec)_mm256_madd_epi16((__m256i)sums, _mm256_set1_epi16(1));
 #else
   return ((IntVec)sums << 16 >> 16) + ((IntVec)sums >> 16);
@@ -68,9 +72,9 @@ GCL_INLINE IntVec total(ByteSums sums) {
 
 // Bit i says that a[i] <= b[i] does not hold, which is also so for a NaN.
 GCL_INLINE u32 bits_above(Vec a, Vec b) {
-#if defined(__AVX512VNNI__)
+#if defined(GCL_VNNI)
   return _mm512_cmp_ps_mask(a, b, _CMP_NLE_UQ);
-#elif defined(__AVX2__)
+#elif defined(GCL_AVX2)
   return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_NLE_UQ));
 #else
   u32 bits = 0;
