@@ -15,7 +15,8 @@ SMALL = {'epochs': 1, 'cutoffs': [5]}
 
 @pytest.mark.parametrize('name', ['XSimGCL', 'LightGCN', 'GraphFilter', 'Blend'])
 def test_every_user_is_explained_by_the_score_that_was_served(name):
-    run = train(name, timed_log(), **SMALL)
+    log = timed_log()
+    run = train(name, log, **SMALL)
     trained = {user for user, _ in named_pairs(run, run.model.edge_index)}
     learned = {item for _, item in named_pairs(run, run.model.edge_index)}
     known = named_pairs(run, run.task.split.known[run.task.edge_type].edge_index)
@@ -27,7 +28,8 @@ def test_every_user_is_explained_by_the_score_that_was_served(name):
         assert sum(x.score for x in reasons) == pytest.approx(best.score, abs=1e-4)
         if user in folded:
             own = [item for name, item in known if name == user]
-            assert run.recommend(history=own, k=1)[0].item == best.item
+            seen = log.item[log.user == user].tolist()  # Also those with low ratings.
+            assert run.recommend(history=own, k=1, deny=seen)[0].item == best.item
 
 
 @pytest.mark.parametrize('shares', [[1, 1], None])

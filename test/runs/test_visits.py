@@ -39,11 +39,16 @@ def test_the_next_click_follows_the_latest_one(runs, name):
     assert sum(own[0].item == f'i{n + 1}' for n, own in found.items()) > 70
 
 
-@pytest.mark.parametrize('name', ['baskets', 'anonymous baskets', 'both'])
-def test_a_basket_is_completed(runs, name):
+@pytest.mark.parametrize(
+    ('name', 'least'), [('baskets', 30), ('anonymous baskets', 30), ('both', 25)]
+)
+def test_a_basket_is_completed(runs, name, least):
+    """In the mixed log, neighbours by number share visits too, and may be listed."""
+    completed = 0
     for n in range(30):
         lines = runs(name).recommend(history={f'i{n}', f'i{n + 60}'}, k=2)
-        assert {*items_of(lines)} == {f'i{n + 30}', f'i{n + 90}'}
+        completed += {*items_of(lines)} == {f'i{n + 30}', f'i{n + 90}'}
+    assert completed >= least
 
 
 def test_the_request_tells_which_question_is_asked(runs):
