@@ -11,7 +11,7 @@ import pytest
 from helpers import pair_set, popularity, real_data
 
 from torch_geometric_gcl import datasets
-from torch_geometric_gcl.datasets import published
+from torch_geometric_gcl.datasets import download
 
 FILES = {'train.txt': b'0 1 2\n1 0 3 \n', 'test.txt': b'0 3\n1\n'}
 
@@ -69,7 +69,7 @@ def test_a_failed_download_leaves_nothing(served):
 
 
 def test_a_silent_server_is_asked_again_but_not_for_ever(served, monkeypatch):
-    monkeypatch.setattr(published, 'TIMEOUT', 0.2)
+    monkeypatch.setattr(download, 'TIMEOUT', 0.2)
     for n in range(5):
         (served / f'{n}.silent').touch()
     with pytest.raises(OSError, match='Cannot download.*timed out'):

@@ -15,7 +15,7 @@ from helpers import (
 
 from torch_geometric_gcl import models, ops
 from torch_geometric_gcl._utils.keywords import keywords
-from torch_geometric_gcl.tasks import WholeGraphTask
+from torch_geometric_gcl.tasks import UserTask, WholeGraphTask
 from torch_geometric_gcl.testing import check_model
 
 
@@ -64,11 +64,12 @@ def test_users_and_items_each_have_their_own_xavier_scale():
 def test_a_batch_out_of_range_is_named(cls):
     model, batches = build(cls)
     batch = next(iter(batches))
-    users = (
-        batch[KEY].edge_label_index[0] if batch.edge_types else batch['user'].src_index
-    )
+    if batch.edge_types:
+        users = batch[KEY].edge_label_index[0]
+    else:
+        users = batch['user']['n_id' if cls.task is UserTask else 'src_index']
     users[0] = model.num_users  # In the table, the row of an item.
-    with pytest.raises(IndexError, match="'src_index'|'edge_label_index"):
+    with pytest.raises(IndexError, match="'src_index'|'n_id'|'edge_label_index"):
         model.loss(batch)
 
 

@@ -8,7 +8,7 @@ import torch_geometric
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils.native import instruction_sets
 from torch_geometric_gcl._utils.version import __version__
-from torch_geometric_gcl.datasets import DATASETS
+from torch_geometric_gcl.datasets import NAMES
 from torch_geometric_gcl.models import ZOO
 from torch_geometric_gcl.ops.checks import Check, check_ops
 
@@ -29,7 +29,7 @@ def describe_install() -> dict[str, str]:
             else 'no GPU'
         ),
         'models': ', '.join(ZOO),
-        'datasets': ', '.join(DATASETS),
+        'datasets': ', '.join(NAMES),
     }
 
 

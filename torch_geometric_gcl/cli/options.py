@@ -14,7 +14,7 @@ from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.keywords import keywords
 from torch_geometric_gcl.cli.flags import given_flags, literal, with_flags
 from torch_geometric_gcl.data import ReadConfig, SplitConfig
-from torch_geometric_gcl.datasets import DATASETS
+from torch_geometric_gcl.datasets import NAMES
 from torch_geometric_gcl.models import ZOO
 from torch_geometric_gcl.settings import parts
 from torch_geometric_gcl.settings.layers import RunConfig
@@ -33,7 +33,7 @@ Assignments = Annotated[
 Data = Annotated[
     str,
     Option(
-        help=f'A dataset ({", ".join(DATASETS)}), a file, or a folder with train, '
+        help=f'A dataset ({", ".join(NAMES)}), a file, or a folder with train, '
         'valid and test files.'
     ),
 ]

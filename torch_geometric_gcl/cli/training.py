@@ -18,7 +18,7 @@ from torch_geometric_gcl.cli.install import check_devices, describe_install
 from torch_geometric_gcl.cli.variants import variants
 from torch_geometric_gcl.data.config import Format
 from torch_geometric_gcl.data.id_files import IdFiles
-from torch_geometric_gcl.datasets import DATASETS
+from torch_geometric_gcl.datasets import NAMES
 from torch_geometric_gcl.recommenders import recommender_of
 from torch_geometric_gcl.recommenders.auto.auto import AutoConfig
 from torch_geometric_gcl.runs.studies.comparison_table import FORMATS
@@ -221,7 +221,7 @@ def info(
     **flags: Any,
 ) -> None:
     if data is not None:
-        check.lookup('dataset', data, DATASETS)
+        check.lookup('dataset', data, dict.fromkeys(NAMES))
     if checks and model is not None:
         raise InputError('--check tries the ops, and takes no model')
     if model is None:

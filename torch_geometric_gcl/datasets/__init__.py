@@ -1,9 +1,12 @@
-"""Published datasets and a generated one. Each holds one `HeteroData`."""
+"""Published datasets and a generated one, each with one `HeteroData`; and public event
+logs, which are files."""
 
 from torch_geometric_gcl.datasets.adagcl import LastFM, Yelp
 from torch_geometric_gcl.datasets.demo import Demo
 from torch_geometric_gcl.datasets.iclrec import Beauty, Sports
 from torch_geometric_gcl.datasets.lightgcn import Gowalla, Yelp2018
+from torch_geometric_gcl.datasets.log_sources import LOGS
+from torch_geometric_gcl.datasets.logs import log_file
 from torch_geometric_gcl.datasets.sessions import Diginetica
 from torch_geometric_gcl.datasets.side_information import (
     Book,
@@ -25,6 +28,7 @@ __all__ = [
     'Yelp',
     'Yelp2018',
     'Youshu',
+    'log_file',
 ]
 
 DATASETS = {
@@ -41,3 +45,5 @@ DATASETS = {
     'book': Book,
     'youshu': Youshu,
 }
+#: All that may stand for the data of a run.
+NAMES = *DATASETS, *LOGS

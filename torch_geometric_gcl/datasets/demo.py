@@ -26,8 +26,8 @@ class Demo(InMemoryDataset):
 
     Args:
         task (str, optional): :obj:`"rating"` adds ratings and review vectors,
-            :obj:`"click"` a knowledge graph, :obj:`"cold-start"` item features,
-            and :obj:`"bundle"` makes the items bundles of further items.
+            :obj:`"knowledge"` and :obj:`"click"` a knowledge graph, :obj:`"cold-start"`
+            item features, and :obj:`"bundle"` makes the items bundles of further items.
             (default: :obj:`"ranking"`)
         num_users (int, optional): The number of users. (default: :obj:`1500`)
         num_items (int, optional): The number of items. (default: :obj:`1200`)

@@ -8,7 +8,10 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.interactions import KNOWLEDGE, as_pairs
 
-TASKS = ('ranking', 'rating', 'click', 'bundle', 'next-item', 'timed', 'cold-start')
+TASKS = (
+    *('ranking', 'knowledge', 'rating', 'click'),
+    *('bundle', 'next-item', 'timed', 'cold-start'),
+)
 
 
 def plant(
@@ -22,6 +25,7 @@ def plant(
     if check.choice('task', task, TASKS) != 'ranking':
         {
             'rating': _reviews,
+            'knowledge': _knowledge,
             'click': _knowledge,
             'bundle': _items,
             'next-item': _order,

@@ -8,9 +8,7 @@ from torch_geometric.data import HeteroData, InMemoryDataset
 
 from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl.data.split import PUBLISHED
-
-TIMEOUT = 30  # A server may be silent for so many seconds.
-RETRIES = 3
+from torch_geometric_gcl.datasets.download import download
 
 
 class PublishedDataset(InMemoryDataset):
@@ -49,26 +47,7 @@ class PublishedDataset(InMemoryDataset):
         return list(self.files)
 
     def download(self) -> None:
-        import pooch
-
-        get = pooch.HTTPDownloader(timeout=TIMEOUT)
-
-        def checked(url: str, file: str, _: object) -> None:
-            get(url, file, None)
-            self.check_content(Path(file))
-
-        registry = {name: x and f'sha256:{x}' for name, x in self.files.items()}
-        source = pooch.create(
-            self.raw_dir, f'{self.url}/', registry=registry, retry_if_failed=RETRIES
-        )
-        for name in self.files:
-            try:
-                source.fetch(name, downloader=get if registry[name] else checked)
-            except (OSError, ValueError) as error:
-                raise OSError(
-                    f'Cannot download {self.url}/{name} ({error}). Fetch the files '
-                    "yourself and name their folder with 'raw_dir' (--raw-dir)"
-                ) from None
+        download(self.url, self.files, self.raw_dir, self.check_content)
 
     def check_content(self, file: Path) -> None:
         """Raises a `ValueError` for a wrong download that has no checksum in

@@ -3,16 +3,21 @@
 from torch_geometric_gcl.models.base import Model
 from torch_geometric_gcl.models.blend.blend import Blend
 from torch_geometric_gcl.models.bundle.midgn import MIDGN
-from torch_geometric_gcl.models.click.mcclk import MCCLK
 from torch_geometric_gcl.models.feature.content_bpr import ContentBPR
 from torch_geometric_gcl.models.feature.sim_clr import SimCLR
+from torch_geometric_gcl.models.knowledge.kgcl import KGCL
+from torch_geometric_gcl.models.knowledge.mcclk import MCCLK
+from torch_geometric_gcl.models.knowledge.ranking_mcclk import RankingMCCLK
 from torch_geometric_gcl.models.ranking.ada_gcl import AdaGCL
+from torch_geometric_gcl.models.ranking.als import ALS
 from torch_geometric_gcl.models.ranking.base import RankingModel
+from torch_geometric_gcl.models.ranking.bigcf import BIGCF
 from torch_geometric_gcl.models.ranking.direct_au import DirectAU
 from torch_geometric_gcl.models.ranking.ease import EASE
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.models.ranking.given_vectors import GivenVectors
 from torch_geometric_gcl.models.ranking.graph_filter import GraphFilter
+from torch_geometric_gcl.models.ranking.hccf import HCCF
 from torch_geometric_gcl.models.ranking.history_gcl import HistoryGCL
 from torch_geometric_gcl.models.ranking.item_knn import ItemKNN
 from torch_geometric_gcl.models.ranking.light_gcl import LightGCL
@@ -20,8 +25,10 @@ from torch_geometric_gcl.models.ranking.light_gcn import LightGCN, LightGCNPlusP
 from torch_geometric_gcl.models.ranking.long_tail import LongTail
 from torch_geometric_gcl.models.ranking.mf_bpr import MFBPR
 from torch_geometric_gcl.models.ranking.mfccl import MFCCL
+from torch_geometric_gcl.models.ranking.mult_vae import MultVAE
 from torch_geometric_gcl.models.ranking.multi_view_gcl import MultiViewGCL
 from torch_geometric_gcl.models.ranking.ncl import NCL
+from torch_geometric_gcl.models.ranking.ngcf import NGCF
 from torch_geometric_gcl.models.ranking.popularity import Popularity
 from torch_geometric_gcl.models.ranking.rec_dcl import RecDCL
 from torch_geometric_gcl.models.ranking.scoring import ScoringModel
@@ -49,6 +56,7 @@ ZOO: dict[str, type[RankingModel]] = {
         ItemKNN,
         EASE,
         GraphFilter,
+        ALS,
         Trending,
         BuyAgain,
         SequentialRules,
@@ -56,6 +64,8 @@ ZOO: dict[str, type[RankingModel]] = {
         Blend,
         MFBPR,
         DirectAU,
+        MultVAE,
+        NGCF,
         LightGCN,
         LightGCNPlusPlus,
         SGL,
@@ -65,6 +75,8 @@ ZOO: dict[str, type[RankingModel]] = {
         MultiViewGCL,
         HistoryGCL,
         NCL,
+        HCCF,
+        BIGCF,
         AdaGCL,
         LightGCL,
         MFCCL,
@@ -75,7 +87,9 @@ ZOO: dict[str, type[RankingModel]] = {
         GlobalMean,
         UserItemBias,
         RGCL,
+        KGCL,
         MCCLK,
+        RankingMCCLK,
         MIDGN,
         SASRec,
         CL4SRec,
@@ -88,12 +102,17 @@ ZOO: dict[str, type[RankingModel]] = {
 BUILT_IN = ZOO | {'GivenVectors': GivenVectors}
 
 __all__ = [
+    'ALS',
+    'BIGCF',
     'EASE',
+    'HCCF',
+    'KGCL',
     'MCCLK',
     'MFBPR',
     'MFCCL',
     'MIDGN',
     'NCL',
+    'NGCF',
     'RCL',
     'RGCL',
     'SGL',
@@ -115,8 +134,10 @@ __all__ = [
     'LightGCNPlusPlus',
     'LongTail',
     'Model',
+    'MultVAE',
     'MultiViewGCL',
     'Popularity',
+    'RankingMCCLK',
     'RankingModel',
     'RatingModel',
     'RecDCL',

@@ -36,8 +36,7 @@ from torch_geometric_gcl.data.pieces import schema_for_pieces, spelled_as
 from torch_geometric_gcl.data.relation_files import by_name
 from torch_geometric_gcl.data.split import PUBLISHED, protocol_of
 from torch_geometric_gcl.data.timeline import Timeline, has_times
-from torch_geometric_gcl.datasets import DATASETS
-from torch_geometric_gcl.datasets.published import PublishedDataset
+from torch_geometric_gcl.datasets import DATASETS, LOGS, NAMES, log_file
 from torch_geometric_gcl.runs.side_input import SideInput, is_path
 from torch_geometric_gcl.serving.schema import Schema
 from torch_geometric_gcl.storage.folder import RunFolder
@@ -72,32 +71,30 @@ class Source:
         self._data, self._raw_dir = data, raw_dir
         self._side = SideInput(items, by_name(relations))
         self._is_table = not (self.dataset or isinstance(data, HeteroData | tuple))
-        if self.dataset and raw_dir is None and holds_a_log(Path(data)):
+        self._log = name if name in LOGS else None
+        if name in NAMES and raw_dir is None and holds_a_log(Path(data)):
             raise InputError(
                 f"'{data}' is the name of a dataset, and of your own data here: write "
                 f"'./{data}' for yours, or start from another folder for the dataset"
             )
-        if raw_dir is not None and not (
-            self.dataset and issubclass(DATASETS[self.dataset], PublishedDataset)
-        ):
+        if raw_dir is not None and not _has_files(name):
             raise InputError("'raw_dir' (--raw-dir) goes only with a published dataset")
 
     @classmethod
     def among(cls, data: Any, raw_dir: str | Path | None) -> 'Source':
         """Returns one of several, where `raw_dir` has a folder for each dataset."""
         name = data.lower() if isinstance(data, str) else ''
-        is_published = name in DATASETS and issubclass(DATASETS[name], PublishedDataset)
-        return cls(data, Path(raw_dir, name) if raw_dir and is_published else None)
+        return cls(data, Path(raw_dir, name) if raw_dir and _has_files(name) else None)
 
     @cached_property
     def label(self) -> str:
-        if self.dataset is not None:
-            return self.dataset
+        if name := self.dataset or self._log:
+            return name
         if not is_path(self._data):
             return 'table' if self._is_table else 'graph'
         if not Path(self._data).exists():
             raise FileNotFoundError(
-                f"'{self._data}' is no file, folder or dataset ({', '.join(DATASETS)})"
+                f"'{self._data}' is no file, folder or dataset ({', '.join(NAMES)})"
             )
         return Path(self._data).resolve().name.split('.')[0]
 
@@ -149,9 +146,10 @@ class Source:
         if settings.get('target_event') is not None and config.event_col is None:
             config = config.replace(event_col='event')
         schema = None if old is None else schema_for_pieces(old)
-        found = task.read(self._data, config, schema)
-        if is_split(self._data, config.format):
-            folder = Path(self._data)
+        table = log_file(self._log, self._raw_dir) if self._log else self._data
+        found = task.read(table, config, schema)
+        if is_split(table, config.format):
+            folder = Path(table)
             side = side.with_folder(folder, task.target == 'items' and not as_graph)
             found.notes.extend(unused_files(folder, [*found.files, *side.files]))
         if as_graph:
@@ -256,6 +254,11 @@ def cut(
         warnings.warn(message, stacklevel=3)
     fold = task.cut(log, config)
     return fold, dict(fold.config if isinstance(fold, Fold) else config)
+
+
+def _has_files(name: str | None) -> bool:
+    """Returns whether it names data that is downloaded."""
+    return name in NAMES and name != 'demo'
 
 
 def is_published(data: Data) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from torch_geometric_gcl.scoring.autoencoder import Autoencoder
 from torch_geometric_gcl.scoring.base import Scorer, resolved
 from torch_geometric_gcl.scoring.dense import Filter, Inverse
 from torch_geometric_gcl.scoring.histories import Histories
@@ -19,7 +20,10 @@ from torch_geometric_gcl.scoring.vectors import Cosines, Vectors
 
 State = dict[str, Any]
 
-SCORERS = Shared, Neighbors, Counts, Vectors, Cosines, Filter, Inverse, Shares, Reranker
+SCORERS = (
+    *(Shared, Neighbors, Counts, Vectors, Cosines, Autoencoder),
+    *(Filter, Inverse, Shares, Reranker),
+)
 KINDS: dict[str | None, type[Scorer]] = {cls.kind: cls for cls in SCORERS}
 
 

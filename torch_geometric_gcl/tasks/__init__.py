@@ -4,10 +4,12 @@ from torch_geometric_gcl.tasks.base import Task, TaskConfig
 from torch_geometric_gcl.tasks.bundle import BundleTask
 from torch_geometric_gcl.tasks.click import ClickTask
 from torch_geometric_gcl.tasks.cold_start import ColdStartTask
+from torch_geometric_gcl.tasks.knowledge import KnowledgeTask
 from torch_geometric_gcl.tasks.next_item import NextItemTask
 from torch_geometric_gcl.tasks.ranking import RankingConfig, RankingTask
 from torch_geometric_gcl.tasks.rating import RatingTask
 from torch_geometric_gcl.tasks.timed import TimedTask
+from torch_geometric_gcl.tasks.user_batches import UserTask
 from torch_geometric_gcl.tasks.whole_graph import (
     HistoryTask,
     WholeGraphConfig,
@@ -19,6 +21,7 @@ __all__ = [
     'ClickTask',
     'ColdStartTask',
     'HistoryTask',
+    'KnowledgeTask',
     'NextItemTask',
     'RankingConfig',
     'RankingTask',
@@ -26,6 +29,7 @@ __all__ = [
     'Task',
     'TaskConfig',
     'TimedTask',
+    'UserTask',
     'WholeGraphConfig',
     'WholeGraphTask',
 ]

@@ -12,6 +12,29 @@ from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.further import further_relations
 from torch_geometric_gcl.data.relations import checked_pairs, count_nodes, relations
+from torch_geometric_gcl.models.ranking.base import RankingModel
+
+
+class KnowledgeModel(RankingModel):
+    """Learns one `embedding` table, of the users and then the nodes of a
+    `KnowledgeGraph`, whose tensors are its buffers."""
+
+    item_node: Tensor
+    triple_index: Tensor
+    triple_type: Tensor
+
+    def __init__(
+        self, data: HeteroData, *, edge_type: EdgeType | str | None, embedding_dim: int
+    ) -> None:
+        super().__init__(data, edge_type=edge_type)
+        self.embedding_dim = check.count('embedding_dim', embedding_dim)
+        graph = read_knowledge_graph(data, self.edge_type)
+        self.further_inputs = frozenset(graph.edge_types)
+        self.num_entities, self.num_relations = graph.num_nodes, graph.num_relations
+        for name in ('item_node', 'triple_index', 'triple_type'):
+            self.register_buffer(name, getattr(graph, name), persistent=False)
+        size = self.num_users + self.num_entities, embedding_dim
+        self.embedding = torch.nn.Parameter(torch.empty(size))
 
 
 class KnowledgeGraph(NamedTuple):

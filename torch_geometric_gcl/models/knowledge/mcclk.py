@@ -1,10 +1,10 @@
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn import ELU, Linear, ModuleDict, Parameter, ReLU, Sequential
+from torch.nn import ELU, Linear, ModuleDict, ReLU, Sequential
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.nn.inits import reset
 from torch_geometric.typing import EdgeType
@@ -13,20 +13,19 @@ from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl.data.degrees import normalized_weight
 from torch_geometric_gcl.data.relations import first_occurrence, pair_keys
-from torch_geometric_gcl.models.click import code_views
-from torch_geometric_gcl.models.click.knowledge import read_knowledge_graph
+from torch_geometric_gcl.models.knowledge import code_views
+from torch_geometric_gcl.models.knowledge.graph import KnowledgeModel
 from torch_geometric_gcl.models.ranking.asking import check_pairs
-from torch_geometric_gcl.models.ranking.base import RankingModel
 from torch_geometric_gcl.nn import L2Penalty, PathAttentionConv, RelationAwareConv
 from torch_geometric_gcl.nn.fused_conv import Edges
 from torch_geometric_gcl.nn.layers import total
 from torch_geometric_gcl.nn.sort_cache import sorted_matrix
-from torch_geometric_gcl.tasks import ClickTask
+from torch_geometric_gcl.tasks import ClickTask, Task
 from torch_geometric_gcl.transforms import SimilarityGraph
 from torch_geometric_gcl.transforms.knn import similarity_weight
 
 
-class MCCLK(RankingModel):
+class MCCLK(KnowledgeModel):
     r"""The model from `"Multi-level Cross-view Contrastive Learning for
     Knowledge-aware Recommender System" <https://arxiv.org/abs/2204.08807>`_. Three
     views share one table of users and entities, and each sums its layers from 0:
@@ -89,11 +88,8 @@ class MCCLK(RankingModel):
             :obj:`"code"`. (default: :obj:`"paper"`)
     """
 
-    task = ClickTask
+    task: ClassVar[type[Task]] = ClickTask
     row_index: Tensor
-    item_node: Tensor
-    triple_index: Tensor
-    triple_type: Tensor
     similar_index: Tensor
     similar_weight: Tensor
 
@@ -115,10 +111,10 @@ class MCCLK(RankingModel):
         l2_weight: float = 1e-5,
         form: str = 'paper',
     ) -> None:
-        super().__init__(data, edge_type=edge_type)
+        super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
         self._refuse_unused(locals())
         self.form = check.choice('form', form, ('paper', 'code'))
-        width = check.count('embedding_dim', embedding_dim)
+        width = embedding_dim
         self.num_layers = check.count('num_layers', num_layers)
         self.num_semantic_layers = check.count(
             'num_semantic_layers', num_semantic_layers
@@ -137,13 +133,8 @@ class MCCLK(RankingModel):
         if check.flag('negative_edges', negative_edges):
             rows = data[self.edge_type].get('edge_label_index', rows)
         self.register_buffer('row_index', rows, persistent=False)
-        graph = read_knowledge_graph(data, self.edge_type)
-        self.further_inputs = frozenset(graph.edge_types)
-        for name in ('item_node', 'triple_index', 'triple_type'):
-            self.register_buffer(name, getattr(graph, name), persistent=False)
-        self.embedding = Parameter(torch.empty(self.num_users + graph.num_nodes, width))
-        self.relation_conv = RelationAwareConv(width, graph.num_relations)
-        self.attention_conv = PathAttentionConv(width, graph.num_relations)
+        self.relation_conv = RelationAwareConv(width, self.num_relations)
+        self.attention_conv = PathAttentionConv(width, self.num_relations)
         self.attention_conv.relation = self.relation_conv.relation
         self.heads = ModuleDict(
             {
@@ -275,9 +266,8 @@ class MCCLK(RankingModel):
         return _vectors(self._views(self.embedding.new_ones(self.row_index.size(1))))
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
-        rows = batch[self.edge_type]
-        user, item = pairs = rows.edge_label_index
-        check_pairs(self, 'edge_label_index', pairs)
+        pairs, label = self._labelled(batch)
+        user, item = pairs
         shown = self.embedding.new_ones(self.row_index.size(1))
         if self.hide_batch:
             keys, own = pair_keys(self.row_index), pair_keys(pairs).sort().values
@@ -288,9 +278,7 @@ class MCCLK(RankingModel):
         }
         left, right = _vectors(z)
         terms = {
-            'bce': F.binary_cross_entropy_with_logits(
-                (left * right).sum(1), rows.edge_label
-            ),
+            'bce': F.binary_cross_entropy_with_logits((left * right).sum(1), label),
             'l2': self.l2_weight * self.l2(left, right),
         }
         if self.contrast_weight:
@@ -307,6 +295,12 @@ class MCCLK(RankingModel):
             terms['local'] = self.contrast_weight * shares[0] * local
             terms['global'] = self.contrast_weight * shares[1] * (on_users + on_items)
         return terms
+
+    def _labelled(self, batch: HeteroData) -> tuple[Tensor, Tensor]:
+        """Returns the pairs of a batch, and their labels."""
+        rows = batch[self.edge_type]
+        check_pairs(self, 'edge_label_index', rows.edge_label_index)
+        return rows.edge_label_index, rows.edge_label
 
     def _contrast(
         self, head: str, x: Tensor, y: Tensor, node: Tensor, both_ways: bool = True
