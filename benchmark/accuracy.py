@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 
 import torch_geometric_gcl as gcl
+from benchmark import logs
 from benchmark.results import record
 from benchmark.rows import ROWS, TABLES, VARIANTS, Row
 from torch_geometric_gcl import tasks
@@ -38,7 +39,7 @@ def train(row: Row, seed: int, options: argparse.Namespace) -> gcl.Run:
     return gcl.train(
         model,
         row.dataset,
-        raw_dir=options.data_dir and options.data_dir / row.dataset,
+        raw_dir=logs.folder_of(row.dataset, options.data_dir),
         device=options.device,
         out=options.out / f'{row.dataset}-{row.name}-{seed}'.lower(),
         resume=True,
@@ -74,9 +75,7 @@ def main(args: list[str] | None = None) -> None:
     parser.add_argument(
         '--only', nargs='+', default=[], help='lastfm, SGL, yelp/SGL, clicks...'
     )
-    parser.add_argument(
-        '--data-dir', type=Path, help='a folder per dataset (default: download)'
-    )
+    logs.add_data_dir(parser)
     parser.add_argument('--out', type=Path, default='runs/accuracy')
     parser.add_argument('--device', default='cpu')
     options = parser.parse_args(args)

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 import torch_geometric_gcl as gcl
+from benchmark import logs
 from benchmark.future import K, scores
 from benchmark.results import record
 from benchmark.scale import import_all, use_threads
@@ -48,9 +49,9 @@ def last_hour(rows: pd.DataFrame, start: float, wanted: pd.DataFrame) -> float:
     return scores(lists, wanted)['recall']
 
 
-def hourly(folder: Path) -> None:
+def hourly(folder: Path | None) -> None:
     rows, start = (
-        read(folder / 'globo-full/log.csv.gz'),
+        read(logs.file_of('globo-full', folder)),
         pd.Timestamp(NEWS_DAY).timestamp(),
     )
     run = gcl.train(
@@ -81,9 +82,9 @@ def hourly(folder: Path) -> None:
         record('hourly', name, figures, {'from': NEWS_DAY, 'users': USERS})
 
 
-def weekly(folder: Path) -> None:
+def weekly(folder: Path | None) -> None:
     """Each run is scored on the week after its rows."""
-    rows, found = read(folder / 'beauty-time/log.csv.gz'), defaultdict(list)
+    rows, found = read(logs.file_of('beauty-time', folder)), defaultdict(list)
     start, options = (
         pd.Timestamp(FIRST_WEEK).timestamp(),
         {'out': False, 'progress': False},
@@ -115,9 +116,7 @@ def weekly(folder: Path) -> None:
 def main(args: list[str] | None = None) -> None:
     parts = {'hourly': hourly, 'weekly': weekly}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        '--data-dir', type=Path, required=True, help='it has NAME/log.csv.gz'
-    )
+    logs.add_data_dir(parser)
     parser.add_argument('--only', nargs='+', choices=parts, default=parts)
     options = parser.parse_args(args)
 

@@ -15,9 +15,9 @@ from tempfile import TemporaryDirectory
 import torch
 
 import torch_geometric_gcl as gcl
-from benchmark import als
+from benchmark import als, logs
 from benchmark.memory import resident_peak
-from benchmark.results import record
+from benchmark.results import machine, record
 from benchmark.scale import apart, import_all, use_threads
 
 GF_CF = {
@@ -99,10 +99,13 @@ def tune_als(dataset: str, raw_dir: Path | None, widths: list[int]) -> list[dict
 
 
 def kept(folder: Path, name: str, *work):
+    """What another machine or back end has measured is measured again."""
     file = folder / f'{name.replace("/", " ")}.json'
-    if not file.exists():
-        file.write_text(json.dumps(apart(*work)))
-    return json.loads(file.read_text())
+    saved = json.loads(file.read_text()) if file.exists() else {}
+    if 'result' not in saved or saved['machine'] != machine():
+        saved = {'machine': machine(), 'result': apart(*work)}
+        file.write_text(json.dumps(saved))
+    return saved['result']
 
 
 def draw(results: dict[str, dict], title: str, path: Path) -> None:
@@ -139,9 +142,7 @@ def draw(results: dict[str, dict], title: str, path: Path) -> None:
 def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--data', default='yelp2018', choices=gcl.datasets.DATASETS)
-    parser.add_argument(
-        '--data-dir', type=Path, help='a folder per dataset (default: download)'
-    )
+    logs.add_data_dir(parser)
     parser.add_argument(
         '--only', nargs='+', choices=['ALS', *POINTS], default=['ALS', *POINTS]
     )
@@ -152,14 +153,14 @@ def main(args: list[str] | None = None) -> None:
     options = parser.parse_args(args)
 
     use_threads(1)
-    source = options.data, options.data_dir and options.data_dir / options.data
+    source = options.data, logs.folder_of(options.data, options.data_dir)
     (folder := options.out / options.data).mkdir(parents=True, exist_ok=True)
     points = {name: POINTS[name] for name in options.only if name != 'ALS'}
     if 'ALS' in options.only:
         for settings in kept(folder, 'tuning', tune_als, *source, options.widths):
             print('ALS:', settings, file=sys.stderr)
             del settings['valid']
-            points[f'ALS/{settings["embedding_dim"]}'] = als.ALS, settings
+            points[f'ALS/{settings["embedding_dim"]}'] = 'ALS', settings
     results = {}
     for name, (model, settings) in points.items():
         results[name] = figures = kept(folder, name, measure, model, *source, settings)

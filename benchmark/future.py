@@ -14,7 +14,7 @@ import pandas as pd
 import torch
 
 import torch_geometric_gcl as gcl
-from benchmark import als
+from benchmark import als, logs
 from benchmark.memory import resident_peak
 from benchmark.results import record
 from benchmark.scale import apart, import_all, use_threads
@@ -31,7 +31,7 @@ ROWS = {
     'Trending': ('Trending', {}),
     'BuyAgain': ('BuyAgain', {}),
     'SequentialRules': ('SequentialRules', {}),
-    'ALS': (als.ALS, {}),
+    'ALS': ('ALS', {}),
     'Auto without SoftmaxGCL': ('Auto', {'without': 'SoftmaxGCL'}),
     'Auto': ('Auto', {}),
 }
@@ -89,7 +89,7 @@ def measure(file: Path, model, settings: dict, copies: int) -> dict:
     warnings.simplefilter('ignore')
     import_all()
     past, future = past_and_future(file)
-    if model is als.ALS:
+    if model == 'ALS':
         graph = gcl.data.read_interactions(past)
         found = als.tuned(graph, als.WIDTHS[:2], split='time', **settings)
         settings = settings | max(found, key=lambda own: own.pop('valid'))
@@ -111,9 +111,7 @@ def measure(file: Path, model, settings: dict, copies: int) -> dict:
 
 def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        '--data-dir', type=Path, required=True, help='it has NAME/log.csv.gz'
-    )
+    logs.add_data_dir(parser)
     parser.add_argument('--data', nargs='+', default=LOGS, metavar='NAME')
     parser.add_argument('--only', nargs='+', choices=ROWS, default=ROWS)
     parser.add_argument(
@@ -126,7 +124,7 @@ def main(args: list[str] | None = None) -> None:
 
     use_threads(1)
     for data in options.data:
-        file, flags = options.data_dir / data / 'log.csv.gz', LOGS.get(data, {})
+        file, flags = logs.file_of(data, options.data_dir), LOGS.get(data, {})
         for copies in options.copies or ():
             figures = apart(measure, file, 'Auto', flags, copies)
             record('growth', f'{data}/{copies}x', figures, figures.pop('settings'))

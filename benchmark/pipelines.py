@@ -15,7 +15,7 @@ from torch_geometric import seed_everything
 from torch_geometric.datasets import Planetoid, TUDataset
 
 import torch_geometric_gcl as gcl
-from benchmark import block_races
+from benchmark import block_races, logs
 from benchmark import link_pipelines as links
 from benchmark.recipe_pipelines import PIPELINES
 from benchmark.results import record
@@ -27,11 +27,13 @@ MODELS = {'LightGCN': links.Light, 'SAGE': links.Sage, 'SAGE by time': links.Sag
 TUNING_SEEDS = 100, 101
 
 
-def split_of(name: str, folder: Path) -> Split:
+def split_of(name: str, folder: Path | None) -> Split:
     """Returns a dataset's own split, or cuts a log by time."""
     if name == 'lastfm':
-        return gcl.data.split_edges(gcl.datasets.LastFM(raw_dir=folder / name)[0])
-    data = gcl.data.read_interactions(folder / name / 'log.csv.gz')
+        return gcl.data.split_edges(
+            gcl.datasets.LastFM(raw_dir=logs.folder_of(name, folder))[0]
+        )
+    data = gcl.data.read_interactions(logs.file_of(name, folder))
     return gcl.data.split_edges(data, split='time')
 
 
@@ -76,7 +78,7 @@ def with_recipe(options: argparse.Namespace) -> Iterator[tuple[str, dict, dict]]
     for title, (pipeline, names, epochs, grid) in PIPELINES.items():
         for name in (x for x in names if x in (options.data or names)):
             kind = TUDataset if name == 'PROTEINS' else Planetoid
-            graphs = list(kind(str(options.data_dir), name))
+            graphs = list(kind(str(options.data_dir or 'data'), name))
             arguments = {'graphs': graphs, 'epochs': options.epochs or epochs}
             figures, settings = {}, {'seeds': [*range(options.seeds)]}
             for label, with_ours in (('plain', False), ('ours', True)):
@@ -101,9 +103,7 @@ def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('part', choices=('links', 'recipe', 'blocks'))
     parser.add_argument('--data', nargs='+', help='only these datasets')
-    parser.add_argument(
-        '--data-dir', type=Path, default='data', help='a folder for each'
-    )
+    logs.add_data_dir(parser)
     parser.add_argument('--only', nargs='+', choices=MODELS, default=[*MODELS])
     parser.add_argument('--seeds', type=int, default=5)
     parser.add_argument('--seconds', type=float, help='of each training for links')

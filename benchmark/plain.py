@@ -61,7 +61,7 @@ def simgcl(adj: Tensor, x: Tensor, triplets) -> Tensor:
     return _noise_loss(*views, triplets, 0.5, 0.2)
 
 
-def _all_keys(query, key, triplets, num_users: int, tau: float) -> list[Tensor]:
+def all_keys(query, key, triplets, num_users: int, tau: float) -> list[Tensor]:
     user, item = triplets[:2]
     return [
         info_nce(query[user], key[:num_users], tau, user),
@@ -71,7 +71,7 @@ def _all_keys(query, key, triplets, num_users: int, tau: float) -> list[Tensor]:
 
 def sgl(adj: Tensor, x: Tensor, triplets, num_users: int, views) -> Tensor:
     h, first, second = (readout(layers(matrix, x, 3)) for matrix in (adj, *views))
-    contrast = sum(_all_keys(first, second, triplets, num_users, 0.2))
+    contrast = sum(all_keys(first, second, triplets, num_users, 0.2))
     penalty = x[torch.cat(triplets)].square().sum() / (2 * len(triplets[0]))
     return bpr(*(h[index] for index in triplets)) + 0.1 * contrast + 1e-4 * penalty
 
@@ -79,7 +79,7 @@ def sgl(adj: Tensor, x: Tensor, triplets, num_users: int, views) -> Tensor:
 def ncl(adj: Tensor, x: Tensor, triplets, num_users: int, centers, cluster) -> Tensor:
     stack = layers(adj, x, 3)
     h = readout(stack)
-    on_users, on_items = _all_keys(stack[2], x, triplets, num_users, 0.05)
+    on_users, on_items = all_keys(stack[2], x, triplets, num_users, 0.05)
     prototype = sum(
         info_nce(x[index], keys, 0.05, cluster[index])
         for index, keys in zip(triplets[:2], centers, strict=True)

@@ -152,12 +152,16 @@ beauty = partial(Row, 'next', 'beauty', seeds=3)
 
 ROWS = [
     Row('ranking', 'yelp2018', 'Popularity'),
+    Row('ranking', 'yelp2018', 'MultVAE', published=0.0584),
     Row('ranking', 'yelp2018', 'SGL', published=0.0675),
     Row('ranking', 'yelp2018', 'SimGCL', published=0.0721),
     Row('ranking', 'yelp2018', 'XSimGCL', published=0.0723),
+    Row('ranking', 'yelp2018', 'BIGCF', published=0.0729),
     Row('ranking', 'lastfm', 'Popularity'),
     Row('ranking', 'lastfm', 'ItemKNN'),
     Row('ranking', 'lastfm', 'DirectAU', published=0.2422),
+    lastfm('NGCF', published=0.2081),
+    lastfm('HCCF', published=0.2410),
     lastfm('LightGCN', published=0.2349),
     lastfm('SGL', published=0.2427, ablation='LightGCN'),
     lastfm('NCL', published=0.2353, ablation='LightGCN'),

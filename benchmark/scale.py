@@ -9,6 +9,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
@@ -77,9 +78,14 @@ class XSimGCL(gcl.models.XSimGCL):
 
 def import_all() -> None:
     """Imports are not timed."""
-    for module in ('torch_geometric.metrics', 'torch._dynamo', 'implicit'):
+    for module in (
+        'torch_geometric.metrics',
+        'torch._dynamo',
+        'torch_geometric_gcl.runs',
+    ):
         import_module(module)
-    import_module('torch_geometric_gcl.runs')
+    with suppress(ImportError):  # ALS names its extra, if it is asked for.
+        import_module('implicit')
 
 
 def write_log(scale: float, file: Path) -> None:

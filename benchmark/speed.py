@@ -2,11 +2,18 @@
 
 import argparse
 from functools import cache
-from pathlib import Path
 
 import torch
 
-from benchmark import layer_races, log_races, op_races, sequence_races, step_races
+from benchmark import (
+    baseline_races,
+    layer_races,
+    log_races,
+    logs,
+    op_races,
+    sequence_races,
+    step_races,
+)
 from benchmark.field import Field
 from benchmark.graphs import power_law
 from benchmark.results import machine, record
@@ -23,6 +30,11 @@ RACES = {
     'sgl': (step_races.sgl, YELP2018),
     'ncl': (step_races.ncl, YELP2018),
     'adagcl': (step_races.adagcl, LASTFM),
+    'ngcf': (baseline_races.ngcf, YELP2018),
+    'hccf': (baseline_races.hccf, YELP2018),
+    'bigcf': (baseline_races.bigcf, YELP2018),
+    'mult_vae': (baseline_races.mult_vae, YELP2018),
+    'kgcl': (baseline_races.kgcl, YELP2018),
     'iclrec': (sequence_races.iclrec, BEAUTY),
     'product': (op_races.product, YELP2018),
     'info_nce': (op_races.info_nce, YELP2018),
@@ -41,9 +53,7 @@ RACES = {
 def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--only', nargs='+', choices=RACES, default=list(RACES))
-    parser.add_argument(
-        '--data-dir', type=Path, help='a folder per dataset (default: download)'
-    )
+    logs.add_data_dir(parser)
     parser.add_argument('--generated', type=float, help='a generated graph, this scale')
     parser.add_argument('--rounds', type=int, default=7)
     parser.add_argument('--burst', type=float, default=0.4, help='seconds per turn')
@@ -53,7 +63,7 @@ def main(args: list[str] | None = None) -> None:
     def field(dataset: str, batch_size: int) -> Field:
         if options.generated:
             return Field(power_law(options.generated), 256)
-        raw_dir = options.data_dir and options.data_dir / dataset
+        raw_dir = logs.folder_of(dataset, options.data_dir)
         return Field(DATASETS[dataset](raw_dir=raw_dir)[0], batch_size)
 
     torch.manual_seed(0)

@@ -3,10 +3,11 @@ page, each stands between the lines `<!-- table: NAME -->` and `<!-- end -->`.""
 
 import argparse
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from statistics import stdev
 
+from benchmark.headlines import first_gain, headlines
 from benchmark.results import MEASURED, PUBLISHED, Tables, load
 from benchmark.rows import ROWS, ablation_of
 from torch_geometric_gcl._utils import disk
@@ -224,72 +225,6 @@ COLUMNS = {
         },
     ),
 }
-
-
-def headlines(tables: Tables) -> Iterator[list[str]]:
-    """Each compares like with like."""
-
-    def at(table: str, name: str) -> dict:
-        return tables[table][name]['figures']
-
-    def timed(data: str, name: str) -> str:
-        return '{recall:.4f} in {seconds:,.0f} CPU seconds'.format(
-            **at(f'frontier {data}', name)
-        )
-
-    yield ['', 'Measured', 'Against']
-    for data in ('online-retail', 'beauty-time', 'globo-news'):
-        rows = tables[f'future {data}']
-        rivals = (name for name in rows if not name.startswith('Auto'))
-        best = max(rivals, key=lambda name: rows[name]['figures']['recall'])
-        ours, theirs = (at(f'future {data}', name) for name in ('Auto', best))
-        yield [
-            f'Auto on the next period of `{data}`, Recall@20',
-            '{recall:.4f} in {seconds:,.0f} CPU seconds'.format(**ours),
-            f'{theirs["recall"]:.4f} for {best}, the best baseline',
-        ]
-    for data, title in (('yelp2018', 'Yelp2018'), ('gowalla', 'Gowalla')):
-        peer = f'{timed(data, "ALS/256")} for tuned ALS'
-        yield [f'SoftmaxGCL on {title}, Recall@20', timed(data, 'SoftmaxGCL'), peer]
-        yield [f'Auto on {title}, search included', timed(data, 'Auto'), peer]
-    for table, name, title in (
-        (
-            'yelp2018',
-            'yelp2018, XSimGCL',
-            'XSimGCL on Yelp2018 (the command above), Recall@20',
-        ),
-        (
-            'lastfm',
-            "lastfm, AdaGCL with the authors' width and schedule",
-            "AdaGCL on Last.FM with the authors' settings, Recall@20",
-        ),
-        ('clicks', 'music, MCCLK', 'MCCLK on Last.FM with a knowledge graph, AUC'),
-    ):
-        figures = at(f'accuracy {table}', name)
-        yield [title, f'{figures["test"]:.4f}', f'{figures["published"]:.4f} published']
-    for model, peer in (
-        ('XSimGCL', 'plain PyTorch'),
-        ('LightGCN', "PyG's, on its fastest adjacency"),
-    ):
-        ratio = at('speed', f'{model} step')['ratio']
-        yield [f'A training step of {model}', f'{ratio:.1f}x as fast', peer]
-
-
-def first_gain(tables: Tables) -> Iterator[list[str]]:
-    """Yields what the README's first snippet gains."""
-    rows = tables['links']
-    yield ['Recall@20 in the same time', 'Its own loss', '`LinkContrast`']
-    for model, title in (
-        ('SAGE', 'SAGE on sampled batches'),
-        ('LightGCN', "PyG's LightGCN"),
-    ):
-        for data in ('lastfm', 'beauty-time'):
-            own, ours = (
-                rows[f'{data}/{model}/{loss}']['figures']
-                for loss in ('its own loss', 'LinkContrast')
-            )
-            better = '{test:.4f} ({over:+.0%})'.format(**ours)
-            yield [f'{title}, `{data}`', f'{own["test"]:.4f}', better]
 
 
 def gain(figures: dict, ablated: dict, is_error: bool = False) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 import torch_geometric_gcl as gcl
+from benchmark import logs
 from benchmark.results import record
 from torch_geometric_gcl.data.reviews import DEFAULT_ENCODER
 
@@ -57,12 +58,13 @@ def read(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('--data-dir', type=Path, required=True)
+    logs.add_data_dir(parser)
     parser.add_argument('--models', nargs='+', default=['EASE', 'SoftmaxGCL'])
     parser.add_argument('--only', nargs='+', choices=ROWS, default=ROWS)
     parser.add_argument('--seeds', type=int, default=3)
     options = parser.parse_args(args)
-    (log, items), seeds = read(options.data_dir / 'online-retail'), range(options.seeds)
+    log, items = read(logs.file_of('online-retail', options.data_dir).parent)
+    seeds = range(options.seeds)
     for model, name in product(options.models, options.only):
         column, settings = ROWS[name]
         table = items[['item', column]]

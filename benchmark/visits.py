@@ -19,6 +19,7 @@ import pandas as pd
 import torch
 
 import torch_geometric_gcl as gcl
+from benchmark import logs
 from benchmark.counts import Counts, best
 from benchmark.results import record
 from benchmark.scale import apart, import_all, use_threads
@@ -185,9 +186,7 @@ def on_diginetica(folder: Path, model: str, settings: dict) -> dict:
 
 def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        '--data-dir', type=Path, required=True, help='it has NAME/log.csv.gz'
-    )
+    logs.add_data_dir(parser)
     names = ['diginetica', *LOGS]
     parser.add_argument('--data', nargs='+', choices=names, default=names)
     rows = [*dict.fromkeys(['counts', *MODELS, *DIGINETICA])]
@@ -199,11 +198,13 @@ def main(args: list[str] | None = None) -> None:
         if data == 'diginetica':
             for name in filter(options.only.__contains__, DIGINETICA):
                 figures = apart(
-                    on_diginetica, options.data_dir / data, *DIGINETICA[name]
+                    on_diginetica,
+                    logs.folder_of(data, options.data_dir),
+                    *DIGINETICA[name],
                 )
                 record('sessions', name, figures, {'seed': 0})
             continue
-        file, (question, keep_seen) = options.data_dir / data / 'log.csv.gz', LOGS[data]
+        file, (question, keep_seen) = logs.file_of(data, options.data_dir), LOGS[data]
         if 'counts' in options.only:
             for name, figures in apart(their_rows, file, question, keep_seen).items():
                 record(f'{question} {data}', name, figures)

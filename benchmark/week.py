@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 import torch_geometric_gcl as gcl
+from benchmark import logs
 from benchmark.results import record
 from torch_geometric_gcl.data.interactions import EDGE_TYPE, interaction_graph
 from torch_geometric_gcl.serving import ExportedRun
@@ -159,9 +160,7 @@ def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('part', choices=PARTS)
     parser.add_argument('--data', choices=gcl.datasets.DATASETS)
-    parser.add_argument(
-        '--data-dir', type=Path, help='a folder per dataset (default: download)'
-    )
+    logs.add_data_dir(parser)
     parser.add_argument('--models', nargs='+')
     parser.add_argument('--items', type=Path, help="JSON of each item's attributes")
     tables = ['none', 'true', 'shuffled']

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         ops,
         serving,
         tasks,
+        testing,
         training,
         transforms,
     )
@@ -67,6 +68,7 @@ __all__ = [
     'report',
     'serving',
     'tasks',
+    'testing',
     'train',
     'training',
     'transforms',

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from functools import partial
@@ -39,6 +40,7 @@ from benchmark import (
     pipelines,
     plain,
     ranks,
+    readme,
     recipe_pipelines,
     relations,
     results,
@@ -331,6 +333,34 @@ def test_frontier(monkeypatch, capsys):
     assert Path('runs/frontier/demo/frontier.png').stat().st_size > 10_000
     frontier.main(line)
     assert capsys.readouterr().out == table
+    monkeypatch.setattr(frontier, 'machine', lambda: 'another back end')
+    monkeypatch.setattr(
+        frontier, 'measure', lambda *_: {'seconds': 7, 'recall': 1, 'settings': {}}
+    )
+    frontier.main(line)
+    assert measured('frontier demo')['EASE']['seconds'] == 7
+
+
+def test_the_readme_is_measured_again(monkeypatch, capsys):
+    part = readme.PARTS['speed']
+    toy = [f'{part.commands[0]} --generated 0.004 {" ".join(ONCE)}']
+    monkeypatch.setitem(readme.PARTS, 'speed', part._replace(commands=toy))
+    monkeypatch.setenv('PYTHONPATH', str(ROOT))
+    readme.main(['--only', 'speed'])
+    plan, _, here, published, *_ = capsys.readouterr().out.splitlines()
+    assert f'about {part.minutes} minutes' in plan
+    assert f'{measured("speed")["XSimGCL step"]["ratio"]:.1f}x' in here
+    assert published.split(': ')[1] in (ROOT / 'README.md').read_text()
+
+
+def test_a_clone_without_a_core_does_not_hide_the_installed_package():
+    for folder in ('benchmark', 'torch_geometric_gcl'):
+        Path(folder).mkdir()
+    Path('torch_geometric_gcl/__init__.py').write_text('raise SystemExit(1)')
+    shutil.copy(ROOT / 'benchmark/__init__.py', 'benchmark')
+    Path('benchmark/try.py').write_text('import torch_geometric_gcl')
+    installed = os.environ | {'PYTHONPATH': str(Path(gcl.__file__).parents[1])}
+    subprocess.run([sys.executable, '-m', 'benchmark.try'], check=True, env=installed)
 
 
 def save_log(name, log):

@@ -65,8 +65,10 @@ def hccf(case, weights, drop_rate, p):
     total = start = x
     for _ in range(2):
         z, y = case.dropped(drop_rate) @ x, []
-        for nodes, w in zip((case.users, case.items), weights['hyperedges'], strict=True):
-            member = start[nodes] @ w * mask(p, len(nodes), w.size(1))
+        for nodes, w in zip(
+            (case.users, case.items), weights['hyperedges'], strict=True
+        ):
+            member = 0.5 * start[nodes] @ w * mask(p, len(nodes), w.size(1))
             y.append(member @ member.T @ x[nodes])
         pairs.append((z, y := torch.cat(y)))
         total = total + (x := z + y)
@@ -75,9 +77,11 @@ def hccf(case, weights, drop_rate, p):
 
 @pytest.mark.parametrize(('drop_rate', 'p'), [(0.0, 0.0), (0.3, 0.0), (0.3, 0.4)])
 def test_hccf(drop_rate, p):
-    case, sizes = Case(), {'embedding_dim': 6, 'num_hyperedges': 5}
+    case, sizes = (
+        Case(),
+        {'embedding_dim': 6, 'num_hyperedges': 5, 'hyperedge_scale': 0.5},
+    )
     model = models.HCCF(case.data, drop_rate=drop_rate, dropout=p, **sizes)
-    model.embedding.detach().mul_(0.5)  # So few nodes start with large rows.
 
     def terms(weights):
         h, pairs = hccf(case, weights, drop_rate, p)

@@ -30,6 +30,10 @@ Assignments = Annotated[
     list[str] | None,
     Option('--set', metavar='KEY=VALUE', help="See 'torch-gcl info MODEL'."),
 ]
+Space = Annotated[
+    list[str] | None,
+    Option(metavar='KEY=LOW..HIGH', help='What to search, also as KEY=A,B,...'),
+]
 Data = Annotated[
     str,
     Option(
@@ -87,6 +91,15 @@ def grid_of(assignments: list[str]) -> dict[str, list]:
         found = re.findall(r'(?:\(.*?\)|\[.*?\]|[^,])+', values)
         grid[key.strip().replace('-', '_')] = [_parse(f'{key}={x}')[1] for x in found]
     return grid
+
+
+def space_of(assignments: list[str] | None) -> dict[str, list | tuple] | None:
+    """Reads each KEY=A,B,... as choices, and each KEY=LOW..HIGH as bounds."""
+    space: dict[str, list | tuple] = {}
+    for text in assignments or []:
+        [(key, values)] = grid_of([text.replace('..', ',')]).items()
+        space[key] = tuple(values) if '..' in text else values
+    return space or None
 
 
 def open_run(

@@ -97,6 +97,7 @@ def tune(
     data: o.Data,
     trials: Annotated[int, Option(help='How many to reach.')] = 30,
     minutes: Annotated[float | None, Option(help='The time budget.')] = None,
+    space: o.Space = None,
     out: o.Out = None,
     assignments: o.Assignments = None,
     device: Device = 'cpu',
@@ -111,6 +112,7 @@ def tune(
         model,
         data,
         trials=trials,
+        space=o.space_of(space),
         minutes=minutes,
         raw_dir=raw_dir,
         items=items,
@@ -142,9 +144,13 @@ def compare(
     ],
     seeds: Annotated[int, Option(help='Trainings of each model.')] = 3,
     metrics: Annotated[
-        str | None, Option(help='The columns, as recall@20,ndcg@20.')
+        str | None, Option(help='The columns, as recall@20,ndcg@20,gain,seconds.')
+    ] = None,
+    baseline: Annotated[
+        list[str] | None, Option(help='A row that the gain is over. May be repeated.')
     ] = None,
     trials: Annotated[int, Option(help='Trials of tuning for each row first.')] = 0,
+    space: o.Space = None,
     grid: Annotated[
         list[str] | None,
         Option(metavar='KEY=A,B,...', help='Values to try. May be given twice.'),
@@ -195,7 +201,9 @@ def compare(
         data,
         seeds=seeds,
         metrics=metrics or (),
+        baselines=baseline or (),
         trials=trials,
+        space=o.space_of(space),
         grid=o.grid_of(grid or []),
         folds=folds,
         noise_ratios=noise or (),

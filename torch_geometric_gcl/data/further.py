@@ -9,6 +9,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
+from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.events import Columns, joined
 from torch_geometric_gcl.data.nodes import index_of, tie_keys, with_nodes
@@ -19,6 +20,7 @@ Input = tuple[str, ...]  # A relation, or a node type and its attribute.
 #: These end the name of a relation that holds one kind of the log's rows, and that of
 #: an attribute that holds vectors from a file.
 OF_EVENTS, VECTORS = ' events', '_vectors'
+KIND = 'edge_kind'
 
 
 def further_relations(data: HeteroData, key: EdgeType) -> dict[str, EdgeType]:
@@ -46,6 +48,16 @@ def node_vectors(data: HeteroData, key: EdgeType) -> dict[str, tuple[str, str]]:
 
 def further_inputs(data: HeteroData, key: EdgeType) -> dict[str, Input]:
     return {**further_relations(data, key), **node_vectors(data, key)}
+
+
+def kinds_of(data: HeteroData, relation: EdgeType) -> Tensor | None:
+    """Returns the kind of each triple, if the relation is a knowledge graph. One from a
+    file has a hash of each kind's name, which is the same in each piece."""
+    store = data[relation]
+    kind = store.get('edge_type', store.get(KIND))
+    if kind is not None:
+        check.tensor('edge_type', kind, 'index', (store.edge_index.size(1),))
+    return None if kind is None else kind.long()
 
 
 def linked_nodes(data: HeteroData, key: EdgeType, side: int) -> Tensor:
@@ -133,7 +145,8 @@ def _appended(earlier: Columns, later: Columns, name: str) -> Columns:
         )
     links, count = joined(earlier, later), earlier['edge_index'].size(1)
     keys = pair_keys(links['edge_index']).unique(return_inverse=True)[1]
-    if 'time' in earlier:
-        keys = keys * len(keys) + links['time'].unique(return_inverse=True)[1]
+    for column in (links[x] for x in ('time', KIND) if x in earlier):
+        keys = keys * len(keys) + column.unique(return_inverse=True)[1]
+        keys = keys.unique(return_inverse=True)[1]
     is_replaced = torch.isin(keys, keys[count:]) & (torch.arange(len(keys)) < count)
     return select_edges(links, ~is_replaced)

@@ -15,12 +15,12 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl._utils.columns import plain
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.clock import Clock
-from torch_geometric_gcl.data.further import with_relation
+from torch_geometric_gcl.data.further import KIND, with_relation
 from torch_geometric_gcl.data.id_sets import IdSet
 from torch_geometric_gcl.data.interactions import as_pairs
 from torch_geometric_gcl.data.io.log import Log
 from torch_geometric_gcl.data.knowledge import Triples, item_links
-from torch_geometric_gcl.data.nodes import all_ids
+from torch_geometric_gcl.data.nodes import all_ids, tie_keys
 from torch_geometric_gcl.data.relation_ends import ENTITY, End
 from torch_geometric_gcl.data.relations import node_ids, relations
 from torch_geometric_gcl.serving.schema import Schema
@@ -133,6 +133,8 @@ def add_edges(
     edges, clock = {'edge_index': links.pairs}, known.clock()
     if 'weight' in columns:
         edges['edge_weight'] = torch.from_numpy(columns['weight'][links.rows])
+    if 'kind' in columns:
+        edges[KIND] = tie_keys([x.strip().lower() for x in columns['kind']])[links.rows]
     if clock is not None and 'time' in columns:
         time = torch.from_numpy(columns['time'])
         edges['time'] = _on_clock(time, table.log.has_dates, clock, label)[links.rows]

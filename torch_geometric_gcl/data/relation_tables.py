@@ -4,7 +4,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from torch_geometric_gcl._utils.columns import ITEM, TIME, USER, WEIGHT, Column, plain
+from torch_geometric_gcl._utils.columns import (
+    ITEM,
+    RELATION,
+    TIME,
+    USER,
+    WEIGHT,
+    Column,
+    plain,
+)
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.id_sets import IdSet
@@ -137,7 +145,12 @@ def _columns(
         Column('target', kinds[1], title=ends[1].title),
         WEIGHT._replace(optional=True),
     ]
+    others = [x.title for x in candidates if x.title not in dict(ends)]
+    if ends[1].kind == TAIL and others:
+        title = max(others, key=RELATION.fits)
+        columns.append(Column('kind', 'text', title=title))
     numeric = {x.title for x in candidates if x.holds_numbers} - dict(ends).keys()
+    numeric -= {x.title for x in columns}
     if len(numeric) == 1 and numeric <= signed:
         columns.append(
             Column('value', 'number', title=numeric.pop(), may_be_blank=True)

@@ -17,6 +17,7 @@ from torch_geometric_gcl.recommenders.half_lives import AGE
 from torch_geometric_gcl.recommenders.module import ModuleRecommender
 from torch_geometric_gcl.scoring.questions import Question
 from torch_geometric_gcl.tasks import TaskConfig
+from torch_geometric_gcl.tasks.knowledge import OF_PAIRS
 
 SHARE = 0.1  # The baseline may take this share of the run's time.
 ON_DEVICE = (
@@ -123,7 +124,7 @@ def _counting(fit: Fit) -> list[str]:
 def _affordable(fit: Fit, seconds: float) -> Iterator[tuple[str, Settings]]:
     """Yields the models that can still be fitted and scored within some seconds."""
     task, deadline = fit.task, time.perf_counter() + seconds
-    if seconds < 5 * START or task.name != 'ranking':
+    if seconds < 5 * START or task.name not in OF_PAIRS:
         return
     release_spare()
     costs = Costs(task.split, task.edge_type)

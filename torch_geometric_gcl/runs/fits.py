@@ -47,6 +47,7 @@ class Training:
         job: Only rank 0 has it, and only that rank writes.
         parts: By setting, each part that is the user's own code.
         rival: The simple model that each fit is scored beside.
+        seconds: The time that the first fit has taken.
     """
 
     recommender: Recommender
@@ -56,6 +57,7 @@ class Training:
     context: FitContext
     parts: dict[str, Any]
     rival: Recommender | None = None
+    seconds: float = 0.0
     metrics: Scores = field(default_factory=_no_scores)
     baseline: Scores = field(default_factory=lambda: {'model': None} | _no_scores())
 
@@ -85,6 +87,7 @@ class Training:
         context, job, stages = self.context, self.job, stages_of(self.manifest)
         split = _shared(None if job is None else job.split(stage))
         freeze(*split)
+        begun = time.perf_counter()
         if stage == FIRST:
             self.recommender = self.recommender.tuned(split, context.device)
         own = replace(
@@ -98,7 +101,10 @@ class Training:
         start = time.perf_counter()
         fit = self.recommender.fit(split, own)
         if stage == FIRST:
-            self._choose_rival(fit, time.perf_counter() - start)
+            # A resumed fit counts with the time of its earlier epochs.
+            epochs = sum(record['seconds'] for record in fit.history.epochs)
+            self.seconds = max(time.perf_counter() - begun, epochs)
+            self._choose_rival(fit, max(time.perf_counter() - start, epochs))
             self.recommender = fit.for_refit({'test', 'refit'} <= {*stages})
             self.metrics['best_epoch'] = fit.history.best_epoch
         if stage == 'test' and 'refit' in stages:
@@ -106,10 +112,8 @@ class Training:
         return fit
 
     def _choose_rival(self, fit: Fit, seconds: float) -> None:
-        """A resumed fit counts with the time of its earlier epochs."""
         if Ranks.current().size > 1:
             return
-        seconds = max(seconds, sum(record['seconds'] for record in fit.history.epochs))
         has_time = fit.has_loop and not self.recommender.searches
         self.rival = simple_baseline(fit, seconds if has_time else 0)
 
@@ -155,6 +159,8 @@ class Training:
             with suppress(NotImplementedError):  # The model needs torch.
                 save_bundle(bundle_of(run.fit), self.folder.path)
         disk.save_json(run.baseline, self.folder.baseline)
+        if not self.folder.metrics.exists():
+            disk.save_json({'seconds': self.seconds}, self.folder.timing)
         disk.save_json(run.metrics, self.folder.metrics)
 
 

@@ -159,6 +159,13 @@ class Run(FitAnswers):
         baseline = {'model': name, **self._score(trivial_baseline)}
         return with_warm_scores(self._manifest, {}, baseline)[1]
 
+    @property
+    def seconds(self) -> float | None:
+        r"""The time by the clock that the first fit has taken, with its validation and
+        any search. It is :obj:`None` for a run that has not saved it."""
+        file = RunFolder(self.path).timing
+        return disk.load_json(file)['seconds'] if file.exists() else None
+
     def measures(self, part: str = 'test') -> dict[str, float]:
         r"""Returns recall by group of items and users on :obj:`"valid"` or
         :obj:`"test"` (:func:`~torch_geometric_gcl.metrics.group_recall`), and if the

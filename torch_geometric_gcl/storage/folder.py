@@ -53,6 +53,7 @@ class RunFolder:
         self.checkpoint = self.path / 'checkpoint.pt'
         self.metrics = self.path / 'metrics.json'
         self.baseline = self.path / 'baseline.json'
+        self.timing = self.path / 'timing.json'
         self.lists = self.path / 'lists.pt'
         self.bundle = self.path / bundle.NAME
         self.trials = self.path / 'trials.json'

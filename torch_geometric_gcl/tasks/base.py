@@ -1,6 +1,6 @@
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any, ClassVar, Protocol, Self
@@ -228,6 +228,13 @@ class Task(ABC):
         task.cases, task.kept_lists = cases, KeptLists()
         for name in ('targets', '_valid_sample'):
             vars(task).pop(name, None)
+        return task
+
+    def with_cutoffs(self, cutoffs: Iterable[int]) -> Self:
+        r"""Returns the task that scores lists of these lengths."""
+        task = copy.copy(self)
+        task.cutoffs = check.counts('cutoffs', sorted(cutoffs))
+        task.kept_lists = KeptLists()
         return task
 
     def summary(self, model: RankingModule, part: str) -> dict[str, float]:

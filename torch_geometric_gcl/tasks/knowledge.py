@@ -1,5 +1,8 @@
 from torch_geometric_gcl.tasks.ranking import RankingTask
 
+#: The models of these tasks rank items, and need no times.
+OF_PAIRS = 'ranking', 'knowledge'
+
 
 class KnowledgeTask(RankingTask):
     r"""A :class:`RankingTask` for a model that has a row for each entity of a knowledge

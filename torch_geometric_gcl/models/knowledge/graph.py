@@ -10,7 +10,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.errors import InputError
-from torch_geometric_gcl.data.further import further_relations
+from torch_geometric_gcl.data.further import further_relations, kinds_of
 from torch_geometric_gcl.data.relations import checked_pairs, count_nodes, relations
 from torch_geometric_gcl.models.ranking.base import RankingModel
 
@@ -51,7 +51,7 @@ class KnowledgeGraph(NamedTuple):
 
 def read_knowledge_graph(data: HeteroData, key: EdgeType) -> KnowledgeGraph:
     """Reads one relation with an `edge_type`, or else takes each further relation
-    without users for a kind of triple."""
+    without users for triples."""
     keys = [k for k in relations(data) if k[0] == k[2] and 'edge_type' in data[k]]
     has_entities = 'entity' in data[key[2]]
     if len(keys) != 1 or not has_entities:
@@ -93,10 +93,13 @@ def _triples(
     found, types = [], 0
     for key in keys:
         index = checked_pairs(data, key, distinct=False)[0]
-        kind = data[key].get('edge_type', torch.zeros_like(index[0]))
-        check.tensor('edge_type', kind, 'index', (index.size(1),))
-        check.in_range('edge_type', kind, 2**20)
+        kind = kinds_of(data, key)
+        if kind is None or 'edge_type' in data[key]:
+            kind = torch.zeros_like(index[0]) if kind is None else kind
+            check.in_range('edge_type', kind, 2**20)
+        else:
+            kind = kind.unique(return_inverse=True)[1]
         tail, head = index[0] + start[key[0]], index[1] + start[key[2]]
-        found.append(torch.stack([tail, head, kind.long() + types]))
+        found.append(torch.stack([tail, head, kind + types]))
         types += int(kind.max()) + 1 if len(kind) else 1
     return torch.cat(found, dim=1).unique(dim=1), types

@@ -21,7 +21,7 @@ class HCCF(EmbeddingModel):
     r"""The model from `"Hypergraph Contrastive Collaborative Filtering"
     <https://arxiv.org/abs/2204.12200>`_, in the form of the authors' PyTorch code. The
     users, and apart from them the items, belong to learned hyperedges by
-    :math:`\mathbf{P} = \mathrm{drop}(\mathbf{E}^{(0)} \mathbf{W})`:
+    :math:`\mathbf{P} = \mathrm{drop}(c \, \mathbf{E}^{(0)} \mathbf{W})`:
 
     .. math::
         \mathbf{Z}^{(l)} = \mathrm{drop}(\mathbf{\hat{A}}) \mathbf{E}^{(l-1)}, \qquad
@@ -42,6 +42,8 @@ class HCCF(EmbeddingModel):
         num_layers (int, optional): :math:`L`. (default: :obj:`2`)
         num_hyperedges (int, optional): The columns of each :math:`\mathbf{W}`.
             (default: :obj:`128`)
+        hyperedge_scale (float, optional): :math:`c`, which the authors lower to 0.1 or
+            0.01 on sparse logs. (default: :obj:`1.0`)
         drop_rate (float, optional): The share of the entries of
             :math:`\mathbf{\hat{A}}` that each layer drops. (default: :obj:`0.5`)
         dropout (float, optional): The same for :math:`\mathbf{P}`. At 0, that matrix is
@@ -62,6 +64,7 @@ class HCCF(EmbeddingModel):
         embedding_dim: int = 32,
         num_layers: int = 2,
         num_hyperedges: int = 128,
+        hyperedge_scale: float = 1.0,
         drop_rate: float = 0.5,
         dropout: float = 0.5,
         temperature: float = 0.1,
@@ -70,6 +73,7 @@ class HCCF(EmbeddingModel):
     ) -> None:
         super().__init__(data, edge_type=edge_type, embedding_dim=embedding_dim)
         self.num_layers = check.count('num_layers', num_layers)
+        self.hyperedge_scale = check.positive('hyperedge_scale', hyperedge_scale)
         self.drop_rate = check.rate('drop_rate', drop_rate)
         self.dropout = check.rate('dropout', dropout)
         self.contrast_weight = check.non_negative('contrast_weight', contrast_weight)
@@ -107,21 +111,19 @@ class HCCF(EmbeddingModel):
     ) -> list[tuple[Tensor, Tensor]]:
         """Returns Z and Y of each layer, for some rows or for all."""
         x, layers = self.embedding, []
-        tables = self.by_type(x)
+        tables, maps = self.by_type(x), self.hyperedge_scale * self.hyperedges
         if p:
-            members = [e @ w for e, w in zip(tables, self.hyperedges, strict=True)]
+            members = [e @ w for e, w in zip(tables, maps, strict=True)]
         for depth in range(1, self.num_layers + 1):
-            adj, is_last = (
-                dropout_entries(self.adj, drop_rate),
-                depth == self.num_layers,
-            )
+            adj = dropout_entries(self.adj, drop_rate)
+            is_last = depth == self.num_layers
             sides = []
             for side, own in enumerate(self.by_type(x)):
                 if p:
                     member = dropout(members[side], p)
                     sides.append(member @ (member.T @ own))
                 else:
-                    e, w = tables[side], self.hyperedges[side]
+                    e, w = tables[side], maps[side]
                     sides.append(e @ (w @ w.T @ (e.T @ own)))
             y = torch.cat(sides)
             z = ops.propagate([adj], x, rows=rows if is_last else None)[1]

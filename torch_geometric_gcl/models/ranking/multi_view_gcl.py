@@ -10,10 +10,12 @@ from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.climb import climb
 from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.data.further import OF_EVENTS
+from torch_geometric_gcl.models.ranking.knowledge_view import KnowledgeView
 from torch_geometric_gcl.models.ranking.relation_views import (
+    Edges,
     RelationView,
+    edges_of,
     viewed_inputs,
-    views_of,
 )
 from torch_geometric_gcl.models.ranking.softmax_gcl import SoftmaxGCL
 from torch_geometric_gcl.nn import GraphSoftmaxLoss
@@ -31,6 +33,19 @@ class Relation(ModuleList):
         super().__init__(views)
         self.name = name
         self.register_buffer('factor', views[0].edge_weight.new_tensor(factor))
+
+    def forward(self, own: list[Tensor]) -> list[tuple[RelationView, Tensor]]:
+        """Returns each view with its rows."""
+        return [(view, view(own)) for view in self]
+
+
+class Knowledge(Relation):
+    """Holds a view of the items, and one of the users that passes those rows on."""
+
+    def forward(self, own: list[Tensor]) -> list[tuple[RelationView, Tensor]]:
+        of_items, of_users = self
+        rows = of_items(own)
+        return [(of_items, rows), (of_users, of_users([own[0], rows]))]
 
 
 class MultiViewGCL(SoftmaxGCL):
@@ -107,10 +122,18 @@ class MultiViewGCL(SoftmaxGCL):
         self.register_buffer('has_pair', has_pair, persistent=False)
         self.relations = ModuleDict()
         for name, source in inputs.items():
-            if views := [*views_of(data, self.edge_type, source, num_similar)]:
-                factor = (self._given_factors or {}).get(name, 1.0)
+            if edges := edges_of(data, self.edge_type, source, num_similar):
                 # A warm start matches them by this key, which may hold no dot.
-                self.relations[name.encode().hex()] = Relation(name, views, factor)
+                self.relations[name.encode().hex()] = self._relation(name, edges)
+
+    def _relation(self, name: str, edges: list[Edges]) -> Relation:
+        factor = (self._given_factors or {}).get(name, 1.0)
+        if edges[0].kind is None:
+            return Relation(name, [*map(RelationView, edges)], factor)
+        of_items = KnowledgeView(edges[0], self._degree(1), self.embedding_dim)
+        ones = torch.ones_like(self.edge_index[0], dtype=torch.float)
+        pairs = Edges((0, 1), self.edge_index, ones, (self.num_users, self.num_items))
+        return Knowledge(name, [of_items, RelationView(pairs)], factor)
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
@@ -120,8 +143,7 @@ class MultiViewGCL(SoftmaxGCL):
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         own = self._target_rows()
         joined, contrasts = [*own], []
-        for _, view in self._views():
-            rows = view(own)
+        for view, rows in (x for relation in self._relations() for x in relation(own)):
             joined[view.side] = joined[view.side] + view.weight * rows
             if self.contrast_weight:
                 contrasts.append(
@@ -185,9 +207,11 @@ class MultiViewGCL(SoftmaxGCL):
     def _directions(self) -> tuple[Tensor, Tensor]:
         own = self._target_rows()
         joined = [*own]
-        for relation, view in self._views():
-            rows = relation.factor * view.weight * view(own)
-            joined[view.side] = joined[view.side] + rows
+        for relation in self._relations():
+            for view, rows in relation(own):
+                joined[view.side] = (
+                    joined[view.side] + relation.factor * view.weight * rows
+                )
         return unit_rows(joined[0]), unit_rows(joined[1])
 
 

@@ -1,7 +1,7 @@
 """Turning a graph's further relations into views of its users and of its items."""
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -11,7 +11,7 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl.data.degrees import normalized_pairs
-from torch_geometric_gcl.data.further import Input, further_inputs
+from torch_geometric_gcl.data.further import Input, further_inputs, kinds_of
 from torch_geometric_gcl.data.relations import checked_pairs, count_nodes, pair_keys
 from torch_geometric_gcl.data.weights import pair_weights
 from torch_geometric_gcl.models.ranking.nearest_pairs import nearest_pairs
@@ -23,15 +23,19 @@ PACE = 4  # A dozen steps must move a view's weight, so it learns so much faster
 
 
 class Edges(NamedTuple):
-    """Each pair is a node of the first side, and one of the second that it hears."""
+    """Each pair is a node of the first side, and one of the second that it hears. The
+    edges of a knowledge graph have a `kind`."""
 
     sides: tuple[int, int]
     pairs: Tensor
     weight: Tensor
     size: tuple[int, int]
+    kind: Tensor | None = None
 
     def flipped(self) -> 'Edges':
-        return Edges(self.sides[::-1], self.pairs.flip(0), self.weight, self.size[::-1])
+        return self._replace(
+            sides=self.sides[::-1], pairs=self.pairs.flip(0), size=self.size[::-1]
+        )
 
 
 class RelationView(torch.nn.Module):
@@ -104,10 +108,10 @@ def with_nearest(data: HeteroData, key: EdgeType, counts: Iterable[int]) -> Hete
     return data
 
 
-def views_of(
+def edges_of(
     data: HeteroData, key: EdgeType, source: Input, num_similar: int
-) -> Iterator[RelationView]:
-    """Yields a view for each side that one input has an edge of."""
+) -> list[Edges]:
+    """Returns those of one input, for each side that it has an edge of."""
     if len(source) == 2:
         side, size = key[::2].index(source[0]), len(data[source[0]][source[1]])
         pairs = nearest_pairs(data, source, num_similar)[1]
@@ -116,15 +120,23 @@ def views_of(
         found = [_knowledge(data, key, source)]
     else:
         found = _directions(data, key, source)
-    return (RelationView(edges) for edges in found if edges.pairs.numel())
+    return [edges for edges in found if edges.pairs.numel()]
 
 
 def _directions(data: HeteroData, key: EdgeType, relation: EdgeType) -> list[Edges]:
-    pairs, *size = checked_pairs(data, relation)
     first, second = ((*key[::2], name).index(name) for name in relation[::2])
-    edges = _unweighted((first, second), pairs, (size[0], size[1]))
-    if (weight := pair_weights(data, relation)) is not None:
-        edges = edges._replace(pairs=pairs[:, weight > 0], weight=weight[weight > 0])
+    kind = kinds_of(data, relation) if {first, second} == {1, ENTITIES} else None
+    pairs, *size = checked_pairs(data, relation, distinct=kind is None)
+    edges = _unweighted((first, second), pairs, (size[0], size[1]))._replace(kind=kind)
+    weight = (
+        pair_weights(data, relation)
+        if kind is None
+        else data[relation].get('edge_weight')
+    )
+    if weight is not None:
+        kept = weight > 0
+        edges = edges._replace(pairs=pairs[:, kept], weight=weight[kept].float())
+        edges = edges._replace(kind=None if kind is None else kind[kept])
     if first != second:
         return [x for x in (edges, edges.flipped()) if x.sides[0] != ENTITIES]
     # A friendship counts once for both friends, however it is listed.
@@ -144,12 +156,17 @@ def _is_knowledge(data: HeteroData, key: EdgeType, source: Input) -> bool:
 
 def _knowledge(data: HeteroData, key: EdgeType, relation: EdgeType) -> Edges:
     """Joins each item to the entities that share a triple with its own."""
-    entity, (triples, count, _) = data[key[2]].entity, checked_pairs(data, relation)
+    kind, entity = kinds_of(data, relation), data[key[2]].entity
+    triples, count, _ = checked_pairs(data, relation, distinct=False)
     item = (entity >= 0).nonzero().view(-1)
     item_of = entity.new_full((count,), -1).index_copy_(0, entity[item].long(), item)
     near, far = torch.cat([triples, triples.flip(0)], 1)
-    pairs = torch.stack([item_of[near], far])[:, item_of[near] >= 0].unique(dim=1)
-    return _unweighted((1, ENTITIES), pairs, (count_nodes(data, key[2]), count))
+    ways = (
+        torch.zeros_like(near) if kind is None else torch.cat([2 * kind, 2 * kind + 1])
+    )
+    links = torch.stack([item_of[near], far, ways])[:, item_of[near] >= 0].unique(dim=1)
+    edges = _unweighted((1, ENTITIES), links[:2], (count_nodes(data, key[2]), count))
+    return edges if kind is None else edges._replace(kind=links[2])
 
 
 def _unweighted(sides: tuple[int, int], pairs: Tensor, size: tuple[int, int]) -> Edges:

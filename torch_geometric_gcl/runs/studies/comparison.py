@@ -1,4 +1,3 @@
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
@@ -23,12 +22,13 @@ from torch_geometric_gcl.runs.studies.entries import (
     view_of,
 )
 from torch_geometric_gcl.runs.studies.folds import shared_folds, with_noise
+from torch_geometric_gcl.runs.studies.search_space import Space
 from torch_geometric_gcl.runs.studies.trainings import Trainings
 from torch_geometric_gcl.runs.studies.variants import Variant, read_variants, stem_of
 from torch_geometric_gcl.settings.layers import as_saved, data_settings
 from torch_geometric_gcl.storage.lock import locked
 from torch_geometric_gcl.tasks import Task
-from torch_geometric_gcl.tasks.base import TaskConfig
+from torch_geometric_gcl.tasks.knowledge import OF_PAIRS
 
 
 class Plan(NamedTuple):
@@ -38,6 +38,7 @@ class Plan(NamedTuple):
     shared: Settings
     seeds: int
     trials: int
+    space: Space | None
     ratios: list[float]
     folds: int | None
     metrics: list[str]
@@ -50,7 +51,9 @@ def compare(
     *,
     seeds: int = 3,
     metrics: Sequence[str] | str = (),
+    baselines: Sequence[str] = (),
     trials: int = 0,
+    space: Space | None = None,
     grid: Mapping[str, Sequence] | None = None,
     noise_ratios: Sequence[float] = (),
     folds: int | None = None,
@@ -83,9 +86,16 @@ def compare(
         seeds (int, optional): Trainings of each model, seeded from :obj:`seed` on.
             (default: :obj:`3`)
         metrics (List[str], optional): The columns of the table, as
-            :obj:`["recall@20", "ndcg@20"]`. (default: the main ones)
+            :obj:`["recall@20", "ndcg@40"]`. They may be those of
+            :func:`~torch_geometric_gcl.metrics.group_recall`, :obj:`"seconds"` for the
+            time of a training, or :obj:`"gain"` for that over the best baseline. None
+            of them changes a training. (default: the main ones)
+        baselines (List[str], optional): The labels of the rows that :obj:`"gain"` is
+            measured against. (default: all other rows)
         trials (int, optional): First gives each row so many trials of :func:`tune`.
             (default: :obj:`0`)
+        space (dict, optional): As for :func:`tune`. Each row searches those of its
+            settings that it takes. (default: each model's own)
         grid (dict, optional): The values to try for one or two settings. Each model
             that takes them gets a row for each point.
         noise_ratios (List[float], optional): Trains again with these shares of
@@ -107,13 +117,15 @@ def compare(
     refuse_several('compare')
     shown = metrics.split(',') if isinstance(metrics, str) else metrics
     shown = [*dict.fromkeys(name.strip().lower() for name in shown)]
-    shared = _cutoffs_for(shown) | as_saved(settings)
+    shared = as_saved(settings)
     variants = read_variants(models, shared, device, grid or {})
     ratios = sorted({0.0, *(check.rate('noise_ratios', r) for r in noise_ratios)})
     counts = check.count('seeds', seeds), check.count('trials', trials, 0)
     options = {'device': device, 'progress': progress}
-    plan = Plan(variants, shared, *counts, ratios, folds, shown, options)
+    plan = Plan(variants, shared, *counts, space, ratios, folds, shown, options)
     _check(plan)
+    for label in baselines:
+        check.choice('baselines', label, [(x.point or [x.label])[0] for x in variants])
     sources = _sources(data, raw_dir, items, relations)
     # All data is read and cut first, so that a fault in the last costs no training.
     cuts = [_cut(source, plan) for source in sources]
@@ -132,30 +144,35 @@ def compare(
             folder.mkdir(exist_ok=True)
             entries += _entries(plan, label, source, views, base, folder)
     protocols = [protocol_of(views[0].view().train) for views, _ in cuts]
-    return Comparison(dict(zip(labels, protocols, strict=True)), entries, shown)
-
-
-def _cutoffs_for(metrics: list[str]) -> Settings:
-    """Returns the cutoffs, if these metrics need others than the usual ones."""
-    usual = {*TaskConfig().cutoffs}
-    needed = {int(k) for name in metrics for k in re.findall(r'@(\d+)$', name)}
-    return {'cutoffs': sorted(usual | needed)} if needed - usual else {}
+    return Comparison(
+        dict(zip(labels, protocols, strict=True)), entries, shown, baselines
+    )
 
 
 def _check(plan: Plan) -> None:
     has_noise, has_runs = plan.ratios[1:], any(x.runs for x in plan.variants)
-    if has_noise and any(_task(x).name != 'ranking' for x in plan.variants):
+    if has_noise and any(_task(x).name not in OF_PAIRS for x in plan.variants):
         raise InputError("'noise_ratios' (--noise) is only for plain ranking models")
     if has_noise and has_runs:
         raise InputError("'noise_ratios' (--noise) cannot change a saved run")
     if has_noise and any(x.point for x in plan.variants):
         raise InputError("'noise_ratios' (--noise) goes with no 'grid' (--grid)")
+    if plan.space and not plan.trials:
+        raise InputError("'space' (--space) goes only with 'trials' (--trials)")
+    known = {key for x in plan.variants for key in x.recommender.defaults()}
+    for name in (plan.space or {}).keys() - known:
+        raise InputError(check.unknown('setting', name, sorted(known)))
     if plan.folds is not None and (has_noise or has_runs):
         raise InputError("'folds' (--folds) goes with neither noise nor saved runs")
 
 
 def _task(variant: Variant) -> type[Task]:
     return variant.recommender.cls.task
+
+
+def _needs(variant: Variant) -> tuple[bool, bool]:
+    """The data is read and cut for the row that asks the most of it."""
+    return _task(variant).is_sequential, _task(variant).name == 'knowledge'
 
 
 def _sources(
@@ -174,7 +191,7 @@ def _sources(
 
 
 def _cut(source: Source, plan: Plan) -> tuple[list[GivenFold], Settings]:
-    lead = max(plan.variants, key=lambda x: _task(x).is_sequential).recommender
+    lead = max(plan.variants, key=_needs).recommender
     cuts, base = shared_folds(source, lead, plan.shared, plan.folds)
     if view_of(cuts[0], 'test').test is None:
         raise InputError("A comparison needs a test split: raise 'test_ratio'")
@@ -204,11 +221,12 @@ def _entries(
         )
         for variant in plan.variants:
             entry = Entry(variant.label, label, ratio, where, variant.point)
-            variant, trials = maker.tuned(variant, plan.trials)
+            variant, trials = maker.tuned(variant, plan.trials, plan.space)
             for run in variant.runs or maker.runs(variant, plan.seeds, trials):
                 parts = 'valid', 'test'
                 fits = {x: under_rules(run.scored_fit(x), fold) for x in parts}
                 entry.add(fits, None if variant.runs else run.metrics, plan.metrics)
+                entry.seconds += [run.seconds] * (run.seconds is not None)
             entry.recipe |= {'trials': trials} if plan.trials else {}
             yield entry
         trivial = {part: trivial_baseline(fit) for part, fit in fits.items()}

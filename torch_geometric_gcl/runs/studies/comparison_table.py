@@ -3,6 +3,7 @@
 import io
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean, stdev
@@ -16,13 +17,21 @@ from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.metrics import paired_test
 from torch_geometric_gcl.runs.reports import plots
 from torch_geometric_gcl.runs.studies import markup
-from torch_geometric_gcl.runs.studies.entries import Entry, pooled
+from torch_geometric_gcl.runs.studies.entries import (
+    GAIN,
+    OF_A_ROW,
+    SECONDS,
+    Entry,
+    pooled,
+)
 from torch_geometric_gcl.runs.studies.markup import Cell
 from torch_geometric_gcl.storage.outputs import MARK, check_replaceable, is_plot
 from torch_geometric_gcl.storage.tables import write_csv
 
-FORMATS = ('markdown', 'csv', 'latex')
+WRITERS = {'markdown': markup.markdown, 'latex': markup.latex, 'html': markup.html}
+FORMATS = (*WRITERS, 'csv')
 ERRORS = 'mse', 'rmse', 'mae'  # Of these metrics, less is better.
+VALID = 'valid'  # A grid has this column.
 LEVEL = 0.05  # A p-value below this is marked.
 
 
@@ -43,10 +52,15 @@ class Comparison:
     """
 
     def __init__(
-        self, protocols: dict[str, str], entries: list[Entry], shown: list[str]
+        self,
+        protocols: dict[str, str],
+        entries: list[Entry],
+        shown: list[str],
+        baselines: Sequence[str] = (),
     ) -> None:
         self.data, self.metric = ', '.join(protocols), next(iter(entries[0].by_user))
         self._protocols, self._chosen, self._entries = protocols, shown, [*entries]
+        self._baselines = baselines
         if entries[0].fold is not None:
             self._entries += map(pooled, _grouped(entries, 'data', 'model'))
 
@@ -56,7 +70,9 @@ class Comparison:
         :obj:`fold`, the :obj:`data` if there are several, :obj:`seeds`, the mean of
         each test metric, its sample standard deviation under :obj:`"<metric>_std"`, and
         :obj:`p_value`. A chosen metric has its own under :obj:`"<metric>_p"`, and a
-        setting of a grid is :obj:`"grid_<name>"`. What does not apply is :obj:`None`.
+        setting of a grid is :obj:`"grid_<name>"`. In a grid, :obj:`valid` is the score
+        that chooses, and :obj:`is_chosen` marks each model's best point by it. What
+        does not apply is :obj:`None`.
         """
         rows = []
         varied = {k: None for x in self._entries if x.point for k in x.point[1]}
@@ -65,9 +81,11 @@ class Comparison:
             row |= {} if entry.fold is None else {'fold': entry.fold}
             row |= {'data': entry.data} if len(self._protocols) > 1 else {}
             row |= {f'grid_{k}': entry.point and entry.point[1].get(k) for k in varied}
+            if varied:
+                row |= {'valid': _valid(entry), 'is_chosen': self._is_chosen(entry)}
             row['seeds'] = len(entry.metrics)
             for name in self._chosen or self._names:
-                values = entry.values('test', name)
+                values = self._values(entry, name)
                 row[name] = fmean(values) if values else None
                 row[f'{name}_std'] = stdev(values) if values[1:] else None
                 row |= {f'{name}_p': self._p(entry, name)} if self._chosen else {}
@@ -75,17 +93,19 @@ class Comparison:
         return rows
 
     def table(self, format: str = 'markdown') -> str:
-        r"""Returns :obj:`"csv"` with all of :attr:`rows`, or :obj:`"markdown"` or
-        :obj:`"latex"` (for :obj:`booktabs`) with the main metrics. In those, the best
-        is bold, the second is underlined, and the caption says where the rows' recipes
-        differ."""
+        r"""Returns :obj:`"csv"` with all of :attr:`rows`, or :obj:`"markdown"`,
+        :obj:`"latex"` (for :obj:`booktabs`) or :obj:`"html"` with the main metrics. In
+        those, the best is bold, the second is underlined, and the caption says where
+        the rows' recipes differ. A notebook shows the last."""
         if check.choice('format', format, FORMATS) == 'csv':
             text = io.StringIO()
             blocks = map(_as_columns, self.rows)
             write_csv(text, list(self.rows[0]), blocks, is_shown=True)
             return text.getvalue()
-        write = markup.latex if format == 'latex' else markup.markdown
-        return write(*self._cells(), self._caption())
+        return WRITERS[format](*self._cells(), self._caption())
+
+    def _repr_html_(self) -> str:
+        return self.table('html')
 
     def plot(self, path: str | Path, *, force: bool = False) -> None:
         r"""Draws the :obj:`metric` over a grid of settings, or each model's loss of
@@ -118,6 +138,34 @@ class Comparison:
     def _names(self) -> list[str]:
         return [*{k: None for x in self._entries for k in x.metrics[0]['test']}]
 
+    def _beside(self, entry: Entry) -> list[Entry]:
+        """Returns all rows on the same data, noise and fold."""
+        place = entry.data, entry.noise, entry.fold
+        return [x for x in self._entries if (x.data, x.noise, x.fold) == place]
+
+    def _is_chosen(self, entry: Entry) -> bool:
+        """Of a model's points in a grid, only one competes with the other rows."""
+        own = [x for x in self._beside(entry) if _label(x) == _label(entry)]
+        return _reference(own) is entry
+
+    def _values(self, entry: Entry, column: str) -> list[float]:
+        """Returns those of the seeds. A gain is that of their mean."""
+        if column == SECONDS:
+            return entry.seconds
+        if column != GAIN:
+            return entry.values('test', column)
+        scores = [
+            fmean(x.values('test', self.metric))
+            for x in self._beside(entry)
+            if _label(x) != _label(entry) and self._is_chosen(x)
+            if _label(x) in self._baselines or not self._baselines
+        ]
+        sign = -1 if self.metric in ERRORS else 1
+        best = max(scores, key=lambda score: sign * score, default=0)
+        if not best or _label(entry) in self._baselines:
+            return []
+        return [sign * (fmean(entry.values('test', self.metric)) / best - 1)]
+
     def _p(self, entry: Entry, metric: str) -> float | None:
         return self._p_values.get((id(entry), metric))
 
@@ -147,6 +195,8 @@ class Comparison:
         has_p = len(datasets) == len(self._entries[0].by_user) == 1
         first = ['Model', *['Noise'] * is_noisy, *['Fold'] * has_folds, 'Seeds']
         head = [('', title) for title in first]
+        has_grid = 'valid' in self.rows[0]
+        shown = [VALID] * has_grid + shown
         head += [(x * bool(datasets[1:]), name) for x in datasets for name in shown]
         body = []
         for family in _grouped(self._entries, 'noise', 'fold'):
@@ -156,7 +206,7 @@ class Comparison:
                 names += [*[str(x.fold)] * has_folds, str(len(x.metrics))]
                 cells = [*map(Cell, names)]
                 cells += (
-                    self._cell(by_data.get(data), name, family)
+                    self._cell(by_data.get(data), name)
                     for data in datasets
                     for name in shown
                 )
@@ -166,18 +216,27 @@ class Comparison:
                 )
         return head + [('', 'p')] * has_p, body
 
-    def _cell(self, entry: Entry | None, metric: str, family: list[Entry]) -> Cell:
-        if entry is None or not (values := entry.values('test', metric)):
+    def _cell(self, entry: Entry | None, column: str) -> Cell:
+        if (
+            entry is not None
+            and column == VALID
+            and (score := _valid(entry)) is not None
+        ):
+            is_chosen = bool(entry.point) and self._is_chosen(entry)
+            return Cell(f'{score:.4f}' + f' {markup.CHOSEN}' * is_chosen)
+        if entry is None or not (values := self._values(entry, column)):
             return Cell('')
-        rivals = (x.values('test', metric) for x in family if x.data == entry.data)
-        means = {round(fmean(x), 4) for x in rivals if x}
-        rank = sorted(means, reverse=metric not in ERRORS).index(
-            round(fmean(values), 4)
-        )
-        spread, p = f'{stdev(values):.4f}' if values[1:] else '', self._p(entry, metric)
-        return Cell(
-            f'{fmean(values):.4f}', spread, rank + 1, p is not None and p < LEVEL
-        )
+        mean = fmean(values)
+        if column in OF_A_ROW:
+            return Cell(f'{mean:+.1%}' if column == GAIN else f'{mean:,.1f}')
+        rivals = filter(self._is_chosen, self._beside(entry))
+        means = {
+            round(fmean(x), 4) for x in (y.values('test', column) for y in rivals) if x
+        }
+        order = sorted(means, reverse=column not in ERRORS)
+        rank = order.index(round(mean, 4)) + 1 if self._is_chosen(entry) else 0
+        spread, p = f'{stdev(values):.4f}' if values[1:] else '', self._p(entry, column)
+        return Cell(f'{mean:.4f}', spread, rank, p is not None and p < LEVEL)
 
     def _caption(self) -> str:
         groups = _grouped([x for x in self._entries if not x.noise], 'data', 'fold')
@@ -194,6 +253,14 @@ class Comparison:
             if len({*self._protocols.values()}) > 1
             else f'The protocol is {next(iter(self._protocols.values()))}.',
         ]
+        if any(x.point for x in self._entries):
+            lines.append(
+                f'{markup.CHOSEN} marks the point of a grid that validation chooses, '
+                f'by {self._entries[-1].monitor}. No other is bold or underlined.'
+            )
+        if GAIN in self._chosen:
+            rivals = ', '.join(self._baselines) or 'the other models'
+            lines.append(f'The gain is in {self.metric}, over the best of {rivals}.')
         for data, entries in last.items():
             if differences := _differences(entries):
                 lines.append(f'The recipes differ on {data}: {"; ".join(differences)}.')
@@ -213,6 +280,16 @@ def _reference(entries: list[Entry]) -> Entry:
     monitor = entries[-1].monitor
     best = min if monitor in ERRORS else max
     return best(entries, key=lambda entry: fmean(entry.values('valid', monitor)))
+
+
+def _label(entry: Entry) -> str:
+    """The points of a grid have their model's."""
+    return entry.point[0] if entry.point else entry.model
+
+
+def _valid(entry: Entry) -> float | None:
+    values = entry.values('valid', entry.monitor)
+    return fmean(values) if values else None
 
 
 def _by_user(entry: Entry, metric: str) -> torch.Tensor:

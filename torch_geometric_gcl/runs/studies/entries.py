@@ -1,6 +1,7 @@
 """The scores of one row of a comparison, on one fold."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
@@ -25,6 +26,8 @@ RECIPE = (
     *('embedding_dim', 'num_layers', 'encoder', 'ranking_loss', 'spectral_start'),
     *('learning_rate', 'batch_size', 'epochs', 'decay_epochs', 'patience'),
 )
+#: These columns of a table are no metrics of a run.
+OF_A_ROW = SECONDS, GAIN = 'seconds', 'gain'
 
 
 @dataclass
@@ -36,6 +39,7 @@ class Entry:
         recipe: How it was trained, if it has a loop, and its trials of tuning.
         monitor: The metric that validation goes by.
         metrics: The scores of each seed, by part.
+        seconds: The time of each seed's training, where that is known.
         users: For each metric that is tested, the ids of its users.
         by_user: For each of those metrics, the users' values under each seed.
     """
@@ -48,6 +52,7 @@ class Entry:
     recipe: Settings = field(default_factory=dict)
     monitor: str = ''
     metrics: list[dict[str, Any]] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
     users: dict[str, list[str]] = field(default_factory=dict)
     by_user: dict[str, list[Tensor]] = field(default_factory=dict)
 
@@ -56,12 +61,23 @@ class Entry:
     ) -> None:
         """Adds one seed. Its users are sorted by id, because two fits may number them
         differently."""
-        self.metrics.append(metrics or {k: x.evaluate(k) for k, x in fits.items()})
-        for name in (name for name in shown if name not in self.metrics[-1]['test']):
-            raise InputError(check.unknown('metric', name, self.metrics[-1]['test']))
+        found = metrics or {k: x.evaluate(k) for k, x in fits.items()}
+        wanted = [name for name in shown if name not in OF_A_ROW]
+        self.metrics.append(
+            {
+                part: _with_further(found[part], x, part, wanted)
+                for part, x in fits.items()
+            }
+        )
+        for name in (name for name in wanted if name not in self.metrics[-1]['test']):
+            known = [*self.metrics[-1]['test'], *OF_A_ROW]
+            raise InputError(check.unknown('metric', name, known))
         fit = fits['test']
         self.monitor = fits['valid'].task.monitor
-        for name, users, values in fit.task.tested_scores(fit.model, 'test', shown):
+        task = fit.task
+        if max(_cutoffs(wanted), default=0) > max(task.cutoffs):
+            task = task.with_cutoffs(_cutoffs(wanted))
+        for name, users, values in task.tested_scores(fit.model, 'test', wanted):
             names = _names(fit.task.split, 0, users.tolist())
             order = sorted(range(len(names)), key=names.__getitem__)
             self.users[name] = sorted(names)
@@ -78,10 +94,28 @@ class Entry:
         return [x[part][metric] for x in self.metrics if metric in x[part]]
 
 
+def _cutoffs(metrics: Iterable[str]) -> set[int]:
+    return {int(k) for name in metrics for k in re.findall(r'@(\d+)$', name)}
+
+
+def _with_further(
+    scores: dict[str, float], fit: Fit, part: str, wanted: list[str]
+) -> dict[str, float]:
+    """Adds the `wanted` metrics that a run has not saved. They choose nothing, so they
+    need no training."""
+    for k in _cutoffs(name for name in wanted if name not in scores):
+        task = fit.task.with_cutoffs([k])
+        scores = (
+            task.evaluate(fit.model, part) | task.breakdown(fit.model, part) | scores
+        )
+    return scores
+
+
 def pooled(folds: list[Entry]) -> Entry:
     """Averages each seed's scores over the folds, and a user's over the folds that have
     them."""
     out = replace(folds[-1], fold='all', metrics=[], users={}, by_user={})
+    out.seconds = [x for fold in folds for x in fold.seconds]
     for scores in zip(*(fold.metrics for fold in folds), strict=False):
         means = {
             part: {

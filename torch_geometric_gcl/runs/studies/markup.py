@@ -1,7 +1,8 @@
-"""A table of figures in Markdown or in LaTeX, in which a user's text stays text."""
+"""A table of figures in Markdown, LaTeX or HTML, in which a user's text stays text."""
 
 import re
 from collections.abc import Sequence
+from html import escape
 from itertools import groupby
 from typing import NamedTuple
 
@@ -16,11 +17,12 @@ LATEX = {
     '|': r'\textbar{}',
     '±': r'$\pm$',
     '†': r'$^\dagger$',
+    '★': r'$\star$',
     '[': '{[}',
     '*': '{*}',
     **{character: '\\' + character for character in '&%$#_{}'},
 }
-MARK = '†'
+MARK, CHOSEN = '†', '★'
 
 
 class Cell(NamedTuple):
@@ -68,6 +70,24 @@ def latex(head: Sequence[Title], body: Rows, caption: str) -> str:
     lines.append(' & '.join(_latex(title) for _, title in head) + r' \\ \midrule')
     lines += (' & '.join(map(spelled, row)) + r' \\' for row in body)
     return '\n'.join([*lines, r'\bottomrule\end{tabular}\end{table}', ''])
+
+
+def html(head: Sequence[Title], body: Rows, caption: str) -> str:
+    def spelled(cell: Cell) -> str:
+        form = {1: '<b>{}</b>', 2: '<u>{}</u>'}.get(cell.rank, '{}')
+        text = form.format(_html(cell.text)) + MARK * cell.is_marked
+        return f'<td>{text} ± {cell.spread}</td>' if cell.spread else f'<td>{text}</td>'
+
+    titles = (f'<th>{_html(" ".join(title))}</th>' for title in head)
+    rows = (
+        f'<tr>{"".join(row)}</tr>' for row in (titles, *(map(spelled, x) for x in body))
+    )
+    return '\n'.join(['<table>', *rows, '</table>', f'<p>{_html(caption)}</p>', ''])
+
+
+def _html(text: str) -> str:
+    """A notebook would take what stands between two dollars for a formula."""
+    return escape(_one_line(text)).replace('$', '<span>$</span>')
 
 
 def _latex(text: str) -> str:

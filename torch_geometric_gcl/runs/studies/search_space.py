@@ -66,6 +66,21 @@ def including(space: Space, settings: Settings) -> Space:
     return wide
 
 
+def describe(
+    space: Space, cls: type[Model], settings: Settings, given: Settings
+) -> str:
+    """Names what is searched, and the model's other numbers that nobody has set."""
+    left = [
+        name
+        for name in keywords(cls)
+        if type(settings.get(name)) in (int, float) and name not in space | given
+    ]
+    text = f'Searching {", ".join(space)}.'
+    if left:
+        text += f" Not searched, unless 'space' (--space) has them: {', '.join(left)}."
+    return text
+
+
 def suggest(trial: Any, space: Space) -> Settings:
     """Bounds above 0 are searched on a log scale, and whole ones give whole numbers."""
     drawn = {}

@@ -15,6 +15,7 @@ from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.runs.run import Run
 from torch_geometric_gcl.runs.source import FoldSource
+from torch_geometric_gcl.runs.studies.search_space import Space
 from torch_geometric_gcl.runs.studies.tuning import NothingToTune, tune
 from torch_geometric_gcl.runs.studies.variants import SCORING, Variant
 from torch_geometric_gcl.runs.training import train
@@ -45,13 +46,18 @@ class Trainings:
     shared: Settings
     options: Settings
 
-    def tuned(self, variant: Variant, trials: int) -> tuple[Variant, int]:
+    def tuned(
+        self, variant: Variant, trials: int, space: Space | None
+    ) -> tuple[Variant, int]:
         """Returns the row with its best settings, and the trials that it has had."""
         if trials and not variant.runs and not variant.recommender.searches:
             name = f'{variant.stem}-tune-{trials}{self.suffix}-{_code(variant)[:8]}'
             given = self._given(variant, self.base['seed'])
             with suppress(NothingToTune), self._quietly(variant):
                 options: Settings = self.options | {'resume': True, 'trials': trials}
+                if space is not None:
+                    own = variant.recommender.defaults()
+                    options['space'] = {k: x for k, x in space.items() if k in own}
                 found = tune(
                     variant.model, self.data, out=self.folder / name, **given, **options
                 )

@@ -19,6 +19,7 @@ from torch_geometric_gcl.runs.fingerprint import fingerprint
 from torch_geometric_gcl.runs.source import Source
 from torch_geometric_gcl.runs.studies.journal import BEST, locked_study, open_study
 from torch_geometric_gcl.runs.studies.search_space import (
+    describe,
     including,
     search_space,
     suggest,
@@ -127,6 +128,8 @@ def tune(
         space = {k: v for k, v in including(space, settings).items() if k not in given}
         if not space:
             raise NothingToTune(f'{cls.__name__} has no setting left to tune')
+        if progress:
+            report(describe(space, cls, settings, given))
 
         task = recommender.task_for(split)
         identity = {

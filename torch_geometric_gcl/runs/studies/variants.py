@@ -12,6 +12,7 @@ import torch
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl.models import MCCLK, RankingMCCLK
 from torch_geometric_gcl.recommenders import Recommender, recommender_of
 from torch_geometric_gcl.runs.run import Run
 from torch_geometric_gcl.settings.layers import as_saved, data_settings, with_parts
@@ -53,7 +54,7 @@ def read_variants(
         models.items() if isinstance(models, Mapping) else ((None, m) for m in models)
     )
     variants = [_variant(label, what, device) for label, what in entries]
-    variants = _over_grid(variants, grid, shared)
+    variants = _over_grid(_for_lists(variants), grid, shared)
     first, task = variants[0], variants[0].recommender.cls.task
     for place, variant in enumerate(variants):
         if variant.stem in (other.stem for other in variants[:place]):
@@ -89,6 +90,17 @@ def _variant(label: Any, what: Any, device: torch.device | str) -> Variant:
         label, given['model'] = None, label
     recommender = recommender_of(model := given.pop('model'))
     return Variant(str(label or recommender.label), model, recommender, given, [])
+
+
+def _for_lists(variants: list[Variant]) -> list[Variant]:
+    """Beside a model that ranks items, MCCLK takes its form for that."""
+    if all(x.recommender.cls.task.target != 'items' for x in variants):
+        return variants
+    ranking = {'model': RankingMCCLK, 'recommender': recommender_of(RankingMCCLK)}
+    return [
+        x._replace(**ranking) if x.recommender.cls is MCCLK and not x.runs else x
+        for x in variants
+    ]
 
 
 def _over_grid(
