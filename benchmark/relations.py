@@ -10,6 +10,9 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 import torch_geometric_gcl as gcl
 from benchmark.results import record
 
@@ -77,12 +80,32 @@ def tiktok(source: Path, scratch: Path) -> Rows:
     return rows
 
 
+def ifashion(source: Path, scratch: Path) -> Rows:
+    """The shuffled graph has the same triples, with the items in a random order."""
+    log, triples = source / 'log.csv.gz', source / 'kg.csv.gz'
+    table, items = pd.read_csv(triples), pd.read_csv(log)['item'].unique()
+    others = dict(zip(items, np.random.default_rng(0).permutation(items), strict=True))
+    for end in ('head', 'tail'):
+        table[end] = table[end].map(lambda entity: others.get(entity, entity))
+    table.to_csv(shuffled := scratch / 'kg.csv', index=False)
+    train = partial(gcl.train, data=log, scored_users=None)
+    return {
+        'MultiViewGCL': partial(train, 'MultiViewGCL', relations=triples),
+        'MultiViewGCL with shuffled triples': partial(
+            train, 'MultiViewGCL', relations=shuffled
+        ),
+        'SoftmaxGCL': partial(train, 'SoftmaxGCL'),
+        'Popularity': partial(train, 'Popularity'),
+    }
+
+
 #: By the title of its rows, a dataset's folder and what is trained on it.
 DATA = {
     'retailrocket': ('retailrocket', retailrocket),
     'friends-20': ('lastfm-friends', partial(friends, 0.2)),
     'friends-80': ('lastfm-friends', partial(friends, 0.8)),
     'tiktok': ('tiktok', tiktok),
+    'ifashion': ('ifashion', ifashion),
 }
 
 

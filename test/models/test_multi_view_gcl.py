@@ -1,12 +1,26 @@
+from pathlib import Path
+
 import pytest
 import torch
 import torch.nn.functional as F
 from formulas import check_terms, graph_softmax
-from helpers import KEY, assert_near, dense, graph, offered, random_graph, train
+from helpers import (
+    KEY,
+    assert_near,
+    dense,
+    graph,
+    offered,
+    random_graph,
+    train,
+    write_log,
+)
 from torch_geometric.data import HeteroData
 from torch_geometric.transforms import ToUndirected
 
+from torch_geometric_gcl import Run
+from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.models import MultiViewGCL
+from torch_geometric_gcl.storage.migrate import upgrade_split
 from torch_geometric_gcl.testing import check_model
 
 FRIENDS, VIEWS = ('user', 'knows', 'user'), ('user', 'views', 'item')
@@ -91,6 +105,82 @@ def test_the_loss_and_the_scores_follow_the_formulas():
     ]
     scores = F.normalize(user) @ F.normalize(item).T / 0.2 + 0.3 * pairs.sum(0).log()
     assert_near(model.eval().score_all(torch.arange(13)), scores)
+
+
+def with_triples():
+    data = random_graph(density=0.5)
+    data['brand'].num_nodes, data.target_edge_type = 6, KEY
+    data[BRANDS].edge_index = torch.stack([torch.randint(n, (50,)) for n in (6, 19)])
+    data[BRANDS].edge_type = torch.arange(50) % 3
+    return data
+
+
+def test_triples_pass_through_the_vectors_of_their_kinds():
+    data, options = with_triples(), {'popularity_weight': 0.0, 'embedding_dim': 6}
+    model = MultiViewGCL(data, relation_weights={'makes': 2.0}, **options)
+    names = [name for name, _ in model.named_parameters() if 'convs' in name]
+    for name in names:
+        model.get_parameter(name).detach().normal_()
+    pairs = dense(data[KEY].edge_index, torch.ones(data[KEY].num_edges), (13, 19))
+    (brand, item), kind = data[BRANDS].edge_index, data[BRANDS].edge_type
+
+    def rows(weights):
+        adj = F.pad(scaled(pairs), (13, 0, 0, 19))
+        layers = sum((adj + adj.T).matrix_power(n) for n in range(3))
+        own = F.normalize(layers @ weights['embedding']).split([13, 19])
+        outward, inward = (weights[name][kind] for name in names)
+        told = pairs.sum(0).sqrt()[item, None] * outward * own[1].detach()[item]
+        entities = F.normalize(F.one_hot(brand).T.double() @ told)
+        heard = inward * entities[brand] / brand.bincount().double().sqrt()[brand, None]
+        return own, F.normalize(F.one_hot(item, 19).T.double() @ heard)
+
+    def oracle(weights):
+        (own, z), linked = rows(weights), item.unique()
+        logits = own[1].detach()[linked] @ z[linked].T / 0.5
+        return {
+            'softmax': graph_softmax(*own, pairs, 0.2, 1, 0.6, 0.6),
+            'contrast': 0.1 * F.cross_entropy(logits, torch.arange(len(logits))),
+        }
+
+    check_terms(model, HeteroData(), oracle)
+    own, z = rows({name: x.double() for name, x in model.named_parameters()})
+    users, items = own[0] + F.normalize(scaled(pairs) @ z), own[1] + z
+    scores = F.normalize(users) @ F.normalize(items).T / 0.2
+    assert_near(model.eval().score_all(torch.arange(13)), scores)
+
+
+def test_a_run_of_an_earlier_format_goes_without_the_kinds():
+    data, file = with_triples(), Path(__file__)
+    old = upgrade_split(Split(data.clone(), None, None), {'format': 3}, file).train
+    del data[BRANDS].edge_type
+    saved, opened = MultiViewGCL(data), MultiViewGCL(old)
+    opened.load_state_dict(saved.state_dict())
+    assert_near(torch.cat(opened()), torch.cat(saved()))
+
+
+@pytest.mark.parametrize('model', ['MultiViewGCL', 'KGCL'])
+def test_the_kinds_of_a_file_of_triples_are_read(model):
+    write_log('log.csv')
+    kinds = 'Made by', 'made by', 'shelf'
+    rows = (f'sku-{n},{kinds[n % 3]},e{n % 7}\n' for n in range(40))
+    Path('kg.csv').write_text(''.join(['head,relation,tail\n', *rows]))
+    run = train(model, relations='kg.csv')
+    sizes = {
+        len(x) for name, x in run.model.named_parameters() if name.endswith('.relation')
+    }
+    assert sizes == {4 if model == 'KGCL' else 2}  # It has an inverse of each.
+    assert Run.load(run.path).recommend('ann-1') == run.recommend('ann-1')
+
+
+def test_a_warm_start_may_bring_further_kinds():
+    write_log('log.csv')
+    for name, kinds in (('old', 'ab'), ('new', 'cd')):
+        rows = (f'sku-{n},{kinds[n % 2]},e{n % 7}\n' for n in range(40))
+        Path(f'{name}.csv').write_text(''.join(['head,relation,tail\n', *rows]))
+    old = train('MultiViewGCL', relations={'kg': 'old.csv'})
+    new = train('MultiViewGCL', relations={'kg': 'new.csv'}, warm_start=old)
+    found = new.model.named_parameters()
+    assert {len(x) for name, x in found if name.endswith('.relation')} == {4}
 
 
 def test_a_reverse_is_no_further_view():

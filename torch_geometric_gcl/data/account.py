@@ -24,7 +24,7 @@ OF_ROWS = {
     *('edge_index', 'time', 'rating', 'quantity', 'edge_weight', 'event', 'review'),
     *('edge_attr', 'edge_label', 'session', 'barred', PART, PINNED, OTHERS),
 }
-OF_RELATIONS = {'edge_index', 'time', 'edge_weight', 'edge_type'}
+OF_RELATIONS = {'edge_index', 'time', 'edge_weight', 'edge_type', 'edge_kind'}
 MOST_FILES = 20  # So many files are named.
 
 

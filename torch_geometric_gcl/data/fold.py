@@ -325,7 +325,7 @@ class Fold:
                 f"{count:,} row(s) repeat a pair, and 'repeats' is 'error'"
             )
         share = count / len(whole.events)
-        note = f'{count:,} row(s), or {share:.0%} of the likes, repeat a pair'
+        note = f'{count:,} row(s), or {share:.0%} of the positives, repeat a pair'
         if share >= COMMON and not self._keeps_seen:
             note += '. Lists hold only new items: to offer repeats, pass --keep-seen'
         return [note]

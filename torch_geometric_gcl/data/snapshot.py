@@ -200,7 +200,7 @@ def _lowest(
     if lowest is None:
         notes.append(
             'The ratings look like counts, or are on no usual scale, so all rows count '
-            'as likes (--min-rating overrides)'
+            'as positives (--min-rating overrides)'
         )
     return lowest
 
@@ -216,7 +216,7 @@ def _is_disliked(
     is_low, rated = rating < lowest, rows[is_rated]
     final = rated[one_of_each(log, rated, last=True) & is_low[is_rated]]
     notes.append(
-        f'{int(is_low.sum()):,} row(s) rated below {lowest:g} are no likes, and '
+        f'{int(is_low.sum()):,} row(s) rated below {lowest:g} are no positives, and '
         f'{len(final):,} pair(s) whose latest rating is that low are never offered '
         '(--min-rating overrides)'
     )

@@ -71,6 +71,8 @@ def upgrade_split(split: Split, manifest: Manifest, file: Path) -> Split:
         train[key[2]].tie_key = torch.arange(count_nodes(train, key[2]))
     if has_times(train, key):
         train.timeline = _by_rows(Timeline.of(train, key), file.stat().st_mtime)
+    if any('edge_type' in store for store in train.edge_stores):
+        train.skips_kinds = True  # MultiViewGCL did not read those of the triples.
     if format > 2:
         return split
     if (table := getattr(train, 'item_table', None)) is not None:
@@ -109,7 +111,7 @@ def under_current_lists(train: HeteroData) -> HeteroData:
 def under_current_rules(split: Split, manifest: Manifest) -> Split:
     """Returns a saved split for further models, which get today's lists and metrics."""
     train = under_current_lists(split.train)
-    train.timeline = None
+    train.timeline = train.skips_kinds = None
     if manifest['format'] == 1:
         is_published = manifest['data'] in DATASETS and manifest['data'] != 'demo'
         train.protocol = PUBLISHED if is_published else SERVED
@@ -134,9 +136,10 @@ def hashes_graph(manifest: Manifest) -> bool:
 
 def as_it_was_read(data: Any, manifest: Manifest, graphs: Path) -> Any:
     """Returns a table's graph as the run's release read it, to compare their hashes. It
-    found the time only by its title, and read no sessions."""
+    found the time only by its title, and read neither sessions nor the kinds of triples."""
     if not (hashes_graph(manifest) and isinstance(data, HeteroData)):
         return data
+    data = _without(data, 'edge_kind')
     if 'session' in Schema.of(data).titles:
         data = _without(data, 'session')
     title = Schema.of(data).titles.get('time')

@@ -18,6 +18,7 @@ class KnowledgeView(RelationView):
 
     kind: Tensor
     loudness: Tensor
+    inward: Tensor
 
     def __init__(self, edges: Edges, degree: Tensor, channels: int) -> None:
         super().__init__(edges)

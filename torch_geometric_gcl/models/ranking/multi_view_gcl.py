@@ -22,6 +22,7 @@ from torch_geometric_gcl.nn import GraphSoftmaxLoss
 from torch_geometric_gcl.nn.unit_rows import unit_rows
 
 FACTORS = 0.0, 0.5, 1.0, 2.0, 4.0, 8.0  # Validation gives each relation one of these.
+Contrasted = tuple[Tensor, Tensor, RelationView]  # The target's rows, and a view's.
 
 
 class Relation(ModuleList):
@@ -38,14 +39,33 @@ class Relation(ModuleList):
         """Returns each view with its rows."""
         return [(view, view(own)) for view in self]
 
+    def learned(self, own: list[Tensor], joined: list[Tensor]) -> list[Contrasted]:
+        """Adds its views to the `joined` rows of the softmax, and returns what to
+        contrast."""
+        found = self(own)
+        for view, rows in found:
+            joined[view.side] = joined[view.side] + view.weight * rows
+        return [(own[view.side], rows, view) for view, rows in found]
+
 
 class Knowledge(Relation):
     """Holds a view of the items, and one of the users that passes those rows on."""
+
+    def __init__(self, name: str, views: list[RelationView], factor: float) -> None:
+        super().__init__(name, views, factor)
+        for view in views:
+            view.growth.requires_grad_(False)
 
     def forward(self, own: list[Tensor]) -> list[tuple[RelationView, Tensor]]:
         of_items, of_users = self
         rows = of_items(own)
         return [(of_items, rows), (of_users, of_users([own[0], rows]))]
+
+    def learned(self, own: list[Tensor], joined: list[Tensor]) -> list[Contrasted]:
+        """Only the contrast teaches it. In the softmax, a user would find each of their
+        items again through its own entities."""
+        of_items, fixed = next(iter(self)), [x.detach() for x in own]
+        return [(fixed[1], of_items(fixed), of_items)]
 
 
 class MultiViewGCL(SoftmaxGCL):
@@ -65,7 +85,11 @@ class MultiViewGCL(SoftmaxGCL):
     - the same on the graph of nearest neighbours, for each attribute of the users or
       the items that holds vectors, such as :obj:`x`.
     - :math:`\mathbf{\hat{A}} \mathbf{\hat{A}}^{\top} \mathbf{H}` for a relation to any
-      other type of node, such as the entities of a knowledge graph.
+      other type of node, such as brands.
+    - two hops of :class:`~torch_geometric_gcl.nn.RelationAwareConv`, to the entities
+      and back, for triples that have kinds. An entity weighs its items by the root of
+      their degrees. The users' view is then :math:`\mathbf{\hat{A}} \mathbf{Z}` on the
+      target relation.
     - :math:`\mathbf{\hat{A}} \mathbf{H}`, on both sides, for another relation from
       users to items. Each kind of event in a log is one.
 
@@ -79,6 +103,9 @@ class MultiViewGCL(SoftmaxGCL):
     factor :math:`c_r` for each relation, which is 1 in training and may be 0 in the
     lists. The term :obj:`contrast` is the mean over the views of an InfoNCE between a
     node's rows in :math:`\mathbf{H}` and in :math:`\mathbf{Z}_r`, within random groups.
+
+    The views of triples take no part in :obj:`softmax`, and their :math:`w_r` is 0.5.
+    Their contrast learns the vectors of the kinds, and leaves :math:`\mathbf{H}` alone.
 
     A user who is known only by a history has the target's view alone.
 
@@ -142,15 +169,15 @@ class MultiViewGCL(SoftmaxGCL):
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         own = self._target_rows()
-        joined, contrasts = [*own], []
-        for view, rows in (x for relation in self._relations() for x in relation(own)):
-            joined[view.side] = joined[view.side] + view.weight * rows
-            if self.contrast_weight:
-                contrasts.append(
-                    self.contrast(own[view.side], rows, view.matrices()[1])
-                )
+        joined = [*own]
+        found = [
+            x for relation in self._relations() for x in relation.learned(own, joined)
+        ]
         terms = {'softmax': self.softmax(joined)}
-        if contrasts:
+        if found and self.contrast_weight:
+            contrasts = [
+                self.contrast(x, y, view.matrices()[1]) for x, y, view in found
+            ]
             terms['contrast'] = self.contrast_weight * torch.stack(contrasts).mean()
         return terms
 

@@ -13,7 +13,7 @@ from torch_geometric_gcl import ops
 from torch_geometric_gcl.data.degrees import normalized_pairs
 from torch_geometric_gcl.data.further import Input, further_inputs, kinds_of
 from torch_geometric_gcl.data.relations import checked_pairs, count_nodes, pair_keys
-from torch_geometric_gcl.data.weights import pair_weights
+from torch_geometric_gcl.data.weights import checked_weights, pair_weights
 from torch_geometric_gcl.models.ranking.nearest_pairs import nearest_pairs
 from torch_geometric_gcl.nn.unit_rows import unit_rows
 
@@ -31,6 +31,12 @@ class Edges(NamedTuple):
     weight: Tensor
     size: tuple[int, int]
     kind: Tensor | None = None
+
+    def take(self, mask: Tensor) -> 'Edges':
+        kind = None if self.kind is None else self.kind[mask]
+        return self._replace(
+            pairs=self.pairs[:, mask], weight=self.weight[mask], kind=kind
+        )
 
     def flipped(self) -> 'Edges':
         return self._replace(
@@ -125,18 +131,12 @@ def edges_of(
 
 def _directions(data: HeteroData, key: EdgeType, relation: EdgeType) -> list[Edges]:
     first, second = ((*key[::2], name).index(name) for name in relation[::2])
-    kind = kinds_of(data, relation) if {first, second} == {1, ENTITIES} else None
+    kind = _kinds(data, relation) if {first, second} == {1, ENTITIES} else None
     pairs, *size = checked_pairs(data, relation, distinct=kind is None)
     edges = _unweighted((first, second), pairs, (size[0], size[1]))._replace(kind=kind)
-    weight = (
-        pair_weights(data, relation)
-        if kind is None
-        else data[relation].get('edge_weight')
-    )
+    weight = (pair_weights if kind is None else checked_weights)(data, relation)
     if weight is not None:
-        kept = weight > 0
-        edges = edges._replace(pairs=pairs[:, kept], weight=weight[kept].float())
-        edges = edges._replace(kind=None if kind is None else kind[kept])
+        edges = edges._replace(weight=weight.float()).take(weight > 0)
     if first != second:
         return [x for x in (edges, edges.flipped()) if x.sides[0] != ENTITIES]
     # A friendship counts once for both friends, however it is listed.
@@ -148,6 +148,11 @@ def _directions(data: HeteroData, key: EdgeType, relation: EdgeType) -> list[Edg
     return [edges._replace(pairs=pairs, weight=weight)]
 
 
+def _kinds(data: HeteroData, relation: EdgeType) -> Tensor | None:
+    """A saved run may have gone without them."""
+    return None if getattr(data, 'skips_kinds', False) else kinds_of(data, relation)
+
+
 def _is_knowledge(data: HeteroData, key: EdgeType, source: Input) -> bool:
     """Returns whether it joins the entities that the items name as their own."""
     joins_entities = len(source) == 3 and source[0] == source[-1] not in key[::2]
@@ -156,7 +161,7 @@ def _is_knowledge(data: HeteroData, key: EdgeType, source: Input) -> bool:
 
 def _knowledge(data: HeteroData, key: EdgeType, relation: EdgeType) -> Edges:
     """Joins each item to the entities that share a triple with its own."""
-    kind, entity = kinds_of(data, relation), data[key[2]].entity
+    kind, entity = _kinds(data, relation), data[key[2]].entity
     triples, count, _ = checked_pairs(data, relation, distinct=False)
     item = (entity >= 0).nonzero().view(-1)
     item_of = entity.new_full((count,), -1).index_copy_(0, entity[item].long(), item)
