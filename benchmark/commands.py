@@ -13,6 +13,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
+from benchmark import logs
 from benchmark.memory import resident_peak
 from benchmark.results import record
 from benchmark.scale import apart, import_all, use_threads
@@ -112,21 +113,24 @@ def by_threads(log: Path, folder: Path) -> Iterator[tuple[str, dict]]:
 
 def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('log', type=Path, help='a log, whose folder names the rows')
+    parser.add_argument('log', help="a public log's name, or a file")
+    logs.add_data_dir(parser)
     parser.add_argument(
         '--threads', action='store_true', help='only train, on one thread and on two'
     )
     options = parser.parse_args(args)
-    data = options.log.resolve().parent.name
+    file = Path(options.log)
+    file = file if file.is_file() else logs.file_of(options.log, options.data_dir)
+    data = file.resolve().parent.name
 
     use_threads(1)
     os.environ.setdefault('GOMP_SPINCOUNT', cli.SPINS)  # A child imports torch first.
     with TemporaryDirectory() as folder:
         if options.threads:
-            for name, figures in by_threads(options.log, Path(folder)):
+            for name, figures in by_threads(file, Path(folder)):
                 record('threads', f'{data}/{name}', figures)
         else:
-            for name, figures in commands(options.log, Path(folder)):
+            for name, figures in commands(file, Path(folder)):
                 record(f'commands {data}', name, figures)
 
 

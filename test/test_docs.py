@@ -1,20 +1,24 @@
-"""Runs each page's Python and `torch-gcl` commands, in order and at toy size."""
+"""Runs each page's Python and `torch-gcl` commands, in order and at toy size. A page
+that shows their output is also run as it stands."""
 
 import json
 import re
 import runpy
 import shlex
+from functools import partial
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
-from helpers import KEY, ROOT, random_graph, small_demo
+from helpers import KEY, ROOT, random_graph, real_data, small_demo
 from torch_geometric.datasets import KarateClub
 from torch_geometric.loader import LinkLoader
 from torch_geometric.nn import GCN, GraphSAGE, to_hetero
 from torch_geometric.transforms import ToUndirected
 
 import torch_geometric_gcl as gcl
+from torch_geometric_gcl.cli import main
 
 BLOCK = re.compile(r'^```(python|sh)\n(.*?)^```', re.MULTILINE | re.DOTALL)
 PAGES = {
@@ -128,17 +132,72 @@ def check_visits(names):
 CHECKS = {'week.md': check_week, 'visits.md': check_visits, 'serving.md': check_serving}
 
 
+def commands_in(code):
+    pattern = r'(?:torch-gcl|-m torch_geometric_gcl) (.*)'
+    return map(shlex.split, re.findall(pattern, code.replace('\\\n', '')))
+
+
 @pytest.mark.parametrize('page', PAGES)
 def test_a_page_runs(page, reader, cli):
     for kind, code in PAGES[page]:
         if kind == 'python':
             exec(compile(code, page, 'exec'), reader)
             continue
-        for line in re.findall(
-            r'(?:torch-gcl|-m torch_geometric_gcl) (.*)', code.replace('\\\n', '')
-        ):
-            cli('', *shlex.split(line))
+        for command in commands_in(code):
+            cli('', *command)
     CHECKS.get(page.split()[-1], bool)(reader)
+
+
+def with_reviews(monkeypatch):
+    [file] = real_data('musical_instruments').glob('*.json.gz')
+    rows = pd.read_json(file, lines=True, dtype=False)[['reviewerID', 'asin']]
+    rows.to_csv('log.csv', header=['user', 'item'], index=False)
+
+
+def with_lastfm(monkeypatch):
+    load = partial(gcl.datasets.LastFM, raw_dir=real_data('lastfm'))
+    monkeypatch.setitem(gcl.datasets.DATASETS, 'lastfm', load)
+
+
+REAL_DATA = {'week.md': with_reviews, 'research.md': with_lastfm}
+DECIMAL = re.compile(r'\d+\.\d+')
+
+
+def is_alike(shown, printed):
+    """Another CPU rounds otherwise, so a decimal may differ a little."""
+    words = (
+        re.sub(r'[\s─]+', ' ', DECIMAL.sub('#', x)).strip() for x in (shown, printed)
+    )
+    ours, theirs = ([*map(float, DECIMAL.findall(x))] for x in (shown, printed))
+    return len({*words}) == 1 and ours == pytest.approx(theirs, rel=0.04, abs=2e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    'page',
+    [x.name for x in ROOT.glob('docs/*.md') if '```output' in x.read_text('utf-8')],
+)
+def test_a_page_prints_what_it_shows(page, capsys, monkeypatch):
+    REAL_DATA.get(page, bool)(monkeypatch)
+    text = (ROOT / 'docs' / page).read_text('utf-8')
+    blocks = re.findall(r'^```(\w+)\n(.*?)^```', text, re.MULTILINE | re.DOTALL)
+    last = max(n for n, (kind, _) in enumerate(blocks) if kind == 'output')
+    names, printed = {}, []
+    for kind, code in blocks[: last + 1]:
+        if kind == 'output':
+            for line in code.splitlines():
+                assert any(is_alike(line, x) for x in printed), '\n'.join(
+                    [line, *printed]
+                )
+            continue
+        if kind == 'python':
+            exec(compile(code, page, 'exec'), names)
+        for command in commands_in(code):
+            with pytest.raises(SystemExit, match='0'):
+                main(command)
+        printed = ''.join(capsys.readouterr()).splitlines()
+        for file in re.findall(r'--out (\S+\.csv)', code):
+            printed += Path(file).read_text().splitlines()[:9]
 
 
 def test_the_picture_has_every_augmentation():

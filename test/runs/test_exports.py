@@ -130,7 +130,7 @@ def test_a_folder_holds_one_model_beside_the_owners_files(runs):
 
 def test_a_bundle_is_not_removed_without_force(runs):
     runs['EASE'].export('served')
-    with pytest.raises(FileExistsError, match='without the bundle.*--force'):
+    with pytest.raises(FileExistsError, match='without the archive.*--force'):
         runs['SASRec'].export('served')
     assert os.listdir('served') == ['bundle.npz']
     runs['SASRec'].export('served', force=True)

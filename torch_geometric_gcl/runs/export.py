@@ -48,7 +48,7 @@ def export(fit: Fit, folder: Path, format: str, force: bool) -> None:
             ) from None
         if bundle.exists() and not force:
             raise FileExistsError(
-                f"{error}, so its export would leave '{folder}' without the bundle "
+                f"{error}, so its export would leave '{folder}' without the archive "
                 'that is served from there: choose another folder, or allow it '
                 '(--force, or force=True)'
             ) from None

@@ -136,7 +136,8 @@ def hashes_graph(manifest: Manifest) -> bool:
 
 def as_it_was_read(data: Any, manifest: Manifest, graphs: Path) -> Any:
     """Returns a table's graph as the run's release read it, to compare their hashes. It
-    found the time only by its title, and read neither sessions nor the kinds of triples."""
+    found the time only by its title, and read no sessions
+    and no kinds of triples."""
     if not (hashes_graph(manifest) and isinstance(data, HeteroData)):
         return data
     data = _without(data, 'edge_kind')
