@@ -1,5 +1,7 @@
 """The leading singular vectors of a sparse matrix."""
 
+from functools import reduce
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -57,7 +59,7 @@ def truncated_svd(
             right = _orthonormal(as_type(right, wide))
         left = spmm(matrix, right)
         blocks = map(devices.in_float64, left.split(2**14))
-        gram = ranks.sum(sum(block.T @ block for block in blocks))
+        gram = ranks.sum(reduce(torch.add, (block.T @ block for block in blocks)))
         square, turn = (x.flip(-1)[..., :rank] for x in torch.linalg.eigh(gram))
         ranks.copy_first(turn := turn.contiguous())  # Other machines may flip signs.
         turn = (turn * (square > 1e-10 * square[:1])).to(left)

@@ -123,7 +123,8 @@ class KGCL(KnowledgeModel):
     @torch.no_grad()
     def on_epoch_start(self, epoch: int) -> None:
         halves = [self._triples(0.5) for _ in range(2)]
-        agreement = F.cosine_similarity(*(self._items(x, 0.0) for x in halves)).exp()
+        first, second = (self._items(half, 0.0) for half in halves)
+        agreement = F.cosine_similarity(first, second).exp()
         spread = (agreement.max() - agreement.min()).clamp(min=1e-12)
         weight = ((agreement - agreement.min()) / spread).clamp(min=0.3)
         odds = (0.7 * weight / weight.mean()).clamp(max=0.95)[self.edge_index[1]]

@@ -110,7 +110,8 @@ class HCCF(EmbeddingModel):
         self, drop_rate: float, p: float, rows: Tensor | None = None
     ) -> list[tuple[Tensor, Tensor]]:
         """Returns Z and Y of each layer, for some rows or for all."""
-        x, layers = self.embedding, []
+        x: Tensor = self.embedding
+        layers = []
         tables, maps = self.by_type(x), self.hyperedge_scale * self.hyperedges
         if p:
             members = [e @ w for e, w in zip(tables, maps, strict=True)]

@@ -1,4 +1,4 @@
-"""The view of the items that the triples of a knowledge graph give."""
+"""The views that the triples of a knowledge graph give."""
 
 import zlib
 
@@ -6,7 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn import ModuleDict
 
-from torch_geometric_gcl.models.ranking.relation_views import Edges, RelationView
+from torch_geometric_gcl.models.ranking.relation_views import (
+    Contrasted,
+    Edges,
+    Relation,
+    RelationView,
+)
 from torch_geometric_gcl.nn import RelationAwareConv
 from torch_geometric_gcl.nn.unit_rows import unit_rows
 
@@ -53,3 +58,23 @@ class KnowledgeView(RelationView):
         return unit_rows(
             inward((entity, item), self.inward, self.kind, self.edge_weight)
         )
+
+
+class Knowledge(Relation):
+    """Holds a view of the items, and one of the users that passes those rows on."""
+
+    def __init__(self, name: str, views: list[RelationView], factor: float) -> None:
+        super().__init__(name, views, factor)
+        for view in views:
+            view.growth.requires_grad_(False)
+
+    def forward(self, own: list[Tensor]) -> list[tuple[RelationView, Tensor]]:
+        of_items, of_users = self.views()
+        rows = of_items(own)
+        return [(of_items, rows), (of_users, of_users([own[0], rows]))]
+
+    def learned(self, own: list[Tensor], joined: list[Tensor]) -> list[Contrasted]:
+        """Only the contrast teaches it. In the softmax, a user would find each of their
+        items again through its own entities."""
+        of_items, fixed = self.views()[0], [x.detach() for x in own]
+        return [(fixed[1], of_items(fixed), of_items)]

@@ -104,8 +104,15 @@ class MultVAE(RankingModel):
         # An InfoNCE is the log-sum-exp less one logit, here that of the first item.
         first = torch.zeros(len(users), dtype=torch.long, device=self.device)
         counts = ops.scatter(rows, rows.weight)
-        options = {'weight': counts, 'normalize': False, 'reduction': 'sum'}
-        push = ops.info_nce(query, self.decoding, 1.0, positive=first, **options)
+        push = ops.info_nce(
+            query,
+            self.decoding,
+            1.0,
+            positive=first,
+            weight=counts,
+            normalize=False,
+            reduction='sum',
+        )
         pull = ops.spmm(rows, self.decoding) - counts.unsqueeze(1) * self.decoding[0]
         divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum() / 2
         return {

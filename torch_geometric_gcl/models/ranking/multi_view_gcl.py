@@ -3,16 +3,17 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
-from torch.nn import ModuleDict, ModuleList
+from torch.nn import ModuleDict
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.climb import climb
 from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.data.further import OF_EVENTS
-from torch_geometric_gcl.models.ranking.knowledge_view import KnowledgeView
+from torch_geometric_gcl.models.ranking.knowledge_view import Knowledge, KnowledgeView
 from torch_geometric_gcl.models.ranking.relation_views import (
     Edges,
+    Relation,
     RelationView,
     edges_of,
     viewed_inputs,
@@ -22,50 +23,6 @@ from torch_geometric_gcl.nn import GraphSoftmaxLoss
 from torch_geometric_gcl.nn.unit_rows import unit_rows
 
 FACTORS = 0.0, 0.5, 1.0, 2.0, 4.0, 8.0  # Validation gives each relation one of these.
-Contrasted = tuple[Tensor, Tensor, RelationView]  # The target's rows, and a view's.
-
-
-class Relation(ModuleList):
-    """Holds the views of one relation, with their factor in the lists."""
-
-    factor: Tensor
-
-    def __init__(self, name: str, views: list[RelationView], factor: float) -> None:
-        super().__init__(views)
-        self.name = name
-        self.register_buffer('factor', views[0].edge_weight.new_tensor(factor))
-
-    def forward(self, own: list[Tensor]) -> list[tuple[RelationView, Tensor]]:
-        """Returns each view with its rows."""
-        return [(view, view(own)) for view in self]
-
-    def learned(self, own: list[Tensor], joined: list[Tensor]) -> list[Contrasted]:
-        """Adds its views to the `joined` rows of the softmax, and returns what to
-        contrast."""
-        found = self(own)
-        for view, rows in found:
-            joined[view.side] = joined[view.side] + view.weight * rows
-        return [(own[view.side], rows, view) for view, rows in found]
-
-
-class Knowledge(Relation):
-    """Holds a view of the items, and one of the users that passes those rows on."""
-
-    def __init__(self, name: str, views: list[RelationView], factor: float) -> None:
-        super().__init__(name, views, factor)
-        for view in views:
-            view.growth.requires_grad_(False)
-
-    def forward(self, own: list[Tensor]) -> list[tuple[RelationView, Tensor]]:
-        of_items, of_users = self
-        rows = of_items(own)
-        return [(of_items, rows), (of_users, of_users([own[0], rows]))]
-
-    def learned(self, own: list[Tensor], joined: list[Tensor]) -> list[Contrasted]:
-        """Only the contrast teaches it. In the softmax, a user would find each of their
-        items again through its own entities."""
-        of_items, fixed = next(iter(self)), [x.detach() for x in own]
-        return [(fixed[1], of_items(fixed), of_items)]
 
 
 class MultiViewGCL(SoftmaxGCL):
@@ -225,7 +182,7 @@ class MultiViewGCL(SoftmaxGCL):
         return [*self.relations.values()]
 
     def _views(self) -> Iterator[tuple[Relation, RelationView]]:
-        return ((x, view) for x in self._relations() for view in x)
+        return ((x, view) for x in self._relations() for view in x.views())
 
     def _target_rows(self) -> list[Tensor]:
         """A node without a pair has nothing but its random start, so it gets zeros."""

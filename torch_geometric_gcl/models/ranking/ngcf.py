@@ -81,7 +81,8 @@ class NGCF(EmbeddingModel):
     def _joined(self, rows: Tensor | None, is_training: bool) -> Tensor:
         """Returns the vectors of some nodes, or of all. The last layer is computed for
         those alone."""
-        adj, x = self._graph.adjacency(self.device, MEAN), self.embedding
+        adj = self._graph.adjacency(self.device, MEAN)
+        x: Tensor = self.embedding
         layers = []
         for depth, (f, g) in enumerate(zip(self.of_mean, self.of_product, strict=True)):
             if depth == self.num_layers - 1:

@@ -2,10 +2,11 @@
 
 import copy
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
+from torch.nn import ModuleList
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
@@ -91,6 +92,35 @@ class RelationView(torch.nn.Module):
         if self._other == self.side:
             return unit_rows(ops.spmm(adj, own + ops.spmm(adj, own)))
         return unit_rows(ops.spmm(adj, rows[self._other]))
+
+
+Contrasted = tuple[Tensor, Tensor, RelationView]  # The target's rows, and a view's.
+
+
+class Relation(ModuleList):
+    """Holds the views of one relation, with their factor in the lists."""
+
+    factor: Tensor
+
+    def __init__(self, name: str, views: list[RelationView], factor: float) -> None:
+        super().__init__(views)
+        self.name = name
+        self.register_buffer('factor', views[0].edge_weight.new_tensor(factor))
+
+    def views(self) -> list[RelationView]:
+        return cast(list[RelationView], [*self])
+
+    def forward(self, own: list[Tensor]) -> list[tuple[RelationView, Tensor]]:
+        """Returns each view with its rows."""
+        return [(view, view(own)) for view in self.views()]
+
+    def learned(self, own: list[Tensor], joined: list[Tensor]) -> list[Contrasted]:
+        """Adds its views to the `joined` rows of the softmax, and returns what to
+        contrast."""
+        found = self(own)
+        for view, rows in found:
+            joined[view.side] = joined[view.side] + view.weight * rows
+        return [(own[view.side], rows, view) for view, rows in found]
 
 
 def viewed_inputs(data: HeteroData, key: EdgeType) -> dict[str, Input]:

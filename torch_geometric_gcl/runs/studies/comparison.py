@@ -226,7 +226,8 @@ def _entries(
                 parts = 'valid', 'test'
                 fits = {x: under_rules(run.scored_fit(x), fold) for x in parts}
                 entry.add(fits, None if variant.runs else run.metrics, plan.metrics)
-                entry.seconds += [run.seconds] * (run.seconds is not None)
+                if (seconds := run.seconds) is not None:
+                    entry.seconds.append(seconds)
             entry.recipe |= {'trials': trials} if plan.trials else {}
             yield entry
         trivial = {part: trivial_baseline(fit) for part, fit in fits.items()}

@@ -10,27 +10,30 @@ from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
-import torch
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.errors import InputError
-from torch_geometric_gcl.metrics import paired_test
 from torch_geometric_gcl.runs.reports import plots
 from torch_geometric_gcl.runs.studies import markup
 from torch_geometric_gcl.runs.studies.entries import (
     GAIN,
     OF_A_ROW,
-    SECONDS,
     Entry,
     pooled,
 )
 from torch_geometric_gcl.runs.studies.markup import Cell
+from torch_geometric_gcl.runs.studies.standings import (
+    ERRORS,
+    Standings,
+    grouped,
+    reference,
+    valid_score,
+)
 from torch_geometric_gcl.storage.outputs import MARK, check_replaceable, is_plot
 from torch_geometric_gcl.storage.tables import write_csv
 
 WRITERS = {'markdown': markup.markdown, 'latex': markup.latex, 'html': markup.html}
 FORMATS = (*WRITERS, 'csv')
-ERRORS = 'mse', 'rmse', 'mae'  # Of these metrics, less is better.
 VALID = 'valid'  # A grid has this column.
 LEVEL = 0.05  # A p-value below this is marked.
 
@@ -60,9 +63,9 @@ class Comparison:
     ) -> None:
         self.data, self.metric = ', '.join(protocols), next(iter(entries[0].by_user))
         self._protocols, self._chosen, self._entries = protocols, shown, [*entries]
-        self._baselines = baselines
         if entries[0].fold is not None:
-            self._entries += map(pooled, _grouped(entries, 'data', 'model'))
+            self._entries += map(pooled, grouped(entries, 'data', 'model'))
+        self._standings = Standings(self._entries, self.metric, baselines)
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
@@ -82,14 +85,21 @@ class Comparison:
             row |= {'data': entry.data} if len(self._protocols) > 1 else {}
             row |= {f'grid_{k}': entry.point and entry.point[1].get(k) for k in varied}
             if varied:
-                row |= {'valid': _valid(entry), 'is_chosen': self._is_chosen(entry)}
+                row |= {
+                    'valid': valid_score(entry),
+                    'is_chosen': self._standings.is_chosen(entry),
+                }
             row['seeds'] = len(entry.metrics)
             for name in self._chosen or self._names:
-                values = self._values(entry, name)
+                values = self._standings.values(entry, name)
                 row[name] = fmean(values) if values else None
                 row[f'{name}_std'] = stdev(values) if values[1:] else None
-                row |= {f'{name}_p': self._p(entry, name)} if self._chosen else {}
-            rows.append(row | {'p_value': self._p(entry, self.metric)})
+                row |= (
+                    {f'{name}_p': self._standings.p(entry, name)}
+                    if self._chosen
+                    else {}
+                )
+            rows.append(row | {'p_value': self._standings.p(entry, self.metric)})
         return rows
 
     def table(self, format: str = 'markdown') -> str:
@@ -138,54 +148,6 @@ class Comparison:
     def _names(self) -> list[str]:
         return [*{k: None for x in self._entries for k in x.metrics[0]['test']}]
 
-    def _beside(self, entry: Entry) -> list[Entry]:
-        """Returns all rows on the same data, noise and fold."""
-        place = entry.data, entry.noise, entry.fold
-        return [x for x in self._entries if (x.data, x.noise, x.fold) == place]
-
-    def _is_chosen(self, entry: Entry) -> bool:
-        """Of a model's points in a grid, only one competes with the other rows."""
-        own = [x for x in self._beside(entry) if _label(x) == _label(entry)]
-        return _reference(own) is entry
-
-    def _values(self, entry: Entry, column: str) -> list[float]:
-        """Returns those of the seeds. A gain is that of their mean."""
-        if column == SECONDS:
-            return entry.seconds
-        if column != GAIN:
-            return entry.values('test', column)
-        scores = [
-            fmean(x.values('test', self.metric))
-            for x in self._beside(entry)
-            if _label(x) != _label(entry) and self._is_chosen(x)
-            if _label(x) in self._baselines or not self._baselines
-        ]
-        sign = -1 if self.metric in ERRORS else 1
-        best = max(scores, key=lambda score: sign * score, default=0)
-        if not best or _label(entry) in self._baselines:
-            return []
-        return [sign * (fmean(entry.values('test', self.metric)) / best - 1)]
-
-    def _p(self, entry: Entry, metric: str) -> float | None:
-        return self._p_values.get((id(entry), metric))
-
-    @cached_property
-    def _p_values(self) -> dict[tuple[int, str], float]:
-        adjusted = {}
-        for family in _grouped(self._entries, 'noise', 'fold'):
-            raw = {
-                (id(x), name): paired_test(_by_user(best, name), _by_user(x, name))
-                for entries in _grouped(family, 'data')
-                for best in [_reference(entries)]
-                for x in entries
-                for name in best.by_user
-                if x is not best
-            }
-            floor = 0.0
-            for rank, key in enumerate(sorted(raw, key=raw.__getitem__)):
-                adjusted[key] = floor = max(floor, min((len(raw) - rank) * raw[key], 1))
-        return adjusted
-
     def _cells(self) -> tuple[list[markup.Title], list[list[Cell]]]:
         cutoff, datasets = self.metric.partition('@')[2], [*self._protocols]
         main = rf'[^@]*|((cold_)?(ndcg|coverage)|\w*recall)@{cutoff}'
@@ -199,8 +161,8 @@ class Comparison:
         shown = [VALID] * has_grid + shown
         head += [(x * bool(datasets[1:]), name) for x in datasets for name in shown]
         body = []
-        for family in _grouped(self._entries, 'noise', 'fold'):
-            for row in _grouped(family, 'model'):
+        for family in grouped(self._entries, 'noise', 'fold'):
+            for row in grouped(family, 'model'):
                 x, by_data = row[0], {entry.data: entry for entry in row}
                 names = [x.model, *[f'{100 * x.noise:g}%'] * is_noisy]
                 names += [*[str(x.fold)] * has_folds, str(len(x.metrics))]
@@ -210,7 +172,7 @@ class Comparison:
                     for data in datasets
                     for name in shown
                 )
-                p = self._p(x, self.metric)
+                p = self._standings.p(x, self.metric)
                 body.append(
                     cells + [Cell('reference' if p is None else f'{p:.4f}')] * has_p
                 )
@@ -220,28 +182,33 @@ class Comparison:
         if (
             entry is not None
             and column == VALID
-            and (score := _valid(entry)) is not None
+            and (score := valid_score(entry)) is not None
         ):
-            is_chosen = bool(entry.point) and self._is_chosen(entry)
+            is_chosen = bool(entry.point) and self._standings.is_chosen(entry)
             return Cell(f'{score:.4f}' + f' {markup.CHOSEN}' * is_chosen)
-        if entry is None or not (values := self._values(entry, column)):
+        if entry is None or not (values := self._standings.values(entry, column)):
             return Cell('')
         mean = fmean(values)
         if column in OF_A_ROW:
             return Cell(f'{mean:+.1%}' if column == GAIN else f'{mean:,.1f}')
-        rivals = filter(self._is_chosen, self._beside(entry))
+        rivals = filter(self._standings.is_chosen, self._standings.beside(entry))
         means = {
             round(fmean(x), 4) for x in (y.values('test', column) for y in rivals) if x
         }
         order = sorted(means, reverse=column not in ERRORS)
-        rank = order.index(round(mean, 4)) + 1 if self._is_chosen(entry) else 0
-        spread, p = f'{stdev(values):.4f}' if values[1:] else '', self._p(entry, column)
+        rank = (
+            order.index(round(mean, 4)) + 1 if self._standings.is_chosen(entry) else 0
+        )
+        spread, p = (
+            f'{stdev(values):.4f}' if values[1:] else '',
+            self._standings.p(entry, column),
+        )
         return Cell(f'{mean:.4f}', spread, rank, p is not None and p < LEVEL)
 
     def _caption(self) -> str:
-        groups = _grouped([x for x in self._entries if not x.noise], 'data', 'fold')
+        groups = grouped([x for x in self._entries if not x.noise], 'data', 'fold')
         last = {entries[0].data: entries for entries in groups}
-        references = (f'{_reference(x).model} on {data}' for data, x in last.items())
+        references = (f'{reference(x).model} on {data}' for data, x in last.items())
         protocols = (f'{x} on {data}' for data, x in self._protocols.items())
         lines = [
             f'Test scores on {self.data}: mean ± standard deviation over seeds.',
@@ -259,41 +226,12 @@ class Comparison:
                 f'by {self._entries[-1].monitor}. No other is bold or underlined.'
             )
         if GAIN in self._chosen:
-            rivals = ', '.join(self._baselines) or 'the other models'
+            rivals = ', '.join(self._standings.baselines) or 'the other models'
             lines.append(f'The gain is in {self.metric}, over the best of {rivals}.')
         for data, entries in last.items():
             if differences := _differences(entries):
                 lines.append(f'The recipes differ on {data}: {"; ".join(differences)}.')
         return ' '.join(lines)
-
-
-def _grouped(entries: list[Entry], *names: str) -> list[list[Entry]]:
-    groups = defaultdict(list)
-    for entry in entries:
-        groups[tuple(getattr(entry, name) for name in names)].append(entry)
-    return [*groups.values()]
-
-
-def _reference(entries: list[Entry]) -> Entry:
-    if not entries[0].metrics[0]['valid']:
-        return entries[0]
-    monitor = entries[-1].monitor
-    best = min if monitor in ERRORS else max
-    return best(entries, key=lambda entry: fmean(entry.values('valid', monitor)))
-
-
-def _label(entry: Entry) -> str:
-    """The points of a grid have their model's."""
-    return entry.point[0] if entry.point else entry.model
-
-
-def _valid(entry: Entry) -> float | None:
-    values = entry.values('valid', entry.monitor)
-    return fmean(values) if values else None
-
-
-def _by_user(entry: Entry, metric: str) -> torch.Tensor:
-    return torch.stack(entry.by_user[metric]).mean(0)
 
 
 def _differences(entries: list[Entry]) -> list[str]:

@@ -96,7 +96,10 @@ def _for_lists(variants: list[Variant]) -> list[Variant]:
     """Beside a model that ranks items, MCCLK takes its form for that."""
     if all(x.recommender.cls.task.target != 'items' for x in variants):
         return variants
-    ranking = {'model': RankingMCCLK, 'recommender': recommender_of(RankingMCCLK)}
+    ranking: Settings = {
+        'model': RankingMCCLK,
+        'recommender': recommender_of(RankingMCCLK),
+    }
     return [
         x._replace(**ranking) if x.recommender.cls is MCCLK and not x.runs else x
         for x in variants
