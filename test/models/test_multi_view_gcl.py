@@ -161,10 +161,11 @@ def test_a_run_of_an_earlier_format_goes_without_the_kinds():
 @pytest.mark.parametrize('model', ['MultiViewGCL', 'KGCL'])
 def test_the_kinds_of_a_file_of_triples_are_read(model):
     write_log('log.csv')
-    kinds = 'Made by', 'made by', 'shelf'
-    rows = (f'sku-{n},{kinds[n % 3]},e{n % 7}\n' for n in range(40))
-    Path('kg.csv').write_text(''.join(['head,relation,tail\n', *rows]))
+    kinds = 'Made by', 'made  by', 'shelf'
+    rows = (f'sku-{n},{kinds[n % 3]},e{n % 7},checked\n' for n in range(40))
+    Path('kg.csv').write_text(''.join(['head,relation,tail,note\n', *rows]))
     run = train(model, relations='kg.csv')
+    assert len(run.task.split.train.raw_ids['tail']) == 7
     sizes = {
         len(x) for name, x in run.model.named_parameters() if name.endswith('.relation')
     }

@@ -24,7 +24,7 @@ from torch_geometric_gcl.data.nodes import all_ids, tie_keys
 from torch_geometric_gcl.data.relation_ends import ENTITY, End
 from torch_geometric_gcl.data.relations import node_ids, relations
 from torch_geometric_gcl.serving.schema import Schema
-from torch_geometric_gcl.serving.spellings import speller
+from torch_geometric_gcl.serving.spellings import folded, speller
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,8 @@ def add_edges(
     if 'weight' in columns:
         edges['edge_weight'] = torch.from_numpy(columns['weight'][links.rows])
     if 'kind' in columns:
-        edges[KIND] = tie_keys([x.strip().lower() for x in columns['kind']])[links.rows]
+        kinds = [' '.join(folded(kind).split()) for kind in columns['kind']]
+        edges[KIND] = tie_keys(kinds)[links.rows]
     if clock is not None and 'time' in columns:
         time = torch.from_numpy(columns['time'])
         edges['time'] = _on_clock(time, table.log.has_dates, clock, label)[links.rows]

@@ -119,10 +119,14 @@ class Matcher:
         ]
         evident = [x for x in rest if self.evident(x)]
         texts = [x for x in rest if x in evident or not x.holds_numbers]
-        for some in (rest, evident, texts):
+        titled = [
+            x for x in rest if plain(x.title).removesuffix('id') in ('head', 'tail')
+        ]
+        for some in (rest, titled, evident, texts):
             if len(some) == 2:
                 return some
-        if len(rest) == 3 and not any(self.named(x.title) for x in rest):
+        has_kinds = any(RELATION.fits(x.title) for x in columns)
+        if len(rest) == 3 and not (has_kinds or any(self.named(x.title) for x in rest)):
             _, middle, last = rest  # They are triples, or pairs with a weight.
             has_few = len(last.ids.names) <= len(middle.ids.names)
             is_weight = has_few or not last.ids.is_numbered or self._by_hint(middle)
