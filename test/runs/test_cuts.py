@@ -174,7 +174,14 @@ def test_no_test_row_changes_the_weights_or_the_lists_of_a_tested_blend():
 )
 def test_every_model_is_tested_as_if_it_had_been_trained_at_the_cut(name):
     own = {'shares': [1, 1]} if name == 'Blend' else {}
-    check(name, shop(len(name)), own, ['test'], valid_ratio=0)
+    log = shop(len(name))
+    if ZOO[name].task.name == 'knowledge' or name == 'MultiViewGCL':
+        items = sorted({*log['item']})
+        tails = [f'e{n % 5}' for n in range(len(items))]
+        own['relations'] = pd.DataFrame(
+            {'head': items, 'relation': 'is', 'tail': tails}
+        )
+    check(name, log, own, ['test'], valid_ratio=0)
 
 
 @settings(max_examples=25)

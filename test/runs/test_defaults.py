@@ -268,7 +268,7 @@ def test_a_date_in_the_future_does_not_set_the_present():
 def test_common_repeats_are_remarked_on():
     log = pd.concat([G, G[:50].assign(time=G.time + 1)])
     assert (
-        '20% of the likes, repeat a pair. Lists hold only new items: '
+        '20% of the positives, repeat a pair. Lists hold only new items: '
         'to offer repeats, pass --keep-seen' in notes(popularity(log))
     )
     assert '--keep-seen' not in notes(popularity(log, keep_seen=True)) + notes(

@@ -28,7 +28,8 @@ def test_auto_blends_what_adds_and_beats_each_member_on_later_rows(capsys):
     printed = capsys.readouterr().err
     for name, gains in blend['adds'].items():
         assert f'{name} adds {gains["recall@5"]:+.4f} recall@5' in printed
-        assert (name in members) == (max(gains.values()) > 0)
+        share = max(gains.values()) / blend['valid']  # About 1% decides.
+        assert share > 0 if name in members else share < 0.02
 
     found = run.evaluate(log[~is_past])
     assert found['baseline']['cheap']['model'] == 'BuyAgain'

@@ -79,7 +79,7 @@ class SplitConfig(CutConfig):
     rows before a cut into a graph."""
 
     min_rating: float | Literal['middle'] | None = 'middle'
-    """The lowest rating that is a like. The default is the middle of the scale."""
+    """The lowest rating that is a positive. The default is the middle of the scale."""
     event_weights: dict[str, NonNegativeFloat] | str | None = None
     """The weight of each kind of event, as view=1,cart=3,purchase=5."""
     target_event: str | None = None

@@ -214,7 +214,7 @@ class Fold:
                 continue
             if not len(rows := self.targets(part)):
                 raise InputError(
-                    f'No {name} row is a like of an item that is new to its user: '
+                    f'No {name} row is a positive whose item is new to its user: '
                     f"change '{name}_ratio', or keep seen items (--keep-seen)"
                 )
             # The papers rank a dataset's own validation pairs in the test.

@@ -20,7 +20,7 @@ from torch_geometric_gcl.data.events import (
     as_sessions,
     as_they_appear,
 )
-from torch_geometric_gcl.data.further import OF_EVENTS, VECTORS, linked_nodes
+from torch_geometric_gcl.data.further import KIND, OF_EVENTS, VECTORS, linked_nodes
 from torch_geometric_gcl.data.interactions import (
     DROPPED,
     EVENT_SESSIONS,
@@ -138,6 +138,7 @@ class View:
         later = later | (log.part > log.part[~later].max())  # The data's own test too.
         is_timed = self._config.split != 'random' and log.time is not None
         context = self._without_pairs(log.pairs[:, later], spares_timed=is_timed)
+        context = self._without_later_heads(context, later)
         if not is_timed:
             return context
         time, user = log.needed('time')[later].double(), log.pairs[0, later]
@@ -169,6 +170,22 @@ class View:
                 pairs = context[name].edge_index
                 pairs = pairs if name[0] == key[0] else pairs.flip(0)
                 masks[name] = ~torch.isin(pair_keys(pairs), pair_keys(held))
+        return edge_subset(context, masks)
+
+    def _without_later_heads(self, context: HeteroData, later: Tensor) -> HeteroData:
+        """Drops the triples of each head that only a later row shows to be an item."""
+        item_type = self._key[2]
+        names = [
+            x for x in relations(context) if KIND in context[x] and x[0] == item_type
+        ]
+        if not names:
+            return context
+        items = self._log.pairs[1, ~later]
+        if table := getattr(context, 'item_table', None):
+            items = torch.cat(
+                [items, index_of(table['id'], node_ids(context, item_type))]
+            )
+        masks = {x: torch.isin(context[x].edge_index[0], items.unique()) for x in names}
         return edge_subset(context, masks)
 
     def _nodes(

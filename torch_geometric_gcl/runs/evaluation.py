@@ -123,7 +123,7 @@ def _targets(data: Any, settings: Settings) -> Targets:
         log = log.with_columns(**{PART: torch.full((len(log),), TEST)})
     rows = Fold(log, SplitConfig.of(settings)).targets(TEST)
     if not len(rows):
-        raise InputError("No later row is a like: lower 'min_rating'")
+        raise InputError("No later row is a positive: lower 'min_rating'")
     return Targets(log.pairs[:, rows], log.ids(0), log.ids(1), log.schema)
 
 

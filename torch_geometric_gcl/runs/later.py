@@ -90,9 +90,8 @@ class LaterRows:
         if not later.counts['pairs']:
             raise InputError(
                 'This is no later log: the run has {known_rows:,} of its rows already, '
-                '{earlier_rows:,} precede the end of its own, and no other is a like '
-                'of '
-                'an item that is new to its user'.format(**later.counts)
+                '{earlier_rows:,} precede the end of its own, and no other is a '
+                'positive whose item is new to its user'.format(**later.counts)
             )
         if task.question is not Question.PERIOD and not later._on_cases(task):
             raise InputError(

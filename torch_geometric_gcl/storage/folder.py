@@ -159,7 +159,7 @@ class RunFolder:
     def verify(self) -> None:
         """Checks the files that are otherwise read only when asked for, and that a
         finished run has all its files."""
-        for file in (self.metrics, self.baseline, self.trials):
+        for file in (self.metrics, self.baseline, self.timing, self.trials):
             if file.exists():
                 disk.load_json(file)
         for file in (self.lists, self.bundle):
