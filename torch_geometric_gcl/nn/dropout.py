@@ -16,6 +16,5 @@ def dropout(x: Tensor, p: float, training: bool = True) -> Tensor:
         return x * 0
     words = x.new_empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
     draw = words.view(torch.int16)[: x.numel()].view(x.shape)
-    # As a difference of whole numbers, the comparison gives floats in one cast.
-    factor = draw.to(torch.float).sub_(num_dropped - LEVELS // 2 - 1).clamp_(0, 1)
+    factor = draw.to(torch.float).ge_(num_dropped - LEVELS // 2)
     return x * factor.mul_(LEVELS / (LEVELS - num_dropped)).to(x.dtype)

@@ -89,14 +89,12 @@ class HCCF(EmbeddingModel):
             torch.nn.init.xavier_uniform_(weight)
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        layers = self._layers(0.0, 0.0)
-        return self.by_type(total([self.embedding, *(z + y for z, y in layers)]))
+        nodes = torch.arange(len(self.embedding), device=self.device)
+        return self.by_type(self._encoded(nodes, self.num_users, 0.0, 0.0)[0])
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         at = self.triplets(batch, whole_graph=True)
-        rows = at.rows
-        layers = self._layers(self.drop_rate, self.dropout, rows)
-        h = total([self.embedding.index_select(0, rows), *(z + y for z, y in layers)])
+        h, layers = self._encoded(at.rows, len(at.user), self.drop_rate, self.dropout)
         contrasts = [
             self.contrast(Nodes(z.detach(), at), Nodes(y, at)) for z, y in layers
         ]
@@ -106,33 +104,31 @@ class HCCF(EmbeddingModel):
             'l2': self.l2_weight * self.l2(self.embedding, self.hyperedges),
         }
 
-    def _layers(
-        self, drop_rate: float, p: float, rows: Tensor | None = None
-    ) -> list[tuple[Tensor, Tensor]]:
-        """Returns Z and Y of each layer, for some rows or for all."""
+    def _encoded(
+        self, rows: Tensor, num_users: int, drop_rate: float, p: float
+    ) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
+        """Returns the vectors of some rows, of which the first are users, and their Z
+        and Y in each layer. The last layer is computed for those rows alone."""
         x: Tensor = self.embedding
-        layers = []
         tables, maps = self.by_type(x), self.hyperedge_scale * self.hyperedges
-        if p:
-            members = [e @ w for e, w in zip(tables, maps, strict=True)]
+        members = [e @ w for e, w in zip(tables, maps, strict=True)] if p else []
+        by_side = rows[:num_users], rows[num_users:] - self.num_users
+        inputs, layers = [], []
         for depth in range(1, self.num_layers + 1):
-            adj = dropout_entries(self.adj, drop_rate)
+            adj, whole, chosen = dropout_entries(self.adj, drop_rate), [], []
             is_last = depth == self.num_layers
-            sides = []
-            for side, own in enumerate(self.by_type(x)):
-                if p:
-                    member = dropout(members[side], p)
-                    sides.append(member @ (member.T @ own))
-                else:
-                    e, w = tables[side], maps[side]
-                    sides.append(e @ (w @ w.T @ (e.T @ own)))
-            y = torch.cat(sides)
-            z = ops.propagate([adj], x, rows=rows if is_last else None)[1]
+            for side, own in enumerate(self.by_type(x) if inputs else tables):
+                left = dropout(members[side], p) if p else tables[side]
+                right = (
+                    left.T @ own if p else maps[side] @ maps[side].T @ (left.T @ own)
+                )
+                chosen.append(left.index_select(0, by_side[side]) @ right)
+                if not is_last:
+                    whole.append(left @ right)
+            own, z = ops.propagate([adj], x, rows=rows if is_last else None)
             if not is_last:
-                x = z + y
-            layers.append((z if is_last else _at(z, rows), _at(y, rows)))
-        return layers
-
-
-def _at(x: Tensor, rows: Tensor | None) -> Tensor:
-    return x if rows is None else x.index_select(0, rows)
+                x = torch.cat(whole).add_(z)
+                own, z = own.index_select(0, rows), z.detach().index_select(0, rows)
+            inputs.append(own)
+            layers.append((z, torch.cat(chosen)))
+        return total([*inputs, *layers[-1]]), layers
