@@ -85,10 +85,10 @@ def link_contrast(tables: Tables) -> Lines:
 
 
 PARTS = {
-    'future': Part(next_period, 5, [f'future --data {" ".join(LOGS)}']),
+    'future': Part(next_period, 7, [f'future --data {" ".join(LOGS)}']),
     'frontier': Part(
         beside_als,
-        15,
+        12,
         [f'frontier --data {x} --only ALS SoftmaxGCL Auto' for x in GRAPHS],
     ),
     'accuracy': Part(
@@ -96,7 +96,7 @@ PARTS = {
         30,
         ['accuracy --only yelp2018/XSimGCL lastfm/AdaGCL-authors music/MCCLK'],
     ),
-    'speed': Part(steps, 2, ['speed --only xsimgcl lightgcn --rounds 5']),
+    'speed': Part(steps, 1, ['speed --only xsimgcl lightgcn --rounds 5']),
     'links': Part(link_contrast, 45, ['pipelines links --only LightGCN SAGE']),
 }
 
