@@ -120,6 +120,41 @@ def test_a_date_and_a_time_of_day_are_joined():
     assert counted(log).log.time.equal(counted(LOG).log.time)
 
 
+@pytest.mark.parametrize(
+    ('titles', 'codes'),
+    [
+        ('year month day hour minute second', '%Y %m %d %H %M %S'),
+        ('Day Month Year Time', '%d %B %Y %H:%M:%S'),
+        ('order_year order_month order_day', '%Y %b %d'),
+        ('OrderYear OrderMonth OrderDay OrderHour', '%Y %m %d %H'),
+        ('year month', '%Y %m'),
+    ],
+)
+def test_the_units_of_a_time_are_joined(titles, codes):
+    units = LOG.time.dt.strftime(codes).str.split(expand=True)
+    log = LOG.drop(columns='time').join(units.set_axis(titles.split(), axis=1))
+    log.to_csv('log.csv', index=False)
+    whole = LOG.assign(time=pd.to_datetime(LOG.time.dt.strftime(codes), format=codes))
+    for source in ('log.csv', pd.read_csv('log.csv')):
+        run = counted(source)
+        assert run.log.time.equal(counted(whole).log.time)
+        assert 'not used' not in notes(run)
+
+
+def test_a_piece_with_units_goes_on_with_its_log():
+    units = {x: getattr(LOG.time.dt, x) for x in ('year', 'month', 'day')}
+    log = LOG.assign(**units).sort_values('time').drop(columns='time')
+    log = log.drop_duplicates()
+    run = counted(log[-20:], warm_start=counted(log[:-20]))
+    assert run.log.time.equal(counted(log).log.time)
+
+
+def test_a_year_alone_or_beside_a_date_is_not_the_time():
+    assert counted(LOG.drop(columns='time').assign(year=1999)).log.time is None
+    log = LOG.rename(columns={'time': 'bought'}).assign(year=1999, month=1)
+    assert counted(log).log.time.equal(counted(LOG).log.time)
+
+
 def test_each_unused_column_is_named_with_its_kinds_and_option():
     text = 'user,item,event / a,x,purchase / b,y,dislike / c,y,dislike / d,z,purchase'
     said = notes(popularity(file_of('a.csv', text)))

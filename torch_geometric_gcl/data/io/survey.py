@@ -8,8 +8,9 @@ from torch_geometric_gcl._utils import dates
 from torch_geometric_gcl._utils.columns import Column, shown_titles, words_of
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data.io import times, values
-from torch_geometric_gcl.data.io.rows import Cell, Rows
+from torch_geometric_gcl.data.io.rows import Rows
 from torch_geometric_gcl.data.io.table import Table
+from torch_geometric_gcl.data.io.time_parts import find_units
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -124,7 +125,8 @@ def find_time(
 ) -> list[int]:
     """Returns the place of the times among the surveyed columns but those `taken`, and
     then that of any time of day that has a column of its own. They are the only dates,
-    or the only ones with a title such as 'time'."""
+    or the only ones with a title such as 'time'. Without any, they may be a year and
+    its finer units."""
     header = rows.header
     places = [n for n in survey.cells if n not in taken and header[n] != '_']
     if len(places) == 1 and column.fits(header[places[0]]):
@@ -138,7 +140,11 @@ def find_time(
 
     found = [n for n in titled if header[n] == column.usual] or dated(titled)
     if not found:
-        rivals = dated(n for n in places if not (titled and survey.holds_numbers(n)))
+        units = find_units(header, places)
+        others = (n for n in places if n not in units)
+        rivals = dated(n for n in others if not (titled and survey.holds_numbers(n)))
+        if units and not (titled or rivals):
+            return units + of_day if len(units) == 3 and len(of_day) == 1 else units
         found = sorted({*titled, *rivals}) or of_day
     if len(found) > 1:
         raise InputError(
@@ -147,13 +153,6 @@ def find_time(
         )
     is_day = found and not any(':' in cell for cell in survey.cells[found[0]])
     return found + of_day if is_day and len(of_day) == 1 else found
-
-
-def with_time_of_day(rows: Rows, date: int, time: int) -> Rows:
-    """Returns the rows with the time of day behind each date."""
-    cells = [*rows.cells]
-    cells[date] = Cell(f"({cells[date].text}) || ' ' || ({cells[time].text})")
-    return rows._replace(cells=cells)
 
 
 def _are_most(pattern: re.Pattern, cells: list[str]) -> bool:

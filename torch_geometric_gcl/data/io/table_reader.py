@@ -13,8 +13,9 @@ from torch_geometric_gcl.data.io import ids, sessions, values
 from torch_geometric_gcl.data.io.cleaning import Places, load_rows
 from torch_geometric_gcl.data.io.database import cause_of
 from torch_geometric_gcl.data.io.rows import Rows
-from torch_geometric_gcl.data.io.survey import Survey, find_time, with_time_of_day
+from torch_geometric_gcl.data.io.survey import Survey, find_time
 from torch_geometric_gcl.data.io.table import Table
+from torch_geometric_gcl.data.io.time_parts import with_joined_time
 from torch_geometric_gcl.data.io.times import read_times
 from torch_geometric_gcl.data.io.unused import Unused
 from torch_geometric_gcl.serving.schema import Schema
@@ -104,7 +105,7 @@ class TableReader:
                 of_time = find_time(self.rows, time, survey, self.schema.time_format)
                 found |= {time: of_time[0]} if of_time else {}
         if of_time[1:]:
-            self.rows = with_time_of_day(self.rows, *of_time)
+            self.rows = with_joined_time(self.rows, of_time)
         self.places = {column: found[column] for column in columns if column in found}
         return Unused(self.rows, survey, [n for n in free if n not in of_time])
 
