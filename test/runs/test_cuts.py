@@ -184,6 +184,15 @@ def test_every_model_is_tested_as_if_it_had_been_trained_at_the_cut(name):
     check(name, log, own, ['test'], valid_ratio=0)
 
 
+@pytest.mark.parametrize('title', ['isbn', 'item'])
+def test_a_table_of_entities_does_not_tell_which_new_items_are_bought(title):
+    log = timed_log(3, num_users=60, num_items=30).sort_values('time')
+    log.iloc[-6:, log.columns.get_loc('item')] = ['new0', 'new1'] * 3
+    items = [*sorted({*log['item']}), 'never0', 'never1']
+    brands = pd.DataFrame({title: items, 'brand': [f'b{len(x)}' for x in items]})
+    check('MultiViewGCL', log, {'relations': brands}, ['test'], valid_ratio=0)
+
+
 @settings(max_examples=25)
 @given(
     st.integers(0, 999),

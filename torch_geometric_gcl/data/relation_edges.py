@@ -87,14 +87,12 @@ class RelationTable(NamedTuple):
 
     Attributes:
         ids: Those that each of the two columns counts among.
-        is_titled: Whether a title says that a column holds users or items.
         is_piece: Whether it goes on with a relation of an earlier log.
     """
 
     log: Log
     ends: list[End]
     ids: list[list[str]]
-    is_titled: bool
     is_piece: bool
 
 
@@ -156,7 +154,7 @@ def _links(table: RelationTable, known: KnownIds, rows: np.ndarray) -> Links:
         owners = [known.items_of[first].get(name, []) for name in heads]
     else:
         owners = [[x] if x in known.sets[first].names else [] for x in heads]
-        may_have_entities = first == 'item' and not table.is_titled and not all(owners)
+        may_have_entities = table.log.schema.takes_logged_items and not all(owners)
         if second in ('user', 'item', ENTITY) and not may_have_entities:
             return Links((first, second), [heads, tails], as_pairs(*triples[:2]), rows)
     # Numbers among the tails are items only if the heads show that the two share ids.

@@ -59,11 +59,16 @@ def read_relation(
         for cause in loader.unread.values():  # Without times it would tell the future.
             raise InputError(cause.removeprefix(f'Cannot read {label_of(source)}: '))
         log = log_of(loader)
+    is_titled = any(matcher.named(end.title) for end in ends)
+    found = replace(
+        log.schema,
+        id_kinds=dict(ends),
+        takes_logged_items=ends[0].kind == 'item' and not is_titled,
+    )
     return RelationTable(
-        replace(log, schema=replace(log.schema, id_kinds=dict(ends))),
+        replace(log, schema=found),
         ends,
         [log.ids[column.kind] for column in columns[:2]],
-        is_titled=any(matcher.named(end.title) for end in ends),
         is_piece=earlier is not None,
     )
 

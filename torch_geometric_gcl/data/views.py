@@ -173,10 +173,13 @@ class View:
         return edge_subset(context, masks)
 
     def _without_later_heads(self, context: HeteroData, later: Tensor) -> HeteroData:
-        """Drops the triples of each head that only a later row shows to be an item."""
-        item_type = self._key[2]
+        """Drops the links of each head that only a later row shows to be an item."""
+        item_type, schemas = self._key[2], Schema.of(context).relations
+        untitled = {name for name, x in schemas.items() if x.takes_logged_items}
         names = [
-            x for x in relations(context) if KIND in context[x] and x[0] == item_type
+            x
+            for x in relations(context)
+            if x[0] == item_type and (KIND in context[x] or x[1] in untitled)
         ]
         if not names:
             return context

@@ -51,6 +51,8 @@ class Schema:
         future_from: The first time that lay in the future when the log was read.
         relations: The schema of each further relation, by its name.
         id_kinds: In a relation's schema, what the ids of each column are, by title.
+        takes_logged_items: In a relation's schema, whether an id of its first end is
+            an item only if the log has it, since no title says so.
         rules: In the schema of a fit, what the rows that it has learned have meant.
     """
 
@@ -68,6 +70,7 @@ class Schema:
     future_from: float | None = None
     relations: Mapping[str, 'Schema'] = field(default_factory=dict)
     id_kinds: Mapping[str, str] = field(default_factory=dict)
+    takes_logged_items: bool = False
     rules: RowRules = RowRules()
 
     @classmethod
