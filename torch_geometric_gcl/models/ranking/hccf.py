@@ -113,7 +113,7 @@ class HCCF(EmbeddingModel):
         tables, maps = self.by_type(x), self.hyperedge_scale * self.hyperedges
         members = [e @ w for e, w in zip(tables, maps, strict=True)] if p else []
         by_side = rows[:num_users], rows[num_users:] - self.num_users
-        inputs, layers = [], []
+        inputs, layers = list[Tensor](), []
         for depth in range(1, self.num_layers + 1):
             adj, whole, chosen = dropout_entries(self.adj, drop_rate), [], []
             is_last = depth == self.num_layers
