@@ -2,10 +2,10 @@ from collections import defaultdict
 
 import pytest
 import torch
-from helpers import KEY, REVERSE, assert_near, graph
+from helpers import KEY, REVERSE, assert_near, graph, random_graph
 
 from torch_geometric_gcl import ops
-from torch_geometric_gcl.models import BuyAgain, SequentialRules, Trending
+from torch_geometric_gcl.models import BuyAgain, Popularity, SequentialRules, Trending
 from torch_geometric_gcl.models.timed import sequential_rules
 from torch_geometric_gcl.transforms import WeighByAge
 
@@ -128,3 +128,11 @@ def test_mistakes_are_named(cls):
     del data[KEY].time
     with pytest.raises(ValueError, match="give the log a 'time' column"):
         cls(data)
+
+
+def test_editing_the_scores_of_one_user_changes_no_others():
+    model, users = Popularity(random_graph()), torch.arange(2)
+    before = model.score_all(users).clone()
+    scores = model.score_all(users)
+    scores[0] = -torch.inf
+    assert scores[1].equal(before[1]) and model.score_all(users).equal(before)

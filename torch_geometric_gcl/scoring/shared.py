@@ -76,8 +76,8 @@ class SharedScores(Scores):
         return self.scorer.kernels.array(self.scorer.values[items])
 
     def dense(self) -> Array:
-        kernels, shape = self.scorer.kernels, (self.count, self.scorer.num_items)
-        return kernels.xp.broadcast_to(kernels.array(self.scorer.values), shape)
+        kernels = self.scorer.kernels
+        return kernels.xp.tile(kernels.array(self.scorer.values), (self.count, 1))
 
 
 def _first_free(taken: Histories, k: int) -> np.ndarray:
