@@ -149,6 +149,31 @@ def test_the_commands_take_sessions(cli):
     cli('report run')
 
 
+def lone_clicks(count):
+    minutes = pd.to_timedelta(range(count), 'min')
+    return pd.DataFrame(
+        {
+            'session': range(count),
+            'item': [f'i{n * n % 7}' for n in range(count)],
+            'time': pd.Timestamp('2024-05-01') + minutes,
+        }
+    )
+
+
+def test_sessions_of_one_item_are_scored_as_new_users():
+    run = gcl.train('Auto', lone_clicks(200), progress=False)
+    assert run.metrics['test']['cold_user_recall@20'] == 1
+
+
+def test_a_split_whose_sessions_show_no_click_is_named():
+    log = lone_clicks(200)
+    log.loc[:99, 'session'] //= 2
+    with pytest.raises(
+        ValueError, match='No session of the valid split shows the next'
+    ):
+        gcl.train('Auto', log, progress=False)
+
+
 @pytest.mark.slow
 def test_diginetica_keeps_its_published_protocol():
     options = {'raw_dir': real_data('diginetica'), 'out': False, 'progress': False}

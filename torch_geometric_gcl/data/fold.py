@@ -247,7 +247,8 @@ class Fold:
     @cached_property
     def _question(self) -> str | None:
         """Anonymous visitors have no next period. Their lists are for the next click,
-        or for the rest of a basket if most rows of a session share one time."""
+        or for the rest of a basket if most rows of a session share one time. Sessions
+        of one item show neither."""
         log = self.log
         is_anonymous = getattr(log.context, 'is_anonymous', False)
         if not is_anonymous or log.time is None or self.config.split != 'time':
@@ -255,6 +256,8 @@ class Fold:
         rows = self.up_to(TRAIN).events
         user, time = log.pairs[0, rows], log.time[rows]
         first = first_of_each(user)
+        if (item := log.pairs[1, rows]).equal(item[first]):
+            return None
         is_later = first != torch.arange(len(rows))
         has_clicks = 2 * (time != time[first]).sum() > is_later.sum()
         return str(Question.CLICK if has_clicks else Question.BASKET)

@@ -405,7 +405,7 @@ class Task(ABC):
         r"""The cases of each held-out part, if the lists are for visits."""
         if self.question is Question.PERIOD or self.target != 'items':
             return {}
-        return visits.cases_in(self.split, self.edge_type, self.question)
+        return visits.needed_cases(self.split, self.edge_type, self.question)
 
     def posed_questions(self) -> list[Question]:
         r"""Returns the further questions of which validation has many cases."""

@@ -6,6 +6,7 @@ import numpy as np
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
+from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.cases import Cases, HeldRows
 from torch_geometric_gcl.data.frozen import once
@@ -36,6 +37,19 @@ def cases_in(split: Split, key: EdgeType, question: Question) -> dict[str, Cases
         if graph is not None:
             found[part] = once(graph, (key, question), partial(cases, graph))
     return {part: own for part, own in found.items() if own}
+
+
+def needed_cases(split: Split, key: EdgeType, question: Question) -> dict[str, Cases]:
+    """Does what `cases_in` does for a run's main question, of which each held-out part
+    must have a case."""
+    found = cases_in(split, key, question)
+    for part in ('valid', 'test'):
+        if getattr(split, part) is not None and part not in found:
+            raise InputError(
+                f'No session of the {part} split shows {TITLES[question]}: raise '
+                f"'{part}_ratio', or set it to 0"
+            )
+    return found
 
 
 def posed_by(split: Split, key: EdgeType) -> list[Question]:
