@@ -122,16 +122,20 @@ def draw(results: dict[str, dict], title: str, path: Path) -> None:
         if points:
             x, y, labels = zip(*points, strict=True)
             axes.plot(x, y, 'o-', color=colour, linewidth=0.8, label=series)
-            for label, *point in zip(labels, x, y, strict=True):
+            for n, label in enumerate(labels):
+                is_crowded = n + 1 < len(x) and x[n + 1] < 1.3 * x[n]
                 axes.annotate(
                     label,
-                    point,
-                    (5, -9),
+                    (x[n], y[n]),
+                    (-15, 6) if is_crowded else (5, -9),
                     textcoords='offset points',
                     color=colour,
                     size=8,
                 )
-    axes.xaxis.set_major_formatter('{x:,.0f}')
+    ticker = import_module('matplotlib.ticker')
+    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter('{x:,g}')
+    axes.xaxis.set_minor_formatter('')
     axes.spines[['top', 'right']].set_visible(False)
     axes.grid(color='#e5e7eb')
     axes.margins(0.08)
