@@ -443,7 +443,7 @@ def test_linear(monkeypatch):
 
 
 @pytest.mark.parametrize('part', week.PARTS)
-def test_week(part, monkeypatch):
+def test_week(part, monkeypatch, short_blends):
     data = gcl.datasets.Demo(num_users=40, num_items=60)[0]
     tags = zip(data.raw_ids['item'], data['item'].taste[:, None].tolist(), strict=True)
     Path('tags.json').write_text(json.dumps(dict(tags)))
