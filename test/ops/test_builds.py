@@ -16,9 +16,8 @@ OPS = ROOT / 'torch_geometric_gcl' / 'ops'
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize('card', ['sm_86', 'sm_90', 'sm_120', 'gfx942'])
+@pytest.mark.parametrize('card', ['sm_80', 'sm_86', 'sm_90', 'sm_120', 'gfx942'])
 def test_every_triton_kernel_compiles(card):
-    """An sm_80 has the instructions of an sm_86, and more shared memory."""
     pytest.importorskip('triton')
     script = ROOT / 'test' / 'ops' / 'compile_kernels.py'
     env = {**os.environ, 'TRITON_INTERPRET': '0'}

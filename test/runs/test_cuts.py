@@ -134,7 +134,7 @@ def check(name, log, options, parts=('valid', 'test'), **more):
         assert {key: x for key, x in ours.items() if key[0] in past.users} == theirs
 
 
-@settings(max_examples=25)
+@settings(max_examples=40)
 @given(
     st.integers(0, 999),
     st.sampled_from(['Popularity', 'ItemKNN', 'EASE', 'GraphFilter', 'LightGCN']),

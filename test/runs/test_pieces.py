@@ -55,7 +55,7 @@ def times_of(run):
     return [run.log.clock.spell(x)[:10] for x in run.log.time.tolist()]
 
 
-@settings(max_examples=30)
+@settings(max_examples=60)
 @given(st.integers(0, 999), *(st.sampled_from([*x]) for x in (DATES, NUMBERS, IDS)))
 def test_pieces_give_the_log_that_the_whole_does(seed, date, number, name):
     """The first row shows how the log is spelled. Any other may fit several
