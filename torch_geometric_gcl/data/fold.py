@@ -254,9 +254,9 @@ class Fold:
         if not is_anonymous or log.time is None or self.config.split != 'time':
             return None
         rows = self.up_to(TRAIN).events
-        user, time = log.pairs[0, rows], log.time[rows]
-        first = first_of_each(user)
-        if (item := log.pairs[1, rows]).equal(item[first]):
+        user, item = log.pairs[:, rows]
+        time, first = log.time[rows], first_of_each(user)
+        if item.equal(item[first]):
             return None
         is_later = first != torch.arange(len(rows))
         has_clicks = 2 * (time != time[first]).sum() > is_later.sum()

@@ -134,6 +134,7 @@ def find_time(
     titled = [n for n in places if column.fits(header[n])]
     of_day = [n for n in titled if survey.holds_times_of_day(n)]
     titled = [n for n in titled if n not in of_day]
+    time_of_day = of_day if len(of_day) == 1 else []
 
     def dated(some: Iterable[int]) -> list[int]:
         return [n for n in some if survey.holds_dates(n, time_format)]
@@ -144,7 +145,8 @@ def find_time(
         others = (n for n in places if n not in units)
         rivals = dated(n for n in others if not (titled and survey.holds_numbers(n)))
         if units and not (titled or rivals):
-            return units + of_day if len(units) == 3 and len(of_day) == 1 else units
+            ends_with_day = len(units) == 3
+            return units + time_of_day if ends_with_day else units
         found = sorted({*titled, *rivals}) or of_day
     if len(found) > 1:
         raise InputError(
@@ -152,7 +154,7 @@ def find_time(
             + (column.flag and f': name the right one ({column.flag})')
         )
     is_day = found and not any(':' in cell for cell in survey.cells[found[0]])
-    return found + of_day if is_day and len(of_day) == 1 else found
+    return found + time_of_day if is_day else found
 
 
 def _are_most(pattern: re.Pattern, cells: list[str]) -> bool:

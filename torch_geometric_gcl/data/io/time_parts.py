@@ -1,6 +1,7 @@
 """Times that are spread over several columns."""
 
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from torch_geometric_gcl._utils.columns import words_of
 from torch_geometric_gcl.data.io.rows import Cell, Rows
@@ -14,13 +15,10 @@ def find_units(header: Sequence[str], places: Iterable[int]) -> list[int]:
     titled = {words_of(header[n]): n for n in places}
     longest = list[int]()
     for title in (x for x in titled if 'year' in x.split()):
-        found = []
-        for unit in UNITS:
-            if (place := titled.get(title.replace('year', unit))) is None:
-                break
-            found.append(place)
+        wanted = (title.replace('year', unit) for unit in UNITS)
+        found = [titled[x] for x in takewhile(lambda x: x in titled, wanted)]
         longest = max(longest, found, key=len)
-    return longest if longest[1:] else []
+    return longest if len(longest) > 1 else []
 
 
 def with_joined_time(rows: Rows, places: Sequence[int]) -> Rows:
@@ -39,12 +37,12 @@ def with_joined_time(rows: Rows, places: Sequence[int]) -> Rows:
 
 def _spelled(units: list[str]) -> list[str]:
     """Returns the SQL of the date, and of any time of day. A month may be a name."""
-    year, month, day, *clock = units if units[2:] else [*units, "'1'"]
+    year, month, day, *clock = units if len(units) > 2 else [*units, "'1'"]
     as_number = f"{year} || '-' || {month} || '-' || {day}"
     as_name = f"{day} || ' ' || {month} || ' ' || {year}"
     date = f"CASE WHEN {month} ~ '\\d+' THEN {as_number} ELSE {as_name} END"
     if not clock:
         return [date]
-    clock = clock if clock[1:] else [*clock, "'0'"]
+    clock = clock if len(clock) > 1 else [*clock, "'0'"]
     padded = (f"repeat('0', 2 - strlen({x})) || {x}" for x in clock)
     return [date, " || ':' || ".join(padded)]
