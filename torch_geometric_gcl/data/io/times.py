@@ -40,6 +40,7 @@ ZONES = {  # The hours east of UTC, for abbreviations with one usual meaning.
     'HST': -10,
 }
 SERIALS = 36526, 51136  # A spreadsheet numbers the days from 2000 to 2040 so.
+NO_NUMBER = r':|\d[-/]\d'  # A time of day or a date has this, and no number does.
 MONTH = r'(0?[1-9]|1[0-2])\.(19|20)\d\d|(19|20)\d\d\.(0?[1-9]|1[0-2])'
 #: These numbers are dates if their column's title says so: days, or months.
 NUMBERED_DATES = re.compile(rf'(3[6-9]|4\d|5[01])\d{{3}}([.,]\d+)?|{MONTH}')
@@ -105,7 +106,7 @@ def share_of_dates(table: Table, x: str) -> float:
 
 def _numbers(table: Table, x: str) -> Values | None:
     """Reads the times as whole numbers, which keep all their digits, or as floats."""
-    if table.any(f"rowid < 100 AND contains({x}, ':')"):
+    if table.any(f"rowid < 100 AND regexp_matches({x}, '{NO_NUMBER}')"):
         return None
     whole = f'TRY_CAST({x} AS BIGINT)'
     is_exact = f"NOT (contains({x}, '.') OR contains({x}, 'e') OR contains({x}, 'E'))"
