@@ -141,6 +141,14 @@ def test_the_units_of_a_time_are_joined(titles, codes):
         assert 'not used' not in notes(run)
 
 
+def test_units_that_were_saved_as_floats_are_joined():
+    units = {x: getattr(LOG.time.dt, x) * 1.0 for x in ('year', 'month', 'day')}
+    log = LOG.assign(**units).drop(columns='time')
+    log.to_csv('log.csv', index=False)
+    days = counted(LOG.assign(time=LOG.time.dt.floor('D'))).log.time
+    assert counted('log.csv').log.time.equal(days) and counted(log).log.time.equal(days)
+
+
 def test_a_piece_with_units_goes_on_with_its_log():
     units = {x: getattr(LOG.time.dt, x) for x in ('year', 'month', 'day')}
     log = LOG.assign(**units).sort_values('time').drop(columns='time')

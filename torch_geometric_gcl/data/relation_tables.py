@@ -112,8 +112,7 @@ def _survey(
 
 def _ids_in(table: Table, x: str) -> IdSet:
     """Returns the distinct cells among rows that are spread over the table."""
-    whole = rf"regexp_replace({x}, '^(\d+)\.0+$', '\1')"
-    query = f"""SELECT DISTINCT {whole} FROM {table.sql}
+    query = f"""SELECT DISTINCT {values.without_point(x)} FROM {table.sql}
         WHERE {x} IS NOT NULL AND rowid % {table.size // MOST_IDS + 1} = 0"""
     return IdSet({name for (name,) in table.db.execute(query).fetchall()})
 

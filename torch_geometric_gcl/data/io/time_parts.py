@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 from torch_geometric_gcl._utils.columns import words_of
+from torch_geometric_gcl.data.io import values
 from torch_geometric_gcl.data.io.rows import Cell, Rows
 
 UNITS = 'year', 'month', 'day', 'hour', 'minute', 'second'
@@ -28,7 +29,7 @@ def with_joined_time(rows: Rows, places: Sequence[int]) -> Rows:
     units = find_units(header, places)
     texts = [cells[n].text for n in places if n not in units]
     if units:
-        numbers = [f'trim({cells[n].id or cells[n].text})' for n in units]
+        numbers = [values.without_point(f'trim({cells[n].text})') for n in units]
         texts = [*_spelled(numbers), *texts]
         header[places[0]] = ' + '.join(header[n] for n in places)
     cells[places[0]] = Cell(" || ' ' || ".join(f'({text})' for text in texts))

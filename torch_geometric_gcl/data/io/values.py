@@ -21,6 +21,11 @@ def trimmed(cell: str) -> str:
     return f"CASE WHEN {bare} THEN {x} ELSE nullif(trim({x}), '') END"
 
 
+def without_point(x: str) -> str:
+    """Spells a whole number such as 17.0 as 17, and leaves any other text as it is."""
+    return rf"regexp_replace({x}, '^(\d+)\.0+$', '\1')"
+
+
 def is_blank(x: str) -> str:
     return f'({x} IS NULL OR lower({x}) IN ({", ".join(map(literal, BLANKS))}))'
 
