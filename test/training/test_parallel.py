@@ -20,7 +20,6 @@ import torch_geometric_gcl as gcl
 from torch_geometric_gcl._utils import parking, ranks
 from torch_geometric_gcl._utils.ranks import joined
 from torch_geometric_gcl.cli import main
-from torch_geometric_gcl.data import relations
 from torch_geometric_gcl.runs.source import Source
 from torch_geometric_gcl.serving import lines
 
@@ -61,14 +60,17 @@ def on_ranks(count, work):
 def together(count, *args, **options):
     def work(rank):
         run = train(*args, out='run', resume=True, **options)
-        torch.save([run.metrics, run.model.state_dict()], f'../result-{rank}')
+        sees_it = rank == 0 or run._open.is_in_reach
+        state = run.model.state_dict() if sees_it else None
+        torch.save([run.metrics, state], f'../result-{rank}')
 
     assert on_ranks(count, work) == [0] * count
     run = gcl.Run.load('rank-0/run')
     for rank in range(count):
         metrics, state = torch.load(f'result-{rank}')
         assert metrics == run.metrics == run.evaluate()
-        torch.testing.assert_close(state, run.model.state_dict(), rtol=0, atol=0)
+        if state is not None:
+            torch.testing.assert_close(state, run.model.state_dict(), rtol=0, atol=0)
         assert rank == 0 or os.listdir(f'rank-{rank}') == []
     return run
 
@@ -185,7 +187,6 @@ def test_sharded_ranks_score_as_one_process_does(monkeypatch, log, options):
     alone = train('SoftmaxGCL', log(), **options)
     monkeypatch.setattr(parking, 'LARGE', 1)
     monkeypatch.setattr(ranks, 'MESSAGE', 500)
-    monkeypatch.setattr(relations, 'MESSAGE', 500)
     run = together(3, 'SoftmaxGCL', log(), **options)
     assert_follows(run, alone)
     for part in ('valid', 'test'):

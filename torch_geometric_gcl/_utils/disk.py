@@ -124,13 +124,14 @@ def load_tensors(path: Path) -> Any:
     import torch
 
     from torch_geometric_gcl._utils.memory import is_out_of_memory
+    from torch_geometric_gcl._utils.parking import parked_storage
 
     with path.open('rb') as file:
         is_verified = checksums.verify(path, file)
         try:
             if not is_verified:
                 _check_archive(file)
-            return _with_texts(torch.load(file, map_location='cpu', weights_only=True))
+            return _with_texts(torch.load(file, parked_storage, weights_only=True))
         except Exception as error:  # Each kind of damage has its own error type.
             if is_out_of_memory(error):
                 raise MemoryError(

@@ -33,12 +33,14 @@ def parking() -> Iterator[None]:
         _is_open.reset(token)
 
 
-def park(*tensors: Tensor) -> None:
+def park(*tensors: Tensor, parts: int = 1) -> None:
     """Moves the content of each large tensor to a file without a name, which the tensor
     then maps. The system reads pages back when they are used, and may drop them again
-    at any time. Where the disk is full, the tensor stays as it is."""
+    at any time. Where the disk is full, the tensor stays as it is. One that is one of
+    so many `parts` of a whole counts with the size of that."""
     for x in tensors:
-        if not (x.is_contiguous() and _is_worth(x.nbytes, x.device)) or _is_parked(x):
+        is_worth = x.is_contiguous() and _is_worth(parts * x.nbytes, x.device)
+        if not is_worth or _is_parked(x):
             continue
         with suppress(OSError), TemporaryFile() as file:
             file.write(x.detach().view(-1).view(torch.uint8).numpy().data)
@@ -55,6 +57,14 @@ def new_parked(shape: Sequence[int], like: Tensor) -> Tensor:
             os.posix_fallocate(file.fileno(), 0, size)  # A full disk is no crash then.
             return _mapped(file, shape, like.dtype)
     return like.new_empty(shape)
+
+
+def parked_storage(storage: torch.UntypedStorage, _: str) -> torch.UntypedStorage:
+    """Serves `torch.load` as a `map_location`, which parks each tensor as it comes."""
+    content = torch.empty(0, dtype=torch.uint8).set_(storage)
+    if _is_worth(content.nbytes, content.device):
+        park(content)
+    return content.untyped_storage()
 
 
 def any_parked() -> bool:

@@ -1,11 +1,10 @@
 """The processes of one training, and what they send each other."""
 
 import atexit
-import math
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import lru_cache
@@ -20,7 +19,7 @@ from torch_geometric_gcl._utils.parking import drop_pages, new_parked
 
 # For rank 0 alone to read and split a log. A process that dies is noticed at once.
 PATIENCE = timedelta(days=7)
-MESSAGE = 2**22  # A large tensor is sent in blocks of about so many entries.
+MESSAGE = 2**20  # A large tensor is sent in blocks of about so many entries.
 
 
 class Ranks(NamedTuple):
@@ -63,6 +62,27 @@ class Ranks(NamedTuple):
             dist.all_reduce(x, group=_group_for(x))
         return x
 
+    def exchange(
+        self, x: Tensor, sent: Sequence[int], received: Sequence[int]
+    ) -> Tensor:
+        """Sends so many rows of `x` to each rank, and returns those that they send."""
+        out = x.new_empty(sum(received), *x.shape[1:])
+        group = _group_for(x)
+        dist.all_to_all_single(out, x.contiguous(), [*received], [*sent], group=group)
+        return out
+
+    def turns(self) -> Iterator[tuple[int, int]]:
+        """Yields the rank that this one sends to in each turn, and the rank that sends
+        to it. In the end, each has sent to all others."""
+        for step in range(1, self.size):
+            yield (self.rank + step) % self.size, (self.rank - step) % self.size
+
+    def pass_on(self, x: Tensor, after: int, before: int, count: int) -> Tensor:
+        """Takes one of the `turns`: sends `x`, and returns the `count` rows it gets."""
+        sent, received = [0] * self.size, [0] * self.size
+        sent[after], received[before] = len(x), count
+        return self.exchange(x, sent, received)
+
     def from_first(self, value: Any, _sent: dict | None = None) -> Any:
         """Returns rank 0's value. A dictionary goes entry by entry and a tensor in
         blocks, which bounds the size of a message. A tensor that occurs twice goes
@@ -98,6 +118,12 @@ class Ranks(NamedTuple):
             dist.broadcast(block, 0, group=_group_for(block))
             drop_pages()
 
+    def each_from_first(self, values: list[Any] | None) -> Any:
+        """Returns this rank's entry of the list that rank 0 gives."""
+        own = [None]
+        dist.scatter_object_list(own, values, 0, group=_host_group(dist.group.WORLD))
+        return own[0]
+
     def from_all(self, value: Any) -> list[Any]:
         """Returns each rank's value."""
         values = [value] * self.size
@@ -112,45 +138,6 @@ class Ranks(NamedTuple):
 
 
 ALONE = Ranks()
-
-
-class Share(NamedTuple):
-    """Stands for one rank's share of `total` rows, which are dealt out in turn."""
-
-    ranks: Ranks = ALONE
-    total: int = 0
-
-    def of(self, x: Tensor) -> Tensor:
-        """Returns its own rows."""
-        return x[self.ranks.rank :: self.ranks.size]
-
-    def renumbered(self, index: Tensor) -> Tensor:
-        """Returns the place of each row in this share, or -1."""
-        rank, size = self.ranks
-        return index if size == 1 else (index // size).where(index % size == rank, -1)
-
-    @property
-    def num_own(self) -> int:
-        """The number of its own rows."""
-        return len(range(self.ranks.rank, self.total, self.ranks.size))
-
-    def gathered(self, own: Tensor) -> Tensor:
-        """Returns the rows of all shares, in their order. They carry no gradient."""
-        if self.ranks.size == 1:
-            return own
-        return self.gather_into(own.new_empty(self.total, *own.shape[1:]), own)
-
-    def gather_into(self, whole: Tensor, own: Tensor) -> Tensor:
-        """Does the same into a tensor that may be parked, or be of another type."""
-        rows = max(MESSAGE // (self.ranks.size * math.prod(own.shape[1:])), 1)
-        for n, block in enumerate(whole.split(rows * self.ranks.size)):
-            self.of(block.zero_()).copy_(own.detach()[n * rows : (n + 1) * rows])
-            self.ranks.sum(block)
-            drop_pages()
-        return whole
-
-
-WHOLE = Share()
 
 
 @lru_cache(maxsize=1)

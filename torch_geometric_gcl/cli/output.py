@@ -43,7 +43,7 @@ def _scores(run: Run, metrics: dict[str, Any]) -> Table:
     epoch = metrics.get('best_epoch')
     table = Table('', box=box.SIMPLE, title=f'Epoch {epoch}' if epoch else None)
     for title in header[1:]:
-        is_ours = title.endswith(f'\n{type(run.model).__name__}')
+        is_ours = title.endswith(f'\n{run._outline.model}')
         table.add_column(title, justify='right', style='bold' if is_ours else '')
     for row in rows:
         table.add_row(*row)
@@ -79,7 +79,9 @@ def print_metrics(run: Run, metrics: dict[str, Any]) -> None:
     table = _scores(run, metrics)
     _console(UNCUT).print(table if table.row_count else verdict(run)[1])
     if table.row_count:
-        print(f"Protocol '{run.task.protocol}': {PROTOCOLS[run.task.protocol]}.")
+        print(
+            f"Protocol '{run._outline.protocol}': {PROTOCOLS[run._outline.protocol]}."
+        )
     for line in remarks(run):
         say(line)
     for name, value in metrics.get('measures', {}).items():
@@ -92,7 +94,7 @@ def print_trials(run: Run) -> None:
     for row in rows:
         table.add_row(
             *map(visible, row),
-            style='bold' if row[0] == type(run.model).__name__ else '',
+            style='bold' if row[0] == run._outline.model else '',
         )
     if rows:
         _console().print(table)

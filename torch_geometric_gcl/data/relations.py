@@ -11,8 +11,6 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.errors import InputError, InputTypeError
-from torch_geometric_gcl._utils.parking import drop_pages
-from torch_geometric_gcl._utils.ranks import MESSAGE, Ranks
 from torch_geometric_gcl._utils.sort import sorted_keys
 from torch_geometric_gcl.data.frozen import once
 
@@ -209,19 +207,6 @@ def pair_graph(
     data[edge_type].edge_weight = weight
     data[edge_type[0]].num_nodes, data[edge_type[2]].num_nodes = size
     return data
-
-
-def own_pairs(
-    pairs: Tensor, weight: Tensor | None, ranks: Ranks
-) -> tuple[Tensor, Tensor | None]:
-    """Returns the pairs of one rank's users, with their weights. It reads the others a
-    block at a time, so they may stay parked."""
-    parts, marks = [], []
-    for block in pairs.split(MESSAGE // 4, dim=1):
-        marks.append(block[0] % ranks.size == ranks.rank)
-        parts.append(block[:, marks[-1]])
-        drop_pages()
-    return torch.cat(parts, dim=1), None if weight is None else weight[torch.cat(marks)]
 
 
 def first_occurrence(index: Tensor) -> Tensor:

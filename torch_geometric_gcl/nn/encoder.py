@@ -127,9 +127,7 @@ class Encoder(torch.nn.Module):
         r"""Returns the mean of the layers from :obj:`start` up to, but without,
         :obj:`stop`, for all nodes of the plain graph."""
         stop = self.num_layers + 1 if stop is None else stop
-        table = self._checked(self._bound().spread(table))
-        adjs = [self._plain(table.device)] * (stop - 1)
-        return self._join(self._mean(adjs, table, start))
+        return self._join(self._mean(self._checked(table), start, stop - 1))
 
     def on_epoch_start(self, epoch: int) -> None:
         r"""Has every view drawn anew when it is next used."""
@@ -217,8 +215,9 @@ class Encoder(torch.nn.Module):
             self.propagate(adjs, at.table, inner, noises), at, outer, self._join
         )
 
-    def _mean(self, adjs: list[ops.CSR], x: Tensor, start: int) -> Tensor:
-        return mean(self.propagate(adjs, x, None, [0.0])[start:]).squeeze(0)
+    def _mean(self, x: Tensor, first: int, last: int) -> Tensor:
+        adjs = [self._plain(x.device)] * last
+        return mean(self.propagate(adjs, x, None, [0.0])[first:]).squeeze(0)
 
     def _plain(self, device: torch.device) -> ops.CSR:
         return self._bound().adjacency(device, self.exponents)

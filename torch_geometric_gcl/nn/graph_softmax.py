@@ -7,7 +7,7 @@ from torch import Tensor
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.errors import InputError
-from torch_geometric_gcl._utils.ranks import WHOLE
+from torch_geometric_gcl._utils.shares import Route
 from torch_geometric_gcl.data.degrees import degree_power
 from torch_geometric_gcl.nn.sort_cache import sorted_matrix
 from torch_geometric_gcl.nn.unit_rows import UnitRows
@@ -15,7 +15,7 @@ from torch_geometric_gcl.ops.backends.buffers import as_type, new_empty
 from torch_geometric_gcl.ops.backends.reference import Groups
 from torch_geometric_gcl.ops.dispatch import common_dtype, sum_dtype
 from torch_geometric_gcl.ops.groups import gradient_dtype, logsumexp_and_gradients
-from torch_geometric_gcl.ops.product import weight_sums
+from torch_geometric_gcl.ops.sharded import ShardedMatrix
 
 
 class GraphSoftmaxLoss(torch.nn.Module):
@@ -59,8 +59,6 @@ class GraphSoftmaxLoss(torch.nn.Module):
         - **output:** a scalar
     """
 
-    _share = WHOLE  # The sources that this process has.
-
     def __init__(
         self,
         temperature: float = 0.2,
@@ -86,25 +84,25 @@ class GraphSoftmaxLoss(torch.nn.Module):
     ) -> Tensor:
         check.tensor('source', source, 'float', (None, None))
         check.tensor('target', target, 'float', (None, source.size(1)), source.device)
-        dtype = torch.promote_types(sum_dtype(source), target.dtype)
         adj = _matrix(edge_index, edge_weight, (len(source), len(target)))
-        own, theirs = weight_sums(adj, dtype)
-        sources, targets = (
-            self._share.gathered(own),
-            self._share.ranks.sum(theirs.clone()),
-        )
-        weight = degree_power(sources, self.source_exponent)
-        weight = self._share.of(F.normalize(weight, p=1, dim=0))
+        return self._sharded(source, target, ShardedMatrix.whole(adj))
+
+    def _sharded(self, source: Tensor, target: Tensor, adj: ShardedMatrix) -> Tensor:
+        """Returns this rank's part of the loss, from its own sources and targets. They
+        get the gradient of the whole. All ranks must draw the same random numbers."""
+        own, theirs = adj.sums(torch.promote_types(sum_dtype(source), target.dtype))
+        sources, targets = adj.rows.gathered(own), adj.cols.gathered(theirs)
+        weight = F.normalize(degree_power(sources, self.source_exponent), p=1, dim=0)
 
         count = max(min(4 * len(sources), len(targets)) // self.group_size, 1)
         groups = Groups(
-            self._share.renumbered(_dealt(sources > 0, count)),
+            _dealt(sources > 0, count),
             _dealt(targets > 0, count),
             self.repulsion * weight,
             self.target_exponent * targets.where(targets > 0, 1).log(),
             self.temperature,
         )
-        pull = weight * degree_power(own, -1) / self.temperature
+        pull = adj.rows.of(weight) * degree_power(own, -1) / self.temperature
         return _Softmax.apply(source, target, adj, pull, groups)
 
     def extra_repr(self) -> str:
@@ -137,6 +135,28 @@ def _dealt(is_dealt: Tensor, count: int) -> Tensor:
     return F.pad(order, (0, -len(order) % count), value=-1).view(-1, count).T
 
 
+def _normaliser(
+    source: Tensor, target: Tensor, groups: Groups, adj: ShardedMatrix
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns the second term and both of its gradients. Each rank takes some of the
+    groups, and is sent their rows."""
+    if adj.ranks.size == 1:
+        return logsumexp_and_gradients(source, target, groups)
+    source_groups, target_groups, weight, bias, temperature = groups
+    sources, targets = Route(adj.rows, source_groups), Route(adj.cols, target_groups)
+    own = Groups(
+        sources.groups,
+        targets.groups,
+        weight[sources.rows],
+        None if bias is None else bias[targets.rows],
+        temperature,
+    )
+    push, source_grad, target_grad = logsumexp_and_gradients(
+        sources.there(source), targets.there(target), own
+    )
+    return push, sources.back(source_grad), targets.back(target_grad)
+
+
 class _Softmax(torch.autograd.Function):
     """Takes the gradients along with the loss, and keeps nothing else."""
 
@@ -145,15 +165,15 @@ class _Softmax(torch.autograd.Function):
         ctx: Any,
         source: Tensor,
         target: Tensor,
-        adj: ops.CSR,
+        adj: ShardedMatrix,
         pull: Tensor,
         groups: Groups,
     ) -> Tensor:
         stored = gradient_dtype(common_dtype(source[:0], target[:0])[0])
         u, v = (UnitRows(as_type(x, stored)) for x in (source, target))
-        push, u_grad, v_grad = logsumexp_and_gradients(u.rows, v.rows, groups)
-        loss = push - u.pull_back(u_grad, ops.spmm(adj, v.rows), pull.unsqueeze(1))
-        v.pull_back(v_grad, ops.spmm(adj.t(), u.rows))
+        push, u_grad, v_grad = _normaliser(u.rows, v.rows, groups, adj)
+        loss = push - u.pull_back(u_grad, adj.times(v.rows), pull.unsqueeze(1))
+        v.pull_back(v_grad, adj.transposed_times(u.rows))
         ctx.save_for_backward(u_grad, v_grad)
         return loss
 

@@ -3,9 +3,9 @@ from torch import Tensor
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
-from torch_geometric_gcl._utils.ranks import WHOLE
 from torch_geometric_gcl.data.degrees import degree_power
 from torch_geometric_gcl.nn.encoder import Encoder
+from torch_geometric_gcl.nn.sharded_graph import ShardedGraph
 from torch_geometric_gcl.nn.unit_rows import unit_rows
 from torch_geometric_gcl.ops.layer_mean import layer_mean
 from torch_geometric_gcl.ops.noise import perturb_columns
@@ -80,37 +80,36 @@ class LightEncoder(Encoder):
         r"""Returns what each node sends, as a mean over the layers. Their sum over a
         node's :math:`n` neighbours, times :math:`n^{-\alpha}`, is its :meth:`readout`
         from layer 1 on. On weighted edges, the sum and :math:`n` are weighted."""
-        adj = self._plain(table.device)
-        x = self._input(self._bound().spread(table))
+        x = self._input(self._checked(table))
         total = x.clone()
         for _ in range(self.num_layers - 1):
-            total += (x := self._input(self._layer(adj, x)))
+            total += (x := self._input(self._layer(x)))
         scale = degree_power(self._bound().degree().to(x), -self.source_exponent)
         return total.mul_(scale.unsqueeze(1) / self.num_layers)
 
     def check_mode(self, mode: str) -> None:
         r"""Refuses no way of sharing."""
 
-    def _mean(self, adjs: list[ops.CSR], x: Tensor, start: int) -> Tensor:
+    def _mean(self, x: Tensor, first: int, last: int) -> Tensor:
         """It holds a few tables at a time, for any depth."""
-        count = len(adjs) + 1 - start
-        if adjs and not self.unit_rows and self._bound().share == WHOLE:
-            return layer_mean(adjs[0], x, start, len(adjs))
-        if adjs and not self.unit_rows:  # The same, with the ranks' sums in between.
-            out = x
-            for layer in reversed(range(len(adjs))):
-                out = self._layer(adjs[layer], out)
-                out = out.add_(x) if layer >= start else out
+        count = last + 1 - first
+        if last and not self.unit_rows:
+            if not isinstance(self._bound(), ShardedGraph):
+                return layer_mean(self._plain(x.device), x, first, last)
+            out = x  # The same by Horner's rule, with the ranks' exchanges in between.
+            for layer in reversed(range(last)):
+                out = self._layer(out)
+                out = out.add_(x) if layer >= first else out
             return out.div_(count)
-        out = x / count if start == 0 else torch.zeros_like(x)
-        for layer, adj in enumerate(adjs, start=1):
-            x = self._layer(adj, self._input(x))
-            if layer >= start:
+        out = x / count if first == 0 else torch.zeros_like(x)
+        for layer in range(1, last + 1):
+            x = self._layer(self._input(x))
+            if layer >= first:
                 out.add_(x, alpha=1 / count)
         return out
 
-    def _layer(self, adj: ops.CSR, x: Tensor) -> Tensor:
-        return self._bound().completed(ops.spmm(adj, x))
+    def _layer(self, x: Tensor) -> Tensor:
+        return self._bound().layer(x, self.exponents)
 
     def _input(self, x: Tensor) -> Tensor:
         return unit_rows(x, self._ranks) if self.unit_rows else x

@@ -11,12 +11,12 @@ from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.climb import climb
 from torch_geometric_gcl._utils.errors import InputError, InputTypeError
 from torch_geometric_gcl.data.containers import Graph, node_stores
-from torch_geometric_gcl.data.degrees import degree
 from torch_geometric_gcl.data.link_batches import SeedPairs, seed_pairs
 from torch_geometric_gcl.metrics import user_recall
 from torch_geometric_gcl.nn.graph_softmax import GraphSoftmaxLoss
 from torch_geometric_gcl.nn.pair_graph import PairGraph
 from torch_geometric_gcl.nn.ranking_losses import BatchSoftmaxLoss
+from torch_geometric_gcl.nn.sharded_graph import ShardedGraph
 from torch_geometric_gcl.nn.unit_rows import unit_rows
 from torch_geometric_gcl.ops.backends.buffers import new_empty
 from torch_geometric_gcl.ops.csr import select_rows, values_at
@@ -94,11 +94,9 @@ class LinkContrast(torch.nn.Module):
         is_shared = isinstance(data, PairGraph)
         self._graph = data if is_shared else PairGraph.of_links(data, edge_type)
         self.edge_type = self._graph.edge_types[0]
-        for side, name in enumerate(('source_degree', 'target_degree')):
-            own = degree(
-                self._graph.pairs[side], self._graph.weight, self._graph.size[side]
-            )
-            self.register_buffer(name, own, persistent=False)
+        source_degree, target_degree = self._graph.degrees_by_type()
+        self.register_buffer('source_degree', source_degree, persistent=False)
+        self.register_buffer('target_degree', target_degree, persistent=False)
         self._is_calibrated = popularity_weight is None
         start = target_exponent if popularity_weight is None else popularity_weight
         weight = self.target_degree.new_tensor(check.finite('popularity_weight', start))
@@ -127,8 +125,11 @@ class LinkContrast(torch.nn.Module):
                     'with a link loader for that relation'
                 )
         source, target = two_sides(z, self.edge_type, self._graph.size)
-        matrix = self._graph.matrix(source.device, keep=True)
-        return self.graph_loss(source, target, matrix)
+        if isinstance(self._graph, ShardedGraph):
+            matrix = self._graph.sharded(source.device)
+            return self.graph_loss._sharded(source, target, matrix)
+        whole = self._graph.matrix(source.device, keep=True)
+        return self.graph_loss(source, target, whole)
 
     def vectors(
         self, z: Output, popularity_weight: float | Tensor | None = None
@@ -188,7 +189,7 @@ class LinkContrast(torch.nn.Module):
         """Returns the `vectors` of rows that have unit length already."""
         query, key = (new_empty((len(x), x.size(1) + 1), x) for x in (source, target))
         query[:, :-1], query[:, -1] = source, 1
-        key[:, :-1], key[:, -1] = target, self._bias(weight)
+        key[:, :-1], key[:, -1] = target, self._graph.shares[1].of(self._bias(weight))
         query[:, :-1] /= self.temperature
         return query, key
 

@@ -1,7 +1,9 @@
 """A relation from users to items, in the forms that propagation needs."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Self, TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -11,13 +13,13 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils.parking import park
-from torch_geometric_gcl._utils.ranks import WHOLE, Ranks, Share
+from torch_geometric_gcl._utils.ranks import ALONE
+from torch_geometric_gcl._utils.shares import Share
 from torch_geometric_gcl.data.containers import Graph, as_hetero
 from torch_geometric_gcl.data.degrees import degree, degree_power, inverse_sqrt
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
     find_edge_type,
-    own_pairs,
     pair_graph,
     relations,
     reverses,
@@ -27,9 +29,10 @@ from torch_geometric_gcl.data.weights import pair_weights
 from torch_geometric_gcl.nn.adjacency import SYMMETRIC, both_ways, normalized_adjacency
 from torch_geometric_gcl.nn.sort_cache import sorted_matrix
 from torch_geometric_gcl.nn.triplets import Triplets, read_triplets
-from torch_geometric_gcl.ops.backends.buffers import new_empty
 from torch_geometric_gcl.ops.csr import bipartite, scaled
-from torch_geometric_gcl.ops.dispatch import autocast
+from torch_geometric_gcl.ops.sharded import ShardedMatrix
+
+Matrix = TypeVar('Matrix')
 
 
 @dataclass(eq=False)
@@ -41,7 +44,6 @@ class PairGraph:
     edge_types: list[EdgeType]  # The relation, and then its known reverses.
     self_loops: bool = False
     weight: Tensor | None = None  # That of each pair.
-    share: Share = WHOLE  # It may have only these users, with their pairs.
     _adjs: dict[tuple[float, float], ops.CSR] = field(default_factory=dict, init=False)
     _matrix: ops.CSR | None = field(default=None, init=False)
 
@@ -64,26 +66,10 @@ class PairGraph:
         keys = [key, *reverses(data, key)]
         return cls(pairs, (num_users, num_items), keys, False, pair_weights(data, key))
 
-    def of_share(self, share: Share) -> Self:
-        """Returns the graph of one rank's users and of all items."""
-        pairs, weight = own_pairs(self.pairs, self.weight, share.ranks)
-        pairs[0] //= share.ranks.size
-        park(pairs)
-        size = share.num_own, self.size[1]
-        return replace(self, pairs=pairs, size=size, weight=weight, share=share)
-
-    def spread(self, table: Tensor) -> Tensor:
-        """Returns the rows of its users and of all items, in the type of any autocast,
-        from a rank's table. That has only a share of the items."""
-        if self.share.ranks.size == 1:
-            return table
-        items = Share(self.share.ranks, self.size[1])
-        return _Spread.apply(table, self.size[0], items, autocast(table[:0]).dtype)
-
-    def completed(self, x: Tensor) -> Tensor:
-        """Adds up the items' rows over the ranks, whose users have each sent a part."""
-        ranks = self.share.ranks
-        return x if ranks.size == 1 else _SummedRows.apply(x, self.size[0], ranks)
+    @property
+    def shares(self) -> tuple[Share, Share]:
+        """The users, and the items, whose rows this process has."""
+        return Share(ALONE, self.size[0]), Share(ALONE, self.size[1])
 
     def matrix(self, device: torch.device, keep: bool = False) -> ops.CSR:
         """Returns the weights, with a row for each user and a column for each item. One
@@ -102,6 +88,14 @@ class PairGraph:
             park(*matrix._rows, *matrix._cols)
         return matrix
 
+    def sharded(self, device: torch.device, keep: bool = False) -> ShardedMatrix:
+        """Returns this process's part of the `matrix`."""
+        return ShardedMatrix.whole(self.matrix(device, keep))
+
+    def layer(self, x: Tensor, exponents: tuple[float, float]) -> Tensor:
+        """Returns the product of the `adjacency` with a table."""
+        return ops.spmm(self.adjacency(x.device, exponents), x)
+
     def adjacency(
         self, device: torch.device, exponents: tuple[float, float] = SYMMETRIC
     ) -> ops.CSR:
@@ -119,6 +113,17 @@ class PairGraph:
             index = both_ways(pairs, self.size[0], loops := sum(self.size))
             weight = F.pad(weight.repeat(2), (0, loops), value=1)
             return normalized_adjacency(index, weight, loops, exponents)
+        scale = partial(scaled, self.matrix(device))
+        return bipartite(*self._sides(scale, device, exponents))
+
+    def _sides(
+        self,
+        scale: Callable[[Tensor, Tensor], Matrix],
+        device: torch.device,
+        exponents: tuple[float, float],
+    ) -> tuple[Matrix, Matrix]:
+        """Returns the normalised matrix of the messages to users, and that of the
+        messages to items. `scale` multiplies the rows and the columns."""
         degrees = self.degree().to(device)
         target, source = (
             (inverse_sqrt(degrees) if x == 0.5 else degree_power(degrees, -x)).split(
@@ -126,22 +131,24 @@ class PairGraph:
             )
             for x in exponents
         )
-        matrix = self.matrix(device)
-        to_users = scaled(matrix, target[0], source[1])
+        to_users = scale(target[0], source[1])
         if exponents[0] == exponents[1]:
-            return bipartite(to_users, to_users)
-        return bipartite(to_users, scaled(matrix, source[0], target[1]))
+            return to_users, to_users
+        return to_users, scale(source[0], target[1])
 
     def _weights(self, device: torch.device) -> Tensor:
         if self.weight is None:
             return torch.ones(1, device=device).expand(self.pairs.size(1))
         return self.weight.to(device)
 
-    def degree(self) -> Tensor:
-        """Returns the degree of each user, and then of each item."""
+    def degrees_by_type(self) -> tuple[Tensor, ...]:
+        """Returns the sum of the weights of all users, and of all items."""
         sides = zip(self.pairs, self.size, strict=True)
-        user, item = (degree(x, self.weight, n) for x, n in sides)
-        return torch.cat([user, self.share.ranks.sum(item)]) + self.self_loops
+        return tuple(degree(x, self.weight, n) for x, n in sides)
+
+    def degree(self) -> Tensor:
+        """Returns the degree of each row of a table."""
+        return torch.cat(self.degrees_by_type()) + self.self_loops
 
     def as_data(self, device: torch.device) -> HeteroData:
         return pair_graph(self.edge_types[0], self.pairs, self.size, self.weight).to(
@@ -150,46 +157,3 @@ class PairGraph:
 
     def triplets(self, batch: HeteroData, table: Tensor, whole: bool) -> Triplets:
         return read_triplets(batch, self.edge_types, table, self.size, whole)
-
-
-class _Spread(torch.autograd.Function):
-    """Fetches the items of the other ranks, and gives each owner the sum of all ranks'
-    gradients."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, table: Tensor, start: int, items: Share, dtype: torch.dtype
-    ) -> Tensor:
-        ctx.start, ctx.items, ctx.dtype = start, items, table.dtype
-        x = new_empty((start + items.total, table.size(1)), table, dtype)
-        x[:start] = table[:start]
-        items.gather_into(x[start:], table[start:])
-        return x
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
-        of_items = ctx.items.ranks.sum(_copy_of(grad[ctx.start :]))
-        own = torch.cat([grad[: ctx.start], ctx.items.of(of_items)])
-        return own.to(ctx.dtype), None, None, None
-
-
-def _copy_of(x: Tensor) -> Tensor:
-    return new_empty(x.shape, x).copy_(x)
-
-
-class _SummedRows(torch.autograd.Function):
-    """Sums the rows from `start` on over the ranks. Each rank's loss has a part in
-    their gradient, so that is summed too."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, start: int, ranks: Ranks) -> Tensor:
-        ctx.start, ctx.ranks = start, ranks
-        ranks.sum(x[start:])
-        ctx.mark_dirty(x)
-        return x
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        grad = _copy_of(grad)
-        ctx.ranks.sum(grad[ctx.start :])
-        return grad, None, None

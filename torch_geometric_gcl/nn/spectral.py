@@ -4,12 +4,10 @@ from torch import Tensor
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
-from torch_geometric_gcl._utils.ranks import ALONE, Ranks
 from torch_geometric_gcl.data.degrees import inverse_sqrt
 from torch_geometric_gcl.ops.backends.buffers import new_empty
-from torch_geometric_gcl.ops.csr import scaled
 from torch_geometric_gcl.ops.dispatch import sum_dtype
-from torch_geometric_gcl.ops.product import weight_sums
+from torch_geometric_gcl.ops.sharded import ShardedMatrix
 from torch_geometric_gcl.ops.svd import truncated_svd
 
 MEAN_DEGREE = 12
@@ -49,30 +47,29 @@ def spectral_embedding(
     for side in (0, 1):
         check.in_range(f'edge_index[{side}]', edge_index[side], size[side])
     matrix = ops.CSR(edge_index, edge_weight, size=size)
-    return spectral_rows(matrix, channels, num_iterations)
+    return spectral_rows(ShardedMatrix.whole(matrix), channels, num_iterations)
 
 
 def spectral_rows(
-    matrix: ops.CSR,
+    matrix: ShardedMatrix,
     channels: int,
     num_iterations: int,
     dtype: torch.dtype | None = None,
-    ranks: Ranks = ALONE,
 ) -> Tensor:
-    """Does the same for pairs that have been sorted into a matrix already. Each of
-    several `ranks` has some users, and gets their rows and those of all items."""
-    user, item = weight_sums(matrix, sum_dtype(matrix._rows.value))
-    sums, sizes = (user, ranks.sum(item.clone())), [matrix.num_edges, len(user)]
-    num_pairs, num_users = ranks.sum(torch.tensor(sizes)).tolist()
-    lacks = (max(MEAN_DEGREE - num_pairs / n, 0) for n in (num_users, len(item)))
+    """Does the same for pairs that have been sorted into a matrix already. Each rank
+    gets the rows of its own users and items."""
+    sums = matrix.sums(sum_dtype(matrix.blocks[0]._rows.value))
+    num_own = sum(block.num_edges for block in matrix.blocks)
+    num_pairs = int(matrix.ranks.sum(torch.tensor(num_own)))
+    sizes = matrix.rows.total, matrix.cols.total
+    lacks = (max(MEAN_DEGREE - num_pairs / n, 0) for n in sizes)
     scales = (inverse_sqrt(x + lack) for x, lack in zip(sums, lacks, strict=True))
-    matrix = scaled(matrix, *scales)
+    matrix = matrix.scaled(*scales)
     left, sigma, right = truncated_svd(
         matrix,
         check.count('channels', channels) + 1,
         check.count('num_iterations', num_iterations, 0),
         dtype=dtype,
-        ranks=ranks,
     )
     del matrix
     table = new_empty((len(left) + len(right), channels), left)

@@ -1,16 +1,17 @@
 """The leading singular vectors of a sparse matrix."""
 
-from functools import reduce
+from functools import partial, reduce
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from torch_geometric_gcl._utils import devices
-from torch_geometric_gcl._utils.ranks import ALONE, Ranks
+from torch_geometric_gcl._utils.ranks import Ranks
+from torch_geometric_gcl._utils.shares import Share
 from torch_geometric_gcl.ops.backends.buffers import as_type, new_empty
 from torch_geometric_gcl.ops.csr import CSR
-from torch_geometric_gcl.ops.product import spmm
+from torch_geometric_gcl.ops.sharded import ShardedMatrix
 
 OVERSAMPLING, MOST_CONDITION = 10, 30
 
@@ -23,41 +24,61 @@ def _times(x: Tensor, small: Tensor) -> Tensor:
     return torch.mm(x, small, out=new_empty((len(x), small.size(1)), x))
 
 
-def _orthonormal(x: Tensor) -> Tensor:
+def _orthonormal(x: Tensor, ranks: Ranks) -> Tensor:
     """Cholesky's factor takes two products, and Householder's QR several times as long.
     The former squares the condition, so it serves only where that is small."""
-    square = devices.in_float64(x.T @ x)
+    square = ranks.sum(devices.in_float64(x.T @ x))
     low, high = torch.linalg.eigvalsh(square)[[0, -1]] if len(square) else (0, 0)
-    if not low > high / MOST_CONDITION**2:
-        return torch.linalg.qr(x).Q.contiguous()
+    if not ranks.from_first(bool(low > high / MOST_CONDITION**2)):
+        return _householder(x, ranks)
     return _times(x, torch.linalg.cholesky(square, upper=True).inverse().to(x))
+
+
+def _householder(x: Tensor, ranks: Ranks) -> Tensor:
+    """Returns the Q of a QR. Each rank reduces its own rows to a small R, and the stack
+    of those is factored again. The first rows of the whole decide the signs, so they
+    head the stack as they are, and any number of ranks gives the same Q."""
+    if ranks.size == 1:
+        return torch.linalg.qr(x).Q.contiguous()
+    head = Share(ranks, x.size(1))
+    rest, small = torch.linalg.qr(x[head.num_own :])
+    stack = [head.gathered(x[: head.num_own]).cpu(), *ranks.from_all(small.cpu())]
+    turn = ranks.from_first(torch.linalg.qr(torch.cat(stack)).Q).to(x)
+    of_head, *of_rests = turn.split([len(part) for part in stack])
+    return torch.cat([head.of(of_head), rest @ of_rests[ranks.rank]])
+
+
+def _random_start(matrix: ShardedMatrix, rank: int) -> Tensor:
+    width = width_for((matrix.rows.total, matrix.cols.total), rank)
+    start = torch.empty(matrix.cols.num_own, width)
+    generator = torch.Generator().manual_seed(0)
+    matrix.cols.draw_into(start, partial(torch.randn, generator=generator))
+    return start
 
 
 @torch.no_grad()
 def truncated_svd(
-    matrix: CSR,
+    matrix: CSR | ShardedMatrix,
     rank: int,
     num_iterations: int,
     start: Tensor | None = None,
     dtype: torch.dtype | None = None,
-    ranks: Ranks = ALONE,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Returns U, S and V, by subspace iteration from the columns `start`, or from those
     of a fixed seed. Columns beyond the rank of the matrix are zero. The iteration's
-    sparse products may take a narrower `dtype`. Each of several `ranks` has some rows
-    of the matrix, and gets those of U."""
-    if start is None:
-        rows = int(ranks.sum(torch.tensor(matrix.shape[0])))
-        shape = matrix.shape[1], width_for((rows, matrix.shape[1]), rank)
-        start = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    sparse products may take a narrower `dtype`. Of a sharded matrix, each rank gets its
+    own rows of U and of V."""
+    if isinstance(matrix, CSR):
+        matrix = ShardedMatrix.whole(matrix)
+    ranks = matrix.ranks
     with torch.autocast(matrix.device.type, enabled=False):
-        right = start.to(matrix.device)
-        del start
+        right = _random_start(matrix, rank) if start is None else start
+        right = right.to(matrix.device)
         for _ in range(num_iterations + 1):
             wide, right = right.dtype, as_type(right, dtype or right.dtype)
-            right = ranks.sum(spmm(matrix.t(), spmm(matrix, right)))
-            right = _orthonormal(as_type(right, wide))
-        left = spmm(matrix, right)
+            right = matrix.transposed_times(matrix.times(right))
+            right = _orthonormal(as_type(right, wide), ranks)
+        left = matrix.times(right)
         blocks = map(devices.in_float64, left.split(2**14))
         gram = ranks.sum(reduce(torch.add, (block.T @ block for block in blocks)))
         square, turn = (x.flip(-1)[..., :rank] for x in torch.linalg.eigh(gram))

@@ -174,6 +174,10 @@ class Recommender(ABC):
         """Works out the settings that wait for the training graph."""
         return self
 
+    def takes_shard(self, split: Split) -> bool:
+        """Returns whether each rank can fit it on the pairs of its own users."""
+        return False
+
     def tuned(self, split: Split, device: Device) -> Self:
         """Chooses on validation the half-lives that are set to 'auto'."""
         return self

@@ -15,6 +15,7 @@ from torch_geometric_gcl._utils.keywords import call
 from torch_geometric_gcl._utils.parking import drop_pages
 from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.data.cases import question_of
 from torch_geometric_gcl.models import BuyAgain, RankingModel
 from torch_geometric_gcl.models.timed.base import TimedModel
 from torch_geometric_gcl.ops.backends.buffers import release_spare
@@ -26,6 +27,7 @@ from torch_geometric_gcl.recommenders.half_lives import (
     read_latest,
 )
 from torch_geometric_gcl.recommenders.warm_start import WarmStart
+from torch_geometric_gcl.scoring.questions import Question
 from torch_geometric_gcl.settings.layers import (
     LOOP,
     SAMPLING,
@@ -55,6 +57,16 @@ class ModuleRecommender(Recommender):
         origins[WARM] = [*origins.get(WARM, ()), *short]
         origins = {name: keys for name, keys in origins.items() if keys}
         return replace(self, settings=settings | short, origins=origins)
+
+    def takes_shard(self, split: Split) -> bool:
+        """Ages, an item table and the cases of visits go by the rows of all users."""
+        needs_all = (
+            self.settings.get(AGE)
+            or self.settings.get(HISTORY)
+            or hasattr(split.train, 'item_table')
+            or question_of(split.train) is not Question.PERIOD
+        )
+        return self.cls.takes_shard(self.settings) and not needs_all
 
     def tuned(self, split: Split, device: Device) -> Self:
         chosen, solved = choose_half_lives(self, split, device)

@@ -10,8 +10,9 @@ from typing import Any
 
 from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl._utils.ranks import Ranks
-from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.data import Split, target_edge_type
 from torch_geometric_gcl.data.frozen import freeze
+from torch_geometric_gcl.data.shards import dealt
 from torch_geometric_gcl.models import BUILT_IN, Blend
 from torch_geometric_gcl.ops.backends.buffers import release_spare
 from torch_geometric_gcl.recommenders import Fit, FitContext, Recommender
@@ -69,23 +70,28 @@ class Training:
                 _let_go(fits)  # The folder has them, and the memory is needed.
             fits[stage] = self._fit(stage)
             self._score(stage, fits[stage])
-        classes = fits[stages[-1]].recommender.own_classes()
-        opened = Fits(self.folder, self.context.device, classes, self.parts, fits)
+        last = fits[stages[-1]]
+        classes = last.recommender.own_classes()
+        whole = {stage: fit for stage, fit in fits.items() if not fit.task.is_shard}
+        opened = Fits(self.folder, self.context.device, classes, self.parts, whole)
         manifest = self.manifest | {'settings_from': first.origins}
-        run = Run(opened, manifest, stages)
+        run = Run(opened, manifest, stages, last)
         names = data_settings(classes[0].task)
         run.settings |= {k: x for k, x in first.settings.items() if k in names}
         run.metrics, run.baseline = with_warm_scores(
             manifest, self.metrics, self.baseline
         )
         if self.job is not None:
-            self._save(run)
+            self._save(run, last)
+        if last.task.is_shard:
+            opened.is_in_reach = _sees_the_same(self.folder)
         return run
 
     def _fit(self, stage: str) -> Fit:
         """Makes one fit, and lets it decide the recommender of the next."""
         context, job, stages = self.context, self.job, stages_of(self.manifest)
-        split = _shared(None if job is None else job.split(stage))
+        whole = None if job is None else job.split(stage)
+        split = self._shared(whole)
         freeze(*split)
         begun = time.perf_counter()
         if stage == FIRST:
@@ -95,8 +101,8 @@ class Training:
             checkpoint=self.folder.stage(stage).checkpoint,
             callbacks=[partial(_tell, call, stage) for call in context.callbacks],
         )
-        if job is not None:
-            begin = partial(job.begin, stage, self.recommender, split, context)
+        if job is not None and whole is not None:
+            begin = partial(job.begin, stage, self.recommender, whole, context)
             own = replace(own, on_ready=begin)
         start = time.perf_counter()
         fit = self.recommender.fit(split, own)
@@ -110,6 +116,20 @@ class Training:
         if stage == 'test' and 'refit' in stages:
             self.recommender = self.recommender.learning_test(fit)
         return fit
+
+    def _shared(self, split: Split | None) -> Split:
+        """Returns the graphs of rank 0, or if they suffice, this rank's shard. A warm
+        start matches the ids of all users."""
+        ranks, key = Ranks.current(), None
+        if split is not None:
+            if ranks.size == 1:
+                return split
+            if self.context.start is None and self.recommender.takes_shard(split):
+                relation = self.recommender.settings['edge_type']
+                key = target_edge_type(split.train, relation)
+        if key := ranks.from_first(key):
+            return dealt(split, key, ranks)
+        return Split.from_dict(ranks.from_first(split and split.to_dict()))
 
     def _choose_rival(self, fit: Fit, seconds: float) -> None:
         if Ranks.current().size > 1:
@@ -148,16 +168,14 @@ class Training:
             done = _no_scores() | {'best_epoch': fit.history.best_epoch}
             disk.save_json(done | scores, folder.metrics)
 
-    def _save(self, run: Run) -> None:
+    def _save(self, run: Run, fit: Fit) -> None:
         """Writes the scores last, since they say that the run is finished. A run with
         code of the user's gets no bundle, and is opened only with that code. Nor does
         one whose ranks share out the users, since a bundle needs all of them."""
-        is_own = self.parts or {*run.fit.recommender.own_classes()} - {
-            *BUILT_IN.values()
-        }
-        if not is_own and not isinstance(_way_of(run.fit), ByUsers):
+        is_own = self.parts or {*fit.recommender.own_classes()} - {*BUILT_IN.values()}
+        if not is_own and not isinstance(_way_of(fit), ByUsers):
             with suppress(NotImplementedError):  # The model needs torch.
-                save_bundle(bundle_of(run.fit), self.folder.path)
+                save_bundle(bundle_of(fit), self.folder.path)
         disk.save_json(run.baseline, self.folder.baseline)
         if not self.folder.metrics.exists():
             disk.save_json({'seconds': self.seconds}, self.folder.timing)
@@ -174,12 +192,12 @@ def _let_go(fits: dict[str, Fit]) -> None:
     release_spare()
 
 
-def _shared(split: Split | None) -> Split:
-    """Returns the graphs of rank 0."""
+def _sees_the_same(folder: RunFolder) -> bool:
+    """Waits until rank 0 has finished a folder, and returns whether this rank sees it
+    too. Another machine may have an older run at that path."""
     ranks = Ranks.current()
-    if ranks.size == 1 and split is not None:
-        return split
-    return Split.from_dict(ranks.from_first(split and split.to_dict()))
+    record = ranks.from_first(None if ranks.rank else folder.checksums.read_bytes())
+    return folder.checksums.is_file() and folder.checksums.read_bytes() == record
 
 
 def _way_of(fit: Fit) -> Whole:

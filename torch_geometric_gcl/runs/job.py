@@ -134,7 +134,9 @@ class Job:
         if has_changed and stage != FIRST:
             folder.forget_fit()
         if context.progress:
-            self._announcer.announce(stage, recommender, context.device, task, model)
+            self._announcer.announce(
+                stage, recommender, context.device, split.train, task, model
+            )
 
         names = {'model': recommender.name, 'model_code': recommender.code}
         own = {'settings': settings, 'settings_from': recommender.origins}

@@ -19,16 +19,26 @@ OwnModels = str | type[Model] | Sequence[str | type[Model]] | None
 
 @dataclass
 class Fits:
-    """Opens each fit of a run once, with the `model` and `parts` of `open_fit`."""
+    """Opens each fit of a run once, with the `model` and `parts` of `open_fit`.
+
+    Attributes:
+        is_in_reach: Whether this process sees the folder that rank 0 has written.
+    """
 
     folder: RunFolder
     device: Device
     model: OwnModels
     parts: Mapping[str, Any]
     opened: dict[str, Fit] = field(default_factory=dict)
+    is_in_reach: bool = True
 
     def __call__(self, stage: str) -> Fit:
         if stage not in self.opened:
+            if not self.is_in_reach:
+                raise InputError(
+                    f"This process cannot see '{self.folder.path}' of the first one, "
+                    'and has trained on only some users: ask the run on rank 0'
+                )
             saved = find_fit(self.folder, stage)
             self.opened[stage] = open_fit(saved, self.device, self.model, self.parts)
         return self.opened[stage]

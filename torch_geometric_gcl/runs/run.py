@@ -16,6 +16,7 @@ from torch_geometric_gcl.runs.answers import FitAnswers
 from torch_geometric_gcl.runs.export import export
 from torch_geometric_gcl.runs.later import LaterRows
 from torch_geometric_gcl.runs.opening import Fits, OwnModels
+from torch_geometric_gcl.runs.outline import Outline
 from torch_geometric_gcl.runs.saved_lists import restore_lists
 from torch_geometric_gcl.serving.catalogue import Ids, listed
 from torch_geometric_gcl.serving.lines import Recommendation
@@ -36,12 +37,24 @@ class Run(FitAnswers):
         history (History): That model's epochs.
     """
 
-    def __init__(self, fits: Fits, manifest: dict[str, Any], stages: list[str]) -> None:
+    def __init__(
+        self,
+        fits: Fits,
+        manifest: dict[str, Any],
+        stages: list[str],
+        last: Fit | None = None,
+    ) -> None:
+        """`last` is the fit that a training has just made, which may be a shard."""
         self.path, self._manifest, self._stages = fits.folder.path, manifest, stages
         self._open = fits
-        super().__init__(self._open(stages[-1]))
-        self.history = self.fit.history
-        self.settings = dict(self.fit.recommender.settings)
+        last = last or self.fit
+        self._outline, self.history = Outline.of(last), last.history
+        self.settings = dict(last.recommender.settings)
+
+    @cached_property
+    def fit(self) -> Fit:  # type: ignore[override]
+        """The fit that is served."""
+        return self._open(self._stages[-1])
 
     @classmethod
     def load(
@@ -235,7 +248,7 @@ class Run(FitAnswers):
         return type(self), (self._open, self._manifest, self._stages)
 
     def __repr__(self) -> str:
-        return f"Run('{self.path}', model={type(self.model).__name__})"
+        return f"Run('{self.path}', model={self._outline.model})"
 
 
 def with_warm_scores(

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from torch_geometric.data import HeteroData
+
 from torch_geometric_gcl._utils import devices
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.errors import InputError
@@ -68,6 +70,7 @@ class Announcer:
         stage: str,
         recommender: Recommender,
         device: Device,
+        train: HeteroData,
         task: Task,
         model: RankingModel | None,
     ) -> None:
@@ -78,18 +81,18 @@ class Announcer:
         if stage == FIRST:
             lines += [describe_origins(recommender.origins), *devices.idle_gpu(device)]
         if model is not None:
-            lines += _unused_input(recommender, task, model)
+            lines += _unused_input(recommender, train, task, model)
         lines = [x for x in (*lines, *task.describe()) if x not in self.printed]
         self.printed.update(lines)
         report(*lines)
 
 
 def _unused_input(
-    recommender: Recommender, task: Task, model: RankingModel
+    recommender: Recommender, train: HeteroData, task: Task, model: RankingModel
 ) -> list[str]:
     """Says what the model leaves of the data. Only a user knows that of their class."""
-    train, name, lines = task.split.train, recommender.name, []
-    has_table = model.takes_attributes and task.graph is not train
+    name, lines = recommender.name, []
+    has_table = model.takes_attributes and task.graph is not task.split.train
     kinds = getattr(train, 'item_table', {}).get('kinds', {})
     if kinds and not has_table:
         lines.append(f'{name} does not learn from the item table')

@@ -30,6 +30,7 @@ from torch_geometric_gcl.data.frozen import once
 from torch_geometric_gcl.data.link_split import split_of_likes
 from torch_geometric_gcl.data.read import interaction_log
 from torch_geometric_gcl.data.relations import distinct_pairs, pair_keys
+from torch_geometric_gcl.data.shards import shard_totals
 from torch_geometric_gcl.data.split import PROTOCOLS, SERVED, protocol_of
 from torch_geometric_gcl.metrics import group_recall, ranking_metrics, user_recall
 from torch_geometric_gcl.metrics.ranking import NAMES, PER_USER, margins, user_metrics
@@ -393,6 +394,11 @@ class Task(ABC):
         r""":obj:`"served"` if the metrics are those of the lists as they are served, or
         :obj:`"published"` if the model's own scores rank all items for all users."""
         return protocol_of(self.split.train)
+
+    @property
+    def is_shard(self) -> bool:
+        """Whether its graphs have only the pairs of one rank's users."""
+        return shard_totals(self.split.train) is not None
 
     @property
     def is_by_time(self) -> bool:

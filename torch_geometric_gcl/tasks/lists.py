@@ -11,17 +11,16 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl._utils.parking import drop_pages
 from torch_geometric_gcl._utils.ranks import ALONE
 from torch_geometric_gcl.data import Split
-from torch_geometric_gcl.data.degrees import degree
 from torch_geometric_gcl.data.frozen import once
 from torch_geometric_gcl.data.interactions import DROPPED, EVENTS, SEEN
 from torch_geometric_gcl.data.nodes import tie_keys_of, tie_order
 from torch_geometric_gcl.data.relations import (
     checked_pairs,
     count_nodes,
-    own_pairs,
     pair_graph,
 )
 from torch_geometric_gcl.data.sequences import events_in_time
+from torch_geometric_gcl.data.shards import own_pairs, totals_of
 from torch_geometric_gcl.data.timeline import Timeline, has_times
 from torch_geometric_gcl.data.weights import pair_weights
 from torch_geometric_gcl.scoring.histories import Histories
@@ -47,14 +46,11 @@ class SplitLists:
 
     def __init__(self, split: Split, key: EdgeType, is_sequential: bool) -> None:
         self._split, self._key, self._is_sequential = split, key, is_sequential
-        pairs, users, items = checked_pairs(train := split.train, key)
-        self.size, (user, item) = (users, items), pairs.cpu()
-        self.user_count = user.bincount(minlength=users)
-        self.item_count = item.bincount(minlength=items)
-        weight = pair_weights(train, key)
-        self._popularity = degree(
-            item, weight if weight is None else weight.cpu(), items
-        )
+        train = split.train
+        totals = totals_of(train, key)
+        self.user_count, self.item_count = totals.counts
+        self.size = len(self.user_count), len(self.item_count)
+        self._popularity = totals.degrees[1]
         drop_pages()
         self.popular_score = self._popularity
         self.keep_seen = getattr(train, 'keep_seen', False)

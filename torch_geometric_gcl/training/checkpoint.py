@@ -1,7 +1,9 @@
 """The file of a training's state. It is the same for any number of ranks."""
 
+from collections import defaultdict
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -36,18 +38,21 @@ def restore(
     path: Path | None, way: Whole, optimizer: torch.optim.Optimizer
 ) -> tuple[History, State]:
     """Returns the history and the best weights; empty ones, if there is no file."""
-    found = way.ranks.rank == 0 and path is not None and path.exists()
-    content = way.ranks.from_first(path and found and disk.load_tensors(path))
-    if not content:
+    content: dict[str, Any] = defaultdict(dict)  # Only rank 0 has any.
+    if way.ranks.rank == 0 and path is not None and path.exists():
+        content = disk.load_tensors(path)
+    if not way.ranks.from_first(bool(content)):
         return History(), {}
     way.model.load_state_dict(way.own(content['model']))
-    way.task.load_state_dict(content['task'])
-    weights = _weights(optimizer)
-    moments = {
-        n: way.own(state, weights[n]) for n, state in content['optimizer'].items()
-    }
+    way.task.load_state_dict(way.ranks.from_first(content['task']))
+    weights, saved = _weights(optimizer), content['optimizer']
+    moments = {}
+    for n in way.ranks.from_first([*saved]):
+        own = way.own(saved.get(n, {}), weights[n])
+        moments[n] = {name: x.clone() for name, x in own.items()}  # Not parked.
     optimizer.load_state_dict({**optimizer.state_dict(), 'state': moments})
-    return History(**content['history']), way.own(content['best_model'])
+    history = History(**way.ranks.from_first(content['history']))
+    return history, way.own(content['best_model'])
 
 
 def _weights(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:

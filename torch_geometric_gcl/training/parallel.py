@@ -13,7 +13,8 @@ from torch.nn.parallel import DistributedDataParallel
 from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._utils.errors import InputError
-from torch_geometric_gcl._utils.ranks import Ranks, Share
+from torch_geometric_gcl._utils.ranks import Ranks
+from torch_geometric_gcl._utils.shares import Share
 from torch_geometric_gcl.loader.portion import portion
 from torch_geometric_gcl.models import EmbeddingModel, Model
 from torch_geometric_gcl.tasks.base import Batches, Task
@@ -38,7 +39,7 @@ class Whole:
     @contextmanager
     def sharing(self) -> Iterator[None]:
         """Starts from rank 0's weights, and ends with whole ones on each rank."""
-        if self.ranks.size > 1:
+        if self.ranks.size > 1 and not self.task.is_shard:  # Shards are drawn alike.
             state = {name: x.cpu() for name, x in self.model.state_dict().items()}
             self.model.load_state_dict(self.ranks.from_first(state))
             del state
@@ -67,8 +68,8 @@ class Whole:
         return state
 
     def own(self, state: State, weight: Tensor | None = None) -> State:
-        """Undoes `whole`."""
-        return state
+        """Undoes `whole`. Only the state of rank 0 counts."""
+        return self.ranks.from_first(state)
 
     def own_rows(self, weight: Tensor, rows: Tensor) -> Tensor:
         """Returns where this rank has some rows of a whole weight."""
@@ -81,10 +82,12 @@ class ByTable(Whole, ABC):
     model: EmbeddingModel
 
     @abstractmethod
-    def _joined(self, part: Tensor) -> Tensor: ...
+    def _joined(self, part: Tensor) -> Tensor:
+        """Returns the whole table, at least on rank 0."""
 
     @abstractmethod
-    def _cut(self, table: Tensor) -> Tensor: ...
+    def _dealt(self, table: Tensor | None, dtype: torch.dtype) -> Tensor:
+        """Returns this rank's part of a table that only rank 0 has."""
 
     def whole(self, state: State, weight: Tensor | None = None) -> State:
         whole = {}
@@ -96,10 +99,11 @@ class ByTable(Whole, ABC):
         return whole
 
     def own(self, state: State, weight: Tensor | None = None) -> State:
-        return {
-            name: self._cut(x) if self._is_table(name, x, weight) else x
-            for name, x in state.items()
-        }
+        tables = {k: x.dtype for k, x in state.items() if self._is_table(k, x, weight)}
+        own = self.ranks.from_first({k: x for k, x in state.items() if k not in tables})
+        for name, dtype in self.ranks.from_first(tables).items():
+            own[name] = self._dealt(state.get(name), dtype)
+        return own
 
     def _is_table(self, name: str, x: Tensor, weight: Tensor | None) -> bool:
         if weight is None:
@@ -123,8 +127,9 @@ class ByColumns(ByTable):
     def _joined(self, part: Tensor) -> Tensor:
         return self.model.all_columns(part)
 
-    def _cut(self, table: Tensor) -> Tensor:
-        return table[:, self.ranks.part(self.model.embedding_dim)].contiguous()
+    def _dealt(self, table: Tensor | None, dtype: torch.dtype) -> Tensor:
+        columns = self.ranks.part(self.model.embedding_dim)
+        return self.ranks.from_first(table)[:, columns].contiguous()
 
 
 class ByUsers(ByTable):
@@ -155,13 +160,13 @@ class ByUsers(ByTable):
         if weight is not self.model.embedding:
             return rows
         size = self.model.num_users + self.model.num_items
-        return self._cut(rows.bincount(minlength=size)).nonzero().view(-1)
+        return self.model.own_rows(rows.bincount(minlength=size)).nonzero().view(-1)
 
     def _joined(self, part: Tensor) -> Tensor:
-        return self.model.all_rows(part)
+        return self.model.all_rows(part, is_wanted=self.ranks.rank == 0)
 
-    def _cut(self, table: Tensor) -> Tensor:
-        return self.model.own_rows(table)
+    def _dealt(self, table: Tensor | None, dtype: torch.dtype) -> Tensor:
+        return self.model.dealt_rows(table, dtype)
 
 
 class ByHistories(Whole):

@@ -209,13 +209,8 @@ class Trainer(Config):
                 loss = _train_epoch(model, run, schedule, batches, epoch, progress)
             model.eval().zero_grad()
             if epoch == self.epochs:  # Only the checkpoint still needs Adam's state.
-                park(
-                    *(
-                        x
-                        for own in schedule.optimizer.state.values()
-                        for x in own.values()
-                    )
-                )
+                for moments in schedule.optimizer.state.values():
+                    park(*moments.values(), parts=way.ranks.size)
             due = epoch % self.validate_every == 0
             valid = _validate(way, serve) if due else {}
         seconds = time.perf_counter() - start

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -13,6 +14,7 @@ from torch_geometric_gcl._utils.counting import counts
 from torch_geometric_gcl.data.degrees import degree
 from torch_geometric_gcl.data.nodes import tie_keys_of, tie_order
 from torch_geometric_gcl.data.relations import checked_pairs, target_edge_type
+from torch_geometric_gcl.data.shards import shard_totals
 from torch_geometric_gcl.data.weights import pair_weights
 from torch_geometric_gcl.models.ranking import asking
 from torch_geometric_gcl.models.ranking.asking import Lists
@@ -97,6 +99,12 @@ class RankingModel(ServedModel):
         weight = pair_weights(data, self.edge_type)
         self.register_buffer('pair_weight', weight, persistent=False)
         self._tie_keys = tie_keys_of(data, self.edge_type[2])
+        self._of_whole = shard_totals(data)
+
+    @classmethod
+    def takes_shard(cls, settings: Mapping[str, Any]) -> bool:
+        """Returns whether each rank can build it on the pairs of its own users."""
+        return False
 
     def forward(self) -> tuple[Tensor, Tensor]:
         r"""Returns the vectors of all users and of all items."""
@@ -289,10 +297,14 @@ class RankingModel(ServedModel):
         return ops.CSR(self.edge_index, self.pair_weight, size=size)
 
     def _item_counts(self) -> Tensor:
+        if self._of_whole is not None:
+            return self._of_whole.counts[1].to(self.device)
         return self._once('counts', lambda: counts(self.edge_index[1], self.num_items))
 
     def _degree(self, side: int) -> Tensor:
         """Returns the sum of the weights of each user, or of each item."""
+        if self._of_whole is not None:
+            return self._of_whole.degrees[side].to(self.device)
         size = self.num_items if side else self.num_users
         return self._once(
             f'degree {side}',

@@ -1,4 +1,5 @@
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -14,7 +15,8 @@ from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.memory import check_fits
 from torch_geometric_gcl._utils.parking import new_parked
-from torch_geometric_gcl._utils.ranks import ALONE, WHOLE, Ranks, Share
+from torch_geometric_gcl._utils.ranks import ALONE, Ranks
+from torch_geometric_gcl._utils.shares import Share
 from torch_geometric_gcl.data.relations import reverses
 from torch_geometric_gcl.models.ranking.base import RankingModel, Sides
 from torch_geometric_gcl.nn import (
@@ -23,12 +25,14 @@ from torch_geometric_gcl.nn import (
     ConvEncoder,
     Encoder,
     LightEncoder,
+    LinkContrast,
     MemoryBank,
     Nodes,
     View,
 )
 from torch_geometric_gcl.nn.pair_graph import PairGraph
 from torch_geometric_gcl.nn.ranking_losses import check_ranking_loss
+from torch_geometric_gcl.nn.sharded_graph import ShardedGraph
 from torch_geometric_gcl.nn.spectral import spectral_rows
 from torch_geometric_gcl.nn.triplets import Triplets
 from torch_geometric_gcl.ops.backends.buffers import release_spare
@@ -66,24 +70,25 @@ class EmbeddingModel(RankingModel):
     ) -> None:
         super().__init__(data, edge_type=edge_type)
         self.embedding_dim = check.count('embedding_dim', embedding_dim)
-        size = self.num_users + self.num_items, embedding_dim
-        check_fits(
-            'embedding_dim', size[1], 4 * size[0] * size[1], self.edge_index.device
-        )
-        self.embedding = torch.nn.Parameter(
-            self.edge_index.new_empty(size, dtype=torch.float)
-        )
         keys = [self.edge_type, *reverses(data, self.edge_type)]
         size = self.num_users, self.num_items
         self._graph = PairGraph(
             self.edge_index, size, keys, self._self_loops, self.pair_weight
         )
+        if (whole := self._of_whole) is not None:
+            self._graph = ShardedGraph.among(whole.ranks, self._graph, whole.degrees)
+        rows, device = sum(self._graph.size), self.edge_index.device
+        check_fits('embedding_dim', embedding_dim, 4 * rows * embedding_dim, device)
+        self.embedding = torch.nn.Parameter(
+            torch.empty(rows, embedding_dim, dtype=torch.float, device=device)
+        )
         EmbeddingModel.reset_parameters(self)
 
     def reset_parameters(self) -> None:
         r"""Draws the learnable parameters again."""
-        for table in self.by_type(self.embedding.detach()):
-            torch.nn.init.xavier_uniform_(table)
+        tables = self.by_type(self.embedding.detach())
+        for share, table in zip(self._graph.shares, tables, strict=True):
+            _xavier_uniform(table, share)
         for part in (*self._parts(Encoder), *self._parts(Contrast)):
             part.reset_parameters()
 
@@ -92,15 +97,10 @@ class EmbeddingModel(RankingModel):
         r"""Starts the table from the graph's leading singular vectors, with rows of
         this :obj:`length` (see :func:`~torch_geometric_gcl.nn.spectral_embedding`). The
         sparse products follow an enclosing :obj:`torch.autocast`."""
-        matrix = self._graph.matrix(self.device)
+        matrix = self._graph.sharded(self.device)
         lowered = autocast(self.embedding[:0]).dtype
-        start = spectral_rows(
-            matrix, self.embedding_dim, num_iterations, lowered, self._graph.share.ranks
-        )
+        start = spectral_rows(matrix, self.embedding_dim, num_iterations, lowered)
         del matrix
-        if self._graph.share != WHOLE:
-            user, item = self.by_type(start)
-            start = torch.cat([user, self._shares()[1].of(item)])
         # A little of the random start parts equal rows, and fills any empty columns.
         table = F.normalize(self.embedding, out=self.embedding)
         table.mul_(0.05).add_(start).mul_(length)
@@ -161,39 +161,57 @@ class EmbeddingModel(RankingModel):
 
     @contextmanager
     def sharing_users(self, share: Share) -> Iterator[None]:
-        r"""Within this context, the graph holds only this process's users, and
-        :obj:`embedding` only their rows and a share of the items' rows. An encoder's
-        :meth:`~torch_geometric_gcl.nn.Encoder.readout` fetches the other items."""
-        table, sharers = self.embedding, [self, *self._parts(Encoder)]
-        whole, own = replace(self._graph), self._graph.of_share(share)
-        for module in sharers:
-            module._graph = own
+        r"""Within this context, the model has only this process's share of the users
+        with their pairs, and :obj:`embedding` only their rows and a share of the
+        items' rows. A model that is built on a shard is always so."""
+        if isinstance(self._graph, ShardedGraph):
+            yield
+            return
+        table, whole = self.embedding, replace(self._graph)
+        self._use(ShardedGraph.among(share.ranks, whole, whole.degrees_by_type()))
         table.data = self.own_rows(table.data)
-        self.eval()
         release_spare()
         yield
-        table.data = self.all_rows(table.data)
-        for module in sharers:
-            module._graph = whole
-        self.eval()  # What it has kept for its answers is of that share alone.
+        table.data = self.all_rows(table.data, is_wanted=True)
+        self._use(whole)
+
+    def _use(self, graph: PairGraph) -> None:
+        """Gives the model and its parts another graph, and drops their answers."""
+        for module in (self, *self._parts(Encoder), *self._parts(LinkContrast)):
+            module._graph = graph
+        self.eval()
 
     def own_rows(self, whole: Tensor) -> Tensor:
         r"""While several processes share out the users, returns this one's rows of a
         matrix with a row per node."""
-        sides = whole.split([self.num_users, self.num_items])
-        return torch.cat([x.of(y) for x, y in zip(self._shares(), sides, strict=True)])
+        sides = zip(self._graph.shares, self._sides_of(whole), strict=True)
+        return torch.cat([share.of(side) for share, side in sides])
 
-    def all_rows(self, own: Tensor) -> Tensor:
-        r"""Reverses :meth:`own_rows`."""
-        (users, items), size = self._shares(), self.num_users + self.num_items
-        whole = new_parked((size, own.size(1)), own)
-        users.gather_into(whole[: users.total], own[: users.num_own])
-        items.gather_into(whole[users.total :], own[users.num_own :])
-        return whole
+    def all_rows(self, own: Tensor, is_wanted: bool) -> Tensor:
+        r"""Reverses :meth:`own_rows`. A process by which the result is not wanted only
+        sends its rows, and keeps them."""
+        size = self.num_users + self.num_items, own.size(1)
+        whole = new_parked(size, own) if is_wanted else None
+        for share, side, part in self._by_share(whole, own):
+            share.gather_into(side, part)
+        return own if whole is None else whole
 
-    def _shares(self) -> tuple[Share, Share]:
-        ranks = self._graph.share.ranks
-        return Share(ranks, self.num_users), Share(ranks, self.num_items)
+    def dealt_rows(self, whole: Tensor | None, dtype: torch.dtype) -> Tensor:
+        r"""Does what :meth:`own_rows` does, for a matrix that only the first process
+        has."""
+        own = torch.empty_like(self.embedding, dtype=dtype, device='cpu')
+        for share, side, part in self._by_share(whole, own):
+            share.deal_into(part, side)
+        return own
+
+    def _by_share(
+        self, whole: Tensor | None, own: Tensor
+    ) -> Iterator[tuple[Share, Tensor | None, Tensor]]:
+        sides = (None, None) if whole is None else self._sides_of(whole)
+        return zip(self._graph.shares, sides, self.by_type(own), strict=True)
+
+    def _sides_of(self, whole: Tensor) -> Sequence[Tensor]:
+        return whole.split([self.num_users, self.num_items])
 
     def _parts(self, kind: type) -> list:
         return [part for part in self.children() if isinstance(part, kind)]
@@ -232,3 +250,12 @@ class EmbeddingModel(RankingModel):
                 (default: :obj:`False`)
         """
         return self._graph.triplets(batch, self.embedding, whole_graph)
+
+
+def _xavier_uniform(table: Tensor, share: Share) -> None:
+    """Fills a rank's share of a table with the numbers that the whole would get."""
+    if share.ranks == ALONE:
+        torch.nn.init.xavier_uniform_(table)
+        return
+    bound = math.sqrt(6 / (share.total + table.size(1)))
+    share.draw_into(table, lambda shape: table.new_empty(shape).uniform_(-bound, bound))

@@ -11,15 +11,18 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
-from torch_geometric_gcl._utils.ranks import ALONE, Ranks, Share
+from torch_geometric_gcl._utils.ranks import ALONE, Ranks
+from torch_geometric_gcl._utils.shares import Share
 from torch_geometric_gcl.data.degrees import degree, inverse_sqrt
-from torch_geometric_gcl.data.relations import own_pairs, pair_graph
+from torch_geometric_gcl.data.relations import pair_graph
+from torch_geometric_gcl.data.shards import own_pairs
 from torch_geometric_gcl.data.timeline import Timeline
 from torch_geometric_gcl.models.ranking.base import RankingModel
 from torch_geometric_gcl.models.timed.base import TREND
 from torch_geometric_gcl.nn import GraphSoftmaxLoss
 from torch_geometric_gcl.nn.unit_rows import unit_rows
 from torch_geometric_gcl.ops.scoring import as_matrix
+from torch_geometric_gcl.ops.sharded import ShardedMatrix
 from torch_geometric_gcl.scoring.base import Scorer
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.readings import Reading
@@ -128,10 +131,12 @@ class HistoryGCL(RankingModel):
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         graph, items = self._drawn_pieces(), self._items()
-        share = Share(self._ranks, graph[self.edge_type[0]].num_nodes)
-        self.softmax._share = share
-        past, future = (self._own(view, share) for view in self.split(graph))
-        return {'softmax': self.softmax(ops.spmm(past, items), items, future)}
+        pieces = Share(self._ranks, graph[self.edge_type[0]].num_nodes)
+        past, future = (self._own(view, pieces) for view in self.split(graph))
+        pasts = ops.spmm(ops.CSR(*past, size=(pieces.num_own, self.num_items)), items)
+        targets = Share(self._ranks, self.num_items)
+        matrix = ShardedMatrix.of(*future, pieces, targets)
+        return {'softmax': self.softmax._sharded(pasts, targets.of(items), matrix)}
 
     @contextmanager
     def sharing_histories(self, ranks: Ranks) -> Iterator[None]:
@@ -141,7 +146,7 @@ class HistoryGCL(RankingModel):
         yield
         self._ranks = ALONE
 
-    def _own(self, view: HeteroData, share: Share) -> ops.CSR:
+    def _own(self, view: HeteroData, share: Share) -> tuple[Tensor, Tensor]:
         pairs, weight = (
             view[self.edge_type].edge_index,
             view[self.edge_type].edge_weight,
@@ -149,7 +154,7 @@ class HistoryGCL(RankingModel):
         if share.ranks != ALONE:
             pairs, weight = own_pairs(pairs, weight, share.ranks)
             pairs[0] //= share.ranks.size
-        return ops.CSR(pairs, weight, size=(share.num_own, self.num_items))
+        return pairs, weight
 
     def forward(self) -> tuple[Tensor, Tensor]:
         items = self._items()

@@ -1,5 +1,4 @@
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -14,7 +13,7 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.climb import climb
 from torch_geometric_gcl._utils.errors import InputError
-from torch_geometric_gcl._utils.ranks import ALONE, WHOLE, Ranks, Share
+from torch_geometric_gcl._utils.ranks import ALONE, Ranks
 from torch_geometric_gcl.data.further import further_relations
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.models.ranking.fold_in import fitted_history
@@ -137,13 +136,14 @@ class SoftmaxGCL(EmbeddingModel):
         return {'softmax': self.softmax(self.by_type(self._readout()))}
 
     def start_spectrally(self, length: float, num_iterations: int = 2) -> None:
-        self._graph.matrix(self.device, keep=True)
+        self._graph.sharded(self.device, keep=True)
         super().start_spectrally(length, num_iterations)
 
     def forward(self) -> tuple[Tensor, Tensor]:
         weight = self.popularity_weight
         if self._calibration is None:
-            return self.softmax._with_popularity(*self._directions(), weight)
+            user, item = self.softmax._with_popularity(*self._directions(), weight)
+            return user, self._graph.shares[1].gathered(item)
         user, item = self._calibration.vectors
         item[:, -1] = self.softmax._bias(weight)
         return user, item
@@ -192,12 +192,10 @@ class SoftmaxGCL(EmbeddingModel):
         if not self._chooses_weight:
             self.popularity_weight.fill_(self._given_weight)
 
-    @contextmanager
-    def sharing_users(self, share: Share) -> Iterator[None]:
-        with super().sharing_users(share):
-            self.softmax._graph, self.softmax.graph_loss._share = self._graph, share
-            yield
-        self.softmax._graph, self.softmax.graph_loss._share = self._graph, WHOLE
+    @classmethod
+    def takes_shard(cls, settings: Mapping[str, Any]) -> bool:
+        """Code of the user's that is given the graph might take it for the whole."""
+        return cls.__init__ is SoftmaxGCL.__init__ and settings.get('encoder') is None
 
     def _readout(self) -> Tensor:
         return self.encoder.readout(self.embedding, self.first_layer)
@@ -213,7 +211,7 @@ class SoftmaxGCL(EmbeddingModel):
             'history': partial(self._history, user, item),
             'temperature': self.softmax.temperature,
         }
-        ranks = self._graph.share.ranks
+        ranks = self._graph.shares[0].ranks
         if self._calibration is None and ranks == ALONE:
             return Cosines(**fields)
         if self.reading and ranks != ALONE:  # All ranks must work it out together.
@@ -226,7 +224,8 @@ class SoftmaxGCL(EmbeddingModel):
         table, and so has the layers from 1 on."""
         if not isinstance(self.encoder, LightEncoder):
             return fitted_history(self, user, item)[:, :-1].contiguous()
-        return self.by_type(self.encoder.messages(self.embedding))[1].float().clone()
+        own = self.by_type(self.encoder.messages(self.embedding))[1]
+        return self._graph.shares[1].gathered(own.float().clone())
 
 
 @dataclass

@@ -5,7 +5,6 @@ from itertools import groupby
 from typing import Any
 
 from torch_geometric_gcl.metrics.ranking import MARGIN
-from torch_geometric_gcl.models import Blend
 from torch_geometric_gcl.recommenders.auto.cells import member_cells, trial_cells
 from torch_geometric_gcl.runs.run import Run
 from torch_geometric_gcl.scoring.questions import Question
@@ -26,7 +25,7 @@ def remarks(run: Run) -> list[str]:
             0,
             'The test scores are of a model that has learned every earlier row.',
         )
-    if _has_learned_weights(run) and run.metrics['valid']:
+    if run._outline.has_learned_weights and run.metrics['valid']:
         lines.append(
             "The blend's weights have learned from the valid rows, so go by test."
         )
@@ -47,25 +46,21 @@ def _baselines(baseline: dict[str, Any]) -> list[dict[str, Any]]:
     return [baseline, *filter(None, map(baseline.get, ('cheap', *Question)))]
 
 
-def _has_learned_weights(run: Run) -> bool:
-    return isinstance(run.model, Blend) and bool(run.model.weights)
-
-
 def verdict(run: Run) -> tuple[bool, str]:
     """Returns whether the model loses to its best baseline, and a sentence that says
     so."""
-    part, name = 'valid' if run.metrics['valid'] else 'test', run.task.monitor
-    if _has_learned_weights(run) and run.metrics['test']:
+    part, name = 'valid' if run.metrics['valid'] else 'test', run._outline.monitor
+    if run._outline.has_learned_weights and run.metrics['test']:
         part = 'test'
     if name not in run.metrics[part]:
         return False, 'No pairs were held out, so there are no metrics.'
-    pick = max if run.task.maximize else min
+    pick = max if run._outline.maximize else min
     rivals = [
         scores for scores in _baselines(run.baseline) if name in scores.get(part, ())
     ]
     rival = pick(rivals, key=lambda scores: scores[part][name])
     ours, theirs = run.metrics[part][name], rival[part][name]
-    loses = ours < theirs if run.task.maximize else ours > theirs
+    loses = ours < theirs if run._outline.maximize else ours > theirs
     verb = 'loses to' if loses else 'ties with' if ours == theirs else 'beats'
     return loses, (
         f'The model {verb} {rival["model"]} on {part} {name}: '
@@ -76,7 +71,7 @@ def verdict(run: Run) -> tuple[bool, str]:
 def score_table(run: Run, metrics: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
     """Returns the header and the rows."""
     rivals = _baselines(metrics['baseline'] if 'later' in metrics else run.baseline)
-    sides = [(type(run.model).__name__, metrics), *((b['model'], b) for b in rivals)]
+    sides = [(run._outline.model, metrics), *((b['model'], b) for b in rivals)]
     columns = [
         (f'{part}\n{name}', scores[part])
         for part in PARTS
@@ -130,7 +125,7 @@ def trial_table(run: Run) -> tuple[list[str], list[list[str]]]:
         rows.append([name, score, str(len(scored)), time, settings])
     return [
         'model',
-        f'valid {run.task.monitor}',
+        f'valid {run._outline.monitor}',
         'trials',
         'time',
         'best settings',
