@@ -10,12 +10,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 LARGE = 2**25  # Bytes. A smaller tensor stays in memory.
+PASS = 2**21  # Rows.
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == 'glibc' else None
 _maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
@@ -59,12 +61,29 @@ def new_parked(shape: Sequence[int], like: Tensor) -> Tensor:
     return like.new_empty(shape)
 
 
+def parked_array(count: int, dtype: Any) -> np.ndarray:
+    """Does the same for a flat array. One of objects stays in memory."""
+    dtype = np.dtype(dtype)
+    if dtype.hasobject or not is_large(count * dtype.itemsize):
+        return np.empty(count, dtype)
+    like = torch.empty(0, dtype=torch.uint8, device='cpu')
+    return new_parked([count * dtype.itemsize], like).numpy().view(dtype)
+
+
 def parked_storage(storage: torch.UntypedStorage, _: str) -> torch.UntypedStorage:
     """Serves `torch.load` as a `map_location`, which parks each tensor as it comes."""
     content = torch.empty(0, dtype=torch.uint8).set_(storage)
     if _is_worth(content.nbytes, content.device):
         park(content)
     return content.untyped_storage()
+
+
+def in_passes(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """Yields views of the same rows of some tensors, which may be parked. The pages
+    of each pass leave the memory before the next."""
+    for blocks in zip(*(x.split(PASS) for x in tensors), strict=True):
+        yield blocks
+        drop_pages()
 
 
 def any_parked() -> bool:
@@ -85,8 +104,13 @@ def trim_heap() -> None:
         _GLIBC.malloc_trim(0)
 
 
+def is_large(size: int) -> bool:
+    """Returns whether a tensor of so many bytes would be parked now."""
+    return _is_open.get() and size >= LARGE
+
+
 def _is_worth(size: int, device: torch.device) -> bool:
-    return _is_open.get() and device.type == 'cpu' and size >= LARGE
+    return device.type == 'cpu' and is_large(size)
 
 
 def _mapped(file: IO[bytes], shape: Sequence[int], dtype: torch.dtype) -> Tensor:

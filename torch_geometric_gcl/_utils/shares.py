@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils import ranks as sending
-from torch_geometric_gcl._utils.parking import drop_pages
+from torch_geometric_gcl._utils.parking import drop_pages, new_parked
 from torch_geometric_gcl._utils.ranks import ALONE, Ranks
 
 ALIGNMENT = 16  # Torch draws normal numbers in runs of so many.
@@ -34,10 +34,12 @@ class Share(NamedTuple):
         return self._replace(ranks=self.ranks._replace(rank=rank))
 
     def gathered(self, own: Tensor) -> Tensor:
-        """Returns the rows of all shares, in their order. They carry no gradient."""
+        """Returns the rows of all shares, in their order. They carry no gradient, and
+        a large matrix of them is parked."""
         if self.ranks.size == 1:
             return own
-        whole = own.new_empty(self.total, *own.shape[1:])
+        shape = self.total, *own.shape[1:]
+        whole = new_parked(shape, own) if own.dim() > 1 else own.new_empty(shape)
         self.gather_into(whole, own)
         return whole
 

@@ -1,10 +1,12 @@
 """Sorting integers. On the CPU, NumPy's vectorised sort takes a tenth of the time of
 torch's, which always makes the indices too."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils.blocks import in_blocks
+from torch_geometric_gcl._utils.parking import in_passes
 
 
 def sorted_keys(keys: Tensor) -> Tensor:
@@ -23,6 +25,37 @@ def stably_sorted(values: Tensor) -> Tensor:
     for (part,) in in_blocks(keys):
         part += torch.arange(start, start := start + len(part), device=keys.device)
     return sorted_keys(keys)
+
+
+def stable_argsort(values: Tensor) -> Tensor:
+    """Does what `values.argsort(stable=True)` does for numbers without NaN, in half the
+    memory. Each round sorts by as many further bits as leave room for the places."""
+    if not (values.is_cpu and len(values)):
+        return values.argsort(stable=True)
+    low, high = _as_integers(torch.stack([*values.aminmax()])).tolist()
+    room, order = len(values).bit_length(), None
+    for shift in range(0, max((high - low).bit_length(), 1), 64 - room):
+        keys, start = np.empty(len(values), np.uint64), 0
+        for (block,) in in_passes(values if order is None else order):
+            block = block if order is None else values.index_select(0, block)
+            digits = (_as_integers(block) - low).view(np.uint64) >> shift << room
+            places = np.arange(start, start + len(block), dtype=np.uint64)
+            np.bitwise_or(digits, places, out=keys[start : start + len(block)])
+            start += len(block)
+        keys.sort()
+        keys &= 2**room - 1
+        before, order = order, torch.from_numpy(keys.view(np.int64))
+        for (block,) in () if before is None else in_passes(order):
+            block.copy_(before.index_select(0, block))
+    return order
+
+
+def _as_integers(values: Tensor) -> np.ndarray:
+    """Returns integers that are in the same order as some numbers."""
+    if not values.is_floating_point():
+        return values.long().numpy()
+    bits = (values.double() + 0.0).numpy().view(np.int64)  # The sum has no -0.
+    return np.where(bits < 0, bits ^ (2**63 - 1), bits)
 
 
 def rising(values: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.parking import park
+from torch_geometric_gcl._utils.sort import stable_argsort
 from torch_geometric_gcl.data import splitters
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.config import CutConfig, SplitConfig
@@ -264,7 +265,9 @@ class Fold:
 
     @cached_property
     def _order(self) -> Tensor:
-        return self.log.needed('time').argsort(stable=True)
+        order = stable_argsort(self.log.needed('time'))
+        park(order)
+        return order
 
     @cached_property
     def _notes(self) -> list[str]:
@@ -297,7 +300,8 @@ class Fold:
         notes: list[str] = []
         if log.time is None or log.clock is Clock.ROW_ORDER:
             return notes
-        crowding = log.pairs[0, events[is_crowding(log.pairs[0, events])]]
+        user = log.pairs[0].index_select(0, events)
+        crowding = user[is_crowding(user)]
         if len(crowding):
             name = log.ids(0)[int(crowding.mode().values)]
             fate = 'count as fewer'

@@ -9,6 +9,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl._utils.parking import drop_pages, parked_array
 
 EDGE_TYPE = ('user', 'interacts', 'item')
 KNOWLEDGE = ('entity', 'describes', 'entity')
@@ -88,4 +89,8 @@ def add_bundled_items(
 
 
 def as_pairs(users: np.ndarray, items: np.ndarray) -> Tensor:
-    return torch.from_numpy(np.stack([users, items], dtype=np.int64, casting='unsafe'))
+    pairs = torch.from_numpy(parked_array(2 * len(users), np.int64)).view(2, len(users))
+    for side, numbers in zip(pairs.numpy(), (users, items), strict=True):
+        side[:] = numbers
+        drop_pages()
+    return pairs

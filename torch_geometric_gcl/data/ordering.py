@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from torch_geometric_gcl._utils.sort import stable_argsort
 from torch_geometric_gcl.data.events import EventLog, as_they_appear
 from torch_geometric_gcl.data.nodes import tie_keys
 from torch_geometric_gcl.data.relations import pair_keys
@@ -25,8 +26,8 @@ def in_order(log: EventLog) -> EventLog:
     nothing."""
     if not log.is_read or log.time is None:
         return log
-    order = _tie_keys(log).argsort(stable=True)
-    order = order[log.time[order].argsort(stable=True)]
+    order = stable_argsort(_tie_keys(log))
+    order = order[stable_argsort(log.time[order])]
     log = log.take(_with_repeats_sorted(log, order))
     pairs, nodes = log.pairs.clone(), {}
     for side, name in zip(pairs, log.edge_type[::2], strict=True):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex
@@ -11,7 +12,8 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.errors import InputError, InputTypeError
-from torch_geometric_gcl._utils.sort import sorted_keys
+from torch_geometric_gcl._utils.parking import in_passes
+from torch_geometric_gcl._utils.sort import sorted_keys, stable_argsort
 from torch_geometric_gcl.data.frozen import once
 
 
@@ -42,11 +44,9 @@ def pair_keys(edge_index: Tensor) -> Tensor:
 def has_repeats(pairs: Tensor) -> bool:
     if not pairs.is_cpu:
         return not sorted_keys(pair_keys(pairs)).diff().all()
-    source, target = (
-        pairs.long().numpy()
-    )  # NumPy's large arrays have fewer page faults.
-    keys = source << 32
-    keys |= target
+    keys = np.empty(pairs.size(1), np.int64)  # NumPy's arrays have fewer page faults.
+    for source, target, out in in_passes(*pairs, torch.from_numpy(keys)):
+        out.copy_(source).bitwise_left_shift_(32).bitwise_or_(target)
     keys.sort()
     return bool((keys[1:] == keys[:-1]).any())
 
@@ -220,11 +220,15 @@ def first_occurrence(index: Tensor) -> Tensor:
 
 def first_of_each(keys: Tensor) -> Tensor:
     """Returns for each key the first place that has it."""
-    places = torch.arange(len(keys))
-    keys, order = keys.sort(stable=True)
-    counts = keys.unique_consecutive(return_counts=True)[1]
-    first = order[counts.cumsum(0) - counts].repeat_interleave(counts)
-    return places.scatter_(0, order, first)
+    order = stable_argsort(keys)
+    keys = keys.index_select(0, order)
+    repeats = (keys[1:] == keys[:-1]).nonzero().view(-1) + 1  # Places in that order.
+    del keys
+    is_second = repeats.diff(prepend=repeats.new_zeros(1) - 1) != 1
+    heads = (repeats[is_second] - 1)[is_second.cumsum(0) - 1]
+    first = torch.arange(len(order))
+    first[order[repeats]] = order[heads]
+    return first
 
 
 def last_occurrence(index: Tensor) -> Tensor:

@@ -95,6 +95,7 @@ def _shard_of(graph: HeteroData | None, key: EdgeType, ranks: Ranks) -> HeteroDa
     for name in outline['marked']:
         shard[key][name] = _scattered(store.get(name), None, ranks)[0]
     shard[key].update(outline['targets'])
+    park(*outline['targets'].values(), parts=ranks.size)
     for name, value in outline['graph'].items():
         setattr(shard, name, value)
     return shard

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from torch_geometric_gcl._utils.parking import park
 from torch_geometric_gcl.data.clock import Clock
 from torch_geometric_gcl.data.config import SplitConfig
 from torch_geometric_gcl.data.event_kinds import (
@@ -94,7 +95,11 @@ def take_snapshot(log: EventLog, rows: Tensor, config: SplitConfig) -> Snapshot:
 def marked(rows: Tensor, mask: Tensor) -> Tensor:
     """Returns `rows[mask]`, which is no copy if all are marked. NumPy takes a third of
     torch's time."""
-    return rows if mask.all() else torch.from_numpy(rows.numpy()[mask.numpy()])
+    if mask.all():
+        return rows
+    kept = torch.from_numpy(rows.numpy()[mask.numpy()])
+    park(kept)
+    return kept
 
 
 def of_target_kind(log: EventLog, rows: Tensor, config: Any) -> Tensor:

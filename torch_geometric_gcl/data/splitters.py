@@ -6,12 +6,11 @@ whole log: its targets, and those that must go with them.
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from torch_geometric_gcl._utils.errors import InputError
-from torch_geometric_gcl._utils.sort import rising, stably_sorted
+from torch_geometric_gcl._utils.sort import rising, stable_argsort
 from torch_geometric_gcl.data.events import PINNED, EventLog
 from torch_geometric_gcl.data.relations import first_occurrence, last_occurrence
 from torch_geometric_gcl.data.snapshot import among
@@ -63,18 +62,17 @@ def at_random(
     """Takes a share of each user's targets, rounded up or down at random, and leaves
     each user one. Unless it goes `by_row`, all rows of a pair stay together."""
     rows = rising(rows)
-    user = torch.from_numpy(log.pairs[0].numpy().astype(np.int32)[rows.numpy()])
+    user = log.pairs[0].int().index_select(0, rows)
     count = user.bincount()
     quota = count * ratio + torch.rand(len(count), generator=generator)
     quota = quota.long().minimum(count - 1)
-    order = torch.randperm(len(user), generator=generator, dtype=torch.int32).numpy()
-    pinned = torch.from_numpy(log.flag(PINNED).numpy()[rows.numpy()])
-    keys = user.mul_(2).add_(pinned).numpy()[order]
-    by_user = stably_sorted(torch.from_numpy(keys.astype(np.int64)))
+    order = torch.randperm(len(user), generator=generator, dtype=torch.int32)
+    pinned = log.flag(PINNED).index_select(0, rows)
+    by_user = stable_argsort(user.mul_(2).add_(pinned).index_select(0, order))
     # Each user's first rows in that order are taken.
     skipped = (count - quota.clamp_(min=0)).cumsum(0) - (count - quota)
     places = torch.arange(int(quota.sum())) + skipped.repeat_interleave(quota)
-    taken = torch.from_numpy(order[by_user[places].numpy() & 2**32 - 1])
+    taken = order[by_user[places]]
     held = rows[taken][~pinned[taken]]
     if by_row or not log.has_repeats:
         return torch.zeros(len(log), dtype=torch.bool).index_fill_(0, held, True)

@@ -3,14 +3,12 @@
 import copy
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_gcl._utils.blocks import in_blocks
 from torch_geometric_gcl._utils.errors import InputError
-from torch_geometric_gcl._utils.parking import drop_pages, park
+from torch_geometric_gcl._utils.parking import drop_pages, in_passes, new_parked
 from torch_geometric_gcl._utils.sort import rising
 from torch_geometric_gcl.data.cases import held_rows
 from torch_geometric_gcl.data.config import SplitConfig
@@ -226,13 +224,11 @@ class View:
         """Returns the pairs of these rows. Equal graphs share them, to save memory."""
         if self._pairs is not None and self._pairs[0].equal(rows):
             return self._pairs[1]
-        pairs = torch.from_numpy(np.empty((2, len(rows)), np.int64))
+        pairs = new_parked((2, len(rows)), self._log.pairs)
         for side, (old, new) in enumerate(zip(self._log.pairs, pairs, strict=True)):
-            for some, out in in_blocks(rows, new):
-                torch.index_select(old, 0, some, out=out)
-                if self._places:
-                    out.copy_(self._places[side].index_select(0, out))
-        park(pairs)
+            for some, out in in_passes(rows, new):
+                nodes = old.index_select(0, some)
+                out.copy_(self._places[side][nodes] if self._places else nodes)
         self._pairs = self._pairs or (rows, pairs)
         return pairs
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
-from torch_geometric_gcl._utils.parking import park
+from torch_geometric_gcl._utils.parking import drop_pages, park
 from torch_geometric_gcl._utils.ranks import ALONE, Ranks
 from torch_geometric_gcl._utils.shares import Share
 from torch_geometric_gcl.ops.csr import CSR, scaled
@@ -61,6 +61,7 @@ class ShardedMatrix(NamedTuple):
         out = next(parts)
         for part in parts:
             out += part
+        self._tidy()
         return out
 
     def transposed_times(self, x: Tensor) -> Tensor:
@@ -69,6 +70,7 @@ class ShardedMatrix(NamedTuple):
         for after, before in self.ranks.turns():
             part = spmm(self.blocks[after].t(), x)
             out += self.ranks.pass_on(part, after, before, len(out))
+        self._tidy()
         return out
 
     def sums(self, dtype: torch.dtype) -> tuple[Tensor, ...]:
@@ -92,6 +94,11 @@ class ShardedMatrix(NamedTuple):
         """Parks the blocks, if they are large together."""
         for block in self.blocks:
             park(*block._rows, *block._cols, parts=self.ranks.size**2)
+
+    def _tidy(self) -> None:
+        """The parts of a product are small enough for the heap to keep their gaps."""
+        if self.ranks != ALONE:
+            drop_pages()
 
     def _passed_round(self, x: Tensor) -> Iterator[tuple[CSR, Tensor]]:
         """Yields each block, with the share of `x` that belongs to its columns."""

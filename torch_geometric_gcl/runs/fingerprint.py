@@ -1,11 +1,13 @@
 """The hash by which a resumed run knows its data again."""
 
 import hashlib
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_gcl._utils.parking import in_passes
 from torch_geometric_gcl.data import EventLog, Split
 from torch_geometric_gcl.data.events import OTHERS
 
@@ -24,11 +26,14 @@ def fingerprint(data: EventLog | HeteroData | Split) -> str:
         for store in stores.values():
             for name in sorted(store.keys() - UNHASHED):
                 digest.update(name.encode())
-                digest.update(_as_bytes(store[name]))
+                for block in _as_bytes(store[name]):
+                    digest.update(block)
     return digest.hexdigest()
 
 
-def _as_bytes(value: object) -> bytes | memoryview:
-    if isinstance(value, Tensor):
-        return value.contiguous().view(-1).view(torch.uint8).numpy().data
-    return repr(value).encode()
+def _as_bytes(value: object) -> Iterator[bytes | memoryview]:
+    if not isinstance(value, Tensor):
+        yield repr(value).encode()
+        return
+    for (block,) in in_passes(value.contiguous().view(-1)):
+        yield block.view(torch.uint8).numpy().data

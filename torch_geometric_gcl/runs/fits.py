@@ -72,7 +72,9 @@ class Training:
             self._score(stage, fits[stage])
         last = fits[stages[-1]]
         classes = last.recommender.own_classes()
-        whole = {stage: fit for stage, fit in fits.items() if not fit.task.is_shard}
+        whole = {
+            stage: fit for stage, fit in fits.items() if not fit.task.lists.is_shard
+        }
         opened = Fits(self.folder, self.context.device, classes, self.parts, whole)
         manifest = self.manifest | {'settings_from': first.origins}
         run = Run(opened, manifest, stages, last)
@@ -83,15 +85,14 @@ class Training:
         )
         if self.job is not None:
             self._save(run, last)
-        if last.task.is_shard:
+        if last.task.lists.is_shard:
             opened.is_in_reach = _sees_the_same(self.folder)
         return run
 
     def _fit(self, stage: str) -> Fit:
         """Makes one fit, and lets it decide the recommender of the next."""
         context, job, stages = self.context, self.job, stages_of(self.manifest)
-        whole = None if job is None else job.split(stage)
-        split = self._shared(whole)
+        split = self._shared(None if job is None else job.split(stage))
         freeze(*split)
         begun = time.perf_counter()
         if stage == FIRST:
@@ -101,8 +102,8 @@ class Training:
             checkpoint=self.folder.stage(stage).checkpoint,
             callbacks=[partial(_tell, call, stage) for call in context.callbacks],
         )
-        if job is not None and whole is not None:
-            begin = partial(job.begin, stage, self.recommender, whole, context)
+        if job is not None:
+            begin = partial(job.begin, stage, self.recommender, context)
             own = replace(own, on_ready=begin)
         start = time.perf_counter()
         fit = self.recommender.fit(split, own)

@@ -1,6 +1,7 @@
 """What is settled before a training: its settings, its fold and its fits."""
 
 import warnings
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl._utils.spilling import spilling
 from torch_geometric_gcl.data import EventLog, Fold, Split
 from torch_geometric_gcl.data.events import TRAIN
 from torch_geometric_gcl.data.fold import GivenFold
@@ -75,7 +77,9 @@ class Job:
             raise InputError(
                 f"Cannot resume '{folder.path}': it was trained with other data"
             )
-        fold = self._load_cut(data) if folder.data.exists() else self._cut(data, old)
+        with _spilling_for(data):
+            is_cut = folder.data.exists()
+            fold = self._load_cut(data) if is_cut else self._cut(data, old)
 
         scored_by = saved.get('scored_by') or scoring_stages(
             self.recommender, fold, data
@@ -95,7 +99,12 @@ class Job:
         }
 
     def split(self, stage: str) -> Split:
-        """Returns the graphs of a fit. Those that were saved come first."""
+        """Returns the graphs of a fit, and keeps them until it begins."""
+        self._unsaved = self._split(stage)
+        return self._unsaved
+
+    def _split(self, stage: str) -> Split:
+        """Those that were saved come first."""
         if stage == FIRST:
             split, has_test = self._first, self.manifest['scored_by']['test'] == FIRST
             del self._first
@@ -109,13 +118,14 @@ class Job:
         self,
         stage: str,
         recommender: Recommender,
-        split: Split,
         context: FitContext,
         task: Task,
         model: RankingModel | None,
     ) -> None:
         """Announces a fit and writes its manifest, with which it can be resumed."""
         folder, settings = self.folder.stage(stage), recommender.settings
+        split = self._unsaved
+        del self._unsaved  # A rank that trains on its shard needs them no longer.
         before = folder.read_manifest() if folder.manifest.exists() else {}
         if folder.checkpoint.exists():  # It must be whole before anything is given up.
             disk.load_tensors(folder.checkpoint)
@@ -230,8 +240,13 @@ class Job:
 
     def _view(self, learned: int) -> Split:
         self._fold = self._fold or self._saved_fold()
-        split = self._fold.view(learned)
+        with _spilling_for(self._fold.log):
+            split = self._fold.view(learned)
         return self.start.marked(split) if self.start else split
+
+
+def _spilling_for(data: Data | None) -> AbstractContextManager:
+    return spilling(len(data) if isinstance(data, EventLog) else 0)
 
 
 def _warm_start(origin: dict[str, Any], recommender: Recommender) -> WarmStart:

@@ -15,6 +15,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.config import Config, Relation
 from torch_geometric_gcl._utils.memory import check_fits
+from torch_geometric_gcl._utils.parking import drop_pages
 from torch_geometric_gcl._utils.ranks import ALONE, Ranks
 from torch_geometric_gcl.data import (
     CutConfig,
@@ -30,7 +31,6 @@ from torch_geometric_gcl.data.frozen import once
 from torch_geometric_gcl.data.link_split import split_of_likes
 from torch_geometric_gcl.data.read import interaction_log
 from torch_geometric_gcl.data.relations import distinct_pairs, pair_keys
-from torch_geometric_gcl.data.shards import shard_totals
 from torch_geometric_gcl.data.split import PROTOCOLS, SERVED, protocol_of
 from torch_geometric_gcl.metrics import group_recall, ranking_metrics, user_recall
 from torch_geometric_gcl.metrics.ranking import NAMES, PER_USER, margins, user_metrics
@@ -396,11 +396,6 @@ class Task(ABC):
         return protocol_of(self.split.train)
 
     @property
-    def is_shard(self) -> bool:
-        """Whether its graphs have only the pairs of one rank's users."""
-        return shard_totals(self.split.train) is not None
-
-    @property
     def is_by_time(self) -> bool:
         r"""Whether the held-out rows are later than all training rows."""
         graphs = (graph for graph in self.split[1:3] if graph is not None)
@@ -546,6 +541,8 @@ class Task(ABC):
     ) -> Tensor:
         """Has each rank make the lists of its own users, and joins them."""
         is_own = users % self._ranks.size == self._ranks.rank
+        drop_pages()
         own = torch.from_numpy(work(users[is_own].numpy())).long()
+        drop_pages()
         whole = own.new_zeros(len(users), *own.shape[1:]).index_put_((is_own,), own)
         return self._ranks.sum(whole)

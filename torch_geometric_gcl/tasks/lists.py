@@ -38,6 +38,7 @@ class SplitLists:
     Attributes:
         kind: The class whose rules these lists keep.
         described: The items that the task's models know without a training pair.
+        is_shard: Whether the graphs have only the pairs of one rank's users.
         ranks: The lists know only the items of this rank's users.
     """
 
@@ -48,6 +49,7 @@ class SplitLists:
         self._split, self._key, self._is_sequential = split, key, is_sequential
         train = split.train
         totals = totals_of(train, key)
+        self.is_shard = totals.ranks != ALONE
         self.user_count, self.item_count = totals.counts
         self.size = len(self.user_count), len(self.item_count)
         self._popularity = totals.degrees[1]
@@ -138,7 +140,7 @@ class SplitLists:
         return order[self._popularity[order].argsort(descending=True, stable=True)]
 
     def _of_own_users(self, graph: HeteroData) -> HeteroData:
-        if self.ranks == ALONE:
+        if self.ranks == ALONE or self.is_shard:
             return graph
         store, key = graph[self._key], self._key
         pairs, weight = own_pairs(
@@ -168,4 +170,7 @@ class SplitLists:
         drop_pages()
         size = max(count_nodes(getattr(self._split, part), self._key[0]), self.size[0])
         weights = None if weight is None else as_numpy(weight)
-        return Histories.grouped(user, item, size, weights)
+        rows = Histories.grouped(user, item, size, weights)
+        del user, item
+        drop_pages()
+        return rows

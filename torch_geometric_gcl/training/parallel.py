@@ -39,7 +39,9 @@ class Whole:
     @contextmanager
     def sharing(self) -> Iterator[None]:
         """Starts from rank 0's weights, and ends with whole ones on each rank."""
-        if self.ranks.size > 1 and not self.task.is_shard:  # Shards are drawn alike.
+        if (
+            self.ranks.size > 1 and not self.task.lists.is_shard
+        ):  # Shards are drawn alike.
             state = {name: x.cpu() for name, x in self.model.state_dict().items()}
             self.model.load_state_dict(self.ranks.from_first(state))
             del state

@@ -10,6 +10,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import torch
+
+from torch_geometric_gcl._utils import spilling
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.memory import capacity
 from torch_geometric_gcl._utils.sql import connect, literal
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 MEMORY_SHARE = 0.5  # Beyond this share of the memory, the database spills to the disk.
+LEAST_MEMORY = 2**27  # The bytes that each of its threads needs.
 
 
 class Database(NamedTuple):
@@ -64,7 +68,7 @@ class Database(NamedTuple):
 @contextmanager
 def open_database(time_zone: str | None = None) -> Iterator[Database]:
     with TemporaryDirectory() as scratch, connect(Path(scratch)) as db:
-        db.execute(f"SET memory_limit = '{int(MEMORY_SHARE * capacity('cpu'))}B'")
+        db.execute(f"SET memory_limit = '{_memory_limit()}B'")
         if time_zone not in (None, 'UTC'):
             query = "FROM pg_timezone_names() WHERE name = ? AND contains(name, '/')"
             if not db.execute(f'SELECT 1 {query}', [str(time_zone)]).fetchall():
@@ -74,6 +78,13 @@ def open_database(time_zone: str | None = None) -> Iterator[Database]:
                 )
         db.execute(f'SET TimeZone = {literal(time_zone or "UTC")}')
         yield Database(db, Path(scratch))
+
+
+def _memory_limit() -> int:
+    most = int(MEMORY_SHARE * capacity('cpu'))
+    if spilling.is_short_of_memory(0):
+        return min(most, LEAST_MEMORY * torch.get_num_threads())
+    return most
 
 
 def label_of(log: Any) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from torch_geometric_gcl._utils.parking import drop_pages, parked_array
 from torch_geometric_gcl.data.io.table import Table
 from torch_geometric_gcl.serving.spellings import canonical
 
@@ -46,11 +47,14 @@ def encoded(table: Table, column: str) -> Encoded:
         ids, keys = table.db.sql(query).fetchnumpy().values()
         if np.diff(keys).all():
             break
-    query = f'SELECT {key} AS key FROM (SELECT "{column}" AS id FROM {table.sql})'
-    hashes = table.db.sql(query).fetchnumpy()['key']
-    codes = _places(np.asarray(hashes), np.asarray(keys))
-    first_rows = np.full(len(ids), len(codes), np.int32)
-    np.minimum.at(first_rows, codes, np.arange(len(codes), dtype=np.int32))
+    find, codes = _finder(np.asarray(keys)), parked_array(table.size, np.int32)
+    first_rows = np.full(len(ids), table.size, np.int32)
+    for rows, is_in_piece in table.pieces():
+        cells = f'SELECT "{column}" AS id FROM {table.sql} WHERE {is_in_piece}'
+        hashes = table.db.sql(f'SELECT {key} AS key FROM ({cells})').fetchnumpy()['key']
+        codes[rows] = _in_blocks(find, np.asarray(hashes))
+        places = np.arange(rows.start, rows.stop, dtype=np.int32)
+        np.minimum.at(first_rows, codes[rows], places)
     return Encoded(np.ma.asarray(ids), codes, first_rows.astype(np.int64))
 
 
@@ -86,9 +90,9 @@ def numbered(
     return Numbered(names, numbers, int(early.max(initial=-1)) + 1)
 
 
-def _places(hashes: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Returns the place of each hash among the distinct `keys`, which rise. Its first
-    bits tell where to begin the search."""
+def _finder(keys: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Returns a search for the places of hashes among the distinct `keys`, which rise.
+    A hash's first bits tell where to begin."""
     bits = len(keys).bit_length() + 1
     shift = np.uint64(64 - bits)
     counts = np.bincount((keys >> shift).view(np.int64), minlength=2**bits)
@@ -102,7 +106,7 @@ def _places(hashes: np.ndarray, keys: np.ndarray) -> np.ndarray:
             missed = missed[keys.take(places[missed]) != block[missed]]
         return places
 
-    return _in_blocks(find, hashes)
+    return find
 
 
 def _in_blocks(
@@ -110,11 +114,12 @@ def _in_blocks(
 ) -> np.ndarray:
     """Returns an index for each entry. The blocks fit the cache, and share the
     threads."""
-    out = np.empty(len(x), np.int32)
+    out = parked_array(len(x), np.int32)
 
     def fill(start: int) -> None:
         out[start : start + BLOCK] = look_up(x[start : start + BLOCK])
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         list(pool.map(fill, range(0, len(x), BLOCK)))
+    drop_pages()
     return out

@@ -1,13 +1,17 @@
 """A table in DuckDB, and the errors that name its rows."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from torch_geometric_gcl._utils.errors import InputError
+from torch_geometric_gcl._utils.parking import drop_pages, parked_array
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+
+PIECE, MOST_PIECES = 2**20, 16  # A column is fetched in pieces of so many rows.
 
 
 class Table:
@@ -29,17 +33,30 @@ class Table:
             self._distinct[column] = Table(self.db, f'{self.name} {column}', query)
         return self._distinct[column]
 
+    def pieces(self) -> Iterator[tuple[slice, str]]:
+        """Yields ranges of rows, each with the condition that a row is in it. DuckDB
+        makes two copies of a result, so a large one is fetched piece by piece."""
+        step, row = max(PIECE, -(-self.size // MOST_PIECES)), f'{self.sql}.rowid'
+        for start in range(0, max(self.size, 1), step):
+            rows = slice(start, min(start + step, self.size))
+            yield rows, f'{row} >= {rows.start} AND {row} < {rows.stop}'
+            drop_pages()
+
     def fetch(self, values: dict[str, str]) -> dict[str, np.ndarray]:
         """Returns some values of each row, by name."""
         if not values:
             return {}
         cells = ', '.join(f'{sql} AS "{name}"' for name, sql in values.items())
         query = f'SELECT {self.sql}.rowid::INTEGER AS row, {cells} FROM {self.sql}'
-        found = self.db.sql(query).fetchnumpy()  # `execute` would wait for its reader.
-        row = found.pop('row')
-        columns = {name: np.empty(len(row), x.dtype) for name, x in found.items()}
-        for name, column in columns.items():
-            column[row] = found[name]  # A join may shuffle the rows.
+        columns: dict[str, np.ndarray] = {}
+        for _, is_in_piece in self.pieces():
+            # `execute` would wait for its reader.
+            found = self.db.sql(f'{query} WHERE {is_in_piece}').fetchnumpy()
+            row = found.pop('row')
+            for name, x in found.items():
+                if name not in columns:
+                    columns[name] = parked_array(self.size, x.dtype)
+                columns[name][row] = x  # A join may shuffle the rows.
         return columns
 
     def one(self, select: str, where: str = 'true') -> tuple[Any, ...]:
