@@ -32,6 +32,7 @@ MODES = {
 }
 NUM_STEPS = 6  # The first builds the matrix.
 NUM_RANKED = 3000  # Users.
+YEAR = 1_672_531_200, 1_704_067_200  # That of 2023, in Unix time.
 
 
 class Stopwatch:
@@ -88,13 +89,19 @@ def import_all() -> None:
         import_module('implicit')
 
 
-def write_log(scale: float, file: Path) -> None:
+def write_log(scale: float, file: Path, has_times: bool = False) -> None:
+    """With times, the rows are spread over a year, and a tenth of them come twice."""
     pairs = power_law(scale, local_ratio=0.8)[EDGE_TYPE].edge_index
-    order = torch.randperm(pairs.size(1), generator=torch.Generator().manual_seed(0))
-    user, item = pairs[:, order].numpy()
+    generator = torch.Generator().manual_seed(0)
+    order = torch.randperm(pairs.size(1), generator=generator)
+    if has_times:
+        order = torch.cat([order, order[::10]])
+    columns = dict(zip(('user', 'item'), pairs[:, order].numpy(), strict=True))
+    if has_times:
+        columns['time'] = torch.randint(*YEAR, order.shape, generator=generator).numpy()
     with import_module('duckdb').connect() as db:
         db.execute('SET enable_progress_bar = false')
-        db.register('pairs', {'user': user, 'item': item})
+        db.register('pairs', columns)
         db.table('pairs').write_csv(str(file))
 
 

@@ -206,13 +206,14 @@ COLUMNS = {
         },
     ),
     'shares': (
-        'Scale, width and rank',
+        'Scale and processes',
         {
             'Recall@20': '{recall:.4f}',
-            'Peak, GB': '{peak:.2f}',
+            'Peak of the first, GB': '{peak:.2f}',
+            'Of the others': '{others:.2f}',
             'Of one process': '{share:.0%}',
-            'Peak after the cut, GB': '{training:.2f}',
             'Sent in a step, MB': '{sent:,.0f}',
+            'Peak for all lists, GB': '{lists:.2f}',
         },
     ),
     'ranks': (

@@ -46,6 +46,7 @@ from benchmark import (
     results,
     scale,
     sequence_races,
+    shares,
     speed,
     tables,
     visits,
@@ -178,21 +179,32 @@ def test_scale(mode):
     assert scale.measure(file, mode, Path('run'))['nodes'] == 279
 
 
-@pytest.mark.slow
-def test_ranks(monkeypatch):
+@pytest.fixture
+def forking(monkeypatch):
+    """It spares the processes their imports."""
     fork = partial(torch.multiprocessing.start_processes, start_method='fork')
-    monkeypatch.setattr(torch.multiprocessing, 'spawn', fork)  # It spares the imports.
-    monkeypatch.setattr(ranks, 'apart', lambda work, *args: work(*args))
-    ranks.main(['--scales', '0.1', '--ranks', '2'])
+    monkeypatch.setattr(torch.multiprocessing, 'spawn', fork)
+
+
+@pytest.mark.slow
+def test_ranks(forking):
+    ranks.main(['--scales', '0.1'])
     table, batch = 6972 * 64 * 4 / 1e6, 3 * 2048 * 64 * 4 / 1e6
     wanted = {'alone': 4 * table, 'held': 2 * table, 'sent': batch, 'ddp': table}
     assert measured('ranks')['0.1'] == pytest.approx(wanted, rel=1e-3)
-    alone, *shared = (x['recall'] for x in measured('shares').values())
-    assert shared == pytest.approx([alone] * 2, abs=0.005)
-    items = 3805 * 64 * 2 / 1e6  # They are summed six times, in bfloat16.
-    assert measured('shares')['0.1, 64, rank 1 of 2']['sent'] == pytest.approx(
-        6 * items, rel=0.03
-    )
+
+
+@pytest.mark.slow
+def test_shares(forking, monkeypatch):
+    monkeypatch.setattr(shares, 'apart', lambda work, *args: work(*args))
+    monkeypatch.setattr(shares, 'hold_libraries', lambda: None)
+    shares.main(['--scales', '0.1', '--ranks', '2'])
+    alone, shared = measured('shares').values()
+    assert shared['recall'] == pytest.approx(alone['recall'], abs=0.005)
+    # Half of the items go in each of ten products, and a quarter of all nodes go to
+    # their group and back, in bfloat16.
+    rows = 10 * 3805 / 2 + 2 * 6972 / 4
+    assert shared['sent'] == pytest.approx(rows * 64 * 2 / 1e6, rel=0.05)
 
 
 def test_contrast():

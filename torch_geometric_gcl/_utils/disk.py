@@ -112,7 +112,7 @@ def save_tensors(value: Any, path: Path) -> None:
     checking = config.patch({'save.compute_crc32': is_checked})  # type: ignore[attr-defined]
     with checking, replacing(path, is_recorded=True) as file:
         try:
-            torch.save(_with_packed_texts(value), _InBlocks(file))  # type: ignore[arg-type]
+            torch.save(_with_packed_texts(value), InBlocks(file))  # type: ignore[arg-type]
         except RuntimeError as error:  # How torch reports a full disk.
             if not isinstance(error.__context__, OSError):  # Or a device's fault.
                 raise
@@ -140,11 +140,12 @@ def load_tensors(path: Path) -> Any:
             raise InputError(f"'{path}' is damaged, or not ours") from error
 
 
-class _InBlocks:
+class InBlocks:
     """Writes to a file without bringing a parked tensor into memory as a whole."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self.flush = file, file.flush
+        self.seek, self.tell = file.seek, file.tell
 
     def write(self, content: memoryview) -> int:
         from torch_geometric_gcl._utils.parking import drop_pages

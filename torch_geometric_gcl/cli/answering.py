@@ -128,7 +128,8 @@ def recommend(
     if history and histories:
         raise InputError('Give --history or --histories, and not both')
     with taking_turns(device) as turns:
-        basket, loaded = _basket(history, at), _open(run, model, part, turns.device)
+        basket = _basket(history, at)
+        loaded = _open(run, model, part, turns.device, mmap=turns.ranks is not None)
         turns.check_alike(loaded)
         names = [*(user or []), *(_files(loaded).users(users) if users else [])]
         denied: list | None = _items_in(deny, loaded)
@@ -247,7 +248,11 @@ def explain(
 
 
 def _open(
-    path: Path, model: list[str] | None, parts: list[str] | None, device: str
+    path: Path,
+    model: list[str] | None,
+    parts: list[str] | None,
+    device: str,
+    mmap: bool = False,
 ) -> Answers:
     """Opens an export, or a run. That answers from its own bundle, unless it has none,
     or the command asks for what only its model can do."""
@@ -255,8 +260,8 @@ def _open(
     if is_export(path):
         if needs_model:
             raise InputError('An export takes no --model, --part or --device')
-        return ExportedRun.load(path)
-    bundle = None if needs_model else open_bundle(path)
+        return ExportedRun.load(path, mmap=mmap)
+    bundle = None if needs_model else open_bundle(path, mmap)
     if bundle is not None:
         return bundle
     from torch_geometric_gcl.cli.options import open_run

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -69,10 +70,11 @@ def export(fit: Fit, folder: Path, format: str, force: bool) -> None:
         replace_together(folder, writers, obsolete)
 
 
-def bundle_of(fit: Fit) -> dict[str, Any]:
+def bundle_of(fit: Fit, scorer: Scorer | None = None) -> dict[str, Any]:
     """Returns what `ExportedRun` is made from. It raises `NotImplementedError` if the
-    model needs torch to score."""
+    model needs torch to score. A given `scorer` stands in for the model's own."""
     lists, split = fit.lists(), fit.task.split
+    lists = lists if scorer is None else replace(lists, scorer=scorer)
     model = state_of(lists.scorer)
     table = getattr(split.train, 'item_table', None)
     trend = trend_of(fit, lists.scorer)

@@ -3,7 +3,7 @@
 import gc
 import time
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -21,15 +21,14 @@ from torch_geometric_gcl.recommenders.baselines import (
     trivial_baseline,
     visit_baselines,
 )
-from torch_geometric_gcl.runs.export import bundle_of
+from torch_geometric_gcl.runs.bundling import save_answers
 from torch_geometric_gcl.runs.job import Job
 from torch_geometric_gcl.runs.opening import Fits
 from torch_geometric_gcl.runs.run import Run, Scores, with_warm_scores
 from torch_geometric_gcl.runs.saved_lists import save_lists
 from torch_geometric_gcl.settings.layers import data_settings
-from torch_geometric_gcl.storage.bundle import save_bundle
 from torch_geometric_gcl.storage.folder import FIRST, RunFolder, scored_by, stages_of
-from torch_geometric_gcl.training.parallel import ByUsers, Whole, choose
+from torch_geometric_gcl.training.parallel import Whole, choose
 
 MANY_EDGES = 10**6
 
@@ -66,7 +65,8 @@ class Training:
         first, stages = self.recommender, stages_of(self.manifest)
         fits: dict[str, Fit] = {}
         for stage in stages:
-            if self.job is not None:
+            are_shards = all(fit.task.lists.is_shard for fit in fits.values())
+            if self.job is not None or are_shards:
                 _let_go(fits)  # The folder has them, and the memory is needed.
             fits[stage] = self._fit(stage)
             self._score(stage, fits[stage])
@@ -83,8 +83,11 @@ class Training:
         run.metrics, run.baseline = with_warm_scores(
             manifest, self.metrics, self.baseline
         )
+        is_own = self.parts or {*classes} - {*BUILT_IN.values()}
+        if not is_own:  # A run with code of the user's opens only with that code.
+            save_answers(last, _way_of(last), self.folder, stages[-1])
         if self.job is not None:
-            self._save(run, last)
+            self._save_scores(run)
         if last.task.lists.is_shard:
             opened.is_in_reach = _sees_the_same(self.folder)
         return run
@@ -169,14 +172,8 @@ class Training:
             done = _no_scores() | {'best_epoch': fit.history.best_epoch}
             disk.save_json(done | scores, folder.metrics)
 
-    def _save(self, run: Run, fit: Fit) -> None:
-        """Writes the scores last, since they say that the run is finished. A run with
-        code of the user's gets no bundle, and is opened only with that code. Nor does
-        one whose ranks share out the users, since a bundle needs all of them."""
-        is_own = self.parts or {*fit.recommender.own_classes()} - {*BUILT_IN.values()}
-        if not is_own and not isinstance(_way_of(fit), ByUsers):
-            with suppress(NotImplementedError):  # The model needs torch.
-                save_bundle(bundle_of(fit), self.folder.path)
+    def _save_scores(self, run: Run) -> None:
+        """They come last, since they say that the run is finished."""
         disk.save_json(run.baseline, self.folder.baseline)
         if not self.folder.metrics.exists():
             disk.save_json({'seconds': self.seconds}, self.folder.timing)
@@ -186,7 +183,7 @@ class Training:
 def _let_go(fits: dict[str, Fit]) -> None:
     """Frees the fits. A model and its scorer refer to each other, so that takes the
     garbage collector, whose pause only a large graph repays."""
-    is_large = any(fit.task.split.train.num_edges > MANY_EDGES for fit in fits.values())
+    is_large = any(fit.task.num_pairs > MANY_EDGES for fit in fits.values())
     fits.clear()
     if is_large:
         gc.collect()

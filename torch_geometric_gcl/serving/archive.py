@@ -10,7 +10,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from torch_geometric_gcl._utils.errors import InputError
-from torch_geometric_gcl.serving import migrate
+from torch_geometric_gcl.serving import migrate, npz
 
 NAME, FORMAT = 'bundle.npz', 6
 
@@ -28,10 +28,13 @@ def write(content: dict[str, Any], file: BinaryIO) -> None:
         return {'array': name}
 
     header = json.dumps({'format': FORMAT, **content}, default=put_aside).encode()
-    np.savez(file, header=np.frombuffer(header, np.uint8), **arrays)
+    npz.save({'header': np.frombuffer(header, np.uint8), **arrays}, file)
 
 
-def read(path: Path) -> dict[str, Any]:
+def read(path: Path, is_mapped: bool = False) -> dict[str, Any]:
+    """Returns the content. Arrays that are mapped depend on the file for as long as
+    they live."""
+
     def resolve(entry: dict[str, Any]) -> Any:
         name = entry.get('array')  # An item table may have a column of this title.
         is_array = (
@@ -41,7 +44,7 @@ def read(path: Path) -> dict[str, Any]:
 
     with path.open('rb') as file:
         try:
-            arrays = np.lib.npyio.NpzFile(file)
+            arrays = npz.MappedArrays(file) if is_mapped else np.lib.npyio.NpzFile(file)
             load = cache(arrays.__getitem__)
             content = json.loads(arrays['header'].tobytes(), object_hook=resolve)
             found = int(content['format'])

@@ -77,12 +77,20 @@ class ExportedRun(Answers):
         self._is_updatable = 'trend' in content
 
     @classmethod
-    def load(cls, path: str | Path) -> Self:
-        r"""Opens an exported folder, or its :obj:`bundle.npz`. No code in it is run."""
+    def load(cls, path: str | Path, *, mmap: bool = False) -> Self:
+        r"""Opens an exported folder, or its :obj:`bundle.npz`. No code in it is run.
+
+        Args:
+            path (str or Path): The export.
+            mmap (bool, optional): Whether to map the file, so that only the rows of
+                the users who are asked about come into memory. It may then be replaced
+                by another export, but not be overwritten in place, as by :obj:`cp`.
+                (default: :obj:`False`)
+        """
         file = Path(path, archive.NAME) if Path(path).is_dir() else Path(path)
         if not file.is_file():
             raise FileNotFoundError(f"There is no '{file}': export the run first")
-        return cls(archive.read(file))
+        return cls(archive.read(file, mmap))
 
     def update(self, rows: Any) -> None:
         r"""Takes in the rows that have come since. They join their users' histories. A

@@ -1,7 +1,7 @@
 """The bundle that a finished run keeps, so that a command can answer without torch."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 from torch_geometric_gcl._utils import checksums, disk
 from torch_geometric_gcl.serving import ExportedRun, archive
@@ -11,10 +11,10 @@ NAME = 'answers.npz'
 
 def save_bundle(content: dict[str, Any], run: Path) -> None:
     with disk.replacing(run / NAME, is_recorded=True) as file:
-        archive.write(content, file)
+        archive.write(content, cast(BinaryIO, disk.InBlocks(file)))
 
 
-def open_bundle(run: Path) -> ExportedRun | None:
+def open_bundle(run: Path, mmap: bool = False) -> ExportedRun | None:
     """Opens a run's bundle, if it has one. A run that is being trained again has given
     up its scores, and until it has new ones, its bundle is out of date."""
     path = run / NAME
@@ -25,7 +25,7 @@ def open_bundle(run: Path) -> ExportedRun | None:
             return None
     for name in ('run.json', 'metrics.json'):
         disk.load_json(run / name)
-    return ExportedRun.load(path)
+    return ExportedRun.load(path, mmap=mmap)
 
 
 def is_export(path: Path) -> bool:

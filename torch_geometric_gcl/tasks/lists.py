@@ -3,13 +3,14 @@
 from collections.abc import Callable, Hashable
 from functools import cached_property, partial
 
-import numpy as np
+import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl._utils.parking import drop_pages
 from torch_geometric_gcl._utils.ranks import ALONE
+from torch_geometric_gcl._utils.sort import stable_argsort
 from torch_geometric_gcl.data import Split
 from torch_geometric_gcl.data.frozen import once
 from torch_geometric_gcl.data.interactions import DROPPED, EVENTS, SEEN
@@ -123,6 +124,7 @@ class SplitLists:
         graph, key = getattr(self._split, part), self._key
 
         def rows() -> Histories:
+            drop_pages()
             if not self._is_sequential:
                 own = self._of_own_users(graph)
                 pairs, weight = checked_pairs(own, key)[0], pair_weights(own, key)
@@ -166,11 +168,12 @@ class SplitLists:
         return self._kept[part, name]
 
     def _by_user(self, part: str, pairs: Tensor, weight: Tensor | None) -> Histories:
-        user, item = as_numpy(pairs).astype(np.int32)
-        drop_pages()
+        user, item = pairs.cpu()
         size = max(count_nodes(getattr(self._split, part), self._key[0]), self.size[0])
-        weights = None if weight is None else as_numpy(weight)
-        rows = Histories.grouped(user, item, size, weights)
-        del user, item
+        ptr = F.pad(user.bincount(minlength=size).cumsum(0), (1, 0))
+        order = stable_argsort(user).int()
+        item = item.int().index_select(0, order)
+        weights = None if weight is None else as_numpy(weight.cpu()[order])
+        del order
         drop_pages()
-        return rows
+        return Histories(ptr.numpy(), item.numpy(), weights)

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, ClassVar
 
@@ -13,7 +13,9 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.climb import climb
 from torch_geometric_gcl._utils.errors import InputError
-from torch_geometric_gcl._utils.ranks import ALONE, Ranks
+from torch_geometric_gcl._utils.parking import drop_pages, new_parked
+from torch_geometric_gcl._utils.ranks import ALONE
+from torch_geometric_gcl._utils.shares import Share
 from torch_geometric_gcl.data.further import further_relations
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.models.ranking.fold_in import fitted_history
@@ -146,6 +148,7 @@ class SoftmaxGCL(EmbeddingModel):
             return user, self._graph.shares[1].gathered(item)
         user, item = self._calibration.vectors
         item[:, -1] = self.softmax._bias(weight)
+        drop_pages()
         return user, item
 
     def listable_items(self) -> Tensor:
@@ -205,18 +208,25 @@ class SoftmaxGCL(EmbeddingModel):
 
     def _scorer(self) -> Scorer:
         user, item = (x.float() for x in self.vectors())
-        fields: dict[str, Any] = self._scorer_basics() | {
+        parts: dict[str, Any] = self._scorer_basics() | {
             'users': user,
             'items': item,
             'history': partial(self._history, user, item),
             'temperature': self.softmax.temperature,
         }
-        ranks = self._graph.shares[0].ranks
-        if self._calibration is None and ranks == ALONE:
-            return Cosines(**fields)
-        if self.reading and ranks != ALONE:  # All ranks must work it out together.
-            fields['history'] = fields['history']()
-        return _InTraining(**fields, calibration=self._calibration, ranks=ranks)
+        share = self._graph.shares[0]
+        if self._calibration is None and share.ranks == ALONE:
+            return Cosines(**parts)
+        if share.ranks != ALONE:  # One rank may need it, but all must work it out.
+            parts['history'] = self._shared_history(user, item)
+        return _InTraining(**parts, calibration=self._calibration, share=share)
+
+    def _shared_history(self, user: Tensor, item: Tensor) -> Tensor:
+        if self._calibration is None:
+            return self._history(user, item)
+        if self._calibration.history is None:
+            self._calibration.history = self._history(user, item)
+        return self._calibration.history
 
     @torch.no_grad()
     def _history(self, user: Tensor, item: Tensor) -> Tensor:
@@ -231,9 +241,11 @@ class SoftmaxGCL(EmbeddingModel):
 @dataclass
 class _Calibration:
     """Holds what stays the same while the weight of popularity moves: the vectors,
-    and each validation user's best items with the cosine part of their scores."""
+    the rows of histories, and each validation user's best items with the cosine part
+    of their scores."""
 
     vectors: tuple[Tensor, Tensor]
+    history: Tensor | None = None
     short_lists: Ranked | None = None
 
 
@@ -243,16 +255,15 @@ class _InTraining(Cosines):
     items for the trained users once, and after that only their best."""
 
     calibration: _Calibration | None
-    ranks: Ranks
+    share: Share
 
     def __call__(self, query: Query) -> VectorScores:
         if query.users is None:
             return super().__call__(query)
-        places, owners = np.divmod(query.users, self.ranks.size)
-        if (owners != self.ranks.rank).any():
-            raise RuntimeError(
-                f'Rank {self.ranks.rank} is asked for the users of another'
-            )
+        rank, size = self.share.ranks
+        places, owners = np.divmod(query.users, size)
+        if (owners != rank).any():
+            raise RuntimeError(f'Rank {rank} is asked for the users of another')
         return super().__call__(Query(places))
 
     def top(
@@ -268,3 +279,14 @@ class _InTraining(Cosines):
         return self.kernels.best_candidates(
             index, self.kernels.array(cosine + bias[index]), k
         )
+
+    def on_first_rank(self) -> Cosines | None:
+        """Returns the scorer of all users on rank 0, and none on the others."""
+        own, whole = torch.as_tensor(self.users), None
+        if self.share.ranks.rank == 0:
+            whole = new_parked((self.share.total, own.size(1)), own)
+        self.share.gather_into(whole, own)
+        if whole is None:
+            return None
+        names = (field.name for field in fields(Cosines))
+        return Cosines(**{x: getattr(self, x) for x in names} | {'users': whole})
