@@ -35,10 +35,12 @@ GCL_INLINE IntVec add_pairs(IntVec sums, IntVec a, IntVec b) {
 #endif
 }
 
-// Each lane of `a` holds four bytes from 0 to 127, and each of `b` four from -127 to 127.
-// `add_bytes` adds their four products to the lane's sum, which `total` reads. Without VNNI, the
-// first two and the last two have a sum of 16 bits each. Those may overflow, but must end in range.
+// Each lane of `a` holds four bytes from 0 to 255, and each of `b` four from -127 to 127.
+// `add_bytes` adds their four products to the lane's sum, which `total` reads. Without wide sums,
+// the bytes of `a` end at 127, and the first two and the last two products have a sum of 16 bits
+// each. Those may overflow, but must end in range.
 #if defined(GCL_VNNI)
+constexpr bool kHasWideSums = true;
 using ByteSums = IntVec;
 
 GCL_INLINE ByteSums add_bytes(ByteSums sums, IntVec a, IntVec b) {
@@ -48,6 +50,7 @@ GCL_INLINE ByteSums add_bytes(ByteSums sums, IntVec a, IntVec b) {
 
 GCL_INLINE IntVec total(ByteSums sums) { return sums; }
 #else
+constexpr bool kHasWideSums = false;
 using ByteSums = ShortVec;
 
 GCL_INLINE ByteSums add_bytes(ByteSums sums, IntVec a, IntVec b) {

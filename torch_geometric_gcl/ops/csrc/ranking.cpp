@@ -70,6 +70,7 @@ class Team {
 
   void search(const float* queries, i64 count) {
     for (i64 q = 0; q < count; ++q) sketch_.aim(queries + q * keys_.width, rounder_, probes_[q]);
+    std::fill_n(thresholds_, count, -kInf);
     // The keys that a panel has marked come from memory while the next one is worked on.
     Marks marks[2];
     const i64 num_panels = ceil_div(keys_.count, kPanel);
@@ -115,15 +116,33 @@ class Team {
     return bits;
   }
 
-  void offer(i64 first, const float* queries, const Marks& marks) {
-    for (i64 n = 0; n < marks.count; ++n) {
-      const i64 q = marks.query[n], width = keys_.width;
-      for (uint64_t bits = marks.keys[n]; bits; bits &= bits - 1) {
-        const i64 key = first + __builtin_ctzll(bits);
+  // Each round takes the next marked key of every query. No branch depends on a score or on a
+  // count of keys, so the products overlap, and only a key that enters a list costs a wrong guess.
+  void offer(i64 first, const float* queries, Marks& marks) {
+    struct Scored {
+      i32 query, key;
+      float score;
+    } better[kTeam];
+    const i64 width = keys_.width;
+    while (marks.count) {
+      i64 num_better = 0, num_left = 0;
+      for (i64 n = 0; n < marks.count; ++n) {
+        const i32 q = marks.query[n], key = first + __builtin_ctzll(marks.keys[n]);
+        const uint64_t others = marks.keys[n] & (marks.keys[n] - 1);
         const float score = dot(queries + q * width, keys_.rows + key * width, width);
-        if (score > leaders_[q].threshold()) leaders_[q].offer(score, key);
+        better[num_better] = {q, key, score};
+        num_better += score > thresholds_[q];
+        marks.query[num_left] = q;
+        marks.keys[num_left] = others;
+        num_left += others != 0;
       }
-      probes_[q].raise_to(leaders_[q].threshold());
+      marks.count = num_left;
+      for (i64 n = 0; n < num_better; ++n) {
+        const auto [q, key, score] = better[n];
+        leaders_[q].offer(score, key);
+        thresholds_[q] = leaders_[q].threshold();
+        probes_[q].raise_to(thresholds_[q]);
+      }
     }
   }
 
@@ -132,6 +151,7 @@ class Team {
   Rounder rounder_;
   std::vector<Probe> probes_;
   std::vector<Leaders> leaders_;
+  float thresholds_[kTeam];
 };
 
 }  // namespace

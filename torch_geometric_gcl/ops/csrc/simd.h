@@ -69,13 +69,21 @@ GCL_INLINE Vec splat(float value) { return value - Vec{}; }
 
 GCL_INLINE Vec vmax(Vec a, Vec b) { return a > b ? a : b; }
 
-GCL_INLINE float sum(Vec value) {
-  float part[kLanes];
-  store(part, value);
-  GCL_UNROLL for (int half = kLanes / 2; half > 0; half /= 2) {
-    GCL_UNROLL for (int i = 0; i < half; ++i) part[i] += part[i + half];
+// Joins the two halves of a vector until one lane is left. All of it stays in registers.
+template <class Wide, class Join>
+GCL_INLINE float reduced(Wide value, Join join) {
+  if constexpr (sizeof value == 2 * sizeof(float)) {
+    return join(value[0], value[1]);
+  } else {
+    typedef float Narrow __attribute__((vector_size(sizeof value / 2)));
+    Narrow halves[2];
+    std::memcpy(halves, &value, sizeof value);
+    return reduced(join(halves[0], halves[1]), join);
   }
-  return part[0];
+}
+
+GCL_INLINE float sum(Vec value) {
+  return reduced(value, [](auto a, auto b) { return a + b; });
 }
 
 // exp(x) for x <= 0, as 2^n * exp(r) with |r| <= ln(2) / 2. Results below
@@ -126,13 +134,8 @@ GCL_INLINE float largest(const float* x, i64 count) {
   Vec peaks{};
   i64 c = 0;
   for (; c + kLanes <= count; c += kLanes) peaks = vmax((Vec)((BitVec)load(x + c) & 0x7fffffff), peaks);
-  float part[kLanes];
-  store(part, peaks);
-  GCL_UNROLL for (int half = kLanes / 2; half > 0; half /= 2) {
-    GCL_UNROLL for (int i = 0; i < half; ++i) part[i] = std::max(part[i], part[i + half]);
-  }
-  float peak = part[0];
-  for (; c < count; ++c) peak = std::max(peak, std::abs(x[c]));
+  float peak = reduced(peaks, [](auto a, auto b) { return a > b ? a : b; });
+  for (i64 n = 0; n < count % kLanes; ++n) peak = std::max(peak, std::abs(x[c + n]));
   return peak;
 }
 

@@ -20,8 +20,9 @@ class Rounder {
 
   explicit Rounder(i64 width)
       : size_(ceil_div(width, kLanes) * kLanes),
-        // Either half of a `ByteSums` then ends within 181 * 181, which is below 2^15.
-        longest_half_(std::max(180 - std::sqrt(size_ / 8.f), 90.f)),
+        // Either half of a `ByteSums` then ends within 181 * 181, which is below 2^15. A wide
+        // sum ends below 2^24, up to which a float is exact.
+        longest_half_(kHasWideSums ? 2048 : std::max(180 - std::sqrt(size_ / 8.f), 90.f)),
         values_(size_),
         bytes_(size_) {}
 
@@ -68,15 +69,15 @@ struct Probe {
   explicit Probe(i64 depth) : words(depth) {}
 
   // Keys whose bound is at most `bar` can no longer beat this score.
-  void raise_to(float score) { bar = (score - floor) / scale; }
+  void raise_to(float score) { bar = (score - floor) * steps; }
 
   std::vector<i32> words;
   ByteSums start;  // It takes the keys' offset out of the sums.
   float slack, bar;
-  double floor, scale;
+  double floor, steps;  // The second is how many steps of the words make a score of 1.
 };
 
-// It views `size` floats of the caller's, whose layout is the same for every instruction set.
+// It views `size` floats of the caller's, which only the same build can read.
 class Sketch {
  public:
   static i64 size(i64 count, i64 width) {
@@ -110,13 +111,13 @@ class Sketch {
     for (i64 k = 0; k < count_; ++k, keys += width_) {
       float* values = rounder.values();
       for (i64 c = 0; c < width_; ++c) values[c] = (keys[c] - centre_[c]) * shrink[c];
-      const Rounder::Row row = rounder.round(63);
+      const Rounder::Row row = rounder.round(kMiddle - 1);
       scale_[k] = row.scale;
       length_ = std::max(length_, row.length);
       error_ = std::max(error_, row.error);
       float* words = words_ + k / kPanel * kPanel * depth_ + k % kPanel;
       for (i64 w = 0; w < depth_; ++w) {
-        const u32 word = (rounder.word(w) & 0x7f7f7f7f) ^ kOffset;  // Adds 64 to each byte.
+        const u32 word = (rounder.word(w) & kMask) ^ kOffset;  // Adds kMiddle to each byte.
         std::memcpy(words + w * kPanel, &word, sizeof word);
       }
     }
@@ -139,7 +140,7 @@ class Sketch {
     }
     probe.start = -offset;
     probe.slack = 1.01f * ((row.length + row.error) * error_ + row.error * length_);
-    probe.scale = row.scale;
+    probe.steps = 1. / row.scale;
     // A score in float32 has an error of its own.
     probe.floor = is_bounded ? at_centre + (width_ + 16) * 0x1p-23 * magnitude : std::nan("");
     probe.raise_to(-kInf);
@@ -177,7 +178,8 @@ class Sketch {
   }
 
  private:
-  static constexpr i32 kOffset = 0x40404040;
+  static constexpr u32 kMiddle = kHasWideSums ? 128 : 64;  // The byte that stands for 0.
+  static constexpr i32 kOffset = kMiddle * 0x01010101u, kMask = (2 * kMiddle - 1) * 0x01010101u;
 
   // Returns whether all keys are numbers of a size that can be worked with.
   bool measure_columns(const float* keys) {
