@@ -1,16 +1,25 @@
 """What a run does to save memory, at a size that would not need it."""
 
+import math
+import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import assert_near, small_demo, timed_log, train
+from helpers import assert_near, shop, small_demo, timed_log, train
 
 import torch_geometric_gcl as gcl
-from torch_geometric_gcl._utils import blocks, parking
+from torch_geometric_gcl._utils import blocks, parking, spilling
+from torch_geometric_gcl._utils.sort import stable_argsort
+from torch_geometric_gcl.data.io import table
+from torch_geometric_gcl.runs.fingerprint import fingerprint
+from torch_geometric_gcl.serving import ExportedRun
 from torch_geometric_gcl.training import step
 from torch_geometric_gcl.training.adam import NarrowAdam
+
+needs_linux = pytest.mark.skipif(sys.platform != 'linux', reason='needs Linux')
 
 
 def mapped_files():
@@ -28,7 +37,68 @@ def test_parked_graphs_give_the_same_run(monkeypatch, short_blends, model):
     assert parked.recommend(plain.users) == plain.recommend(plain.users)
 
 
-@pytest.mark.skipif(not Path('/proc/self/maps').exists(), reason='needs Linux')
+@pytest.mark.parametrize(
+    'options',
+    [{}, {'split': 'random', 'k_core': 2}, {'repeats': 'sum', 'half_life': '30d'}],
+)
+def test_a_log_that_is_short_of_memory_is_cut_alike(monkeypatch, options):
+    log = shop()
+    log.assign(rating=log.index % 5 + 1).to_csv('log.csv', index=False)
+    plain = train('Popularity', 'log.csv', refit=None, **options)
+    monkeypatch.setattr(spilling, 'capacity', lambda _: 0)
+    monkeypatch.setattr(parking, 'LARGE', 1000)
+    monkeypatch.setattr(parking, 'PASS', 300)
+    monkeypatch.setattr(table, 'PIECE', 300)
+    spilled = train('Popularity', 'log.csv', refit=None, **options)
+    assert spilled.metrics == plain.metrics
+    assert fingerprint(spilled.log) == fingerprint(plain.log)
+    for part in ('valid', 'test'):
+        ours, theirs = (x.scored_fit(part).task.split for x in (spilled, plain))
+        assert fingerprint(ours) == fingerprint(theirs)
+
+
+@pytest.mark.parametrize(
+    'values',
+    [
+        [3, 1, 3, 0, 1],
+        [2**63 - 1, -(2**63), 0, 2**62, -1, 2**62],
+        [0.5, -0.0, 1e300, 0.0, -2.5, -math.inf, 0.5, -1e-300, math.inf],
+        [7],
+        [],
+    ],
+)
+def test_the_lean_sort_is_stable_for_any_numbers(monkeypatch, values):
+    monkeypatch.setattr(parking, 'PASS', 4)
+    values = np.array(values * 3)
+    order = stable_argsort(torch.from_numpy(values))
+    assert order.tolist() == values.argsort(kind='stable').tolist()
+
+
+@needs_linux
+@pytest.mark.parametrize('model', ['SoftmaxGCL', 'ItemKNN'])
+def test_a_mapped_export_gives_the_same_answers(model):
+    train(model, timed_log(), out='run').export('export')
+    plain, mapped = (ExportedRun.load('export', mmap=x) for x in (False, True))
+    assert 'bundle.npz' in Path('/proc/self/maps').read_text()
+    train('Popularity', timed_log()).export('export')  # It keeps what it has opened.
+    assert [*mapped.stream()] == [*plain.stream()]
+    assert mapped.similar(plain.items[0]) == plain.similar(plain.items[0])
+
+
+def test_a_mapped_export_may_be_of_an_earlier_release_but_not_damaged():
+    train('SoftmaxGCL', timed_log()).export('export')
+    np.savez('unaligned.npz', **np.load('export/bundle.npz'))
+    old, new = (ExportedRun.load(x, mmap=True) for x in ('unaligned.npz', 'export'))
+    assert [*old.stream()] == [*new.stream()]
+
+    content = bytearray(Path('export/bundle.npz').read_bytes())
+    content[len(content) // 2] ^= 1
+    Path('damaged.npz').write_bytes(content)
+    with pytest.raises(ValueError, match='is damaged'):
+        ExportedRun.load('damaged.npz', mmap=True)
+
+
+@needs_linux
 def test_only_a_run_parks_and_never_the_users_own_tensor(monkeypatch):
     monkeypatch.setattr(parking, 'LARGE', 1)
     data = small_demo('SoftmaxGCL')

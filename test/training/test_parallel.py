@@ -1,9 +1,7 @@
 """Real processes on the loopback interface."""
 
-import multiprocessing
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -12,75 +10,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import assert_near, shop, small_demo, timed_log, train, write_log
+from helpers import shop, small_demo, timed_log, train, write_log
+from on_ranks import SMALL, assert_follows, on_ranks, together
 from released_runs import Extended, OneHop
 from visit_logs import clicks
 
 import torch_geometric_gcl as gcl
-from torch_geometric_gcl._utils import parking, ranks
 from torch_geometric_gcl._utils.ranks import joined
 from torch_geometric_gcl.cli import main
 from torch_geometric_gcl.runs.source import Source
 from torch_geometric_gcl.serving import lines
-
-# An odd width and batch, so that the ranks' shares differ.
-SMALL = {'embedding_dim': 10, 'batch_size': 131, 'cutoffs': [5], 'epochs': 3}
-
-
-def on_ranks(count, work):
-    """Runs `work(rank)` in the folder `rank-N`, so that ranks share no file. Gives
-    each one's exit code, and leaves what it printed in `printed-N`."""
-    with socket.socket() as probe:
-        probe.bind(('127.0.0.1', 0))
-        port = probe.getsockname()[1]
-
-    def run(rank):
-        group = {'RANK': rank, 'WORLD_SIZE': count, 'MASTER_PORT': port}
-        os.environ.update({key: str(value) for key, value in group.items()})
-        os.environ.update(MASTER_ADDR='127.0.0.1', GLOO_SOCKET_IFNAME='lo')
-        with open(f'printed-{rank}', 'w', buffering=1) as printed:
-            sys.stdout = sys.stderr = printed
-            os.makedirs(f'rank-{rank}', exist_ok=True)
-            os.chdir(f'rank-{rank}')
-            try:
-                work(rank)
-            finally:
-                sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
-
-    context = multiprocessing.get_context('fork')
-    processes = [context.Process(target=run, args=(n,)) for n in range(count)]
-    for process in processes:
-        process.start()
-    for process in processes:
-        process.join(120)
-        process.kill()  # If it hangs.
-    return [process.exitcode for process in processes]
-
-
-def together(count, *args, **options):
-    def work(rank):
-        run = train(*args, out='run', resume=True, **options)
-        sees_it = rank == 0 or run._open.is_in_reach
-        state = run.model.state_dict() if sees_it else None
-        torch.save([run.metrics, state], f'../result-{rank}')
-
-    assert on_ranks(count, work) == [0] * count
-    run = gcl.Run.load('rank-0/run')
-    for rank in range(count):
-        metrics, state = torch.load(f'result-{rank}')
-        assert metrics == run.metrics == run.evaluate()
-        if state is not None:
-            torch.testing.assert_close(state, run.model.state_dict(), rtol=0, atol=0)
-        assert rank == 0 or os.listdir(f'rank-{rank}') == []
-    return run
-
-
-def assert_follows(run, alone):
-    for ours, theirs in zip(run.history.epochs, alone.history.epochs, strict=True):
-        assert ours['loss'] == pytest.approx(theirs['loss'], rel=1e-4)
-    ours, theirs = (torch.load(r.path / 'checkpoint.pt')['model'] for r in (run, alone))
-    for name, weight in theirs.items():
-        assert_near(ours[name], weight, 1e-3)
 
 
 @pytest.mark.parametrize(
@@ -157,59 +96,6 @@ def test_another_number_of_ranks_resumes(count):
     run, alone = together(count, 'XSimGCL', data, **SMALL), train(data=data, **SMALL)
     assert_follows(run, alone)
     assert [line[:3] for line in run.stream()] == [line[:3] for line in alone.stream()]
-
-
-def test_three_ranks_share_the_users_and_one_process_resumes():
-    data = small_demo('SoftmaxGCL')
-    options = SMALL | {'num_steps': 2, 'precision': 'float32', 'first_layer': 1}
-    together(3, 'SoftmaxGCL', data, **options | {'epochs': 1})
-    run = together(1, 'SoftmaxGCL', data, **options)
-    assert_follows(run, train('SoftmaxGCL', data, **options))
-
-
-@pytest.mark.parametrize(
-    ('log', 'options'),
-    [
-        (shop, {'keep_seen': True}),
-        (shop, {'history_half_life': 2.0, 'age_half_life': '20d'}),
-        (lambda: clicks().drop(columns='user'), {}),
-    ],
-)
-def test_sharded_ranks_score_as_one_process_does(monkeypatch, log, options):
-    """Every table is parked, and is sent in many blocks."""
-    options |= {
-        'embedding_dim': 10,
-        'num_steps': 2,
-        'precision': 'float32',
-        'refit': None,
-    }
-    options |= {'epochs': 1}
-    alone = train('SoftmaxGCL', log(), **options)
-    monkeypatch.setattr(parking, 'LARGE', 1)
-    monkeypatch.setattr(ranks, 'MESSAGE', 500)
-    run = together(3, 'SoftmaxGCL', log(), **options)
-    assert_follows(run, alone)
-    for part in ('valid', 'test'):
-        assert run.metrics[part] == pytest.approx(alone.metrics[part], abs=0.005)
-    assert run.baseline['test'] == pytest.approx(alone.baseline['test'])
-
-
-def test_a_rank_holds_a_share_of_the_table():
-    def work(rank):
-        def watch(self, epoch):
-            print(len(self.embedding), self.encoder._graph.pairs.size(1))
-
-        gcl.models.SoftmaxGCL.on_epoch_start = watch
-        train('SoftmaxGCL', data, epochs=1, out='run')
-
-    data = small_demo('SoftmaxGCL')
-    assert on_ranks(3, work) == [0] * 3
-    model = gcl.Run.load('rank-0/run').model
-    shares = torch.tensor(
-        [[*map(int, Path(f'printed-{n}').read_text().split()[-2:])] for n in range(3)]
-    )
-    whole = torch.tensor([len(model.embedding), model.edge_index.size(1)])
-    assert shares.sum(0).equal(whole) and (shares < 0.45 * whole).all()
 
 
 def test_a_blend_shares_the_training_of_its_members(short_blends):

@@ -70,7 +70,7 @@ def parked_array(count: int, dtype: Any) -> np.ndarray:
     return new_parked([count * dtype.itemsize], like).numpy().view(dtype)
 
 
-def parked_storage(storage: torch.UntypedStorage, _: str) -> torch.UntypedStorage:
+def parked_storage(storage: Any, _: str) -> Any:
     """Serves `torch.load` as a `map_location`, which parks each tensor as it comes."""
     content = torch.empty(0, dtype=torch.uint8).set_(storage)
     if _is_worth(content.nbytes, content.device):

@@ -1,8 +1,8 @@
 """Rows that are dealt out among the ranks, and the ways in which they travel."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from torch import Tensor
 from torch_geometric_gcl._utils import ranks as sending
 from torch_geometric_gcl._utils.parking import drop_pages, new_parked
 from torch_geometric_gcl._utils.ranks import ALONE, Ranks
+from torch_geometric_gcl._utils.sort import stable_argsort
 
 ALIGNMENT = 16  # Torch draws normal numbers in runs of so many.
 
@@ -69,6 +70,23 @@ class Share(NamedTuple):
         for rows, part in self._blocks(own):
             part.copy_(self.of(draw((rows.stop - rows.start, *own.shape[1:]))))
 
+    def to_owners(
+        self, index: Tensor, weight: Tensor | None = None
+    ) -> tuple[Tensor, Any]:
+        """Sends each entry of a sparse matrix to the rank that owns its row. It returns
+        the entries that come, with their rows numbered within this share."""
+        ranks = self.ranks
+        if ranks.size == 1:
+            return index, weight
+        owner = index[0] % ranks.size
+        order = stable_argsort(owner)
+        sent = owner.bincount(minlength=ranks.size).tolist()
+        received = [counts[ranks.rank] for counts in ranks.from_all(sent)]
+        row, col = (ranks.exchange(side[order], sent, received) for side in index)
+        if weight is not None:
+            weight = ranks.exchange(weight[order], sent, received)
+        return torch.stack([row // ranks.size, col]), weight
+
     def _blocks(self, own: Tensor) -> Iterator[tuple[slice, Tensor]]:
         """Yields each block's place in the whole, and this rank's rows of it."""
         size, width = self.ranks.size, max(math.prod(own.shape[1:]), 1)
@@ -78,7 +96,42 @@ class Share(NamedTuple):
             yield rows, own.detach()[start // size : start // size + count]
 
 
-WHOLE = Share()
+class TableShares:
+    """Stands for one rank's rows of a table that lists several kinds of node, one after
+    another. Each kind is dealt out by itself."""
+
+    def __init__(self, ranks: Ranks, sizes: Sequence[int]) -> None:
+        self._shares = [Share(ranks, size) for size in sizes]
+        self._sizes, self._own_sizes = [*sizes], [x.num_own for x in self._shares]
+
+    @property
+    def total(self) -> int:
+        """The number of rows of the whole."""
+        return sum(self._sizes)
+
+    def of(self, whole: Tensor) -> Tensor:
+        """Returns its own rows."""
+        kinds = zip(self._shares, whole.split(self._sizes), strict=True)
+        return torch.cat([share.of(rows) for share, rows in kinds])
+
+    def gathered(self, own: Tensor, is_wanted: bool) -> Tensor:
+        """Reverses `of`. A rank that does not want the whole sends its rows, and gets
+        them back."""
+        whole = new_parked((self.total, own.size(1)), own) if is_wanted else None
+        for share, rows, part in self._by_kind(whole, own):
+            share.gather_into(rows, part)
+        return own if whole is None else whole
+
+    def deal_into(self, own: Tensor, whole: Tensor | None) -> None:
+        """Fills `own` from the `whole` of rank 0."""
+        for share, rows, part in self._by_kind(whole, own):
+            share.deal_into(part, rows)
+
+    def _by_kind(
+        self, whole: Tensor | None, own: Tensor
+    ) -> Iterator[tuple[Share, Tensor | None, Tensor]]:
+        kinds = [None] * len(self._sizes) if whole is None else whole.split(self._sizes)
+        return zip(self._shares, kinds, own.split(self._own_sizes), strict=True)
 
 
 class Route:

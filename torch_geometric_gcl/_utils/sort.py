@@ -33,21 +33,29 @@ def stable_argsort(values: Tensor) -> Tensor:
     if not (values.is_cpu and len(values)):
         return values.argsort(stable=True)
     low, high = _as_integers(torch.stack([*values.aminmax()])).tolist()
-    room, order = len(values).bit_length(), None
-    for shift in range(0, max((high - low).bit_length(), 1), 64 - room):
-        keys, start = np.empty(len(values), np.uint64), 0
-        for (block,) in in_passes(values if order is None else order):
-            block = block if order is None else values.index_select(0, block)
-            digits = (_as_integers(block) - low).view(np.uint64) >> shift << room
-            places = np.arange(start, start + len(block), dtype=np.uint64)
-            np.bitwise_or(digits, places, out=keys[start : start + len(block)])
-            start += len(block)
-        keys.sort()
-        keys &= 2**room - 1
-        before, order = order, torch.from_numpy(keys.view(np.int64))
-        for (block,) in () if before is None else in_passes(order):
-            block.copy_(before.index_select(0, block))
+    digits = 64 - len(values).bit_length()
+    order = _sorted_once(values, None, low, 0)
+    for shift in range(digits, (high - low).bit_length(), digits):
+        order = _sorted_once(values, order, low, shift)
     return order
+
+
+def _sorted_once(values: Tensor, order: Tensor | None, low: int, shift: int) -> Tensor:
+    """Sorts an `order` stably by some bits of how far the values lie above `low`."""
+    keys, room, start = np.empty(len(values), np.uint64), len(values).bit_length(), 0
+    for (block,) in in_passes(values if order is None else order):
+        own = block if order is None else values.index_select(0, block)
+        bits = (_as_integers(own) - low).view(np.uint64) >> shift << room
+        places = np.arange(start, start + len(own), dtype=np.uint64)
+        np.bitwise_or(bits, places, out=keys[start : start + len(own)])
+        start += len(own)
+    keys.sort()
+    keys &= 2**room - 1
+    result = torch.from_numpy(keys.view(np.int64))
+    if order is not None:
+        for (block,) in in_passes(result):
+            block.copy_(order.index_select(0, block))
+    return result
 
 
 def _as_integers(values: Tensor) -> np.ndarray:

@@ -21,6 +21,7 @@ from torch_geometric_gcl.runs.reports.scores import (
     trial_table,
     verdict,
 )
+from torch_geometric_gcl.serving.answers import Answers
 
 UNCUT = 200  # Columns. A table of scores takes what it needs, and cuts no name.
 LATER = (
@@ -105,7 +106,7 @@ def print_trials(run: Run) -> None:
         _console().print(table)
 
 
-def print_examples(run: Run) -> None:
+def print_examples(run: Answers) -> None:
     table = Table('user', 'recommended items', box=box.SIMPLE)
     for user, items in example_lists(run, 3):
         table.add_row(visible(user), ', '.join(map(visible, items)))

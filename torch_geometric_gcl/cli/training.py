@@ -23,6 +23,7 @@ from torch_geometric_gcl.recommenders import recommender_of
 from torch_geometric_gcl.recommenders.auto.auto import AutoConfig
 from torch_geometric_gcl.runs.studies.comparison_table import FORMATS
 from torch_geometric_gcl.settings.layers import RunConfig, describe_origins
+from torch_geometric_gcl.storage.bundle import open_bundle
 from torch_geometric_gcl.storage.folder import RunFolder
 from torch_geometric_gcl.storage.outputs import check_replaceable, is_plot
 from torch_geometric_gcl.training import TensorBoard
@@ -84,10 +85,13 @@ def train(
         callbacks=[TensorBoard(tensorboard)] if tensorboard else [],
         **settings,
     )
-    if Ranks.current().rank == 0:
+    ranks = Ranks.current()
+    if ranks.rank == 0:
         output.print_trials(run)
         output.print_metrics(run, run.metrics)
-        output.print_examples(run)
+        # After a training on shards, the run would have to load all its graphs.
+        bundle = open_bundle(run.path, mmap=True) if ranks.size > 1 else None
+        output.print_examples(bundle or run)
         say(f"Saved in '{run.path}'.")
 
 

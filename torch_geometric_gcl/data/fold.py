@@ -300,8 +300,8 @@ class Fold:
         notes: list[str] = []
         if log.time is None or log.clock is Clock.ROW_ORDER:
             return notes
-        user = log.pairs[0].index_select(0, events)
-        crowding = user[is_crowding(user)]
+        users = log.pairs[0].index_select(0, events)
+        crowding = users[is_crowding(users)]
         if len(crowding):
             name = log.ids(0)[int(crowding.mode().values)]
             fate = 'count as fewer'

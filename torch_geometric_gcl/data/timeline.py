@@ -25,7 +25,7 @@ from torch_geometric_gcl.data.sequences import time_order
 from torch_geometric_gcl.data.visits import Visits
 from torch_geometric_gcl.data.weights import checked_weights
 from torch_geometric_gcl.scoring.histories import Histories
-from torch_geometric_gcl.scoring.trend import CountedRows, confirmed_rows, decay
+from torch_geometric_gcl.scoring.trend import TREND, CountedRows, confirmed_rows, decay
 from torch_geometric_gcl.serving.schema import Schema
 
 
@@ -76,7 +76,7 @@ class Timeline:
         )
         rows = cls(pairs.cpu(), time, weight, clock, future_from, session)
         settled = getattr(data, 'timeline', {})
-        if settled.get('size') == len(time):  # A saved graph may settle its properties.
+        if settled.get('size') == len(time):  # A saved graph or a shard settles them.
             vars(rows).update(settled)
         return rows
 
@@ -125,6 +125,11 @@ class Timeline:
         return CountedRows(
             item, self.age.numpy(), weight, own_votes, repeats, num_items
         )
+
+    @cached_property
+    def trend(self) -> np.ndarray:
+        """How popular each item is now, up to the last one that has a row."""
+        return self.counted_rows(0).popularity(TREND * self.period)
 
     @cached_property
     def usual_length(self) -> int:

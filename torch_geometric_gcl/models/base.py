@@ -24,9 +24,9 @@ class Model(torch.nn.Module):
             batch size, so that a GPU can replay it.
         parallel (Tuple[str, ...]): How several processes can share its training:
             by the :obj:`"columns"` of its table, by its :obj:`"users"` with their
-            edges, by the :obj:`"histories"` of a step, by the rows of its
-            :obj:`"batches"`, or by rows if the batches are :obj:`"samples"` of the
-            graph. A subclass inherits this only while it keeps its parent's loss.
+            edges, by the rows of its :obj:`"batches"`, or by rows if the batches are
+            :obj:`"samples"` of the graph. A subclass inherits this only while it keeps
+            its parent's loss.
         search_space (dict): Where :func:`~torch_geometric_gcl.tune` looks, if not
             by its general rules: by setting, a list of choices, or a pair of bounds.
     """

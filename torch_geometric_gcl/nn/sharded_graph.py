@@ -11,8 +11,7 @@ from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl._utils.shares import Share
 from torch_geometric_gcl.data.shards import own_pairs
 from torch_geometric_gcl.nn.pair_graph import PairGraph
-from torch_geometric_gcl.ops.dispatch import autocast
-from torch_geometric_gcl.ops.sharded import ShardedMatrix, both_ways
+from torch_geometric_gcl.ops.sharded import ShardedMatrix
 
 Sides = tuple[ShardedMatrix, ShardedMatrix]
 
@@ -72,7 +71,9 @@ class ShardedGraph(PairGraph):
             for side in sides:
                 side.park()
             self._layers[exponents] = sides
-        return both_ways(*self._layers[exponents], autocast(x))
+        to_users, to_items = self._layers[exponents]
+        user, item = x.split(list(self.size))
+        return torch.cat([to_users.times(item), to_items.transposed_times(user)])
 
     def _sorted(self, device: torch.device) -> ShardedMatrix:
         pairs, weight = own_pairs(self.pairs, self.weight, self.ranks)

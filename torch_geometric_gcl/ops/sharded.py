@@ -10,6 +10,7 @@ from torch_geometric_gcl._utils.parking import drop_pages, park
 from torch_geometric_gcl._utils.ranks import ALONE, Ranks
 from torch_geometric_gcl._utils.shares import Share
 from torch_geometric_gcl.ops.csr import CSR, scaled
+from torch_geometric_gcl.ops.dispatch import autocast
 from torch_geometric_gcl.ops.product import spmm, weight_sums
 
 
@@ -56,22 +57,16 @@ class ShardedMatrix(NamedTuple):
         return self.blocks[0].device
 
     def times(self, x: Tensor) -> Tensor:
-        """Returns the product with a dense matrix."""
-        parts = (spmm(block, theirs) for block, theirs in self._passed_round(x))
-        out = next(parts)
-        for part in parts:
-            out += part
-        self._tidy()
-        return out
+        """Returns the product with a dense matrix, which gets a gradient."""
+        if self.ranks == ALONE:
+            return spmm(self.blocks[0], x)
+        return _Product.apply(autocast(x), self, False)
 
     def transposed_times(self, x: Tensor) -> Tensor:
-        """Returns the product of its transpose with a dense matrix."""
-        out = spmm(self.blocks[self.ranks.rank].t(), x)
-        for after, before in self.ranks.turns():
-            part = spmm(self.blocks[after].t(), x)
-            out += self.ranks.pass_on(part, after, before, len(out))
-        self._tidy()
-        return out
+        """Does the same with its transpose."""
+        if self.ranks == ALONE:
+            return spmm(self.blocks[0].t(), x)
+        return _Product.apply(autocast(x), self, True)
 
     def sums(self, dtype: torch.dtype) -> tuple[Tensor, ...]:
         """Returns the sum of each of its own rows, and of each of its own columns."""
@@ -95,10 +90,21 @@ class ShardedMatrix(NamedTuple):
         for block in self.blocks:
             park(*block._rows, *block._cols, parts=self.ranks.size**2)
 
-    def _tidy(self) -> None:
-        """The parts of a product are small enough for the heap to keep their gaps."""
-        if self.ranks != ALONE:
-            drop_pages()
+    def _collected(self, x: Tensor) -> Tensor:
+        """Multiplies each rank's share of `x` by its block, and adds up the parts."""
+        parts = (spmm(block, theirs) for block, theirs in self._passed_round(x))
+        out = next(parts)
+        for part in parts:
+            out += part
+        return out
+
+    def _delivered(self, x: Tensor) -> Tensor:
+        """Multiplies `x` by each transposed block, and sends each part to its owner."""
+        out = spmm(self.blocks[self.ranks.rank].t(), x)
+        for after, before in self.ranks.turns():
+            part = spmm(self.blocks[after].t(), x)
+            out += self.ranks.pass_on(part, after, before, len(out))
+        return out
 
     def _passed_round(self, x: Tensor) -> Iterator[tuple[CSR, Tensor]]:
         """Yields each block, with the share of `x` that belongs to its columns."""
@@ -108,21 +114,16 @@ class ShardedMatrix(NamedTuple):
             yield block, self.ranks.pass_on(x, after, before, block.shape[1])
 
 
-def both_ways(upper: ShardedMatrix, lower: ShardedMatrix, x: Tensor) -> Tensor:
-    """Returns [[0, U], [L^T, 0]] @ x, with a gradient for `x`. That has this rank's
-    share of the rows' side, and then of the columns' side."""
-    return _BothWays.apply(x, upper, lower)
-
-
-class _BothWays(torch.autograd.Function):
+class _Product(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, upper: ShardedMatrix, lower: ShardedMatrix
+        ctx: Any, x: Tensor, matrix: ShardedMatrix, is_transposed: bool
     ) -> Tensor:
-        ctx.transpose = lower, upper
-        top, bottom = x.split([upper.rows.num_own, upper.cols.num_own])
-        return torch.cat([upper.times(bottom), lower.transposed_times(top)])
+        ctx.transpose = matrix, not is_transposed
+        out = matrix._delivered(x) if is_transposed else matrix._collected(x)
+        drop_pages()  # The parts are small enough for the heap to keep their gaps.
+        return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        return _BothWays.apply(grad, *ctx.transpose), None, None
+        return _Product.apply(grad, *ctx.transpose), None, None

@@ -12,6 +12,7 @@ import torch
 from torch_geometric_gcl._utils.config import Settings
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.data.dealing import Deal
 from torch_geometric_gcl.data.timeline import Timeline, has_times
 from torch_geometric_gcl.models import BUILT_IN, Model, MultiViewGCL, RankingModel
 from torch_geometric_gcl.models.ranking.relation_views import with_nearest
@@ -174,9 +175,9 @@ class Recommender(ABC):
         """Works out the settings that wait for the training graph."""
         return self
 
-    def takes_shard(self, split: Split) -> bool:
-        """Returns whether each rank can fit it on the pairs of its own users."""
-        return False
+    def deal_for(self, split: Split) -> Deal | None:
+        """Says what each rank needs, if the rows of its own users suffice for a fit."""
+        return None
 
     def tuned(self, split: Split, device: Device) -> Self:
         """Chooses on validation the half-lives that are set to 'auto'."""

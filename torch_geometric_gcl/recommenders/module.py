@@ -14,8 +14,9 @@ from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.keywords import call
 from torch_geometric_gcl._utils.parking import drop_pages
 from torch_geometric_gcl._utils.ranks import Ranks
-from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.data import Split, target_edge_type
 from torch_geometric_gcl.data.cases import question_of
+from torch_geometric_gcl.data.dealing import Deal
 from torch_geometric_gcl.models import BuyAgain, RankingModel
 from torch_geometric_gcl.models.timed.base import TimedModel
 from torch_geometric_gcl.ops.backends.buffers import release_spare
@@ -58,15 +59,20 @@ class ModuleRecommender(Recommender):
         origins = {name: keys for name, keys in origins.items() if keys}
         return replace(self, settings=settings | short, origins=origins)
 
-    def takes_shard(self, split: Split) -> bool:
-        """Ages, an item table and the cases of visits go by the rows of all users."""
+    def deal_for(self, split: Split) -> Deal | None:
+        """The weights by age, the choice of a half-life, an item table and the cases of
+        visits go by the rows of all users."""
+        settings, train = self.settings, split.train
         needs_all = (
-            self.settings.get(AGE)
-            or self.settings.get(HISTORY)
-            or hasattr(split.train, 'item_table')
-            or question_of(split.train) is not Question.PERIOD
+            settings.get(AGE)
+            or settings.get(HISTORY) == 'auto'
+            or hasattr(train, 'item_table')
+            or question_of(train) is not Question.PERIOD
         )
-        return self.cls.takes_shard(self.settings) and not needs_all
+        if needs_all or not self.cls.takes_shard(settings):
+            return None
+        has_times = bool(settings.get(HISTORY)) or self.cls.task.name == 'timed'
+        return Deal(target_edge_type(train, settings['edge_type']), has_times)
 
     def tuned(self, split: Split, device: Device) -> Self:
         chosen, solved = choose_half_lives(self, split, device)

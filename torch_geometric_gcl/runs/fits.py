@@ -10,9 +10,9 @@ from typing import Any
 
 from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl._utils.ranks import Ranks
-from torch_geometric_gcl.data import Split, target_edge_type
+from torch_geometric_gcl.data import Split
+from torch_geometric_gcl.data.dealing import dealt
 from torch_geometric_gcl.data.frozen import freeze
-from torch_geometric_gcl.data.shards import dealt
 from torch_geometric_gcl.models import BUILT_IN, Blend
 from torch_geometric_gcl.ops.backends.buffers import release_spare
 from torch_geometric_gcl.recommenders import Fit, FitContext, Recommender
@@ -124,15 +124,14 @@ class Training:
     def _shared(self, split: Split | None) -> Split:
         """Returns the graphs of rank 0, or if they suffice, this rank's shard. A warm
         start matches the ids of all users."""
-        ranks, key = Ranks.current(), None
-        if split is not None:
-            if ranks.size == 1:
-                return split
-            if self.context.start is None and self.recommender.takes_shard(split):
-                relation = self.recommender.settings['edge_type']
-                key = target_edge_type(split.train, relation)
-        if key := ranks.from_first(key):
-            return dealt(split, key, ranks)
+        ranks, deal = Ranks.current(), None
+        if split is not None and ranks.size == 1:
+            return split
+        if split is not None and self.context.start is None:
+            deal = self.recommender.deal_for(split)
+        deal = ranks.from_first(deal)
+        if deal is not None:
+            return dealt(split, deal, ranks)
         return Split.from_dict(ranks.from_first(split and split.to_dict()))
 
     def _choose_rival(self, fit: Fit, seconds: float) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from torch_geometric_gcl.scoring.readings import MOST_HALVINGS
 
+TREND = 0.25  # In periods, the half-life of what is popular now, unless one is chosen.
 HALF_LIVES = tuple(4.0**n for n in range(-5, 2))  # In periods.
 SHORT = 4.0**-2
 VOTING = 0.25, 1.0  # At these, a further count gives each user one vote.

@@ -1,10 +1,10 @@
-"""How the ranks share a training: by columns of the table, by users, by histories, or
-by rows of a batch."""
+"""How the ranks share a training: by columns of the table, by users, or by rows of a
+batch."""
 
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, cast
 
 import torch
@@ -14,9 +14,10 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.ranks import Ranks
-from torch_geometric_gcl._utils.shares import Share
+from torch_geometric_gcl._utils.shares import Share, TableShares
 from torch_geometric_gcl.loader.portion import portion
-from torch_geometric_gcl.models import EmbeddingModel, Model
+from torch_geometric_gcl.models import EmbeddingModel, Model, RankingModel
+from torch_geometric_gcl.ops.backends.buffers import release_spare
 from torch_geometric_gcl.tasks.base import Batches, Task
 from torch_geometric_gcl.tasks.protocols import RankingModule
 
@@ -81,7 +82,7 @@ class Whole:
 class ByTable(Whole, ABC):
     """A rank has a part of the table, and all of the other state."""
 
-    model: EmbeddingModel
+    model: Any  # It has a parameter `embedding`.
 
     @abstractmethod
     def _joined(self, part: Tensor) -> Tensor:
@@ -140,59 +141,49 @@ class ByUsers(ByTable):
 
     shares_start = True
 
-    def __init__(self, model: EmbeddingModel, task: Task, ranks: Ranks) -> None:
+    def __init__(self, model: RankingModel, task: Task, ranks: Ranks) -> None:
         super().__init__(model, task, ranks)
         if ranks.size > min(model.num_users, model.num_items):
             raise InputError(
                 f'{ranks.size} ranks need as many users, and as many items'
             )
+        sizes = {'user': model.num_users, 'item': model.num_items}
+        kinds = cast(tuple[str, ...], model.node_state()['embedding'])
+        self._rows = TableShares(ranks, [sizes[kind] for kind in kinds])
 
     @contextmanager
     def scoring(self) -> Iterator[None]:
         with (
             self.task.among(self.ranks, is_sharded=True),
+            nullcontext() if self.task.lists.is_shard else self._table_cut(),
             self.model.sharing_users(Share(self.ranks, self.model.num_users)),
         ):
             yield
 
     def overall(self, terms: State) -> State:
-        return _summed(terms, self.ranks)
+        return {name: self.ranks.sum(term.clone()) for name, term in terms.items()}
 
     def own_rows(self, weight: Tensor, rows: Tensor) -> Tensor:
         if weight is not self.model.embedding:
             return rows
-        size = self.model.num_users + self.model.num_items
-        return self.model.own_rows(rows.bincount(minlength=size)).nonzero().view(-1)
-
-    def _joined(self, part: Tensor) -> Tensor:
-        return self.model.all_rows(part, is_wanted=self.ranks.rank == 0)
-
-    def _dealt(self, table: Tensor | None, dtype: torch.dtype) -> Tensor:
-        return self.model.dealt_rows(table, dtype)
-
-
-class ByHistories(Whole):
-    """A rank has all weights, and some of each step's histories. The loss is the sum of
-    the ranks' losses, and so is each gradient."""
+        is_given = rows.bincount(minlength=self._rows.total)
+        return self._rows.of(is_given).nonzero().view(-1)
 
     @contextmanager
-    def sharing(self) -> Iterator[None]:
-        def add_up(weight: Tensor) -> None:
-            self.ranks.sum(cast(Tensor, weight.grad))
+    def _table_cut(self) -> Iterator[None]:
+        table = self.model.embedding
+        table.data = self._rows.of(table.data)
+        release_spare()
+        yield
+        table.data = self._rows.gathered(table.data, is_wanted=True)
 
-        with ExitStack() as stack:
-            stack.enter_context(super().sharing())
-            stack.enter_context(cast(Any, self.model).sharing_histories(self.ranks))
-            for weight in self.model.parameters():
-                stack.enter_context(weight.register_post_accumulate_grad_hook(add_up))
-            yield
+    def _joined(self, part: Tensor) -> Tensor:
+        return self._rows.gathered(part, is_wanted=self.ranks.rank == 0)
 
-    def overall(self, terms: State) -> State:
-        return _summed(terms, self.ranks)
-
-
-def _summed(terms: State, ranks: Ranks) -> State:
-    return {name: ranks.sum(term.clone()) for name, term in terms.items()}
+    def _dealt(self, table: Tensor | None, dtype: torch.dtype) -> Tensor:
+        own = torch.empty_like(self.model.embedding, dtype=dtype, device='cpu')
+        self._rows.deal_into(own, table)
+        return own
 
 
 class ByRows(Whole):
@@ -246,11 +237,9 @@ def choose(model: Model, task: Task, ranks: Ranks) -> Whole:
     if 'columns' in ways and not task.is_sampled and isinstance(model, EmbeddingModel):
         model.check_mode('columns')
         return ByColumns(model, task, ranks)
-    if 'users' in ways and isinstance(model, EmbeddingModel):
+    if 'users' in ways and isinstance(model, RankingModel):
         model.check_mode('users')
         return ByUsers(model, task, ranks)
-    if 'histories' in ways:
-        return ByHistories(model, task, ranks)
     fix = "set 'num_neighbors', or " if 'samples' in ways else ''
     raise InputError(
         f'{type(model).__name__} cannot train on {ranks.size} processes: {fix}start '

@@ -1,5 +1,5 @@
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -14,7 +14,6 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.memory import check_fits
-from torch_geometric_gcl._utils.parking import new_parked
 from torch_geometric_gcl._utils.ranks import ALONE, Ranks
 from torch_geometric_gcl._utils.shares import Share
 from torch_geometric_gcl.data.relations import reverses
@@ -35,7 +34,6 @@ from torch_geometric_gcl.nn.ranking_losses import check_ranking_loss
 from torch_geometric_gcl.nn.sharded_graph import ShardedGraph
 from torch_geometric_gcl.nn.spectral import spectral_rows
 from torch_geometric_gcl.nn.triplets import Triplets
-from torch_geometric_gcl.ops.backends.buffers import release_spare
 from torch_geometric_gcl.ops.dispatch import autocast
 
 BPR = BPRLoss()
@@ -161,18 +159,15 @@ class EmbeddingModel(RankingModel):
 
     @contextmanager
     def sharing_users(self, share: Share) -> Iterator[None]:
-        r"""Within this context, the model has only this process's share of the users
-        with their pairs, and :obj:`embedding` only their rows and a share of the
+        r"""Within this context, the model has only the pairs of this process's share
+        of the users. The trainer leaves :obj:`embedding` their rows, and a share of the
         items' rows. A model that is built on a shard is always so."""
         if isinstance(self._graph, ShardedGraph):
             yield
             return
-        table, whole = self.embedding, replace(self._graph)
+        whole = replace(self._graph)
         self._use(ShardedGraph.among(share.ranks, whole, whole.degrees_by_type()))
-        table.data = self.own_rows(table.data)
-        release_spare()
         yield
-        table.data = self.all_rows(table.data, is_wanted=True)
         self._use(whole)
 
     def _use(self, graph: PairGraph) -> None:
@@ -180,38 +175,6 @@ class EmbeddingModel(RankingModel):
         for module in (self, *self._parts(Encoder), *self._parts(LinkContrast)):
             module._graph = graph
         self.eval()
-
-    def own_rows(self, whole: Tensor) -> Tensor:
-        r"""While several processes share out the users, returns this one's rows of a
-        matrix with a row per node."""
-        sides = zip(self._graph.shares, self._sides_of(whole), strict=True)
-        return torch.cat([share.of(side) for share, side in sides])
-
-    def all_rows(self, own: Tensor, is_wanted: bool) -> Tensor:
-        r"""Reverses :meth:`own_rows`. A process by which the result is not wanted only
-        sends its rows, and keeps them."""
-        size = self.num_users + self.num_items, own.size(1)
-        whole = new_parked(size, own) if is_wanted else None
-        for share, side, part in self._by_share(whole, own):
-            share.gather_into(side, part)
-        return own if whole is None else whole
-
-    def dealt_rows(self, whole: Tensor | None, dtype: torch.dtype) -> Tensor:
-        r"""Does what :meth:`own_rows` does, for a matrix that only the first process
-        has."""
-        own = torch.empty_like(self.embedding, dtype=dtype, device='cpu')
-        for share, side, part in self._by_share(whole, own):
-            share.deal_into(part, side)
-        return own
-
-    def _by_share(
-        self, whole: Tensor | None, own: Tensor
-    ) -> Iterator[tuple[Share, Tensor | None, Tensor]]:
-        sides = (None, None) if whole is None else self._sides_of(whole)
-        return zip(self._graph.shares, sides, self.by_type(own), strict=True)
-
-    def _sides_of(self, whole: Tensor) -> Sequence[Tensor]:
-        return whole.split([self.num_users, self.num_items])
 
     def _parts(self, kind: type) -> list:
         return [part for part in self.children() if isinstance(part, kind)]

@@ -1,6 +1,7 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import ClassVar
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -11,29 +12,26 @@ from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl import ops
 from torch_geometric_gcl._utils import check
+from torch_geometric_gcl._utils.parking import park
 from torch_geometric_gcl._utils.ranks import ALONE, Ranks
 from torch_geometric_gcl._utils.shares import Share
-from torch_geometric_gcl.data.degrees import degree, inverse_sqrt
 from torch_geometric_gcl.data.relations import pair_graph
-from torch_geometric_gcl.data.shards import own_pairs
 from torch_geometric_gcl.data.timeline import Timeline
 from torch_geometric_gcl.models.ranking.base import RankingModel
-from torch_geometric_gcl.models.timed.base import TREND
+from torch_geometric_gcl.models.ranking.pieces import Pieces
+from torch_geometric_gcl.models.ranking.shared_cosines import SharedCosines
 from torch_geometric_gcl.nn import GraphSoftmaxLoss
 from torch_geometric_gcl.nn.unit_rows import unit_rows
 from torch_geometric_gcl.ops.scoring import as_matrix
 from torch_geometric_gcl.ops.sharded import ShardedMatrix
 from torch_geometric_gcl.scoring.base import Scorer
-from torch_geometric_gcl.scoring.histories import Histories
+from torch_geometric_gcl.scoring.histories import Histories, padded
 from torch_geometric_gcl.scoring.readings import Reading
 from torch_geometric_gcl.scoring.trend import unit_mean
 from torch_geometric_gcl.scoring.vectors import Cosines
 from torch_geometric_gcl.tasks import HistoryTask
 from torch_geometric_gcl.transforms import TemporalSplit
 
-PIECE = (
-    20  # A longer history is cut at several places, so every step sees as much of it.
-)
 OWN = 0.3  # The weight of an item's own row beside those of its neighbours.
 FLOOR = 0.05  # Every item counts as having this share of the mean popularity too.
 FEWEST = 20_000  # A step takes at least so many pieces, if there are as many.
@@ -76,7 +74,7 @@ class HistoryGCL(RankingModel):
     """
 
     task, takes_attributes, fixed_shapes = HistoryTask, False, False
-    parallel, _ranks = ('histories',), ALONE
+    parallel, _ranks = ('users',), ALONE
     node_tables: ClassVar = {'embedding': ('item',)}
     search_space: ClassVar = {
         'temperature': (0.05, 0.2),
@@ -85,10 +83,8 @@ class HistoryGCL(RankingModel):
         'learning_rate': (0.01, 0.08),
     }
     reading: Reading
-    _pieces: Tensor
     _popularity: Tensor
-    _transitions: Tensor
-    _transition_weight: Tensor
+    _cut: Pieces | None = None
 
     def __init__(
         self,
@@ -105,8 +101,11 @@ class HistoryGCL(RankingModel):
     ) -> None:
         super().__init__(data, edge_type=edge_type)
         width = check.count('embedding_dim', embedding_dim)
-        table = torch.randn(self.num_items, width, device=self.device) / width**0.5
-        self.embedding = torch.nn.Parameter(table)
+        self._ranks = ALONE if self._of_whole is None else self._of_whole.ranks
+        items = Share(self._ranks, self.num_items)
+        table = torch.empty(items.num_own, width, device=self.device)
+        items.draw_into(table, partial(torch.randn, device=self.device))
+        self.embedding = torch.nn.Parameter(table / width**0.5)
         self.split = TemporalSplit(past_half_life, future_half_life)
         self.reading = Reading(rows=past_half_life, sums=True)
         self.history_ratio = check.rate('history_ratio', history_ratio)
@@ -117,64 +116,72 @@ class HistoryGCL(RankingModel):
             group_size=group_size,
         )
         self._timeline = Timeline.of(data, self.edge_type)
-        rows = self._timeline.by_user()
-        index, weight = _transitions(rows, self.num_items)
-        fixed = {
-            '_pieces': _pieces(rows),
-            '_popularity': _popularity(self._timeline, self.num_items),
-            '_transitions': index,
-            '_transition_weight': weight,
-        }
-        for name, x in fixed.items():
-            self.register_buffer(name, x.to(self.device), persistent=False)
-        self._matrix: ops.CSR | None = None
+        trend = padded(self._timeline.trend, self.num_items)
+        popularity = torch.from_numpy(unit_mean(trend) + FLOOR).to(self.device)
+        self.register_buffer('_popularity', popularity, persistent=False)
+
+    @classmethod
+    def takes_shard(cls, settings: Mapping[str, Any]) -> bool:
+        return cls.__init__ is HistoryGCL.__init__
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
-        graph, items = self._drawn_pieces(), self._items()
-        pieces = Share(self._ranks, graph[self.edge_type[0]].num_nodes)
-        past, future = (self._own(view, pieces) for view in self.split(graph))
-        pasts = ops.spmm(ops.CSR(*past, size=(pieces.num_own, self.num_items)), items)
-        targets = Share(self._ranks, self.num_items)
-        matrix = ShardedMatrix.of(*future, pieces, targets)
-        return {'softmax': self.softmax._sharded(pasts, targets.of(items), matrix)}
-
-    @contextmanager
-    def sharing_histories(self, ranks: Ranks) -> Iterator[None]:
-        r"""Within this context, the loss has only this process's share of a step's
-        histories. All processes must draw the same random numbers."""
-        self._ranks = ranks
-        yield
-        self._ranks = ALONE
-
-    def _own(self, view: HeteroData, share: Share) -> tuple[Tensor, Tensor]:
-        pairs, weight = (
-            view[self.edge_type].edge_index,
-            view[self.edge_type].edge_weight,
-        )
-        if share.ranks != ALONE:
-            pairs, weight = own_pairs(pairs, weight, share.ranks)
-            pairs[0] //= share.ranks.size
-        return pairs, weight
+        graph, items = self._drawn_pieces(), self._own_items()
+        past, future = (self._matrix_of(view) for view in self.split(graph))
+        return {'softmax': self.softmax._sharded(past.times(items), items, future)}
 
     def forward(self) -> tuple[Tensor, Tensor]:
         items = self._items()
-        everyone = self._timeline.by_user().take(np.arange(self.num_users))
-        rows = as_matrix(self.reading(everyone), self.num_items, self.device)
-        users = unit_rows(ops.spmm(rows, items)) / self.softmax.temperature
-        return F.pad(users, (0, 1), value=1), self._with_popularity(items)
+        return self._users(items), self._with_popularity(items)
+
+    @contextmanager
+    def sharing_users(self, share: Share) -> Iterator[None]:
+        r"""Within this context, the model has only the histories of this process's
+        share of the users. The trainer leaves :obj:`embedding` a share of its rows."""
+        before = self._ranks
+        if before != share.ranks:
+            self._use(share.ranks)
+        yield
+        if before != share.ranks:
+            self._use(before)
 
     def parameter_groups(self) -> list[dict]:
         r"""The optimiser's options are those of :class:`SoftmaxGCL`."""
         options = {'betas': (0.6, 0.95), 'eps': 1e-12}
         return [group | options for group in super().parameter_groups()]
 
+    def _use(self, ranks: Ranks) -> None:
+        self._ranks, self._cut = ranks, None
+        self.eval()
+
+    def _shares(self) -> tuple[Share, Share]:
+        return Share(self._ranks, self.num_users), Share(self._ranks, self.num_items)
+
+    def _histories(self) -> Histories:
+        """Returns the rows of this process's users."""
+        users = np.arange(self._ranks.rank, self.num_users, self._ranks.size)
+        return self._timeline.by_user().take(users)
+
+    def _pieces(self) -> Pieces:
+        if self._cut is None:
+            with torch.inference_mode(False):  # Training will use them too.
+                self._cut = Pieces(self._histories(), *self._shares(), self.embedding)
+        return self._cut
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Self:
+        self._cut = None  # They are made again for the new device or type.
+        return super()._apply(*args, **kwargs)
+
+    def _own_items(self) -> Tensor:
+        smoothed = self._pieces().transitions.times(self.embedding)
+        return unit_rows(OWN * self.embedding + smoothed)
+
     def _items(self) -> Tensor:
-        if self._matrix is None or self._matrix.device != self.device:
-            size = self.num_items, self.num_items
-            self._matrix = ops.CSR(
-                self._transitions, self._transition_weight, size=size
-            )
-        return unit_rows(OWN * self.embedding + ops.spmm(self._matrix, self.embedding))
+        return self._shares()[1].gathered(self._own_items())
+
+    def _users(self, items: Tensor) -> Tensor:
+        rows = as_matrix(self.reading(self._histories()), self.num_items, self.device)
+        users = unit_rows(ops.spmm(rows, items)) / self.softmax.temperature
+        return F.pad(users, (0, 1), value=1)
 
     def _with_popularity(self, items: Tensor) -> Tensor:
         bias = self.softmax.target_exponent * self._popularity.log()
@@ -182,48 +189,30 @@ class HistoryGCL(RankingModel):
 
     def _drawn_pieces(self) -> HeteroData:
         """Returns a graph whose users are some of the pieces."""
-        piece, item = self._pieces
-        total = int(piece[-1]) + 1 if len(piece) else 1
-        share = max(self.history_ratio, FEWEST / total)
-        is_drawn = torch.rand(total, device=self.device) < share
-        kept = is_drawn[piece]
-        pairs = torch.stack([(is_drawn.cumsum(0) - 1)[piece[kept]], item[kept]])
-        graph = pair_graph(self.edge_type, pairs, (int(is_drawn.sum()), self.num_items))
+        pieces = self._pieces()
+        pairs, count = pieces.drawn(
+            max(self.history_ratio, FEWEST / max(pieces.total, 1))
+        )
+        graph = pair_graph(self.edge_type, pairs, (count, self.num_items))
         graph[self.edge_type].time = torch.arange(pairs.size(1), device=self.device)
         return graph
 
+    def _matrix_of(self, view: HeteroData) -> ShardedMatrix:
+        """Deals a view's pieces out among the ranks, whoever has their users."""
+        store = view[self.edge_type]
+        pieces = Share(self._ranks, view[self.edge_type[0]].num_nodes)
+        entries = pieces.to_owners(store.edge_index, store.edge_weight)
+        return ShardedMatrix.of(*entries, pieces, self._shares()[1])
+
     def _scorer(self) -> Scorer:
         items = self._items().float()
-        return Cosines(
-            **self._scorer_basics(),
-            users=lambda: self.vectors()[0].float(),
-            items=self._with_popularity(items),
-            history=items,
-            temperature=self.softmax.temperature,
-        )
-
-
-def _popularity(rows: Timeline, num_items: int) -> Tensor:
-    counts = rows.counted_rows(num_items).popularity(TREND * rows.period)
-    return torch.from_numpy(unit_mean(counts) + FLOOR)
-
-
-def _pieces(rows: Histories) -> Tensor:
-    """Returns the piece and the item of each row. A piece has at least two rows."""
-    is_first = (np.arange(len(rows.item)) - rows.ptr[rows.owner]) % PIECE == 0
-    pieces = Histories(np.append(np.flatnonzero(is_first), len(is_first)), rows.item)
-    pieces = pieces.take(np.flatnonzero(pieces.lengths > 1))
-    return torch.from_numpy(np.stack([pieces.owner, pieces.item]))
-
-
-def _transitions(rows: Histories, num_items: int) -> tuple[Tensor, Tensor]:
-    """Returns the edges between the items of adjacent rows, both ways, with their
-    symmetrically normalised weights."""
-    item = torch.from_numpy(rows.item).long()
-    is_adjacent = torch.from_numpy(np.diff(rows.owner) == 0) & (item.diff() != 0)
-    pairs = torch.stack([item[:-1], item[1:]])[:, is_adjacent]
-    keys = torch.cat([pairs[0] * num_items + pairs[1], pairs[1] * num_items + pairs[0]])
-    keys, count = keys.unique(return_counts=True)
-    index, weight = torch.stack([keys // num_items, keys % num_items]), count.float()
-    scale = inverse_sqrt(degree(index[0], weight, num_items))
-    return index, scale[index[0]] * weight * scale[index[1]]
+        parts: dict[str, Any] = self._scorer_basics() | {
+            'items': self._with_popularity(items),
+            'history': items,
+            'temperature': self.softmax.temperature,
+        }
+        if self._ranks == ALONE:
+            return Cosines(**parts, users=lambda: self.vectors()[0].float())
+        park(parts['items'])
+        users = partial(self._users, items)
+        return SharedCosines(**parts, users=users, share=self._shares()[0])

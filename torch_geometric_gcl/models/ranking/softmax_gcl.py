@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -13,12 +13,12 @@ from torch_geometric.typing import EdgeType
 from torch_geometric_gcl._utils import check
 from torch_geometric_gcl._utils.climb import climb
 from torch_geometric_gcl._utils.errors import InputError
-from torch_geometric_gcl._utils.parking import drop_pages, new_parked
+from torch_geometric_gcl._utils.parking import drop_pages
 from torch_geometric_gcl._utils.ranks import ALONE
-from torch_geometric_gcl._utils.shares import Share
 from torch_geometric_gcl.data.further import further_relations
 from torch_geometric_gcl.models.ranking.embedding import EmbeddingModel
 from torch_geometric_gcl.models.ranking.fold_in import fitted_history
+from torch_geometric_gcl.models.ranking.shared_cosines import SharedCosines
 from torch_geometric_gcl.nn import Encoder, LightEncoder, LinkContrast
 from torch_geometric_gcl.nn.hetero_encoder import (
     HeteroEncoder,
@@ -30,7 +30,7 @@ from torch_geometric_gcl.nn.unit_rows import unit_rows
 from torch_geometric_gcl.scoring.base import Query, Scorer
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.kernels import Ranked, as_numpy
-from torch_geometric_gcl.scoring.vectors import Cosines, VectorScores
+from torch_geometric_gcl.scoring.vectors import Cosines
 from torch_geometric_gcl.tasks import WholeGraphTask
 
 SHORT = 8  # Validation moves the weight of popularity within lists so much longer.
@@ -250,21 +250,11 @@ class _Calibration:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _InTraining(Cosines):
-    """Has the vectors of one rank's users alone. During a calibration, it ranks all
-    items for the trained users once, and after that only their best."""
+class _InTraining(SharedCosines):
+    """During a calibration, it ranks all items for the trained users once, and after
+    that only their best."""
 
     calibration: _Calibration | None
-    share: Share
-
-    def __call__(self, query: Query) -> VectorScores:
-        if query.users is None:
-            return super().__call__(query)
-        rank, size = self.share.ranks
-        places, owners = np.divmod(query.users, size)
-        if (owners != rank).any():
-            raise RuntimeError(f'Rank {rank} is asked for the users of another')
-        return super().__call__(Query(places))
 
     def top(
         self, query: Query, k: int, barred: Histories, mask: np.ndarray | None
@@ -279,14 +269,3 @@ class _InTraining(Cosines):
         return self.kernels.best_candidates(
             index, self.kernels.array(cosine + bias[index]), k
         )
-
-    def on_first_rank(self) -> Cosines | None:
-        """Returns the scorer of all users on rank 0, and none on the others."""
-        own, whole = torch.as_tensor(self.users), None
-        if self.share.ranks.rank == 0:
-            whole = new_parked((self.share.total, own.size(1)), own)
-        self.share.gather_into(whole, own)
-        if whole is None:
-            return None
-        names = (field.name for field in fields(Cosines))
-        return Cosines(**{x: getattr(self, x) for x in names} | {'users': whole})

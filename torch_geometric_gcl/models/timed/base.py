@@ -12,9 +12,8 @@ from torch_geometric_gcl.data.timeline import Timeline
 from torch_geometric_gcl.models.ranking.scoring import ScoringModel
 from torch_geometric_gcl.scoring.histories import Histories
 from torch_geometric_gcl.scoring.kernels import as_numpy
+from torch_geometric_gcl.scoring.trend import TREND
 from torch_geometric_gcl.tasks import TimedTask
-
-TREND = 0.25  # In periods, the half-life of what is popular now, unless one is chosen.
 
 
 class TimedModel(ScoringModel):

@@ -4,11 +4,12 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import EdgeType
 
 from torch_geometric_gcl.models.ranking.base import SignalPlan
-from torch_geometric_gcl.models.timed.base import TREND, TimedModel
+from torch_geometric_gcl.models.timed.base import TimedModel
 from torch_geometric_gcl.scoring import trend
 from torch_geometric_gcl.scoring.base import Scorer
 from torch_geometric_gcl.scoring.kernels import as_numpy
 from torch_geometric_gcl.scoring.shared import Shared
+from torch_geometric_gcl.scoring.trend import TREND
 
 
 class Trending(TimedModel):

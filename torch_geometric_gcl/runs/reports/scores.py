@@ -8,6 +8,7 @@ from torch_geometric_gcl.metrics.ranking import MARGIN
 from torch_geometric_gcl.recommenders.auto.cells import member_cells, trial_cells
 from torch_geometric_gcl.runs.run import Run
 from torch_geometric_gcl.scoring.questions import Question
+from torch_geometric_gcl.serving.answers import Answers
 from torch_geometric_gcl.storage.folder import RunFolder, scored_by
 
 PARTS = ('valid', 'test', 'later')
@@ -91,10 +92,10 @@ def _cell(scores: dict[str, float], name: str) -> str:
     return f'{scores[name]:.4f}' + ('' if margin is None else f' ±{margin:.4f}')
 
 
-def example_lists(run: Run, count: int) -> list[tuple[str, list[str]]]:
+def example_lists(run: Answers, count: int) -> list[tuple[str, list[str]]]:
     """Returns five items for each of the first users, by their titles where the item
     table has a column of text."""
-    table = getattr(run.task.split.train, 'item_table', {'kinds': {}})
+    table = run._item_table or {'kinds': {}}
     texts = [k for k, kind in table['kinds'].items() if kind in ('text', 'label')]
     texts.sort(key=lambda title: title.casefold() not in ('title', 'name'))
 
