@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -86,9 +87,8 @@ def test_ranks_score_and_serve_as_one_process_does(monkeypatch, model, log, opti
 
 
 def test_one_rank_alone_may_have_a_user_to_fold_in():
-    rows = [
-        (user, item) for user in range(30) for item in range(20) if (user + item) % 3
-    ]
+    rows = (np.random.RandomState(0).rand(30, 40) < 0.6).nonzero()
+    rows = [*zip(*rows, strict=True)]
     rows += [(99, 0), (99, 1), (99, 2)]  # This user is outside of the core.
     log = pd.DataFrame(rows, columns=['user', 'item'])
     options = EXACT | {'k_core': 4, 'test_ratio': 0.34, 'valid_ratio': 0}
