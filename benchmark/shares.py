@@ -1,4 +1,4 @@
-"""Measures the peak memory of each process that trains SoftmaxGCL on its share of the
+"""Measures the peak memory of each process that trains a model on its share of the
 users, from a file to a run folder, and then lists for all users. It needs Linux."""
 
 import argparse
@@ -13,7 +13,7 @@ import torch
 import torch.distributed as dist
 
 import torch_geometric_gcl as gcl
-from benchmark.linear import FIXED
+from benchmark.linear import FIXED, WIDTH
 from benchmark.memory import resident_peak
 from benchmark.results import record
 from benchmark.scale import NUM_RANKED, apart, import_all, write_log
@@ -22,6 +22,8 @@ from torch_geometric_gcl._utils import disk
 from torch_geometric_gcl.training import trainer
 
 NUM_STEPS = 3
+MODELS = {'SoftmaxGCL': FIXED, 'HistoryGCL': WIDTH}
+BRIEF = {'num_steps': NUM_STEPS, 'scored_users': NUM_RANKED, 'refit': False}
 ON_FAULT = 1  # The flag of `mlock2` that locks only the pages which are in memory.
 
 
@@ -84,10 +86,10 @@ def on_rank(rank: int, size: int, work: Callable, folder: Path, *args) -> None:
     dist.destroy_process_group()
 
 
-def train(log: Path, out: Path, settings: dict) -> dict:
+def train(log: Path, out: Path, model: str) -> dict:
     traffic = Traffic()
     with patch.object(trainer, 'train_step', traffic.counting(trainer.train_step)):
-        run = gcl.train('SoftmaxGCL', log, out=out, progress=False, **settings)
+        run = gcl.train(model, log, out=out, progress=False, **MODELS[model] | BRIEF)
     num_fits = 1 + (run.settings['split'] == 'time')
     return {
         'recall': run.metrics['test']['recall@20'],
@@ -109,33 +111,36 @@ def on_ranks(size: int, work: Callable, folder: Path, *args) -> list[dict]:
     return [disk.load_json(folder / f'figures-{rank}.json') for rank in range(size)]
 
 
+def measure(folder: Path, name: str, model: str, size: int, lists: bool) -> None:
+    """Records a row for one process, and one for several."""
+    alone = None
+    for count in (1, size):
+        first, *others = on_ranks(count, train, folder, model)
+        peaks = [figures['peak'] for figures in others]
+        alone = alone or first['peak']
+        listing = on_ranks(count, recommend, folder) if lists else []
+        figures = first | {
+            'others': max(peaks, default=None),
+            'share': max([first['peak'], *peaks]) / alone,
+            'lists': max((x['peak'] for x in listing), default=None),
+        }
+        record('shares', f'{name}, on {count}', figures, MODELS[model] | BRIEF)
+
+
 def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('--scales', nargs='+', type=float, default=[10])
+    parser.add_argument('--model', choices=MODELS, default='SoftmaxGCL')
+    parser.add_argument('--scale', type=float, default=10)
     parser.add_argument('--ranks', type=int, default=4)
     parser.add_argument('--times', action='store_true', help='with times and repeats')
     parser.add_argument('--no-lists', action='store_true')
     options = parser.parse_args(args)
 
-    settings = FIXED | {'num_steps': NUM_STEPS, 'scored_users': NUM_RANKED}
-    settings |= {'refit': False}
-    for scale in options.scales:
-        with TemporaryDirectory() as name:
-            folder, peaks = Path(name), {}
-            apart(write_log, scale, folder / 'log.csv', options.times)
-            for size in (1, options.ranks):
-                ranks = on_ranks(size, train, folder, settings)
-                peaks[size] = [figures['peak'] for figures in ranks]
-                figures = ranks[0] | {
-                    'others': max(peaks[size][1:], default=None),
-                    'share': max(peaks[size]) / peaks[1][0],
-                    'lists': None,
-                }
-                if not options.no_lists:
-                    listing = on_ranks(size, recommend, folder)
-                    figures['lists'] = max(x['peak'] for x in listing)
-                kind = ' with times' * options.times
-                record('shares', f'{scale:g}{kind}, on {size}', figures, settings)
+    has_times = options.times or options.model == 'HistoryGCL'
+    name = f'{options.model} at {options.scale:g}' + ' with times' * has_times
+    with TemporaryDirectory() as folder:
+        apart(write_log, options.scale, Path(folder, 'log.csv'), has_times)
+        measure(Path(folder), name, options.model, options.ranks, not options.no_lists)
 
 
 if __name__ == '__main__':

@@ -206,7 +206,7 @@ COLUMNS = {
         },
     ),
     'shares': (
-        'Scale and processes',
+        'Model, scale and processes',
         {
             'Recall@20': '{recall:.4f}',
             'Peak of the first, GB': '{peak:.2f}',

@@ -198,7 +198,7 @@ def test_ranks(forking):
 def test_shares(forking, monkeypatch):
     monkeypatch.setattr(shares, 'apart', lambda work, *args: work(*args))
     monkeypatch.setattr(shares, 'hold_libraries', lambda: None)
-    shares.main(['--scales', '0.1', '--ranks', '2'])
+    shares.main(['--scale', '0.1', '--ranks', '2'])
     alone, shared = measured('shares').values()
     assert shared['recall'] == pytest.approx(alone['recall'], abs=0.005)
     # Half of the items go in each of ten products, and a quarter of all nodes go to

@@ -1,10 +1,12 @@
 """The `torch-gcl` command."""
 
+import gc
 import os
 import sys
 import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
 
@@ -61,18 +63,33 @@ BAD_INPUT = (
 def main(args: Sequence[str] | None = None) -> None:
     """Runs a command. Bad input ends in one line and exit status 1, unless
     `TORCH_GCL_DEBUG` is set. A fault in our code or the user's shows its traceback."""
+    importing = _sparing_collections() if args is None else nullcontext()
     args = sys.argv[1:] if args is None else args
     if 'OMP_WAIT_POLICY' not in os.environ:
         os.environ.setdefault('GOMP_SPINCOUNT', SPINS)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
-            _app(args[0] if args else None)(args, prog_name='torch-gcl')
+            with importing:
+                app = _app(args[0] if args else None)
+            app(args, prog_name='torch-gcl')
         except BAD_INPUT as error:
             if os.environ.get('TORCH_GCL_DEBUG') or _is_in_own_code(error):
                 raise
             _complain('error:', [' '.join(str(error).splitlines())])
             sys.exit(1)
+
+
+@contextmanager
+def _sparing_collections() -> Iterator[None]:
+    """Keeps the garbage collector from walking the million objects that the imports
+    make, now and later. That is for a process of our own, and spares it seconds."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _app(chosen: str | None) -> typer.Typer:

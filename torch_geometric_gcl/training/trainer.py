@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from torch_geometric_gcl._utils.config import Config
 from torch_geometric_gcl._utils.errors import InputError
-from torch_geometric_gcl._utils.parking import park
+from torch_geometric_gcl._utils.parking import any_parked, park
 from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl.models import Model
 from torch_geometric_gcl.ops.backends.buffers import release_spare, stepping
@@ -208,7 +208,7 @@ class Trainer(Config):
             with stepping(len(batches)):
                 loss = _train_epoch(model, run, schedule, batches, epoch, progress)
             model.eval().zero_grad()
-            if epoch == self.epochs:  # Only the checkpoint still needs Adam's state.
+            if epoch == self.epochs and any_parked():  # Only the checkpoint needs them.
                 for moments in schedule.optimizer.state.values():
                     park(*moments.values(), parts=way.ranks.size)
             due = epoch % self.validate_every == 0
