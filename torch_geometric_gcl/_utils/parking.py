@@ -72,7 +72,7 @@ def parked_array(count: int, dtype: Any) -> np.ndarray:
 
 def parked_storage(storage: Any, _: str) -> Any:
     """Serves `torch.load` as a `map_location`, which parks each tensor as it comes."""
-    content = torch.empty(0, dtype=torch.uint8).set_(storage)
+    content = torch.empty(0, dtype=torch.uint8, device='cpu').set_(storage)
     if _is_worth(content.nbytes, content.device):
         park(content)
     return content.untyped_storage()

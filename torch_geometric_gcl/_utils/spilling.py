@@ -14,19 +14,15 @@ from torch_geometric_gcl._utils.ranks import Ranks
 BYTES_PER_ROW = 200  # Cutting a log with times and repeats takes so many in memory.
 
 
-def is_short_of_memory(size: float) -> bool:
-    """Returns whether work of so many bytes should go through temporary files. The
-    first of several ranks always should, so that it needs no more than the others."""
-    return Ranks.current().size > 1 or size > capacity('cpu') / 2
-
-
 def spilling(num_rows: int) -> AbstractContextManager:
     """If memory is short for a log of so many rows, then within this context each large
     result of torch is parked at once. Only one operation's tensors are in memory at a
-    time, and the results are the same."""
-    if is_large(8 * num_rows) and is_short_of_memory(BYTES_PER_ROW * num_rows):
-        return _Spilling()
-    return nullcontext()
+    time, and the results are the same. It always is short for the first of several
+    ranks, which is to need no more than the others."""
+    if not is_large(8 * num_rows):
+        return nullcontext()
+    is_short = BYTES_PER_ROW * num_rows > capacity('cpu') / 2
+    return _Spilling() if is_short or Ranks.current().size > 1 else nullcontext()
 
 
 class _Spilling(TorchFunctionMode):

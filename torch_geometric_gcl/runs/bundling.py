@@ -28,9 +28,10 @@ def _save_from_shares(fit: Fit, way: ByUsers, run: RunFolder, stage: str) -> Non
     gc.collect()  # The last scorer has a copy of all items.
     with way.scoring():
         scorer = fit.model.serve().scorer().on_first_rank()  # type: ignore[attr-defined]
-        if scorer is None:
-            return
-        with spilling(fit.task.num_pairs):
-            task = fit.recommender.task_for(run.stage(stage).read_split())
-            content = bundle_of(replace(fit, task=task), scorer)
-        save_bundle(content, run.path)
+        if scorer is not None:
+            with spilling(fit.task.num_pairs):
+                task = fit.recommender.task_for(run.stage(stage).read_split())
+                content = bundle_of(replace(fit, task=task), scorer)
+            save_bundle(content, run.path)
+        way.ranks.from_first(None)  # The others wait for it without a time-out.
+    fit.model.serve()

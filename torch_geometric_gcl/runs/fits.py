@@ -192,9 +192,9 @@ def _let_go(fits: dict[str, Fit]) -> None:
 def _sees_the_same(folder: RunFolder) -> bool:
     """Waits until rank 0 has finished a folder, and returns whether this rank sees it
     too. Another machine may have an older run at that path."""
-    ranks = Ranks.current()
-    record = ranks.from_first(None if ranks.rank else folder.checksums.read_bytes())
-    return folder.checksums.is_file() and folder.checksums.read_bytes() == record
+    ranks, files = Ranks.current(), (folder.manifest, folder.metrics)
+    theirs = ranks.from_first(None if ranks.rank else [x.read_bytes() for x in files])
+    return theirs == [x.read_bytes() for x in files if x.is_file()]
 
 
 def _way_of(fit: Fit) -> Whole:

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
-from torch_geometric_gcl._utils import spilling
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.memory import capacity
+from torch_geometric_gcl._utils.ranks import Ranks
 from torch_geometric_gcl._utils.sql import connect, literal
 from torch_geometric_gcl.data.config import ReadConfig
 from torch_geometric_gcl.data.io import formats, values
@@ -81,8 +81,9 @@ def open_database(time_zone: str | None = None) -> Iterator[Database]:
 
 
 def _memory_limit() -> int:
+    """The first of several ranks is to need no more memory than the others."""
     most = int(MEMORY_SHARE * capacity('cpu'))
-    if spilling.is_short_of_memory(0):
+    if Ranks.current().size > 1:
         return min(most, LEAST_MEMORY * torch.get_num_threads())
     return most
 
