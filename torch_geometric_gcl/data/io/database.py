@@ -10,8 +10,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import torch
-
 from torch_geometric_gcl._utils.errors import InputError
 from torch_geometric_gcl._utils.memory import capacity
 from torch_geometric_gcl._utils.ranks import Ranks
@@ -26,7 +24,6 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 MEMORY_SHARE = 0.5  # Beyond this share of the memory, the database spills to the disk.
-LEAST_MEMORY = 2**27  # The bytes that each of its threads needs.
 
 
 class Database(NamedTuple):
@@ -67,8 +64,11 @@ class Database(NamedTuple):
 
 @contextmanager
 def open_database(time_zone: str | None = None) -> Iterator[Database]:
-    with TemporaryDirectory() as scratch, connect(Path(scratch)) as db:
-        db.execute(f"SET memory_limit = '{_memory_limit()}B'")
+    with (
+        TemporaryDirectory() as scratch,
+        connect(Path(scratch), _place_in(Path(scratch))) as db,
+    ):
+        db.execute(f"SET memory_limit = '{int(MEMORY_SHARE * capacity('cpu'))}B'")
         if time_zone not in (None, 'UTC'):
             query = "FROM pg_timezone_names() WHERE name = ? AND contains(name, '/')"
             if not db.execute(f'SELECT 1 {query}', [str(time_zone)]).fetchall():
@@ -80,12 +80,10 @@ def open_database(time_zone: str | None = None) -> Iterator[Database]:
         yield Database(db, Path(scratch))
 
 
-def _memory_limit() -> int:
-    """The first of several ranks is to need no more memory than the others."""
-    most = int(MEMORY_SHARE * capacity('cpu'))
-    if Ranks.current().size > 1:
-        return min(most, LEAST_MEMORY * torch.get_num_threads())
-    return most
+def _place_in(scratch: Path) -> Path | str:
+    """The first of several ranks is to need no more memory than the others. It keeps
+    the tables in a file, where they are compressed."""
+    return scratch / 'tables.db' if Ranks.current().size > 1 else ':memory:'
 
 
 def label_of(log: Any) -> str:
