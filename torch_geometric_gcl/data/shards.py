@@ -1,5 +1,6 @@
 """What a graph knows of the whole, if it has only the pairs of one rank's users."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -33,16 +34,18 @@ class Totals(NamedTuple):
 
 def totals_of(data: HeteroData, key: EdgeType) -> Totals:
     """Returns the totals of a relation, on the CPU."""
+    count = partial(_counted, data, key)
+    return shard_totals(data) or once(data, ('totals', key), count)
 
-    def counted() -> Totals:
-        pairs, *size = checked_pairs(data, key)
-        sides, weight = [*zip(pairs.cpu(), size, strict=True)], pair_weights(data, key)
-        numbers = tuple(counts(side, n) for side, n in sides)
-        if weight is None:
-            return Totals(numbers, tuple(x.float() for x in numbers))
-        return Totals(numbers, tuple(degree(x, weight.cpu(), n) for x, n in sides))
 
-    return shard_totals(data) or once(data, ('totals', key), counted)
+def _counted(data: HeteroData, key: EdgeType) -> Totals:
+    pairs, *size = checked_pairs(data, key)
+    sides = [*zip(pairs.cpu(), size, strict=True)]
+    numbers = tuple(counts(side, n) for side, n in sides)
+    weight = pair_weights(data, key)
+    if weight is None:
+        return Totals(numbers, tuple(x.float() for x in numbers))
+    return Totals(numbers, tuple(degree(side, weight.cpu(), n) for side, n in sides))
 
 
 def shard_totals(data: HeteroData) -> Totals | None:

@@ -208,7 +208,8 @@ class Trainer(Config):
             with stepping(len(batches)):
                 loss = _train_epoch(model, run, schedule, batches, epoch, progress)
             model.eval().zero_grad()
-            if epoch == self.epochs and any_parked():  # Only the checkpoint needs them.
+            if epoch == self.epochs and any_parked():
+                # Only the checkpoint still needs Adam's state.
                 for moments in schedule.optimizer.state.values():
                     park(*moments.values(), parts=way.ranks.size)
             due = epoch % self.validate_every == 0

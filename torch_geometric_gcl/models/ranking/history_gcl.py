@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -122,7 +122,7 @@ class HistoryGCL(RankingModel):
 
     @classmethod
     def takes_shard(cls, settings: Mapping[str, Any]) -> bool:
-        return cls.__init__ is HistoryGCL.__init__
+        return cls is HistoryGCL
 
     def loss(self, batch: HeteroData) -> dict[str, Tensor]:
         graph, items = self._drawn_pieces(), self._own_items()
@@ -162,14 +162,10 @@ class HistoryGCL(RankingModel):
         return self._timeline.by_user().take(users)
 
     def _pieces(self) -> Pieces:
-        if self._cut is None:
+        if self._cut is None or not self._cut.suits(self.embedding):
             with torch.inference_mode(False):  # Training will use them too.
                 self._cut = Pieces(self._histories(), *self._shares(), self.embedding)
         return self._cut
-
-    def _apply(self, *args: Any, **kwargs: Any) -> Self:
-        self._cut = None  # They are made again for the new device or type.
-        return super()._apply(*args, **kwargs)
 
     def _own_items(self) -> Tensor:
         smoothed = self._pieces().transitions.times(self.embedding)

@@ -32,6 +32,7 @@ class Pieces:
     def __init__(
         self, rows: Histories, users: Share, items: Share, like: Tensor
     ) -> None:
+        self._made_for = like.device, like.dtype
         piece, item, self.total = _numbered(rows, users)
         self.piece, self.item = piece.to(like.device), item.to(like.device)
         park(self.piece, self.item, parts=users.ranks.size)
@@ -41,15 +42,18 @@ class Pieces:
         )
         self.transitions.park()
 
+    def suits(self, table: Tensor) -> bool:
+        """Returns whether its tensors are of this table's device and type."""
+        return self._made_for == (table.device, table.dtype)
+
     def drawn(self, share: float) -> tuple[Tensor, int]:
         """Draws some of all ranks' pieces, and numbers them anew. It returns the piece
         and the item of this rank's rows, and how many pieces were drawn."""
         is_drawn = torch.rand(max(self.total, 1), device=self.piece.device) < share
         kept = is_drawn[self.piece]
         number = is_drawn.cumsum(0) - 1
-        return torch.stack([number[self.piece[kept]], self.item[kept]]), int(
-            is_drawn.sum()
-        )
+        rows = torch.stack([number[self.piece[kept]], self.item[kept]])
+        return rows, int(is_drawn.sum())
 
 
 def _numbered(rows: Histories, users: Share) -> tuple[Tensor, Tensor, int]:

@@ -198,7 +198,7 @@ class SoftmaxGCL(EmbeddingModel):
     @classmethod
     def takes_shard(cls, settings: Mapping[str, Any]) -> bool:
         """Code of the user's that is given the graph might take it for the whole."""
-        return cls.__init__ is SoftmaxGCL.__init__ and settings.get('encoder') is None
+        return cls is SoftmaxGCL and settings.get('encoder') is None
 
     def _readout(self) -> Tensor:
         return self.encoder.readout(self.embedding, self.first_layer)
