@@ -68,12 +68,13 @@ def test_any_number_of_ranks_resumes(model, options):
     ],
 )
 def test_ranks_score_and_serve_as_one_process_does(monkeypatch, model, log, options):
-    """Every table is parked, and is sent in many blocks."""
+    """The graphs are parked, and are sent in several blocks."""
     options = EXACT | options | {'refit': None}
-    alone = train(model, log(), **options)
-    monkeypatch.setattr(parking, 'LARGE', 2000)
-    monkeypatch.setattr(ranks, 'MESSAGE', 500)
-    run = together(3, model, log(), **options)
+    log = log()
+    alone = train(model, log, **options)
+    monkeypatch.setattr(parking, 'LARGE', 2 * len(log))
+    monkeypatch.setattr(ranks, 'MESSAGE', len(log) // 3)
+    run = together(3, model, log, **options)
     assert_follows(run, alone)
     for part in ('valid', 'test'):
         assert run.metrics[part] == pytest.approx(alone.metrics[part], abs=0.005)
