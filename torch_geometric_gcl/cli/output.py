@@ -80,9 +80,8 @@ def print_metrics(run: Run, metrics: dict[str, Any]) -> None:
     table = _scores(run, metrics)
     _console(UNCUT).print(table if table.row_count else verdict(run)[1])
     if table.row_count:
-        print(
-            f"Protocol '{run._outline.protocol}': {PROTOCOLS[run._outline.protocol]}."
-        )
+        protocol = run._outline.protocol
+        print(f"Protocol '{protocol}': {PROTOCOLS[protocol]}.")
     for line in remarks(run):
         say(line)
     for name, value in metrics.get('measures', {}).items():

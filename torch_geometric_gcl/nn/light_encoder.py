@@ -83,7 +83,8 @@ class LightEncoder(Encoder):
         x = self._input(self._checked(table))
         total = x.clone()
         for _ in range(self.num_layers - 1):
-            total += (x := self._input(self._layer(x)))
+            x = self._input(self._layer(x))
+            total += x
         scale = degree_power(self._bound().degree().to(x), -self.source_exponent)
         return total.mul_(scale.unsqueeze(1) / self.num_layers)
 

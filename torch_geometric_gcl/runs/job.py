@@ -111,8 +111,12 @@ class Job:
             return split if has_test else split._replace(test=None)
         if (folder := self.folder.stage(stage)).data.exists():
             return folder.read_split()
-        with warnings.catch_warnings(action='ignore'):  # The first fit has given them.
-            return self._view(LEARNED[stage])
+        self._fold = fold = self._fold or self._saved_fold()
+        with (
+            _spilling_for(fold.log),
+            warnings.catch_warnings(action='ignore'),  # The first fit has given them.
+        ):
+            return self._view(fold, LEARNED[stage])
 
     def begin(
         self,
@@ -213,7 +217,7 @@ class Job:
             task = asked.cls.task
             fold, decided = self._source.fold(task, data, asked.settings, asked.given)
         self._fold = fold
-        self._first = self._view(TRAIN)
+        self._first = self._view(fold, TRAIN)
         if not self._saved:
             if 'scored_users' in asked.settings.keys() - asked.given.keys():
                 usual = self._source.scored_users(data)
@@ -238,10 +242,8 @@ class Job:
                 return self._source.fold(task, data, settings, settings)[0]
         return fold
 
-    def _view(self, learned: int) -> Split:
-        self._fold = self._fold or self._saved_fold()
-        with _spilling_for(self._fold.log):
-            split = self._fold.view(learned)
+    def _view(self, fold: Fold | GivenFold, learned: int) -> Split:
+        split = fold.view(learned)
         return self.start.marked(split) if self.start else split
 
 

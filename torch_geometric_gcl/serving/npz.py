@@ -34,7 +34,8 @@ class MappedArrays:
 
     def __init__(self, file: BinaryIO) -> None:
         self._archive = ZipFile(file)
-        if damaged := self._archive.testzip():
+        damaged = self._archive.testzip()
+        if damaged:
             raise BadZipFile(f'{damaged} is damaged')
         self._content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
 

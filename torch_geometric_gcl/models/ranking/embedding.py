@@ -73,7 +73,8 @@ class EmbeddingModel(RankingModel):
         self._graph = PairGraph(
             self.edge_index, size, keys, self._self_loops, self.pair_weight
         )
-        if (whole := self._of_whole) is not None:
+        whole = self._of_whole
+        if whole is not None:
             self._graph = ShardedGraph.among(whole.ranks, self._graph, whole.degrees)
         rows, device = sum(self._graph.size), self.edge_index.device
         check_fits('embedding_dim', embedding_dim, 4 * rows * embedding_dim, device)
